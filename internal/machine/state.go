@@ -1,0 +1,254 @@
+// Package machine holds the rules of a run as a pure state machine: no I/O, no
+// clock, no randomness. The Temporal interpreter and graphtest both drive it:
+// they perform what Dispatch hands out and report how each flight ended.
+//
+// The interpreter replays histories through this code, so a change in what it
+// decides must be switched on by a field of State.
+package machine
+
+import (
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Format is the version of State's JSON.
+const Format = 1
+
+// State is all that there is to know about a run.
+type State struct {
+	Format int `json:"format"`
+	Submission
+	Created time.Time `json:"created"`
+	Ended   time.Time `json:"ended,omitzero"`
+
+	Paused    bool `json:"paused,omitempty"`
+	Cancelled bool `json:"cancelled,omitempty"`
+	// Started says that some task has been dispatched.
+	Started bool `json:"started,omitempty"`
+	// Position orders the runs of a pool, smallest first. It starts as Created in Unix milliseconds.
+	Position float64 `json:"position"`
+	// Spend totals the run's sessions; NodeStats totals each node.
+	Spend     Spend                 `json:"spend,omitzero"`
+	NodeStats map[string]*NodeStats `json:"node_stats,omitempty"`
+
+	// Tasks is in order of creation. It lacks those that have been sealed into Pages.
+	Tasks    []*Task `json:"tasks,omitempty"`
+	Pages    []Page  `json:"pages,omitempty"`
+	LastTask int     `json:"last_task"`
+	// Frames holds the open fan-outs, keyed by the task that made each.
+	Frames    map[int]*Frame `json:"frames,omitempty"`
+	Terminals []Terminal     `json:"terminals,omitempty"`
+	Requests  []*Request     `json:"requests,omitempty"`
+	Receipts  []Receipt      `json:"receipts,omitempty"`
+}
+
+// Submission is what a run starts from.
+type Submission struct {
+	ID        string     `json:"id"`
+	Title     string     `json:"title,omitempty"`
+	Workspace string     `json:"workspace,omitempty"`
+	Fresh     bool       `json:"fresh,omitempty"`
+	BudgetUSD *float64   `json:"budget_usd,omitempty"`
+	Input     wire.Value `json:"input,omitzero"`
+	Graph     wire.Graph `json:"graph"`
+	// Pool is the capped pool whose slots the run's attempts need, if any.
+	Pool   string `json:"pool,omitempty"`
+	Limits Limits `json:"limits"`
+}
+
+// Limits bound a run. Zero is no bound.
+type Limits struct {
+	Fanout  int `json:"fanout,omitempty"`
+	Nesting int `json:"nesting,omitempty"`
+	Tasks   int `json:"tasks,omitempty"`
+}
+
+// Spend is what sessions have cost. A figure that no agent reported is nil.
+type Spend struct {
+	CostUSD *float64    `json:"cost_usd,omitempty"`
+	Usage   *wire.Usage `json:"usage,omitempty"`
+}
+
+// NodeStats sums up a node's tasks, sealed ones included.
+type NodeStats struct {
+	Tasks map[TaskStatus]int `json:"tasks"`
+	Spend Spend              `json:"spend,omitzero"`
+	// Last is the node's newest task, which is never sealed, so that it can be rerun.
+	Last int `json:"last"`
+}
+
+// Page is a JSON array of finished tasks, with numbers from First to Last, in the blob store.
+type Page struct {
+	Tasks wire.Value `json:"tasks"`
+	First int        `json:"first"`
+	Last  int        `json:"last"`
+	// Sessions counts the manifest rows in the page.
+	Sessions int `json:"sessions,omitempty"`
+}
+
+// TaskStatus is the state of a task.
+type TaskStatus string
+
+// The states of a task.
+const (
+	TaskReady      TaskStatus = "ready"
+	TaskRunning    TaskStatus = "running"
+	TaskWaiting    TaskStatus = "waiting"
+	TaskDone       TaskStatus = "done"
+	TaskDeadLetter TaskStatus = "dead_letter"
+	TaskCancelled  TaskStatus = "cancelled"
+)
+
+// Live reports whether a task in this state can still move by itself or with an answer.
+func (s TaskStatus) Live() bool { return s == TaskReady || s == TaskRunning || s == TaskWaiting }
+
+// Task is one visit of one branch to one node.
+type Task struct {
+	// N counts from 1 in order of creation; ID spells it for the outside.
+	N      int        `json:"n"`
+	Node   string     `json:"node"`
+	Status TaskStatus `json:"status"`
+	// Parent is the task that routed here; Depth counts the hops from the start.
+	Parent int `json:"parent,omitempty"`
+	Depth  int `json:"depth,omitempty"`
+	// Branch lists the fan-outs that the task is inside, outermost first.
+	Branch []Slot `json:"branch,omitempty"`
+
+	Payload wire.Value `json:"payload,omitzero"`
+	// Arrivals is a join's payload, and Closes the frame that it came from.
+	Arrivals []wire.Arrival `json:"arrivals,omitempty"`
+	Closes   int            `json:"closes,omitempty"`
+
+	// Attempt is the number of the current or last attempt, from 1.
+	Attempt int `json:"attempt"`
+	// Retried counts the retries spent since the task was created or an operator revived it.
+	Retried int `json:"retried,omitempty"`
+	// Losses counts the processes lost since the task last made progress.
+	Losses    int           `json:"losses,omitempty"`
+	NotBefore time.Time     `json:"not_before,omitzero"`
+	Spent     time.Duration `json:"spent,omitempty"`
+
+	Journal []wire.Record         `json:"journal,omitempty"`
+	Once    map[string]wire.Value `json:"once,omitempty"`
+	// Parked is where the body waits; Wait is what for, until that is over.
+	Parked *Parked `json:"parked,omitempty"`
+	Wait   *Wait   `json:"wait,omitempty"`
+	// Sessions holds the sessions of every attempt: the task's part of the manifest.
+	Sessions []*Session `json:"sessions,omitempty"`
+	// Woken says that the task is back from a wait, and so first in line for a slot.
+	Woken bool `json:"woken,omitempty"`
+
+	// Result is the value that the task ended its branch with or passed on. A fan-out has none.
+	Result wire.Value `json:"result,omitzero"`
+	// Next names the nodes that the task routed to, each once.
+	Next  []string `json:"next,omitempty"`
+	Error string   `json:"error,omitempty"`
+	// Excused says that a dead letter or a cancellation does not fail the run:
+	// a join tolerated it, or an operator moved the task or reran a node before it.
+	Excused bool `json:"excused,omitempty"`
+	// Late says that the task reached a join that had already run.
+	Late bool `json:"late,omitempty"`
+
+	Created time.Time `json:"created"`
+	Started time.Time `json:"started,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+
+	flights int  // steps and session jobs under way
+	slot    bool // whether the task holds one of the pool's slots
+}
+
+// Slot is one branch of one fan-out.
+type Slot struct {
+	Frame int `json:"frame"`
+	Index int `json:"index"`
+}
+
+// Parked names a body that waits in some process.
+type Parked struct {
+	Token string `json:"token"`
+	Host  string `json:"host,omitempty"`
+	// Values is what the body is to be woken with.
+	Values []wire.Value `json:"values,omitempty"`
+}
+
+// Wait is an effect under way: a question, a sleep or sessions.
+type Wait struct {
+	Call  string    `json:"call"`
+	Until time.Time `json:"until,omitzero"`
+	// Sessions is the number of sessions, at the end of the task's, that the body waits for.
+	Sessions int `json:"sessions,omitempty"`
+	// TimeLeft is what remained of the node's Timeout when they were called for.
+	TimeLeft *time.Duration `json:"time_left,omitempty"`
+}
+
+// SessionStatus is the state of a session.
+type SessionStatus string
+
+// The states of a session.
+const (
+	SessionPending   SessionStatus = "pending"
+	SessionRunning   SessionStatus = "running"
+	SessionWaiting   SessionStatus = "waiting"
+	SessionOK        SessionStatus = "ok"
+	SessionFailed    SessionStatus = "failed"
+	SessionCancelled SessionStatus = "cancelled"
+)
+
+// Open reports whether a session in this state has yet to end.
+func (s SessionStatus) Open() bool {
+	return s == SessionPending || s == SessionRunning || s == SessionWaiting
+}
+
+// Session is one agent call, over all the processes that it takes.
+type Session struct {
+	wire.SessionCall
+	Key      string        `json:"key"`
+	Attempt  int           `json:"attempt"`
+	Status   SessionStatus `json:"status"`
+	Progress wire.Progress `json:"progress,omitzero"`
+	Result   wire.Value    `json:"result,omitzero"`
+	Error    string        `json:"error,omitempty"`
+	Created  time.Time     `json:"created"`
+
+	// Reply is the answer to the session's own question, until a job has acted on it.
+	Reply *wire.Reply `json:"reply,omitempty"`
+	// Interruptions counts all of them; Stalls, those since Stalled, when the session last got work done.
+	Interruptions int       `json:"interruptions,omitempty"`
+	Stalls        int       `json:"stalls,omitempty"`
+	Stalled       time.Time `json:"stalled,omitzero"`
+	NotBefore     time.Time `json:"not_before,omitzero"`
+
+	permits map[string]wire.Reply // answers to the running job's permission requests
+}
+
+// Frame is a fan-out whose join has not run.
+type Frame struct {
+	// Branch is that of the task that fanned out.
+	Branch []Slot `json:"branch,omitempty"`
+	// Arrivals has an element per branch, with only its Key until Joins names the join that it reached.
+	Arrivals []wire.Arrival `json:"arrivals"`
+	Joins    []string       `json:"joins"`
+	// Live counts the live tasks inside the frame, at any depth.
+	Live  int `json:"live"`
+	Depth int `json:"depth"`
+}
+
+// Terminal is the value with which a branch ended.
+type Terminal struct {
+	Branch []Slot     `json:"branch,omitempty"`
+	Value  wire.Value `json:"value"`
+}
+
+// Request is an open question.
+type Request struct {
+	wire.Question
+	// ID is the run's id, a dot and a nonce. RunOfRequest reads it.
+	ID   string `json:"id"`
+	Task int    `json:"task"`
+	Node string `json:"node"`
+	// Session is the key of the session that asks, if one does.
+	Session  string    `json:"session,omitempty"`
+	Created  time.Time `json:"created"`
+	Deadline time.Time `json:"deadline,omitzero"`
+}

@@ -1,0 +1,285 @@
+package machine
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// RunStatus is the state of a run.
+type RunStatus string
+
+// The states of a run.
+const (
+	Queued    RunStatus = "queued"
+	Running   RunStatus = "running"
+	Waiting   RunStatus = "waiting"
+	Paused    RunStatus = "paused"
+	Completed RunStatus = "completed"
+	Failed    RunStatus = "failed"
+	Cancelled RunStatus = "cancelled"
+)
+
+// Ended reports whether a run in this state moves only if an operator reopens it.
+func (s RunStatus) Ended() bool { return s == Completed || s == Failed || s == Cancelled }
+
+// The codes of a Failure.
+const (
+	CodeDeadLetter     = "dead_letter"
+	CodeTaskCancelled  = "task_cancelled"
+	CodeJoinIncomplete = "join_incomplete"
+)
+
+// Failure says why a run failed.
+type Failure struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	// Task is the task to retry, if one is to blame.
+	Task string `json:"task,omitempty"`
+}
+
+// Summary is a run at a glance, small enough for a Temporal memo.
+type Summary struct {
+	ID        string    `json:"id"`
+	Workflow  string    `json:"workflow"`
+	Version   string    `json:"version"`
+	Title     string    `json:"title,omitempty"`
+	Workspace string    `json:"workspace,omitempty"`
+	Status    RunStatus `json:"status"`
+	Error     *Failure  `json:"error,omitempty"`
+	Created   time.Time `json:"created"`
+	Ended     time.Time `json:"ended,omitzero"`
+	Pool      string    `json:"pool,omitempty"`
+	Position  float64   `json:"position"`
+	Spend
+	BudgetUSD *float64 `json:"budget_usd,omitempty"`
+	// OverBudget says that the run is paused until its budget is raised.
+	OverBudget bool `json:"over_budget,omitempty"`
+	// Nodes names up to eight nodes that have live tasks.
+	Nodes    []string `json:"nodes,omitempty"`
+	Requests int      `json:"requests,omitempty"`
+	Tasks    int      `json:"tasks"`
+}
+
+// Detail is a run without its tasks.
+type Detail struct {
+	Summary
+	Input wire.Value `json:"input,omitzero"`
+	// Output is set once the run has completed. One element is the output itself; any other number, an array.
+	Output    []wire.Value          `json:"output,omitempty"`
+	Graph     wire.Graph            `json:"graph"`
+	NodeStats map[string]*NodeStats `json:"node_stats"`
+	Joins     []JoinProgress        `json:"joins,omitempty"`
+}
+
+// JoinProgress says how full a join is, over all the open frames that have reached it.
+type JoinProgress struct {
+	Node    string `json:"node"`
+	Arrived int    `json:"arrived"`
+	Of      int    `json:"of"`
+}
+
+// TaskQuery selects tasks.
+type TaskQuery struct {
+	// After is the number of the last task already seen.
+	After int `json:"after,omitempty"`
+	// Limit bounds the number of tasks; zero is no bound.
+	Limit  int        `json:"limit,omitempty"`
+	Node   string     `json:"node,omitempty"`
+	Status TaskStatus `json:"status,omitempty"`
+	// WithSessions leaves out the tasks that have no manifest row.
+	WithSessions bool `json:"with_sessions,omitempty"`
+	// WithValues keeps Payload, Arrivals and Result.
+	WithValues bool `json:"with_values,omitempty"`
+}
+
+// Matches reports whether q selects t, whatever its Limit.
+func (q TaskQuery) Matches(t *Task) bool {
+	return t.N > q.After && (q.Node == "" || t.Node == q.Node) && (q.Status == "" || t.Status == q.Status) &&
+		(!q.WithSessions || len(t.Sessions) > 0)
+}
+
+// TaskList answers a TaskQuery. The reader merges Tasks with what matches in Pages, whose ranges may overlap.
+type TaskList struct {
+	Tasks []*Task `json:"tasks"`
+	Pages []Page  `json:"pages,omitempty"`
+}
+
+// TaskID spells a task's number.
+func TaskID(n int) string { return "t" + strconv.Itoa(n) }
+
+// ParseTaskID reverses TaskID. It returns 0 for anything else.
+func ParseTaskID(id string) int {
+	n, _ := strconv.Atoi(strings.TrimPrefix(id, "t"))
+	if n <= 0 || TaskID(n) != id {
+		return 0
+	}
+	return n
+}
+
+// RunOfRequest returns the id of the run that a request id belongs to, or "".
+func RunOfRequest(id string) string {
+	return id[:max(0, strings.LastIndexByte(id, '.'))]
+}
+
+// Status returns the run's state.
+func (m *Machine) Status() RunStatus {
+	switch {
+	case m.Cancelled:
+		return Cancelled
+	case m.live.len() == 0 && m.failure() != nil:
+		return Failed
+	case m.live.len() == 0:
+		return Completed
+	case m.held():
+		return Paused
+	case len(m.Requests) > 0 && m.onlyPeopleAwaited():
+		return Waiting
+	case m.Pool != "" && !m.Started:
+		return Queued
+	}
+	return Running
+}
+
+func (m *Machine) onlyPeopleAwaited() bool {
+	for t := range m.live.all() {
+		if t.Status != TaskWaiting || !t.Wait.Until.IsZero() {
+			return false
+		}
+	}
+	return true
+}
+
+// Summary returns the run at a glance.
+func (m *Machine) Summary() Summary {
+	s := Summary{
+		ID: m.ID, Workflow: m.Graph.Name, Version: m.Graph.Version, Title: m.Title, Workspace: m.Workspace,
+		Status: m.Status(), Created: m.Created, Ended: m.Ended, Pool: m.Pool, Position: m.Position,
+		Spend: m.Spend, BudgetUSD: m.BudgetUSD, Requests: len(m.Requests), Tasks: m.LastTask,
+	}
+	s.OverBudget = s.Status == Paused && m.OverBudget()
+	if s.Status == Failed {
+		s.Error = m.failure()
+	}
+	for _, node := range sortedKeys(m.NodeStats) {
+		n := m.NodeStats[node].Tasks
+		if n[TaskReady]+n[TaskRunning]+n[TaskWaiting] > 0 && len(s.Nodes) < 8 {
+			s.Nodes = append(s.Nodes, node)
+		}
+	}
+	return s
+}
+
+// Detail returns the run without its tasks.
+func (m *Machine) Detail() Detail {
+	d := Detail{Summary: m.Summary(), Input: m.Input, Graph: m.Graph, NodeStats: m.NodeStats}
+	if d.Status == Completed {
+		d.Output = m.Output()
+	}
+	for _, id := range sortedKeys(m.Frames) {
+		for _, p := range m.Frames[id].progress() {
+			if i := slices.IndexFunc(d.Joins, func(j JoinProgress) bool { return j.Node == p.Node }); i >= 0 {
+				d.Joins[i].Arrived += p.Arrived
+				d.Joins[i].Of += p.Of
+			} else {
+				d.Joins = append(d.Joins, p)
+			}
+		}
+	}
+	return d
+}
+
+// Output returns the values with which branches have ended, in branch order.
+func (m *Machine) Output() []wire.Value {
+	ends := slices.Clone(m.Terminals)
+	slices.SortStableFunc(ends, func(a, b Terminal) int { return compareBranches(a.Branch, b.Branch) })
+	values := make([]wire.Value, len(ends))
+	for i, e := range ends {
+		values[i] = e.Value
+	}
+	return values
+}
+
+// ListTasks returns copies of the tasks that q selects, without their journals.
+func (m *Machine) ListTasks(q TaskQuery) TaskList {
+	var list TaskList
+	for _, t := range m.Tasks {
+		if q.Limit > 0 && len(list.Tasks) == q.Limit {
+			break
+		}
+		if !q.Matches(t) {
+			continue
+		}
+		c := *t
+		c.Journal, c.Once, c.Parked = nil, nil, nil
+		if !q.WithValues {
+			c.Payload, c.Arrivals, c.Result = wire.Value{}, nil, wire.Value{}
+		}
+		list.Tasks = append(list.Tasks, &c)
+	}
+	for _, p := range m.Pages {
+		if p.Last > q.After && (q.Status == "" || q.Status == TaskDone) && (!q.WithSessions || p.Sessions > 0) {
+			list.Pages = append(list.Pages, p)
+		}
+	}
+	return list
+}
+
+// failure says why a run with no live task has failed, or is nil. It does not
+// depend on the order in which tasks ended.
+func (m *Machine) failure() *Failure {
+	if m.dead.len() > 0 {
+		t := slices.MinFunc(slices.Collect(m.dead.all()), blameOrder)
+		f := &Failure{Code: CodeDeadLetter, Task: TaskID(t.N), Message: fmt.Sprintf("node %s: %s", t.Node, clip(t.Error, 1000))}
+		if t.Status == TaskCancelled {
+			f.Code = CodeTaskCancelled
+		}
+		if others := m.dead.len() - 1; others > 0 {
+			f.Message += fmt.Sprintf(" (and %d more)", others)
+		}
+		return f
+	}
+	// An inner frame that is stuck leaves the outer ones short too, so name the innermost.
+	var stuck *Frame
+	for _, id := range sortedKeys(m.Frames) {
+		f := m.Frames[id]
+		if len(f.progress()) > 0 && (stuck == nil ||
+			cmp.Or(len(stuck.Branch)-len(f.Branch), compareBranches(f.Branch, stuck.Branch)) < 0) {
+			stuck = f
+		}
+	}
+	if stuck == nil {
+		return nil
+	}
+	p := stuck.progress()[0]
+	return &Failure{Code: CodeJoinIncomplete, Message: fmt.Sprintf(
+		"join %s has %d of %d branches; the others ended or went to another join", p.Node, p.Arrived, p.Of)}
+}
+
+// blameOrder puts dead letters before cancellations, and then follows branch order.
+func blameOrder(a, b *Task) int {
+	return cmp.Or(cmp.Compare(b.Status, a.Status), compareBranches(a.Branch, b.Branch))
+}
+
+func compareBranches(a, b []Slot) int {
+	return slices.CompareFunc(a, b, func(x, y Slot) int { return x.Index - y.Index })
+}
+
+// clip shortens s to about limit bytes.
+func clip(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return strings.ToValidUTF8(s[:limit], "") + "…"
+}
+
+// sortedKeys is the only way in which this package walks a map.
+//
+//workflowcheck:ignore
+func sortedKeys[K cmp.Ordered, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }

@@ -1,0 +1,11 @@
+package protocol
+
+// PayloadLimit is the size in bytes past which a payload is kept in the blob store.
+const PayloadLimit = 12 << 10
+
+// Window is the number of activities that a run may have pending. With
+// PayloadLimit it keeps a workflow task under Temporal's 4 MB for a request.
+const Window = 256
+
+// Transient is the metadata key that marks a payload which no history will hold.
+const Transient = "trellis-transient"

@@ -1,0 +1,88 @@
+package protocol
+
+import (
+	"strings"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+)
+
+// PoolWorkflow is the type of a capped pool. It takes a PoolState and runs on SharedQueue.
+const PoolWorkflow = "trellis.Pool"
+
+// poolPrefix holds a colon, which no run id does.
+const poolPrefix = "trellis-pool:"
+
+// PoolID is the Workflow Id of a pool.
+func PoolID(name string) string { return poolPrefix + name }
+
+// PoolName reverses PoolID.
+func PoolName(workflowID string) (name string, ok bool) {
+	return strings.CutPrefix(workflowID, poolPrefix)
+}
+
+// The signals and the query of a pool, and the signal that it sends to runs.
+const (
+	// SignalCapacity carries an int. Sent with signal-with-start, it also creates the pool.
+	SignalCapacity = "capacity"
+	SignalDemand   = "demand" // Demand
+	SignalGrant    = "grant"  // Grant
+	QueryPool      = "pool"   // → PoolStatus
+)
+
+// PoolState is a pool's argument. A new pool needs only Name, Capacity and Tuning.
+type PoolState struct {
+	Name     string    `json:"name"`
+	Capacity int       `json:"capacity"`
+	Tuning   Tuning    `json:"tuning"`
+	Tenants  []*Tenant `json:"tenants,omitempty"`
+}
+
+// Demand is all that one execution of a run wants from a pool and has given back.
+// Leases are counted from the execution's start, so a repeated message changes nothing.
+type Demand struct {
+	Run       string `json:"run"`
+	Execution string `json:"execution"`
+	// Seq rises with each demand of the execution.
+	Seq      int     `json:"seq"`
+	Position float64 `json:"position"`
+	machine.Appetite
+	// Received and Returned count the leases that the execution has seen and given back.
+	Received int `json:"received,omitempty"`
+	Returned int `json:"returned,omitempty"`
+	// Leaving gives back every lease, those still on their way too.
+	Leaving bool `json:"leaving,omitempty"`
+}
+
+// Tenant is an execution that holds or wants slots.
+type Tenant struct {
+	Demand
+	Granted int `json:"granted,omitempty"`
+}
+
+// Grant is a pool's word to a run.
+type Grant struct {
+	Execution string `json:"execution"`
+	// Granted counts the leases ever granted to the execution.
+	Granted int `json:"granted,omitempty"`
+	// Yield asks for that many leases back, as the tasks that hold them end.
+	Yield int `json:"yield,omitempty"`
+	// Void says that the pool has forgotten the execution, which has ended or been reset.
+	Void bool `json:"void,omitempty"`
+}
+
+// PoolStatus is a pool at a glance.
+type PoolStatus struct {
+	Name     string `json:"name"`
+	Capacity int    `json:"capacity"`
+	InUse    int    `json:"in_use"`
+	// Queue holds the runs that hold or want a slot, by position.
+	Queue []QueueEntry `json:"queue,omitempty"`
+}
+
+// QueueEntry is a run's place in a pool.
+type QueueEntry struct {
+	Run      string  `json:"run"`
+	Position float64 `json:"position"`
+	Holds    int     `json:"holds,omitempty"`
+	Wants    int     `json:"wants,omitempty"`
+}

@@ -1,0 +1,107 @@
+// Package protocol names what travels through Temporal: workflow and activity
+// types, task queues, signals, queries and search attributes, with their
+// arguments. All of it is stored in histories, so none of it changes.
+package protocol
+
+import (
+	"encoding/json"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// RunWorkflow is the type of the interpreter. It takes a Start, and its Workflow Id is the run's id.
+const RunWorkflow = "trellis.Run"
+
+// SharedQueue is polled by every host, for interpreters and for first tries of activities.
+const SharedQueue = "trellis"
+
+// WorkflowQueue is polled by the hosts that serve a workflow.
+func WorkflowQueue(name string) string { return "trellis-flow-" + name }
+
+// HostQueue is polled by one host.
+func HostQueue(id string) string { return "trellis-host-" + id }
+
+// Start is the interpreter's argument: a Submission for a new run, a State for one that goes on.
+type Start struct {
+	Submission *machine.Submission `json:"submission,omitempty"`
+	State      *machine.State      `json:"state,omitempty"`
+	Tuning     Tuning              `json:"tuning"`
+}
+
+// Tuning holds the host's settings that the interpreter needs.
+type Tuning struct {
+	// Heartbeat is how long a silent host is taken to be alive.
+	Heartbeat time.Duration `json:"heartbeat"`
+	// HistoryEvents, if set, makes a run continue as new at this many events, sooner than Temporal suggests.
+	HistoryEvents int `json:"history_events,omitempty"`
+}
+
+// Final is how an execution closes: its result if the run completed, and the
+// details of its error if the run failed or was cancelled. A terminated
+// execution has none, but still answers queries.
+type Final struct {
+	// Output is the run's output when that is small, for readers of Temporal's own tools.
+	Output json.RawMessage `json:"output,omitempty"`
+	State  *machine.State  `json:"state"`
+}
+
+// The signals of a run.
+const (
+	SignalAnswer  = "answer"  // Answer
+	SignalCommand = "command" // machine.Command
+	SignalSession = "session" // SessionSignal
+)
+
+// Answer is a person's reply. From Temporal's own tools it has only Request and Value.
+type Answer struct {
+	Request string          `json:"request"`
+	Value   json.RawMessage `json:"value,omitempty"`
+	// Stored stands for a large Value that the sender has checked and stored.
+	Stored wire.Value `json:"stored,omitzero"`
+	// Nonce names the receipt.
+	Nonce string `json:"nonce,omitempty"`
+}
+
+// SessionSignal is a word from a running session job.
+type SessionSignal struct {
+	Key      string        `json:"key"`
+	Progress wire.Progress `json:"progress,omitzero"`
+	// Permit opens a permission request under Nonce; a Nonce with no Permit withdraws it.
+	Nonce  string         `json:"nonce,omitempty"`
+	Permit *wire.Question `json:"permit,omitempty"`
+}
+
+// The queries of a run, with argument and result.
+const (
+	QuerySummary  = "summary"  // → machine.Summary
+	QueryDetail   = "detail"   // → machine.Detail
+	QueryTasks    = "tasks"    // machine.TaskQuery → machine.TaskList
+	QueryRequests = "requests" // → []machine.Request
+	QueryReceipt  = "receipt"  // nonce → *machine.Receipt, nil if unknown
+	QueryPermit   = "permit"   // nonce → *wire.Reply, nil while open
+	QueryState    = "state"    // → machine.State; for a terminated run, which has no Final
+)
+
+// MemoSummary is the memo key of a run's machine.Summary. The interpreter
+// writes it when the status, title, cost, budget, position or number of open
+// requests changes, so Nodes and Tasks may be out of date while the run is running.
+const MemoSummary = "trellis"
+
+// The search attributes of a run, written with its memo.
+var (
+	AttrWorkflow = temporal.NewSearchAttributeKeyKeyword("TrellisWorkflow")
+	AttrStatus   = temporal.NewSearchAttributeKeyKeyword("TrellisStatus")
+	// AttrAsking is true while the run has an open request.
+	AttrAsking = temporal.NewSearchAttributeKeyBool("TrellisAsking")
+)
+
+// Attributes returns the search attributes that describe s.
+func Attributes(s machine.Summary) []temporal.SearchAttributeUpdate {
+	return []temporal.SearchAttributeUpdate{
+		AttrWorkflow.ValueSet(s.Workflow), AttrStatus.ValueSet(string(s.Status)), AttrAsking.ValueSet(s.Requests > 0),
+	}
+}

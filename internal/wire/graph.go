@@ -1,0 +1,55 @@
+package wire
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Graph is a checked workflow without its code: all that routing needs.
+type Graph struct {
+	Name string `json:"name"`
+	// Version changes whenever the workflow's shape or code does.
+	Version string `json:"version"`
+	Start   string `json:"start"`
+	Nodes   []Node `json:"nodes"`
+}
+
+// Node is one node of a Graph.
+type Node struct {
+	Name     string        `json:"name"`
+	Edges    []string      `json:"edges,omitempty"`
+	Join     bool          `json:"join,omitempty"`
+	Tolerate bool          `json:"tolerate,omitempty"`
+	Retries  int           `json:"retries"`
+	Timeout  time.Duration `json:"timeout,omitempty"`
+	Priority *int          `json:"priority,omitempty"`
+	// MayFanOut says that the body's return type can hold a fan-out.
+	MayFanOut bool `json:"may_fan_out,omitempty"`
+}
+
+// Node returns the named node, or nil.
+func (g *Graph) Node(name string) *Node {
+	for i := range g.Nodes {
+		if g.Nodes[i].Name == name {
+			return &g.Nodes[i]
+		}
+	}
+	return nil
+}
+
+// Description is a Graph with what people read about it. Runs do not store it.
+type Description struct {
+	Graph Graph `json:"graph"`
+	// Docs is keyed by node name.
+	Docs map[string]NodeDoc `json:"docs"`
+	// InputSchema is the JSON Schema of the start node's payload; nil when it takes none.
+	InputSchema json.RawMessage `json:"input_schema,omitempty"`
+}
+
+// NodeDoc presents a node.
+type NodeDoc struct {
+	Label       string `json:"label,omitempty"`
+	Description string `json:"description,omitempty"`
+	File        string `json:"file,omitempty"`
+	Line        int    `json:"line,omitempty"`
+}

@@ -1,0 +1,98 @@
+package wire
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// SessionCall is a body's request for one agent session.
+type SessionCall struct {
+	// Agent and Label name the session in Temporal's history and in the manifest.
+	Agent string `json:"agent"`
+	Label string `json:"label,omitempty"`
+	// Request is an AgentRequest. The engine does not read it, and keeps it out
+	// of Temporal's history, since it may hold secrets.
+	Request Value `json:"request"`
+}
+
+// SessionJob asks for a session to be started or continued, until it ends,
+// is interrupted, or needs an answer.
+type SessionJob struct {
+	TaskRef
+	SessionCall
+	// Key is URL-safe, unique to this call and the same each time it is continued.
+	Key string `json:"key"`
+	// Progress is what earlier jobs of this call achieved.
+	Progress Progress `json:"progress,omitzero"`
+	// Reply answers the question with which the last job ended.
+	Reply *Reply `json:"reply,omitempty"`
+	// Interruptions counts the jobs of this call that were cut short.
+	Interruptions int `json:"interruptions,omitempty"`
+	// Outage is how long the session has gone without progress, and Cause why it last stopped.
+	// The runner decides when to give up.
+	Outage time.Duration `json:"outage,omitempty"`
+	Cause  string        `json:"cause,omitempty"`
+	// TimeLeft is what remains of the node's Timeout, permission waits excluded; nil is no limit.
+	TimeLeft *time.Duration `json:"time_left,omitempty"`
+	// Budgeted says that the run has a budget, which must be consulted before the agent starts.
+	Budgeted bool `json:"budgeted,omitempty"`
+}
+
+// Progress is a session's checkpoint. Its figures are totals over all jobs of
+// the call; one that the agent did not report is nil.
+type Progress struct {
+	// Seq rises with every change, so that the newer of two checkpoints wins.
+	Seq       int      `json:"seq,omitempty"`
+	Profile   string   `json:"profile,omitempty"`
+	SessionID string   `json:"session_id,omitempty"`
+	Turns     int      `json:"turns,omitempty"`
+	CostUSD   *float64 `json:"cost_usd,omitempty"`
+	Usage     *Usage   `json:"usage,omitempty"`
+	// Work rises when the agent gets something done, which ends an outage.
+	Work int `json:"work,omitempty"`
+	// Duration is the time that the agent's processes have lived;
+	// Waited is the part of it spent waiting for permissions.
+	Duration time.Duration `json:"duration,omitempty"`
+	Waited   time.Duration `json:"waited,omitempty"`
+	// Runner is the runner's own state. It travels with heartbeats: keep it under 2 KiB.
+	Runner json.RawMessage `json:"runner,omitempty"`
+}
+
+// Usage counts tokens.
+type Usage struct {
+	InputTokens      int64 `json:"input_tokens"`
+	OutputTokens     int64 `json:"output_tokens"`
+	CacheReadTokens  int64 `json:"cache_read_tokens,omitempty"`
+	CacheWriteTokens int64 `json:"cache_write_tokens,omitempty"`
+}
+
+// Reply is a person's answer. Its Value is zero when the time ran out.
+type Reply struct {
+	Value Value `json:"value,omitzero"`
+}
+
+// SessionOutcomeKind says how a job ended.
+type SessionOutcomeKind string
+
+// The ways in which a job ends.
+const (
+	// SessionEnded is the end of the call, well or badly; see Result.
+	SessionEnded SessionOutcomeKind = "ended"
+	// SessionAsked holds no process until Question is answered.
+	SessionAsked SessionOutcomeKind = "asked"
+	// SessionInterrupted is continued after a back-off; see Error.
+	SessionInterrupted SessionOutcomeKind = "interrupted"
+	// SessionHeld did not start the agent, and is offered again once the run may go on.
+	SessionHeld SessionOutcomeKind = "held"
+)
+
+// SessionOutcome is the end of a SessionJob.
+type SessionOutcome struct {
+	Kind     SessionOutcomeKind `json:"kind"`
+	Progress Progress           `json:"progress,omitzero"`
+	// Result is an AgentResult, which the engine hands to the body unread.
+	Result Value `json:"result,omitzero"`
+	// Error says why a session was interrupted, or ended badly; it is empty when all went well.
+	Error    string    `json:"error,omitempty"`
+	Question *Question `json:"question,omitempty"`
+}

@@ -1,0 +1,163 @@
+package wire
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// TaskRef identifies one attempt of one task.
+type TaskRef struct {
+	Run       string `json:"run"`
+	Workflow  string `json:"workflow"`
+	Task      string `json:"task"`
+	Node      string `json:"node"`
+	Attempt   int    `json:"attempt"`
+	Workspace string `json:"workspace,omitempty"`
+	// Fresh says that the run was submitted to start over, not to continue earlier runs.
+	Fresh bool `json:"fresh,omitempty"`
+}
+
+// Step asks for a body to run until it returns or yields.
+type Step struct {
+	TaskRef
+	// GraphVersion is the version that the run holds.
+	GraphVersion string `json:"graph_version"`
+	// Retried is the number of retries that the task has spent.
+	Retried int `json:"retried,omitempty"`
+	// Spent is the part of the attempt's time limit that is used up.
+	Spent time.Duration `json:"spent,omitempty"`
+	// Resume wakes a parked body. When none is parked under its token, the body
+	// starts from Replay; with no Replay either, the outcome is Missed.
+	Resume *Resume `json:"resume,omitempty"`
+	Replay *Replay `json:"replay,omitempty"`
+}
+
+// Resume hands a parked body the record that it waits for.
+type Resume struct {
+	Token  string  `json:"token"`
+	Values []Value `json:"values,omitempty"`
+}
+
+// Replay is all that a body needs in order to start from the top.
+type Replay struct {
+	Payload  Value     `json:"payload,omitzero"`
+	Arrivals []Arrival `json:"arrivals,omitempty"`
+	// Input stays a reference: the body fetches it if it asks.
+	Input   Value            `json:"input,omitzero"`
+	Journal []Record         `json:"journal,omitempty"`
+	Once    map[string]Value `json:"once,omitempty"`
+}
+
+// Arrival is one branch at a join. Its index is its place in the slice.
+type Arrival struct {
+	Key   Value  `json:"key,omitzero"`
+	Value Value  `json:"value,omitzero"`
+	From  string `json:"from,omitempty"`
+	Error string `json:"error,omitempty"`
+}
+
+// Record is the result of a question, a sleep or a group of sessions.
+type Record struct {
+	// Call is the digest of the call that made the record.
+	Call string `json:"call"`
+	// Values holds the answer (none if the time ran out) or one SessionResult per session.
+	Values []Value `json:"values,omitempty"`
+}
+
+// OutcomeKind says how a step ended.
+type OutcomeKind string
+
+// The ways in which a step ends.
+const (
+	Returned OutcomeKind = "returned" // see Outcome.Route
+	Yielded  OutcomeKind = "yielded"  // see Outcome.Yield
+	Failed   OutcomeKind = "failed"   // see Outcome.Error and Outcome.Final
+	// Lost means that the body's process went away: a loss, not a failure.
+	Lost OutcomeKind = "lost"
+	// Interrupted means that the host gave the step back. It is not even a loss.
+	Interrupted OutcomeKind = "interrupted"
+	// Missed means that no body is parked under the token.
+	Missed OutcomeKind = "missed"
+)
+
+// Outcome is the end of a Step.
+type Outcome struct {
+	Kind OutcomeKind `json:"kind"`
+	// Attempt exceeds the step's when Temporal has retried the activity.
+	Attempt int    `json:"attempt,omitempty"`
+	Route   *Route `json:"route,omitempty"`
+	Yield   *Yield `json:"yield,omitempty"`
+	Error   string `json:"error,omitempty"`
+	// Final says that a failure is not to be retried.
+	Final bool `json:"final,omitempty"`
+	// Graph is the registered graph, when the step's version is out of date.
+	Graph *Graph `json:"graph,omitempty"`
+}
+
+// Route is where a finished body sends its branch.
+type Route struct {
+	// Value is the branch's last value, when there are no Hops.
+	Value Value `json:"value,omitzero"`
+	// Hops has one element unless Fanout is set.
+	Hops   []Hop `json:"hops,omitempty"`
+	Fanout bool  `json:"fanout,omitempty"`
+}
+
+// Hop is a payload on its way to a node.
+type Hop struct {
+	To      string `json:"to"`
+	Payload Value  `json:"payload,omitzero"`
+}
+
+// Yield is a parked body's request. Exactly one of Question, Sleep, Once and Sessions is set.
+type Yield struct {
+	// Token names the parked body. It is random, and new at each yield.
+	Token string `json:"token"`
+	// Host is the id of the host on which the body is parked.
+	Host string `json:"host,omitempty"`
+	// Call is the digest under which the result is journalled.
+	Call string `json:"call,omitempty"`
+	// The journal's records in [DropFrom, DropTo) are void.
+	DropFrom int `json:"drop_from,omitempty"`
+	DropTo   int `json:"drop_to,omitempty"`
+	// Spent and Timeout are the attempt's clock; a zero Timeout is no limit.
+	Spent   time.Duration `json:"spent,omitempty"`
+	Timeout time.Duration `json:"timeout,omitempty"`
+
+	Question *Question      `json:"question,omitempty"`
+	Sleep    *time.Duration `json:"sleep,omitempty"`
+	Once     *Once          `json:"once,omitempty"`
+	Sessions []SessionCall  `json:"sessions,omitempty"`
+}
+
+// Once is a success to remember across a task's attempts.
+type Once struct {
+	Name  string `json:"name"`
+	Value Value  `json:"value"`
+}
+
+// Mode says how a question is best presented.
+type Mode string
+
+// The modes of a question.
+const (
+	ModeText       Mode = "text"       // the answer is a string
+	ModeConfirm    Mode = "confirm"    // a bool
+	ModeChoice     Mode = "choice"     // one of Options
+	ModeForm       Mode = "form"       // anything that fits Schema
+	ModePermission Mode = "permission" // one of Options, about the tool call in Detail
+)
+
+// Question is put to a person.
+type Question struct {
+	// Prompt is a JSON string.
+	Prompt  Value    `json:"prompt"`
+	Mode    Mode     `json:"mode"`
+	Options []string `json:"options,omitempty"`
+	// Schema is the JSON Schema that an answer must fit.
+	Schema json.RawMessage `json:"schema"`
+	// Detail is the tool call that a permission is about.
+	Detail Value `json:"detail,omitzero"`
+	// Within is the time limit; zero is none.
+	Within time.Duration `json:"within,omitempty"`
+}

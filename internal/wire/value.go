@@ -1,0 +1,31 @@
+// Package wire holds the plain data that passes between the interpreter, the
+// activities and flow programs. Most of it is stored in Temporal histories, so
+// a JSON name here never changes and a new field must be optional.
+package wire
+
+import "encoding/json"
+
+// InlineLimit is the size in bytes past which a value is kept in the blob store.
+const InlineLimit = 8 << 10
+
+// Value is a JSON value, carried inline or as a reference to a blob of its run.
+// The zero Value is "no value", which differs from JSON null.
+type Value struct {
+	JSON json.RawMessage `json:"json,omitempty"`
+	// Blob is the SHA-256 of the blob that holds the value at [Offset, Offset+Size).
+	Blob   string `json:"blob,omitempty"`
+	Offset int64  `json:"offset,omitempty"`
+	Size   int64  `json:"size,omitempty"`
+}
+
+// IsZero reports whether there is no value.
+func (v Value) IsZero() bool { return len(v.JSON) == 0 && v.Blob == "" }
+
+// Inline carries raw as it is.
+func Inline(raw json.RawMessage) Value { return Value{JSON: raw} }
+
+// Text carries s as a JSON string.
+func Text(s string) Value {
+	raw, _ := json.Marshal(s) // a string always encodes
+	return Inline(raw)
+}
