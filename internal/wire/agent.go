@@ -1,0 +1,130 @@
+package wire
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// AgentRequest is all that a body asks of one agent session. Package
+// graph/agent documents the fields.
+type AgentRequest struct {
+	Name   string `json:"name,omitempty"`
+	Prompt string `json:"prompt"`
+	// Schema, when set, is the JSON Schema of the value that the agent must submit.
+	Schema json.RawMessage `json:"schema,omitempty"`
+
+	Profile      string `json:"profile,omitempty"`
+	Instructions string `json:"instructions,omitempty"`
+	Model        string `json:"model,omitempty"`
+	// Tools is nil for every tool, and empty for none.
+	Tools       []AgentTool       `json:"tools,omitzero"`
+	Permissions Permissions       `json:"permissions,omitempty"`
+	CanAsk      bool              `json:"can_ask,omitempty"`
+	MaxTurns    int               `json:"max_turns,omitempty"`
+	MaxCostUSD  float64           `json:"max_cost_usd,omitempty"`
+	Timeout     time.Duration     `json:"timeout,omitempty"`
+	IdleTimeout time.Duration     `json:"idle_timeout,omitempty"`
+	Isolate     bool              `json:"isolate,omitempty"`
+	Env         map[string]string `json:"env,omitempty"`
+	MCPServers  []MCPServer       `json:"mcp_servers,omitempty"`
+
+	// Resume and Fork are session ids; at most one is set. ForkAt is the last message that a fork keeps.
+	Resume string `json:"resume,omitempty"`
+	Fork   string `json:"fork,omitempty"`
+	ForkAt string `json:"fork_at,omitempty"`
+	Dir    string `json:"dir,omitempty"`
+	// Within limits each wait for a person; zero is no limit.
+	Within time.Duration `json:"within,omitempty"`
+}
+
+// AgentTool is a family of an agent's own tools.
+type AgentTool string
+
+// The families of tools.
+const (
+	ToolRead     AgentTool = "read"
+	ToolSearch   AgentTool = "search"
+	ToolEdit     AgentTool = "edit"
+	ToolShell    AgentTool = "shell"
+	ToolWeb      AgentTool = "web"
+	ToolDelegate AgentTool = "delegate"
+)
+
+// Permissions says who answers an agent's permission requests.
+type Permissions string
+
+// The policies for permission requests.
+const (
+	PermitAsk   Permissions = ""
+	PermitAllow Permissions = "allow"
+	PermitDeny  Permissions = "deny"
+)
+
+// MCPServer is a tool server for an agent: a command, or else a URL.
+type MCPServer struct {
+	Name    string            `json:"name"`
+	Command []string          `json:"command,omitempty"`
+	Env     map[string]string `json:"env,omitempty"`
+	URL     string            `json:"url,omitempty"`
+	Headers map[string]string `json:"headers,omitempty"`
+}
+
+// AgentResult is the end of a session. A figure that the agent did not report is nil.
+type AgentResult struct {
+	OK        bool   `json:"ok"`
+	Text      string `json:"text,omitempty"`
+	SessionID string `json:"session_id,omitempty"`
+	// MessageID names the agent's last message.
+	MessageID string `json:"message_id,omitempty"`
+	// Value is what the agent submitted. It fits the request's Schema.
+	Value      json.RawMessage `json:"value,omitempty"`
+	StopReason StopReason      `json:"stop_reason,omitempty"`
+	Error      string          `json:"error,omitempty"`
+
+	Attempts  int           `json:"attempts,omitempty"`
+	Turns     int           `json:"turns,omitempty"`
+	Usage     *Usage        `json:"usage,omitempty"`
+	CostUSD   *float64      `json:"cost_usd,omitempty"`
+	Denied    []string      `json:"denied,omitempty"`
+	Questions []Exchange    `json:"questions,omitempty"`
+	Duration  time.Duration `json:"duration,omitempty"`
+	Dir       string        `json:"dir,omitempty"`
+	Branch    string        `json:"branch,omitempty"`
+}
+
+// Exchange is a question that an agent put to a person, and what came of it.
+type Exchange struct {
+	Question string `json:"question"`
+	Answer   string `json:"answer,omitempty"`
+	Answered bool   `json:"answered"`
+}
+
+// StopReason says why a session ended.
+type StopReason string
+
+// The reasons for which a session ends.
+const (
+	StopEndTurn     StopReason = "end_turn"
+	StopRefusal     StopReason = "refusal"
+	StopMaxTokens   StopReason = "max_tokens"
+	StopMaxTurns    StopReason = "max_turns"
+	StopMaxCost     StopReason = "max_cost"
+	StopTimeout     StopReason = "timeout"
+	StopIdle        StopReason = "idle"
+	StopCancelled   StopReason = "cancelled"
+	StopNoValue     StopReason = "no_value"
+	StopNoSession   StopReason = "no_session"
+	StopSetup       StopReason = "setup"
+	StopUnavailable StopReason = "unavailable"
+	StopError       StopReason = "error"
+)
+
+// Final reports whether doing the work again would only meet the same end.
+func (r StopReason) Final() bool {
+	switch r {
+	case StopRefusal, StopMaxTokens, StopMaxTurns, StopMaxCost, StopNoSession, StopSetup:
+		return true
+	default:
+		return false
+	}
+}
