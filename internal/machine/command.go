@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -34,6 +36,8 @@ type Command struct {
 	Position  float64  `json:"position,omitempty"`
 	// Graph is the registered graph, if known, so that a node added since can be named.
 	Graph *wire.Graph `json:"graph,omitempty"`
+	// Limits are the host's, so that a task can be retried after one is raised.
+	Limits *Limits `json:"limits,omitempty"`
 }
 
 // Answer is a person's reply to a Request.
@@ -75,4 +79,96 @@ func (m *Machine) Apply(c Command, now time.Time) Receipt {
 	r := m.apply(c, now)
 	m.conclude(now)
 	return m.file(c.Nonce, r)
+}
+
+func (m *Machine) apply(c Command, now time.Time) Receipt {
+	status := m.Status()
+	switch c.Verb {
+	case Pause:
+		if status.Ended() || m.Paused {
+			return m.wrongState(c.Verb, "queued, running or waiting")
+		}
+		m.Paused = true
+	case Resume:
+		if status != Paused {
+			return m.wrongState(c.Verb, "paused")
+		}
+		if !m.Paused {
+			return refuse(Conflict, "run %s has spent its budget of $%g; raise budget_usd to go on", m.ID, *m.BudgetUSD)
+		}
+		m.Paused = false
+	case Cancel:
+		if status.Ended() {
+			return m.wrongState(c.Verb, openStates)
+		}
+		m.cancel(now)
+	case Edit:
+		return m.edit(c)
+	case Reposition:
+		if status.Ended() {
+			return m.wrongState(c.Verb, openStates)
+		}
+		m.Position = c.Position
+	case Rerun:
+		return m.rerun(c, now)
+	case RetryTask, MoveTask, CancelTask:
+		return m.applyToTask(c, now)
+	default:
+		return refuse(Invalid, "%q is no verb", c.Verb)
+	}
+	return Receipt{}
+}
+
+const openStates = "queued, running, waiting or paused"
+
+func (m *Machine) wrongState(v Verb, allowed string) Receipt {
+	return refuse(Conflict, "run %s is %s; %s needs a run that is %s", m.ID, m.Status(), v, allowed)
+}
+
+func (m *Machine) edit(c Command) Receipt {
+	if c.BudgetUSD != nil && *c.BudgetUSD < 0 {
+		return refuse(Invalid, "budget_usd is %g; it cannot be negative", *c.BudgetUSD)
+	}
+	if c.Title != nil {
+		m.Title = *c.Title
+	}
+	if c.BudgetUSD != nil {
+		m.BudgetUSD = c.BudgetUSD
+	}
+	return Receipt{}
+}
+
+// Terminate brings the state of a run that Temporal ended by force into line: it reads cancelled.
+func (m *Machine) Terminate(now time.Time) {
+	m.cancel(now)
+	m.conclude(now)
+}
+
+func (m *Machine) cancel(now time.Time) {
+	m.Cancelled = true
+	for _, t := range slices.Backward(slices.Collect(m.live.all())) {
+		m.stop(t, TaskCancelled, "cancelled with its run", now)
+	}
+}
+
+// keptReceipts is far more than can arrive between a sender's signal and its query.
+const keptReceipts = 256
+
+// Receipt returns what became of the command or answer with this nonce.
+func (m *Machine) Receipt(nonce string) (Receipt, bool) {
+	if i := slices.IndexFunc(m.Receipts, func(r Receipt) bool { return r.Nonce == nonce }); i >= 0 {
+		return m.Receipts[i], true
+	}
+	return Receipt{}, false
+}
+
+func (m *Machine) file(nonce string, r Receipt) Receipt {
+	if r.Nonce = nonce; nonce != "" {
+		m.Receipts = append(m.Receipts[max(0, len(m.Receipts)+1-keptReceipts):], r)
+	}
+	return r
+}
+
+func refuse(kind Refusal, format string, args ...any) Receipt {
+	return Receipt{Refusal: kind, Message: fmt.Sprintf(format, args...)}
 }

@@ -74,8 +74,8 @@ type Spend struct {
 type NodeStats struct {
 	Tasks map[TaskStatus]int `json:"tasks"`
 	Spend Spend              `json:"spend,omitzero"`
-	// Last is the node's newest task, which is never sealed, so that it can be rerun.
-	Last int `json:"last"`
+	// Last is the node's newest finished task, which is never sealed, so that it can be rerun.
+	Last int `json:"last,omitempty"`
 }
 
 // Page is a JSON array of finished tasks, with numbers from First to Last, in the blob store.
@@ -154,8 +154,9 @@ type Task struct {
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
 
-	flights int  // steps and session jobs under way
-	slot    bool // whether the task holds one of the pool's slots
+	flights  int  // steps and session jobs under way
+	slot     bool // whether the task holds one of the pool's slots
+	priority *int // its node's, kept here for ordering
 }
 
 // Slot is one branch of one fan-out.
@@ -167,7 +168,8 @@ type Slot struct {
 // Parked names a body that waits in some process.
 type Parked struct {
 	Token string `json:"token"`
-	Host  string `json:"host,omitempty"`
+	// Host is empty once it has failed to take a step.
+	Host string `json:"host,omitempty"`
 	// Values is what the body is to be woken with.
 	Values []wire.Value `json:"values,omitempty"`
 }
@@ -211,7 +213,7 @@ type Session struct {
 	Error    string        `json:"error,omitempty"`
 	Created  time.Time     `json:"created"`
 
-	// Reply is the answer to the session's own question, until a job has acted on it.
+	// Reply is the answer to the session's own question, until it asks another or ends.
 	Reply *wire.Reply `json:"reply,omitempty"`
 	// Interruptions counts all of them; Stalls, those since Stalled, when the session last got work done.
 	Interruptions int       `json:"interruptions,omitempty"`

@@ -57,6 +57,7 @@ type Demand struct {
 type Tenant struct {
 	Demand
 	Granted int `json:"granted,omitempty"`
+	Yield   int `json:"yield,omitempty"`
 }
 
 // Grant is a pool's word to a run.
@@ -64,7 +65,7 @@ type Grant struct {
 	Execution string `json:"execution"`
 	// Granted counts the leases ever granted to the execution.
 	Granted int `json:"granted,omitempty"`
-	// Yield asks for that many leases back, as the tasks that hold them end.
+	// Yield asks for leases back, as the tasks that hold them end, until Returned reaches it.
 	Yield int `json:"yield,omitempty"`
 	// Void says that the pool has forgotten the execution, which has ended or been reset.
 	Void bool `json:"void,omitempty"`

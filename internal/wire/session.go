@@ -24,7 +24,7 @@ type SessionJob struct {
 	Key string `json:"key"`
 	// Progress is what earlier jobs of this call achieved.
 	Progress Progress `json:"progress,omitzero"`
-	// Reply answers the question with which the last job ended.
+	// Reply answers the session's last question. It is repeated after an interruption.
 	Reply *Reply `json:"reply,omitempty"`
 	// Interruptions counts the jobs of this call that were cut short.
 	Interruptions int `json:"interruptions,omitempty"`
@@ -95,4 +95,6 @@ type SessionOutcome struct {
 	// Error says why a session was interrupted, or ended badly; it is empty when all went well.
 	Error    string    `json:"error,omitempty"`
 	Question *Question `json:"question,omitempty"`
+	// Nonce makes the question's request id. The activity sets it.
+	Nonce string `json:"nonce,omitempty"`
 }

@@ -1,0 +1,182 @@
+package machine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Machine applies the rules to a State. It is not safe for concurrent use.
+type Machine struct {
+	*State
+
+	live taskSet // in the order in which they get slots
+	dead taskSet // the dead letters and cancellations that are not excused
+
+	flights    []*Flight
+	lastFlight int
+	slots      int    // held by tasks
+	orders     Orders // for the next Dispatch
+}
+
+// New starts a run at its graph's start node.
+func New(s Submission, now time.Time) *Machine {
+	m := attach(&State{Format: Format, Submission: s, Created: now, Position: float64(now.UnixMilli())})
+	m.spawn(&Task{Node: s.Graph.Start, Payload: s.Input}, now)
+	return m
+}
+
+// Restore takes over a state that was saved with nothing in flight, or else is passed to Terminate next.
+func Restore(s *State) (*Machine, error) {
+	if s.Format != Format {
+		return nil, fmt.Errorf("run %s is stored in format %d, and this Trellis reads format %d; upgrade Trellis", s.ID, s.Format, Format)
+	}
+	m := attach(s)
+	for _, t := range s.Tasks {
+		switch {
+		case t.Status.Live():
+			m.rank(t)
+			m.live.add(t)
+		case t.Status != TaskDone && !t.Excused:
+			m.dead.add(t)
+		}
+	}
+	return m, nil
+}
+
+func attach(s *State) *Machine {
+	if s.Frames == nil {
+		s.Frames = map[int]*Frame{}
+	}
+	if s.NodeStats == nil {
+		s.NodeStats = map[string]*NodeStats{}
+	}
+	return &Machine{State: s, live: taskSet{order: slotOrder}, dead: taskSet{order: byNumber}}
+}
+
+// Finished reports whether the run has ended and all its flights have landed.
+func (m *Machine) Finished() bool { return m.live.len() == 0 && len(m.flights) == 0 }
+
+// OverBudget reports whether the run has spent its budget.
+func (m *Machine) OverBudget() bool {
+	return m.BudgetUSD != nil && *cmp.Or(m.Spend.CostUSD, new(0.0)) >= *m.BudgetUSD
+}
+
+// held reports whether no attempt and no session may start.
+func (m *Machine) held() bool { return m.Paused || m.OverBudget() }
+
+// conclude notes the time at which a run ends, and forgets it when the run reopens.
+func (m *Machine) conclude(now time.Time) {
+	switch {
+	case m.live.len() > 0:
+		m.Ended = time.Time{}
+	case m.Ended.IsZero():
+		m.Ended, m.Paused = now, false
+	}
+}
+
+// adopt routes by g from now on.
+func (m *Machine) adopt(g *wire.Graph) {
+	if g == nil || g.Version == m.Graph.Version {
+		return
+	}
+	m.Graph = *g
+	for t := range m.live.all() {
+		m.rank(t)
+	}
+	m.live.sort()
+}
+
+// node returns a node of the current graph. One that is gone has no retries;
+// its task is dispatched all the same, and the host says what is wrong.
+func (m *Machine) node(name string) *wire.Node {
+	return cmp.Or(m.Graph.Node(name), &wire.Node{Name: name})
+}
+
+func (m *Machine) rank(t *Task) { t.priority = m.node(t.Node).Priority }
+
+// task returns nil for a task that has been sealed.
+func (m *Machine) task(n int) *Task {
+	if i, ok := slices.BinarySearchFunc(m.Tasks, n, func(t *Task, n int) int { return t.N - n }); ok {
+		return m.Tasks[i]
+	}
+	return nil
+}
+
+func (m *Machine) spawn(t *Task, now time.Time) *Task {
+	m.LastTask++
+	t.N, t.Attempt, t.Created = m.LastTask, 1, now
+	m.Tasks = append(m.Tasks, t)
+	m.setStatus(t, TaskReady)
+	m.enliven(t)
+	return t
+}
+
+func (m *Machine) enliven(t *Task) {
+	m.rank(t)
+	m.live.add(t)
+	m.countLive(t.Branch, +1)
+}
+
+func (m *Machine) setStatus(t *Task, to TaskStatus) {
+	stats := m.NodeStats[t.Node]
+	if stats == nil {
+		stats = &NodeStats{Tasks: map[TaskStatus]int{}}
+		m.NodeStats[t.Node] = stats
+	}
+	if stats.Tasks[t.Status]--; stats.Tasks[t.Status] <= 0 {
+		delete(stats.Tasks, t.Status)
+	}
+	stats.Tasks[to]++
+	t.Status = to
+	if to == TaskDone {
+		stats.Last = max(stats.Last, t.N)
+	}
+}
+
+// stop ends a live task, and runs the joins that were waiting only for that.
+func (m *Machine) stop(t *Task, status TaskStatus, reason string, now time.Time) {
+	m.endAttempt(t)
+	m.live.remove(t)
+	m.setStatus(t, status)
+	t.Error, t.Ended, t.NotBefore = reason, now, time.Time{}
+	switch {
+	case status == TaskDone:
+		t.Once = nil
+	case !t.Excused:
+		m.dead.add(t)
+	}
+	m.countLive(t.Branch, -1)
+	if !m.Cancelled {
+		m.settle(t.Branch, now)
+	}
+}
+
+// endAttempt calls off all that belongs to a task's current attempt.
+func (m *Machine) endAttempt(t *Task) {
+	if t.flights > 0 {
+		for _, f := range m.flights {
+			if f.task == t && !f.aborted {
+				f.aborted = true
+				m.orders.Abort = append(m.orders.Abort, f)
+			}
+		}
+	}
+	if t.Parked != nil {
+		m.orders.Release = append(m.orders.Release, Parked{Token: t.Parked.Token, Host: t.Parked.Host})
+	}
+	for _, s := range t.awaited() {
+		if s.Status.Open() {
+			s.Status = SessionCancelled
+		}
+		s.Result = wire.Value{}
+	}
+	if t.Wait != nil {
+		m.closeRequests(func(r *Request) bool { return r.Task == t.N })
+	}
+	t.Journal, t.Parked, t.Wait, t.Spent, t.Woken = nil, nil, nil, 0, false
+	m.freeSlot(t)
+}

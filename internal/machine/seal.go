@@ -1,0 +1,34 @@
+package machine
+
+import (
+	"slices"
+
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// pageSize bounds what a reader loads in order to see one task.
+const pageSize = 1000
+
+// Sealable returns, a page at a time, the tasks that the rules will never need again.
+func (m *Machine) Sealable() [][]*Task {
+	var tasks []*Task
+	for _, t := range m.Tasks {
+		if t.Status == TaskDone && t.N != m.NodeStats[t.Node].Last {
+			tasks = append(tasks, t)
+		}
+	}
+	return slices.Collect(slices.Chunk(tasks, pageSize))
+}
+
+// Seal replaces one page from Sealable by the stored JSON array of its tasks.
+func (m *Machine) Seal(tasks []*Task, stored wire.Value) {
+	page := Page{Tasks: stored, First: tasks[0].N, Last: tasks[len(tasks)-1].N}
+	for _, t := range tasks {
+		page.Sessions += len(t.Sessions)
+	}
+	m.Pages = append(m.Pages, page)
+	m.Tasks = slices.DeleteFunc(m.Tasks, func(t *Task) bool {
+		_, sealed := slices.BinarySearchFunc(tasks, t, byNumber)
+		return sealed
+	})
+}

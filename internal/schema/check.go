@@ -1,0 +1,126 @@
+package schema
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+)
+
+// Problem is one way in which a value does not fit its schema.
+type Problem struct {
+	// Path is a JSON Pointer; "" is the value itself.
+	Path    string `json:"path"`
+	Message string `json:"message"`
+}
+
+const maxProblems = 20
+
+// Check returns up to twenty ways in which value does not fit schema, or nil if it fits.
+func Check(schema, value json.RawMessage) []Problem {
+	var s jsonschema.Schema
+	if err := json.Unmarshal(schema, &s); err != nil {
+		return []Problem{{Message: "cannot be checked: " + err.Error()}}
+	}
+	if len(value) == 0 {
+		return []Problem{{Message: "is missing"}}
+	}
+	var v any
+	if err := json.Unmarshal(value, &v); err != nil {
+		return []Problem{{Message: "is not JSON: " + err.Error()}}
+	}
+	problems := locate(&s, v, "")
+	return problems[:min(len(problems), maxProblems)]
+}
+
+// Explain puts problems into one line.
+func Explain(problems []Problem) string {
+	parts := make([]string, len(problems))
+	for i, p := range problems {
+		parts[i] = cmp.Or(strings.TrimPrefix(p.Path, "/"), "the value") + " " + p.Message
+	}
+	return strings.Join(parts, "; ")
+}
+
+// locate leaves the verdict to the library, which stops at one error and does
+// not place it in the value. Forms and agents need each error at its field.
+func locate(s *jsonschema.Schema, v any, path string) []Problem {
+	resolved, err := s.CloneSchemas().Resolve(nil)
+	if err == nil {
+		err = resolved.Validate(v)
+	}
+	if err == nil {
+		return nil
+	}
+	var problems []Problem
+	switch v := v.(type) {
+	case map[string]any:
+		problems = locateFields(s, v, path)
+	case []any:
+		for i := 0; s.Items != nil && i < len(v) && len(problems) < maxProblems; i++ {
+			problems = append(problems, locate(s.Items, v[i], path+"/"+strconv.Itoa(i))...)
+		}
+	}
+	if len(problems) == 0 {
+		problems = []Problem{{Path: path, Message: complaint(s, v, err)}}
+	}
+	return problems
+}
+
+func locateFields(s *jsonschema.Schema, v map[string]any, path string) []Problem {
+	at := func(name string) string { return path + "/" + strings.NewReplacer("~", "~0", "/", "~1").Replace(name) }
+	var problems []Problem
+	for _, name := range s.Required {
+		if _, ok := v[name]; !ok {
+			problems = append(problems, Problem{Path: at(name), Message: "is required"})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(v)) {
+		switch sub := cmp.Or(s.Properties[name], s.AdditionalProperties); {
+		case sub == nil || len(problems) >= maxProblems:
+		case sub == s.AdditionalProperties && sub.Not != nil:
+			known := strings.Join(slices.Sorted(maps.Keys(s.Properties)), ", ")
+			problems = append(problems, Problem{Path: at(name), Message: "is no field; the fields are " + known})
+		default:
+			problems = append(problems, locate(sub, v[name], at(name))...)
+		}
+	}
+	return problems
+}
+
+func complaint(s *jsonschema.Schema, v any, err error) string {
+	if len(s.Enum) > 0 {
+		options, _ := Encode(s.Enum) // they were decoded from JSON
+		return "must be one of " + strings.Trim(string(options), "[]")
+	}
+	types := slices.DeleteFunc(append([]string{s.Type}, s.Types...), func(t string) bool { return t == "" || t == "null" })
+	got := jsonType(v)
+	if len(types) == 1 && types[0] != got && (types[0] != "number" || got != "integer") {
+		return fmt.Sprintf("must be %s, not %s", withArticle(types[0]), withArticle(got))
+	}
+	return "does not fit: " + strings.TrimPrefix(err.Error(), "validating root: ")
+}
+
+func jsonType(v any) string {
+	switch v := v.(type) {
+	case nil:
+		return "null"
+	case bool:
+		return "boolean"
+	case string:
+		return "string"
+	case float64:
+		if v == float64(int64(v)) {
+			return "integer"
+		}
+		return "number"
+	case []any:
+		return "array"
+	}
+	return "object"
+}
