@@ -1,0 +1,156 @@
+// Package proc starts programs so that none of their descendants is left behind.
+//
+// Three things see to that. Stop ends a tree on request. A guard in the tree's
+// process group ends that group as soon as the host dies. Sweep ends what
+// escaped the guard, from a record on disk, when a host is back.
+package proc
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// guard leaves a shell waiting for the end of a pipe that only the host holds,
+// and then becomes the program. Signalling its own group cannot hit a stranger.
+const guard = `( (read -r _ <&%[1]d; trap '' TERM; kill -TERM 0; sleep 2; kill -KILL 0) </dev/null >/dev/null 2>&1 %[2]s & ); exec "$@" %[1]d<&-`
+
+// maxExtraFiles keeps the guard's descriptor to the one digit that every shell can name.
+const maxExtraFiles = 6
+
+// surveyEvery is how often new descendants are recorded.
+const surveyEvery = 2 * time.Second
+
+// Tree is a started program and its descendants.
+type Tree struct {
+	pid      int
+	lifeline *os.File
+	done     chan struct{}
+	err      error
+
+	mu     sync.Mutex
+	record *record // nil once stopped
+}
+
+// Start starts cmd in a session of its own, with a record of it in dir. It
+// takes over cmd's Path, Args and SysProcAttr, and waits for it: so give it
+// writers or the ends of an os.Pipe, not StdoutPipe. Stop must be called,
+// even after the program has exited.
+func Start(cmd *exec.Cmd, dir string) (*Tree, error) {
+	if err := runnable(cmd); err != nil {
+		return nil, err
+	}
+	rec, err := newRecord(dir, rand.Text())
+	if err != nil {
+		return nil, fmt.Errorf("recording a process: %w", err)
+	}
+	watched, lifeline, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, rec.remove())
+	}
+	defer watched.Close()
+
+	closeExtra := ""
+	for i := range cmd.ExtraFiles {
+		closeExtra += fmt.Sprintf(" %d<&-", 3+i)
+	}
+	script := fmt.Sprintf(guard, 3+len(cmd.ExtraFiles), closeExtra)
+	cmd.Args = append([]string{"sh", "-c", script, "trellis-guard", cmd.Path}, cmd.Args[1:]...)
+	cmd.Path = "/bin/sh"
+	cmd.Env = append(cmd.Environ(), rec.mark())
+	cmd.ExtraFiles = append(cmd.ExtraFiles, watched)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if cmd.WaitDelay == 0 {
+		cmd.WaitDelay = time.Second // a descendant may hold the program's output open
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, errors.Join(err, lifeline.Close(), rec.remove())
+	}
+
+	t := &Tree{pid: cmd.Process.Pid, lifeline: lifeline, done: make(chan struct{}), record: rec}
+	// Until Wait, the id cannot pass to another process.
+	if root, ok := lookup(t.pid); ok {
+		rec.add(root)
+	}
+	go func() {
+		defer close(t.done)
+		if err := cmd.Wait(); !errors.Is(err, exec.ErrWaitDelay) {
+			t.err = err
+		}
+	}()
+	go t.follow()
+	return t, nil
+}
+
+// runnable gives the errors that would otherwise come from the guard's shell, as an exit status.
+func runnable(cmd *exec.Cmd) error {
+	if cmd.Err != nil {
+		return cmd.Err
+	}
+	if len(cmd.ExtraFiles) > maxExtraFiles {
+		return fmt.Errorf("a program can be given %d extra files at most", maxExtraFiles)
+	}
+	path := cmd.Path
+	if !filepath.IsAbs(path) && cmd.Dir != "" {
+		path = filepath.Join(cmd.Dir, path)
+	}
+	_, err := exec.LookPath(path)
+	return err
+}
+
+func (t *Tree) follow() {
+	tick := time.NewTicker(surveyEvery)
+	defer tick.Stop()
+	for {
+		select {
+		case <-t.done:
+			return
+		case <-tick.C:
+			t.Survey()
+		}
+	}
+}
+
+// Survey records the descendants now. Call it before asking the program to
+// leave, which would cut the link to those that are in a session of their own.
+func (t *Tree) Survey() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.record != nil {
+		_, _ = t.record.survey(false) // Stop reports a table that cannot be read
+	}
+}
+
+// Pid is the program's process id.
+func (t *Tree) Pid() int { return t.pid }
+
+// Done is closed when the program itself has exited.
+func (t *Tree) Done() <-chan struct{} { return t.done }
+
+// Err waits for Done and returns what exec.Cmd.Wait did.
+func (t *Tree) Err() error {
+	<-t.done
+	return t.err
+}
+
+// Stop sends SIGTERM to the whole tree, and SIGKILL to what is left after
+// grace. It returns when all are gone, and may be called more than once.
+func (t *Tree) Stop(grace time.Duration) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.record == nil {
+		return nil
+	}
+	err := errors.Join(t.record.end(grace), t.lifeline.Close())
+	t.record = nil
+	if err == nil {
+		<-t.done
+	}
+	return err
+}
