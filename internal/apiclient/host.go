@@ -1,0 +1,61 @@
+package apiclient
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+// Health succeeds while the host's process serves.
+func (c *Client) Health(ctx context.Context) (view.Health, error) {
+	return get[view.Health](ctx, c, "/health")
+}
+
+// Ready succeeds while the host can also reach Temporal.
+func (c *Client) Ready(ctx context.Context) (view.Health, error) {
+	return get[view.Health](ctx, c, "/health/ready")
+}
+
+// Workflows lists the registered workflows.
+func (c *Client) Workflows(ctx context.Context) ([]view.Workflow, error) {
+	list, err := get[view.WorkflowList](ctx, c, "/workflows")
+	return list.Workflows, err
+}
+
+// Workflow describes a registered workflow.
+func (c *Client) Workflow(ctx context.Context, name string) (view.Workflow, error) {
+	return get[view.Workflow](ctx, c, path("workflows", name))
+}
+
+// Source returns a workflow's code.
+func (c *Client) Source(ctx context.Context, name string) (view.Source, error) {
+	return get[view.Source](ctx, c, path("workflows", name, "source"))
+}
+
+// AddWorkflow loads a target, whose path is read on the host.
+func (c *Client) AddWorkflow(ctx context.Context, r view.Registration) (view.Workflow, error) {
+	return call[view.Workflow](ctx, c, http.MethodPost, "/workflows", r)
+}
+
+// ReplaceWorkflow loads new code for a registered workflow.
+func (c *Client) ReplaceWorkflow(ctx context.Context, name string, r view.Registration) (view.Workflow, error) {
+	return call[view.Workflow](ctx, c, http.MethodPut, path("workflows", name), r)
+}
+
+// RemoveWorkflow unregisters a workflow and, with persist, deletes its row from the settings.
+func (c *Client) RemoveWorkflow(ctx context.Context, name string, persist bool) (view.Removed, error) {
+	return call[view.Removed](ctx, c, http.MethodDelete, path("workflows", name)+"?persist="+strconv.FormatBool(persist), nil)
+}
+
+// Pools lists the pools.
+func (c *Client) Pools(ctx context.Context) ([]view.Pool, error) {
+	list, err := get[view.PoolList](ctx, c, "/pools")
+	return list.Pools, err
+}
+
+// SetPool creates or resizes a pool.
+func (c *Client) SetPool(ctx context.Context, name string, capacity int) (view.Pool, error) {
+	return call[view.Pool](ctx, c, http.MethodPut, path("pools", name), view.Capacity{Capacity: &capacity})
+}

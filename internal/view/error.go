@@ -1,0 +1,103 @@
+// Package view holds what the REST API sends and receives. The server, its Go
+// client and the OpenAPI document are all made from these types, so a JSON name here never changes.
+package view
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+)
+
+// Code classifies an Error for programs.
+type Code string
+
+// The codes of an Error.
+const (
+	CodeBadRequest    Code = "bad_request"
+	CodeUnauthorized  Code = "unauthorized"
+	CodeForbidden     Code = "forbidden"
+	CodeNotFound      Code = "not_found"
+	CodeBadMethod     Code = "method_not_allowed"
+	CodeConflict      Code = "conflict"
+	CodeTooLarge      Code = "too_large"
+	CodeInvalid       Code = "invalid"
+	CodeInvalidInput  Code = "invalid_input"
+	CodeInvalidAnswer Code = "invalid_answer"
+	CodeLoadFailed    Code = "workflow_load_failed"
+	CodeInternal      Code = "internal"
+	CodeUnavailable   Code = "unavailable"
+)
+
+// Status returns the HTTP status that goes with c.
+func (c Code) Status() int {
+	switch c {
+	case CodeBadRequest:
+		return http.StatusBadRequest
+	case CodeUnauthorized:
+		return http.StatusUnauthorized
+	case CodeForbidden:
+		return http.StatusForbidden
+	case CodeNotFound:
+		return http.StatusNotFound
+	case CodeBadMethod:
+		return http.StatusMethodNotAllowed
+	case CodeConflict:
+		return http.StatusConflict
+	case CodeTooLarge:
+		return http.StatusRequestEntityTooLarge
+	case CodeInvalid, CodeInvalidInput, CodeInvalidAnswer, CodeLoadFailed:
+		return http.StatusUnprocessableEntity
+	case CodeUnavailable:
+		return http.StatusServiceUnavailable
+	default:
+		return http.StatusInternalServerError
+	}
+}
+
+// Error is a refusal or a failure, and the body of every reply that is not a success.
+type Error struct {
+	// Status is the reply's HTTP status.
+	Status  int    `json:"-"`
+	Message string `json:"error"`
+	Code    Code   `json:"code"`
+	// Stage and Detail go with CodeLoadFailed: how far the load got, and the whole cause.
+	Stage  string `json:"stage,omitempty"`
+	Detail string `json:"detail,omitempty"`
+	// Problems says where an input or an answer does not fit.
+	Problems []Problem `json:"problems,omitempty"`
+}
+
+// Problem is one place at which a value does not fit its schema.
+type Problem struct {
+	// Path is a JSON Pointer into the value.
+	Path    string `json:"path"`
+	Message string `json:"message"`
+}
+
+// Error returns the message, followed by Detail if there is one.
+func (e *Error) Error() string {
+	if e.Detail == "" {
+		return e.Message
+	}
+	return e.Message + ":\n" + e.Detail
+}
+
+// Errorf returns an Error with the status that goes with code.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Status: code.Status(), Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// LoadFailed returns the Error for a target that did not load.
+func LoadFailed(target, stage, detail string) *Error {
+	e := Errorf(CodeLoadFailed, "%s failed to load at stage %s", target, stage)
+	e.Stage, e.Detail = stage, detail
+	return e
+}
+
+// CodeOf returns the code of the Error that err wraps, or "".
+func CodeOf(err error) Code {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Code
+	}
+	return ""
+}

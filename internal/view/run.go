@@ -1,0 +1,135 @@
+package view
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Submission asks for a run.
+type Submission struct {
+	Input json.RawMessage `json:"input,omitempty"`
+	Title string          `json:"title,omitempty"`
+	// Workspace is a directory on the host; the host's working directory by default.
+	Workspace string `json:"workspace,omitempty"`
+	// ID makes the submission safe to repeat. One is made up if it is empty.
+	ID        string   `json:"id,omitempty"`
+	BudgetUSD *float64 `json:"budget_usd,omitempty"`
+	Fresh     bool     `json:"fresh,omitempty"`
+}
+
+// Run is a run without its tasks. In a list it has no Input and no Output.
+type Run struct {
+	ID        string            `json:"id"`
+	Workflow  string            `json:"workflow"`
+	Version   string            `json:"version"`
+	Title     string            `json:"title"`
+	Status    machine.RunStatus `json:"status"`
+	Workspace string            `json:"workspace,omitempty"`
+	Input     json.RawMessage   `json:"input,omitempty"`
+	// Output is set once the run has completed, and Error once it has failed.
+	Output json.RawMessage `json:"output,omitempty"`
+	Error  *Failure        `json:"error,omitempty"`
+	// Unregistered says that no host serves the run's workflow.
+	Unregistered bool `json:"unregistered"`
+	machine.Spend
+	BudgetUSD *float64 `json:"budget_usd,omitempty"`
+	// OverBudget says that the run is paused until its budget is raised.
+	OverBudget bool   `json:"over_budget,omitempty"`
+	Pool       string `json:"pool,omitempty"`
+	// Nodes names up to eight nodes that have live tasks.
+	Nodes []string `json:"nodes"`
+	// Requests counts the open questions; Tasks, all tasks so far.
+	Requests int       `json:"requests"`
+	Tasks    int       `json:"tasks"`
+	Created  time.Time `json:"created_at"`
+	Ended    time.Time `json:"ended_at,omitzero"`
+	// TemporalURL is the run's page in Temporal's Web UI, if the host knows of one.
+	TemporalURL string `json:"temporal_url,omitempty"`
+}
+
+// Failure says why a run failed.
+type Failure struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	// TaskID is the task to retry, if one is to blame.
+	TaskID string `json:"task_id,omitempty"`
+}
+
+// Page selects a part of a list. The zero Page is the first, at the list's default size.
+type Page struct {
+	Limit int
+	// Token is the NextPageToken of the page before.
+	Token string
+}
+
+// RunQuery selects runs. Zero fields select all.
+type RunQuery struct {
+	Page
+	// Status selects the runs in any of these states.
+	Status   []machine.RunStatus
+	Workflow string
+	// Text is looked for, ignoring case, in the id, the title and the workflow's name.
+	Text     string
+	IDPrefix string
+}
+
+// RunList is a page of runs: open ones first, newest first, then the others as they ended, latest first.
+type RunList struct {
+	Runs          []Run  `json:"runs"`
+	NextPageToken string `json:"next_page_token"`
+}
+
+// Edit changes the fields of a run that are not nil.
+type Edit struct {
+	Title     *string  `json:"title,omitempty"`
+	BudgetUSD *float64 `json:"budget_usd,omitempty"`
+}
+
+// NodeChoice names the node to rerun, or to move a task to.
+type NodeChoice struct {
+	Node string `json:"node"`
+}
+
+// Position is a place in a pool's queue; 0 is the front.
+type Position struct {
+	Index *int `json:"index"`
+}
+
+// Acted is a run after an operator's verb.
+type Acted struct {
+	Run
+	// TaskID is the task that a retry, a move or a rerun set going.
+	TaskID string `json:"task_id,omitempty"`
+}
+
+// RunGraph is the graph that a run follows, with the state of each node.
+type RunGraph struct {
+	Workflow string    `json:"workflow"`
+	Version  string    `json:"version"`
+	Start    string    `json:"start"`
+	Nodes    []RunNode `json:"nodes"`
+}
+
+// RunNode is a node within one run.
+type RunNode struct {
+	Node
+	// Tasks counts the node's tasks by state.
+	Tasks map[machine.TaskStatus]int `json:"tasks"`
+	// LastTaskID is the node's newest task.
+	LastTaskID string `json:"last_task_id,omitempty"`
+	// Arrived of Expected branches have reached a join that has yet to run.
+	Arrived  int `json:"arrived,omitempty"`
+	Expected int `json:"expected,omitempty"`
+	machine.Spend
+}
+
+// Log is a page of a run's work log, oldest first.
+type Log struct {
+	Entries       []wire.LogEntry `json:"entries"`
+	NextPageToken string          `json:"next_page_token"`
+	// Cursor is a page token for what follows these entries, even if that has yet to be written.
+	Cursor string `json:"cursor"`
+}

@@ -1,0 +1,84 @@
+package view
+
+import (
+	"encoding/json"
+
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Workflow is a registered workflow.
+type Workflow struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	Start   string `json:"start"`
+	Nodes   []Node `json:"nodes"`
+	// InputSchema is null when the start node takes no payload.
+	InputSchema json.RawMessage `json:"input_schema"`
+	Pool        string          `json:"pool"`
+	// Target is empty for a workflow that is compiled into its host.
+	Target string `json:"target"`
+}
+
+// Node is a node of a workflow.
+type Node struct {
+	Name      string   `json:"name"`
+	Edges     []string `json:"edges"`
+	Join      bool     `json:"join,omitempty"`
+	Tolerate  bool     `json:"tolerate,omitempty"`
+	MayFanOut bool     `json:"may_fan_out,omitempty"`
+	Retries   int      `json:"retries"`
+	TimeoutMS int64    `json:"timeout_ms,omitempty"`
+	Priority  *int     `json:"priority,omitempty"`
+	wire.NodeDoc
+}
+
+// NewWorkflow presents a checked workflow.
+func NewWorkflow(d *wire.Description, target, pool string) Workflow {
+	w := Workflow{
+		Name: d.Graph.Name, Version: d.Graph.Version, Start: d.Graph.Start,
+		InputSchema: d.InputSchema, Pool: pool, Target: target,
+	}
+	for _, n := range d.Graph.Nodes {
+		w.Nodes = append(w.Nodes, NewNode(n, d.Docs[n.Name]))
+	}
+	return w
+}
+
+// NewNode presents a node.
+func NewNode(n wire.Node, doc wire.NodeDoc) Node {
+	return Node{
+		Name: n.Name, Edges: append([]string{}, n.Edges...), Join: n.Join, Tolerate: n.Tolerate, MayFanOut: n.MayFanOut,
+		Retries: n.Retries, TimeoutMS: n.Timeout.Milliseconds(), Priority: n.Priority, NodeDoc: doc,
+	}
+}
+
+// WorkflowList holds every registered workflow, by name.
+type WorkflowList struct {
+	Workflows []Workflow `json:"workflows"`
+}
+
+// Registration asks for a workflow to be added or replaced.
+type Registration struct {
+	// Target may be left out of a replacement, which then loads the same target again.
+	Target string `json:"target,omitempty"`
+	// Pool is nil to keep a replaced workflow's pool, and empty for none.
+	Pool    *string `json:"pool,omitempty"`
+	Persist bool    `json:"persist,omitempty"`
+}
+
+// Removed reports a workflow's removal.
+type Removed struct {
+	// TaskIDs are the tasks whose attempts were interrupted.
+	TaskIDs []string `json:"task_ids"`
+}
+
+// Source is a workflow's code.
+type Source struct {
+	Files []SourceFile `json:"files"`
+}
+
+// SourceFile is one file of a Source.
+type SourceFile struct {
+	Path string `json:"path"`
+	Text string `json:"text"`
+}
