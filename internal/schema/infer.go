@@ -5,9 +5,7 @@ package schema
 import (
 	"encoding"
 	"encoding/json"
-	"fmt"
 	"reflect"
-	"strings"
 	"time"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -87,61 +85,3 @@ func fields(t reflect.Type) []reflect.StructField {
 	return carried
 }
 
-// Optional reports whether t is a struct none of whose fields is required.
-func Optional(t reflect.Type) bool {
-	if t.Kind() != reflect.Struct {
-		return false
-	}
-	for _, f := range fields(t) {
-		if tag := f.Tag.Get("json"); !strings.Contains(tag, ",omitempty") && !strings.Contains(tag, ",omitzero") {
-			return false
-		}
-	}
-	return true
-}
-
-// Carries says why values of t would not survive encoding to JSON and back, or returns nil.
-func Carries(t reflect.Type) error { return carries(t, map[reflect.Type]bool{}) }
-
-func carries(t reflect.Type, seen map[reflect.Type]bool) error {
-	if seen[t] || implements[json.Unmarshaler](t) || implements[encoding.TextUnmarshaler](t) {
-		return nil
-	}
-	seen[t] = true
-	switch t.Kind() {
-	case reflect.Chan, reflect.Func, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer:
-		return fmt.Errorf("JSON cannot carry %s", t)
-	case reflect.Interface:
-		if t.NumMethod() > 0 {
-			return fmt.Errorf("JSON cannot be decoded into the interface %s", t)
-		}
-	case reflect.Map:
-		key := reflect.Zero(t.Key())
-		if key.Kind() != reflect.String && !key.CanInt() && !key.CanUint() && !implements[encoding.TextUnmarshaler](t.Key()) {
-			return fmt.Errorf("JSON cannot carry a map with %s keys", t.Key())
-		}
-		return carries(t.Elem(), seen)
-	case reflect.Pointer, reflect.Slice, reflect.Array:
-		return carries(t.Elem(), seen)
-	case reflect.Struct:
-		return carriesStruct(t, seen)
-	default:
-	}
-	return nil
-}
-
-func carriesStruct(t reflect.Type, seen map[reflect.Type]bool) error {
-	carried := fields(t)
-	if len(carried) == 0 && t.NumField() > 0 {
-		return fmt.Errorf("%s has no exported field, so JSON would carry none of it", t)
-	}
-	for _, f := range carried {
-		if f.Anonymous && f.Type.Kind() == reflect.Struct && len(fields(f.Type)) == 0 {
-			continue // such as a mutex, which is there for its methods
-		}
-		if err := carries(f.Type, seen); err != nil {
-			return fmt.Errorf("field %s: %w", f.Name, err)
-		}
-	}
-	return nil
-}

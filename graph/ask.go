@@ -1,0 +1,82 @@
+package graph
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/flow"
+	"github.com/trellis-flow/trellis/internal/schema"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// AskOption configures a question.
+type AskOption struct{ apply func(*wire.Question) }
+
+// Options limits the answer, which must be of a string type, to one of the choices.
+func Options(choices ...string) AskOption {
+	return AskOption{func(q *wire.Question) { q.Mode, q.Options = wire.ModeChoice, choices }}
+}
+
+// Within limits the wait, after which [Ask] returns [ErrNoAnswer]. By default there is no limit.
+func Within(d time.Duration) AskOption {
+	return AskOption{func(q *wire.Question) { q.Within = max(d, 1) }}
+}
+
+// Ask puts a question to a person and waits, for days if need be. They are asked
+// for text if T is a string, for yes or no if it is a bool, and otherwise to fill
+// in a form, in which a field is required unless its JSON tag says omitempty or omitzero.
+//
+// The wait holds no slot and does not count against the node's [Timeout].
+// A deadline on ctx acts like [Within].
+func Ask[T any](ctx context.Context, prompt string, options ...AskOption) (T, error) {
+	var zero T
+	q, err := newQuestion(reflect.TypeFor[T](), options)
+	if err != nil {
+		return zero, flow.Fault(ctx, "graph.Ask: %v", err)
+	}
+	for text := prompt; ; {
+		raw, err := flow.Ask(ctx, text, q)
+		if err != nil {
+			return zero, err
+		}
+		if raw == nil {
+			return zero, ErrNoAnswer
+		}
+		var answer T
+		if err = schema.Decode(raw, &answer); err == nil {
+			return answer, nil
+		}
+		// It fitted the schema, which cannot say all that a type's own decoding asks.
+		text = fmt.Sprintf("%s\n\nThe last answer could not be used: %v", prompt, err)
+	}
+}
+
+func newQuestion(t reflect.Type, options []AskOption) (q wire.Question, err error) {
+	switch t.Kind() {
+	case reflect.String:
+		q.Mode = wire.ModeText
+	case reflect.Bool:
+		q.Mode = wire.ModeConfirm
+	default:
+		q.Mode = wire.ModeForm
+	}
+	for _, o := range options {
+		if o.apply != nil {
+			o.apply(&q)
+		}
+	}
+	switch {
+	case q.Mode != wire.ModeChoice:
+		q.Schema, err = schema.For(t)
+	case t.Kind() != reflect.String || len(q.Options) == 0:
+		err = fmt.Errorf("graph.Options needs a string type and at least one choice, and has %s and %d", t, len(q.Options))
+	default:
+		q.Schema, err = schema.Encode(struct {
+			Type string   `json:"type"`
+			Enum []string `json:"enum"`
+		}{"string", q.Options})
+	}
+	return q, err
+}

@@ -1,0 +1,86 @@
+package graph
+
+import (
+	"context"
+	"encoding/json"
+	"reflect"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/flow"
+	"github.com/trellis-flow/trellis/internal/schema"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Once calls fn unless the task has already recorded a success under name, in this
+// attempt or an earlier one, and returns the value as it comes back from JSON. An
+// error is not recorded. A name is used once in a task; a loop-back is a new task.
+//
+// fn may ask and run agents, with the context that it is given. If the process
+// is lost after fn has acted but before its success is recorded, fn runs again.
+func Once[T any](ctx context.Context, name string, fn func(context.Context) (T, error)) (T, error) {
+	var result T
+	if err := schema.Carries(reflect.TypeFor[T]()); err != nil {
+		return result, flow.Fault(ctx, "the value of Once %q cannot be recorded: %v", name, err)
+	}
+	compute := func(ctx context.Context) (json.RawMessage, error) {
+		v, err := fn(ctx)
+		if err != nil {
+			return nil, err
+		}
+		raw, err := schema.Encode(v)
+		if err != nil {
+			return nil, flow.Fault(ctx, "the value of Once %q cannot be recorded: %v", name, err)
+		}
+		return raw, nil
+	}
+	accept := func(raw json.RawMessage) error {
+		var v T
+		err := schema.Decode(raw, &v)
+		if err == nil {
+			result = v
+		}
+		return err
+	}
+	err := flow.Once(ctx, name, compute, accept)
+	return result, err
+}
+
+// Sleep waits on a durable timer. The wait holds no slot and does not count against the node's [Timeout].
+func Sleep(ctx context.Context, d time.Duration) error { return flow.Sleep(ctx, d) }
+
+// Input returns the run's input, from any node; the zero T if the run has none.
+func Input[T any](ctx context.Context) (T, error) {
+	var input T
+	raw, err := flow.Input(ctx)
+	if err != nil || len(raw) == 0 {
+		return input, err
+	}
+	if err := schema.Decode(raw, &input); err != nil {
+		return input, flow.Fault(ctx, "the run's input does not fit %s: %v", reflect.TypeFor[T](), err)
+	}
+	return input, nil
+}
+
+// Log adds a line to the run's work log, which people and agents can read. Any goroutine of the body may call it.
+func Log(ctx context.Context, text string) { flow.Log(ctx, wire.FromBody, text) }
+
+// TaskInfo identifies the attempt that a body is part of.
+type TaskInfo struct {
+	RunID    string
+	Workflow string
+	// ID is unique within the run.
+	ID   string
+	Node string
+	// Attempt counts from 1. It stays the same when the body starts again after a lost process.
+	Attempt int
+	// Workspace is the absolute path of the run's directory. It is not the process's working directory.
+	Workspace string
+	// Fresh says that the run was asked to start over, not to continue what earlier runs left in the workspace.
+	Fresh bool
+}
+
+// Task identifies the attempt that ctx belongs to. It is zero outside a body.
+func Task(ctx context.Context) TaskInfo {
+	r := flow.Task(ctx)
+	return TaskInfo{RunID: r.Run, Workflow: r.Workflow, ID: r.Task, Node: r.Node, Attempt: r.Attempt, Workspace: r.Workspace, Fresh: r.Fresh}
+}

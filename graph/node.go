@@ -1,0 +1,83 @@
+package graph
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/flow"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+const defaultRetries = 2
+
+type node struct {
+	fn   reflect.Value
+	site site
+
+	name, label, description string
+	start, join, tolerate    bool
+	retries                  int
+	timeout                  time.Duration
+	priority                 *int
+
+	signature
+}
+
+// Node makes a node of a function, which gives it its name. A closure needs [Name].
+func Node(body any, options ...Option) Part {
+	n := node{fn: reflect.ValueOf(body), retries: defaultRetries}
+	n.name, n.site = identify(n.fn)
+	for _, o := range options {
+		if o.apply != nil {
+			o.apply(&n)
+		}
+	}
+	return Part(flow.NewPart(n))
+}
+
+// Option configures a [Node].
+type Option struct{ apply func(*node) }
+
+// Start marks the node at which a run begins, with the run's input as its payload. A workflow has exactly one.
+func Start() Option { return Option{func(n *node) { n.start = true }} }
+
+// Join makes a node close the innermost fan-out. It runs once, when every
+// branch has arrived, and its payload is a slice of [Arrival].
+func Join() Option { return Option{func(n *node) { n.join = true }} }
+
+// Tolerate lets a [Join] run although branches were dead-lettered or cancelled.
+// They arrive with Error set, and do not fail the run.
+func Tolerate() Option { return Option{func(n *node) { n.tolerate = true }} }
+
+// Retries sets how many more attempts a failed task gets; the default is 2. A lost process spends none.
+func Retries(n int) Option { return Option{func(o *node) { o.retries = n }} }
+
+// Timeout caps one attempt, its agent sessions included, and then cancels its context.
+// The clock stops while the task waits for a person, a slot or a [Sleep]. By default there is no cap.
+func Timeout(d time.Duration) Option { return Option{func(n *node) { n.timeout = d }} }
+
+// Priority orders a run's tasks when they wait for a slot: smaller first, and all before nodes that have none.
+func Priority(p int) Option { return Option{func(n *node) { n.priority = &p }} }
+
+// Name names the node, in place of its function's name. It may be any text.
+func Name(name string) Option { return Option{func(n *node) { n.name = name }} }
+
+// Label sets what people see in place of the node's name.
+func Label(label string) Option { return Option{func(n *node) { n.label = label }} }
+
+// Description tells people what the node does.
+func Description(text string) Option { return Option{func(n *node) { n.description = text }} }
+
+func (n *node) describe() wire.Node {
+	d := wire.Node{
+		Name: n.name, Join: n.join, Tolerate: n.tolerate, Retries: n.retries, Timeout: n.timeout, Priority: n.priority,
+		MayFanOut: n.result != nil && reflect.TypeFor[Fanout]().AssignableTo(n.result),
+	}
+	for _, e := range n.edges {
+		if !slices.Contains(d.Edges, e.target.name) {
+			d.Edges = append(d.Edges, e.target.name)
+		}
+	}
+	return d
+}

@@ -1,0 +1,134 @@
+package flow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// attempt is one run of one body, from the top.
+type attempt struct {
+	ref      wire.TaskRef
+	services wire.Services
+	replay   *wire.Replay
+	timeout  time.Duration
+	token    string // guarded by the runtime's mutex
+
+	// The first cause given to cancel is how the attempt ended: a returned, a
+	// failure, or context.Canceled when it was called off.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	yields chan *wire.Yield
+	wake   chan []wire.Value
+	done   chan struct{}
+
+	mu       sync.Mutex
+	ahead    []wire.Record // the journal's records that the body has yet to reach
+	position int           // the number of records behind it
+	once     map[string]wire.Value
+	named    map[string]bool // the names of Once that this attempt has used
+}
+
+// returned is the cause with which a successful attempt's context ends.
+type returned struct{ route *wire.Route }
+
+func (returned) Error() string { return "the node's body has returned" }
+
+// failed is the cause with which a failed attempt's context ends. It keeps a
+// body that fails with a context.Canceled of its own apart from one that was called off.
+type failed struct {
+	message string
+	final   bool
+}
+
+func (f failed) Error() string { return f.message }
+
+func newAttempt(life context.Context, services wire.Services, step wire.Step, timeout time.Duration) *attempt {
+	a := &attempt{
+		ref: step.TaskRef, services: services, replay: step.Replay, timeout: timeout,
+		yields: make(chan *wire.Yield), wake: make(chan []wire.Value, 1), done: make(chan struct{}),
+		ahead: slices.Clone(step.Replay.Journal), once: maps.Clone(step.Replay.Once), named: map[string]bool{},
+	}
+	a.ctx, a.cancel = context.WithCancelCause(life)
+	return a
+}
+
+// succeed waits for the goroutine that this one replaces. One attempt never
+// runs twice at once; a new attempt does not wait long for one that ignores its context.
+func (a *attempt) succeed(previous *attempt) {
+	previous.cancel(context.Canceled)
+	select {
+	case <-previous.done:
+		return
+	case <-time.After(grace):
+	}
+	if previous.ref.Attempt == a.ref.Attempt {
+		a.log(wire.FromEngine, "waiting for the interrupted body to return before starting it again; it should watch its context")
+		<-previous.done
+	}
+}
+
+func (a *attempt) run(body Body) {
+	if a.ctx.Err() != nil {
+		return
+	}
+	defer func() {
+		if p := recover(); p != nil {
+			a.log(wire.FromEngine, fmt.Sprintf("panic: %v\n\n%s", p, debug.Stack()))
+			a.cancel(failed{message: clip(fmt.Sprintf("panic: %v", p), maxError)})
+		}
+		a.cancel(failed{message: "the body called runtime.Goexit"})
+	}()
+	route, err := body(bodyContext{withScope(a.ctx, a)}, a.replay.Payload.JSON, a.replay.Arrivals)
+	if err == nil {
+		a.cancel(returned{route})
+		return
+	}
+	message := err.Error()
+	if len(message) > maxError {
+		a.log(wire.FromEngine, message)
+	}
+	a.cancel(failed{message: clip(cmp.Or(message, "an error with no text"), maxError), final: isFinal(err)})
+}
+
+// outcome reads an attempt whose context has ended.
+func (a *attempt) outcome() (wire.Outcome, error) {
+	cause := context.Cause(a.ctx)
+	if r, ok := errors.AsType[returned](cause); ok {
+		return wire.Outcome{Kind: wire.Returned, Route: r.route}, nil
+	}
+	if f, ok := errors.AsType[failed](cause); ok {
+		return wire.Outcome{Kind: wire.Failed, Error: f.message, Final: f.final}, nil
+	}
+	if errors.Is(cause, context.Canceled) {
+		return wire.Outcome{}, cause
+	}
+	return wire.Outcome{Kind: wire.Failed, Error: clip(cause.Error(), maxError), Final: isFinal(cause)}, nil
+}
+
+// log outlasts the attempt's context, so that a body can say why it stops.
+// A line that cannot be stored is no reason to fail the work.
+func (a *attempt) log(source wire.Source, text string) {
+	_ = a.services.Log(context.WithoutCancel(a.ctx), a.ref.Run, wire.LogEntry{
+		Time: time.Now(), Task: a.ref.Task, Node: a.ref.Node, Attempt: a.ref.Attempt, Source: source, Text: text,
+	})
+}
+
+// bodyContext reports a node's Timeout as a deadline would. It has no Deadline, since its clock stops.
+type bodyContext struct{ context.Context }
+
+func (c bodyContext) Err() error {
+	err := c.Context.Err()
+	if err != nil && errors.Is(context.Cause(c.Context), context.DeadlineExceeded) {
+		return context.DeadlineExceeded
+	}
+	return err
+}

@@ -1,0 +1,72 @@
+package flow
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// scope is a body, or the function of a Once inside it. It makes one durable call at a time.
+type scope struct {
+	attempt *attempt
+	busy    atomic.Bool
+}
+
+type scopeKey struct{}
+
+func withScope(ctx context.Context, a *attempt) context.Context {
+	return context.WithValue(ctx, scopeKey{}, &scope{attempt: a})
+}
+
+func scopeOf(ctx context.Context, call string) (*scope, error) {
+	if s, ok := ctx.Value(scopeKey{}).(*scope); ok {
+		return s, nil
+	}
+	return nil, Final(fmt.Errorf("%s needs the context of a node's body, or one derived from it", call))
+}
+
+// enter begins a durable call, which leave ends.
+func enter(ctx context.Context, call string) (*scope, error) {
+	s, err := scopeOf(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	if !s.busy.CompareAndSwap(false, true) {
+		return nil, Fault(ctx, "%s was called while another Ask, Sleep, Once or agent call of the same body was under way; "+
+			"do things at once with a fan-out or agent.All, and inside Once use the context that it passes", call)
+	}
+	return s, nil
+}
+
+func (s *scope) leave() { s.busy.Store(false) }
+
+// Task identifies the attempt that ctx belongs to. It is zero outside a body.
+func Task(ctx context.Context) wire.TaskRef {
+	if s, ok := ctx.Value(scopeKey{}).(*scope); ok {
+		return s.attempt.ref
+	}
+	return wire.TaskRef{}
+}
+
+// Input returns the run's input; nil if it has none.
+func Input(ctx context.Context) (json.RawMessage, error) {
+	s, err := scopeOf(ctx, "graph.Input")
+	if err != nil {
+		return nil, err
+	}
+	a := s.attempt
+	if a.replay.Input.Blob == "" {
+		return a.replay.Input.JSON, nil
+	}
+	return a.services.Load(ctx, a.ref.Run, a.replay.Input)
+}
+
+// Log writes to the work log, unless the body is going over ground that its journal shows it has covered.
+func Log(ctx context.Context, source wire.Source, text string) {
+	if s, ok := ctx.Value(scopeKey{}).(*scope); ok && !s.attempt.replaying() {
+		s.attempt.log(source, text)
+	}
+}
