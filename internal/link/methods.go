@@ -13,15 +13,13 @@ const Version = 1
 const Rebuild = "rebuild the flow program with this version of Trellis (trellis build); " +
 	"if its go.mod replaces Trellis with a directory, bring that copy up to date first"
 
-// HostedEnv is set in the environment of a program that a host has started.
-const HostedEnv = "TRELLIS_FLOW_PROGRAM"
+// HostEnv is the variable in which a host gives a program its own process id.
+const HostEnv = "_TRELLIS_HOST_PID"
 
 // The files that a program inherits.
 const (
 	FromHostFD = 3 + iota
 	ToHostFD
-	// LifelineFD is a pipe to which nothing is written. It ends when the host does.
-	LifelineFD
 )
 
 // The methods of a program. Hello comes first, and once.
@@ -72,6 +70,8 @@ type Refusal struct {
 	Detail string `json:"detail"`
 	// Choices lists the program's workflows when the greeting named none.
 	Choices []string `json:"choices,omitempty"`
+	// Empty says that the program has no workflow at all.
+	Empty bool `json:"empty,omitempty"`
 }
 
 func (r *Refusal) Error() string { return r.Detail }

@@ -1,0 +1,249 @@
+// Package loader turns a target, such as flows/chat.go:Workflow, into a running
+// flow program. It compiles the author's code with a generated main, through
+// the go command's overlays, and writes nothing beside that code.
+package loader
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"debug/buildinfo"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"github.com/rs/zerolog"
+
+	"github.com/trellis-flow/trellis/internal/link"
+	"github.com/trellis-flow/trellis/internal/subprocess"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Options configures a Loader. Only Source is required.
+type Options struct {
+	// Source holds Trellis's go.mod and go.sum, and the packages that flow programs link.
+	Source fs.FS
+	// Dir is where programs are kept. It belongs to the loader, which empties it
+	// before its first use and removes it in Close. The default is a new temporary directory.
+	Dir string
+	// Records is where live processes are noted for proc.Sweep. The default is under Dir.
+	Records string
+	// StartTimeout bounds the start of a program once it is built. The default is a minute.
+	StartTimeout time.Duration
+	Services     wire.Services
+	Log          zerolog.Logger
+}
+
+// Loader builds and starts targets, any number at once. Relative paths and
+// import paths are read from the working directory.
+type Loader struct {
+	options Options
+	dir     func() (string, error)
+	carried func() (*carried, error)
+}
+
+// New returns a Loader, which must be closed after its programs.
+func New(o Options) *Loader {
+	l := &Loader{options: o}
+	l.dir = sync.OnceValues(func() (string, error) {
+		if o.Dir == "" {
+			return os.MkdirTemp("", "trellis-")
+		}
+		return o.Dir, errors.Join(os.RemoveAll(o.Dir), os.MkdirAll(o.Dir, 0o700))
+	})
+	l.carried = sync.OnceValues(func() (*carried, error) { return readCarried(o.Source) })
+	return l
+}
+
+// Close removes all that the loader has built.
+func (l *Loader) Close() error {
+	dir, err := l.dir()
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(dir)
+}
+
+// Program is a loaded target.
+type Program struct {
+	*subprocess.Program
+	// Target is the target as it was given, with its attribute filled in.
+	Target string
+	// Digest changes whenever the program's code does.
+	Digest string
+	// Inputs lists the author's files and directories whose change calls for a reload.
+	Inputs func(context.Context) []string
+
+	scratch string
+}
+
+// Close stops the program and deletes its executable.
+func (p *Program) Close() {
+	p.Program.Close()
+	_ = os.RemoveAll(p.scratch) // what is left goes with the loader's directory
+}
+
+// Load builds a target and starts it. Unless ctx has ended, the error is an *Error.
+func (l *Loader) Load(ctx context.Context, target string) (*Program, error) {
+	p, err := l.load(ctx, target)
+	if err != nil {
+		return nil, blame(ctx, target, err)
+	}
+	return p, nil
+}
+
+// Build writes a target's program to path, having checked that it loads. The
+// program needs no Go toolchain to be served. It is built for this machine.
+func (l *Loader) Build(ctx context.Context, target, path string) error {
+	if info, err := os.Stat(path); err == nil && (info.IsDir() || checkProgram(path) != nil) {
+		return fmt.Errorf("%s exists and is not a flow program; remove it or choose another name", path)
+	}
+	p, err := l.Load(ctx, target)
+	if err != nil {
+		return err
+	}
+	defer p.Close()
+	data, err := os.ReadFile(filepath.Join(p.scratch, programFile))
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(path), 0o750)
+	}
+	if err == nil {
+		err = renameio.WriteFile(path, data, 0o755)
+	}
+	if err != nil {
+		return fmt.Errorf("writing the flow program: %w", err)
+	}
+	return nil
+}
+
+const programFile = "trellis-flow"
+
+func (l *Loader) load(ctx context.Context, target string) (_ *Program, err error) {
+	if malformed := check(target); malformed != nil {
+		return nil, malformed
+	}
+	where, attr := Split(target)
+	kind, path, err := classify(where)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := l.dir()
+	if err != nil {
+		return nil, err
+	}
+	p := &Program{}
+	if p.scratch, err = os.MkdirTemp(dir, "program-"); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = os.RemoveAll(p.scratch)
+		}
+	}()
+
+	binary := filepath.Join(p.scratch, programFile)
+	if kind == executable {
+		// A copy, so that a restart runs the code that was loaded, whatever has happened to the file.
+		err = copyProgram(path, binary)
+		p.Inputs = func(context.Context) []string { return []string{path} }
+	} else {
+		b := &build{loader: l, scratch: p.scratch, attr: attr}
+		err = b.run(ctx, kind, path, binary)
+		p.Inputs = b.inputs
+	}
+	if err != nil {
+		return nil, err
+	}
+	if p.Digest, err = Digest(binary); err != nil {
+		return nil, err
+	}
+	p.Program, err = subprocess.Start(ctx, subprocess.Options{
+		Path: binary, Attr: attr, Env: environment(), Records: cmp.Or(l.options.Records, filepath.Join(dir, "procs")),
+		StartTimeout: cmp.Or(l.options.StartTimeout, time.Minute), Services: l.options.Services, Log: l.options.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	p.Target = Join(where, p.Attr())
+	return p, nil
+}
+
+// blame makes an *Error of err. What has no stage of its own failed to import.
+func blame(ctx context.Context, target string, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	e, staged := errors.AsType[*Error](err)
+	if refusal, ok := errors.AsType[*link.Refusal](err); ok {
+		e = &Error{Stage: refusal.Stage, Detail: refusal.Detail, choices: refusal.Choices, empty: refusal.Empty}
+	} else if !staged {
+		e = &Error{Stage: link.StageImport, Detail: err.Error()}
+	}
+	e.Target = target
+	if len(target) > maxTarget {
+		e.Target = strings.ToValidUTF8(target[:60], "") + "…"
+	}
+	return e
+}
+
+// environment is this process's without the host's credentials.
+func environment() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return name == "TRELLIS_TOKEN" || name == "TEMPORAL_API_KEY" || name == "TEMPORAL_TLS_CLIENT_KEY_DATA" ||
+			strings.HasPrefix(name, "TEMPORAL_GRPC_META_")
+	})
+}
+
+// Digest returns the SHA-256 of a file.
+func Digest(path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	sum := sha256.New()
+	if _, err := io.Copy(sum, f); err != nil {
+		return "", err
+	}
+	return hex.EncodeToString(sum.Sum(nil)), nil
+}
+
+// checkProgram tells a flow program from other files without running it.
+func checkProgram(path string) error {
+	info, err := buildinfo.ReadFile(path)
+	if errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	isTrellis := func(m *debug.Module) bool { return m.Path == ModulePath }
+	if err != nil || info.Path != "command-line-arguments" || !slices.ContainsFunc(append(info.Deps, &info.Main), isTrellis) {
+		return fmt.Errorf("%s is neither a .go file nor a program made by trellis build", path)
+	}
+	return nil
+}
+
+func copyProgram(from, to string) error {
+	if err := checkProgram(from); err != nil {
+		return err
+	}
+	data, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	// No fork may happen while the file is open for writing: the child would hold
+	// it until its exec, and until then Linux refuses to run it ("text file busy").
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	return os.WriteFile(to, data, 0o700) //nolint:gosec // it is a program
+}

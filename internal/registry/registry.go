@@ -1,0 +1,233 @@
+// Package registry knows which code serves each workflow's name on this host,
+// and which code each running or parked attempt began with.
+package registry
+
+import (
+	"cmp"
+	"container/list"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// ErrUnknown is wrapped by the error for a name that is not registered.
+var ErrUnknown = errors.New("no such workflow is registered")
+
+// Code is a program whose life the registry ends.
+type Code interface {
+	wire.Program
+	// Alive returns a context that ends when the bodies now parked in the program are lost.
+	Alive() context.Context
+	// Close cancels every body and frees the program.
+	Close()
+}
+
+// Workflow is one registration.
+type Workflow struct {
+	Code Code
+	// Description is the code's, with a version that covers the code as well as the shape.
+	Description *wire.Description
+	// Target is empty for a compiled-in workflow.
+	Target string
+	Pool   string
+}
+
+// Name is the name under which the workflow is served.
+func (w Workflow) Name() string { return w.Description.Graph.Name }
+
+// Task names one task of one run.
+type Task struct{ Run, ID string }
+
+// Registry is safe for concurrent use. It never calls into a program while it holds its lock.
+type Registry struct {
+	maxParked int
+	closing   sync.WaitGroup
+
+	mu      sync.Mutex
+	served  map[string]*service
+	turns   map[string]chan struct{} // closed when the change that is under way has ended
+	byToken map[string]*body
+	byTask  map[Task]*body
+	byAge   list.List // of *body, oldest first
+}
+
+// service is a name, from its addition to its removal.
+type service struct {
+	current *edition
+	// editions holds current and those that it replaced, while they have attempts.
+	editions map[*edition]struct{}
+	running  map[*Task]struct{}
+	life     context.Context
+	end      context.CancelFunc
+}
+
+// edition is one registration of a name.
+type edition struct {
+	Workflow
+	service *service
+	// users counts calls under way and parked bodies, and one more while the edition is current.
+	users int
+}
+
+// New returns an empty registry that keeps at most maxParked bodies parked; 0 is no limit.
+func New(maxParked int) *Registry {
+	return &Registry{
+		maxParked: maxParked, served: map[string]*service{}, turns: map[string]chan struct{}{},
+		byToken: map[string]*body{}, byTask: map[Task]*body{},
+	}
+}
+
+// Lock waits for the turn to change a name, which lasts until unlock is called.
+// It holds up nothing but other changes to that name, so a build may run under it.
+func (r *Registry) Lock(ctx context.Context, name string) (unlock func(), err error) {
+	for {
+		r.mu.Lock()
+		turn, taken := r.turns[name]
+		if !taken {
+			turn = make(chan struct{})
+			r.turns[name] = turn
+		}
+		r.mu.Unlock()
+		if !taken {
+			return func() {
+				r.mu.Lock()
+				defer r.mu.Unlock()
+				delete(r.turns, name)
+				close(turn)
+			}, nil
+		}
+		select {
+		case <-turn:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// Put makes w the code of every attempt that starts from now on, and takes over
+// w.Code. The code that it replaces is closed when its last attempt has ended.
+func (r *Registry) Put(w Workflow) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.served[w.Name()]
+	if s == nil {
+		s = &service{editions: map[*edition]struct{}{}, running: map[*Task]struct{}{}}
+		s.life, s.end = context.WithCancel(context.Background())
+		r.served[w.Name()] = s
+	}
+	old := s.current
+	s.current = &edition{Workflow: w, service: s, users: 1}
+	s.editions[s.current] = struct{}{}
+	if old != nil {
+		r.leave(old)
+	}
+}
+
+// leave ends one use of an edition.
+func (r *Registry) leave(e *edition) {
+	if e.users--; e.users == 0 {
+		r.retire(e)
+	}
+}
+
+func (r *Registry) retire(e *edition) {
+	if _, open := e.service.editions[e]; open {
+		delete(e.service.editions, e)
+		r.closing.Go(e.Code.Close)
+	}
+}
+
+// Remove ends a name's life and closes all of its code. It returns the tasks that were running or parked.
+func (r *Registry) Remove(name string) []Task {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.served[name]
+	if s == nil {
+		return nil
+	}
+	delete(r.served, name)
+	s.end()
+	var tasks []Task
+	for t := range s.running {
+		tasks = append(tasks, *t)
+	}
+	for _, b := range r.byToken {
+		if b.edition.service == s {
+			tasks = append(tasks, b.task)
+			r.unpark(b)
+		}
+	}
+	for e := range s.editions {
+		r.retire(e)
+	}
+	slices.SortFunc(tasks, func(a, b Task) int {
+		return cmp.Or(cmp.Compare(a.Run, b.Run), len(a.ID)-len(b.ID), cmp.Compare(a.ID, b.ID))
+	})
+	return slices.Compact(tasks)
+}
+
+// Close removes every name and waits until all code has been closed.
+func (r *Registry) Close() {
+	for _, w := range r.Workflows() {
+		r.Remove(w.Name())
+	}
+	r.closing.Wait()
+}
+
+// Workflow returns the current registration of a name.
+func (r *Registry) Workflow(name string) (Workflow, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if s := r.served[name]; s != nil {
+		return s.current.Workflow, true
+	}
+	return Workflow{}, false
+}
+
+// Workflows returns the current registrations, by name.
+func (r *Registry) Workflows() []Workflow {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var all []Workflow
+	for _, name := range slices.Sorted(maps.Keys(r.served)) {
+		all = append(all, r.served[name].current.Workflow)
+	}
+	return all
+}
+
+// Serving returns a name's current graph, and a context that ends when the name is removed, not when it is replaced.
+func (r *Registry) Serving(workflow string) (g *wire.Graph, life context.Context, ok bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.served[workflow]
+	if s == nil {
+		return nil, nil, false
+	}
+	return &s.current.Description.Graph, s.life, true
+}
+
+// CheckInput says why input does not fit the workflow's start node, or "" if it does.
+func (r *Registry) CheckInput(ctx context.Context, workflow string, input json.RawMessage) (problem string, err error) {
+	r.mu.Lock()
+	s := r.served[workflow]
+	if s == nil {
+		r.mu.Unlock()
+		return "", fmt.Errorf("%s: %w", workflow, ErrUnknown)
+	}
+	e := s.current
+	e.users++
+	r.mu.Unlock()
+
+	defer func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.leave(e)
+	}()
+	return e.Code.CheckInput(ctx, input)
+}

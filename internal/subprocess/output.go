@@ -1,0 +1,60 @@
+package subprocess
+
+import (
+	"bufio"
+	"io"
+	"strings"
+)
+
+const (
+	// maxLine is the length at which a printed line is split across log entries.
+	maxLine = 16 << 10
+	// maxLastWords bounds what an error quotes of a dead process's output.
+	maxLastWords = 4 << 10
+)
+
+// relay logs each line that the process prints, and hands it to keep.
+func (p *process) relay(r io.Reader, stream string, keep func(line string)) {
+	lines := bufio.NewReaderSize(r, maxLine)
+	for {
+		data, _, err := lines.ReadLine()
+		if err != nil {
+			return
+		}
+		line := string(data)
+		keep(line)
+		if strings.TrimSpace(line) != "" {
+			p.log.Load().Info().Str("stream", stream).Msg(line)
+		}
+	}
+}
+
+// lastWords is the end of a process's standard error. Of the Go runtime's
+// report of a crash it is the beginning, where the cause is.
+type lastWords struct {
+	text    string
+	crashed bool
+}
+
+func (w *lastWords) add(line string) {
+	if strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") {
+		w.text, w.crashed = "", true
+	}
+	w.text += line + "\n"
+	switch excess := len(w.text) - maxLastWords; {
+	case excess <= 0:
+	case w.crashed:
+		w.text = w.text[:maxLastWords]
+	default:
+		w.text = w.text[excess:]
+	}
+}
+
+// quote returns the words as the end of a message. It is for use once the process is gone.
+func (w *lastWords) quote() string {
+	text := strings.TrimSpace(strings.ToValidUTF8(w.text, ""))
+	if text == "" {
+		return ""
+	}
+	return ":\n" + text
+}

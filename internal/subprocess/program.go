@@ -1,0 +1,143 @@
+// Package subprocess is the host's side of a flow program: it starts the
+// process, passes calls to it, logs what it prints and starts it again when it has died.
+package subprocess
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/trellis-flow/trellis/internal/link"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Options says what to run.
+type Options struct {
+	// Path is the executable. It must not change while the Program is open.
+	Path string
+	// Attr chooses the workflow; empty means the executable's only one.
+	Attr string
+	// Env is the process's environment.
+	Env []string
+	// Records is the directory in which package proc notes live process trees.
+	Records string
+	// StartTimeout bounds the time from a process's start to its first answer.
+	StartTimeout time.Duration
+	Services     wire.Services
+	Log          zerolog.Logger
+}
+
+// Program is a wire.Program in another process.
+type Program struct {
+	options     Options
+	description *wire.Description
+
+	open  context.Context // ends with Close
+	close context.CancelFunc
+	// process holds the newest process. Whoever takes it out may replace it, and puts it back.
+	process chan *process
+}
+
+var errClosed = errors.New("the flow program has been stopped")
+
+// Start runs the executable and waits for it to describe its workflow. The
+// error is a *link.Refusal if it runs but has no sound workflow by that name.
+func Start(ctx context.Context, o Options) (*Program, error) {
+	first, welcome, err := start(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	o.Attr = welcome.Attr
+	p := &Program{options: o, description: welcome.Description, process: make(chan *process, 1)}
+	p.open, p.close = context.WithCancel(context.Background())
+	p.process <- first
+	return p, nil
+}
+
+// Attr is the name under which the executable exports the workflow.
+func (p *Program) Attr() string { return p.options.Attr }
+
+// Describe returns the workflow as the first process described it.
+func (p *Program) Describe() *wire.Description { return p.description }
+
+// CheckInput implements wire.Program.
+func (p *Program) CheckInput(ctx context.Context, input json.RawMessage) (string, error) {
+	return call(ctx, p, link.CheckInput, link.Input{Value: input})
+}
+
+// Step implements wire.Program. If the process dies, the error holds its exit
+// status and the last that it wrote to standard error.
+func (p *Program) Step(ctx context.Context, step wire.Step) (wire.Outcome, error) {
+	return call(ctx, p, link.Step, step)
+}
+
+// Release implements wire.Program. It does not wait for the process.
+func (p *Program) Release(token string) {
+	go func() {
+		proc := p.newest()
+		_, _ = link.Release.Call(proc.alive, proc.conn, token) // a dead process holds no body
+	}()
+}
+
+// Alive returns a context that ends with the present process, and so with the bodies parked in it.
+func (p *Program) Alive() context.Context { return p.newest().alive }
+
+// Close cancels every body and returns once the process and its descendants are gone.
+func (p *Program) Close() {
+	p.close()
+	p.newest().stop()
+}
+
+func (p *Program) newest() *process {
+	proc := <-p.process
+	p.process <- proc
+	return proc
+}
+
+func call[Arg, Result any](ctx context.Context, p *Program, m link.Method[Arg, Result], arg Arg) (none Result, _ error) {
+	proc, err := p.running(ctx)
+	if err != nil {
+		return none, err
+	}
+	result, err := m.Call(ctx, proc.conn, arg)
+	if errors.Is(err, link.ErrClosed) {
+		return none, proc.death()
+	}
+	return result, err
+}
+
+// running returns a live process, which it starts if the last one has died.
+func (p *Program) running(ctx context.Context) (*process, error) {
+	var proc *process
+	select {
+	case proc = <-p.process:
+		defer func() { p.process <- proc }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if p.open.Err() != nil {
+		return nil, errClosed
+	}
+	if proc.alive.Err() == nil {
+		return proc, nil
+	}
+	<-proc.gone // a body must not start again beside the children of its last attempt
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(p.open, cancel)()
+	next, welcome, err := start(ctx, p.options)
+	if err != nil {
+		return nil, fmt.Errorf("restarting the flow program: %w", err)
+	}
+	if was, is := p.description.Graph, welcome.Description.Graph; was.Name != is.Name || was.Version != is.Version {
+		next.stop()
+		return nil, fmt.Errorf("the flow program of %s made a different graph when it was restarted; reload the workflow", was.Name)
+	}
+	proc = next
+	return proc, nil
+}
