@@ -1,0 +1,194 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/trellis-flow/trellis/internal/logging"
+)
+
+// A field checks a value and stores it. The value is what TOML decodes to, or a typed.
+type field func(value any) error
+
+type fields map[string]field
+
+// typed is the text of a flag or a variable, which stands for a value of any type.
+type typed string
+
+func asText(value any) (string, bool) {
+	switch v := value.(type) {
+	case string:
+		return v, true
+	case typed:
+		return string(v), true
+	}
+	return "", false
+}
+
+func misfit(value any, want string) error {
+	got := fmt.Sprint(value)
+	switch value.(type) {
+	case string, typed:
+		got = strconv.Quote(got)
+	case map[string]any:
+		got = "a table"
+	case []any:
+		got = "this list"
+	}
+	return fmt.Errorf("must be %s, not %s", want, got)
+}
+
+func text(into *string) field {
+	return func(value any) error {
+		s, ok := asText(value)
+		if !ok {
+			return misfit(value, "text in quotes")
+		}
+		*into = s
+		return nil
+	}
+}
+
+func level(into *string) field {
+	return func(value any) error {
+		s, ok := asText(value)
+		if _, err := logging.ParseLevel(s); !ok || err != nil {
+			return misfit(value, "debug, info, warn or error")
+		}
+		*into = strings.ToLower(s)
+		return nil
+	}
+}
+
+func hostPort(into *string) field {
+	return func(value any) error {
+		s, _ := asText(value)
+		_, port, err := net.SplitHostPort(s)
+		if err == nil {
+			_, err = strconv.ParseUint(port, 10, 16)
+		}
+		if err != nil || strings.Contains(s, "/") {
+			return misfit(value, `an address in the form "HOST:PORT"`)
+		}
+		*into = s
+		return nil
+	}
+}
+
+func directory(into *string, base string) field {
+	return func(value any) error {
+		path, _ := asText(value)
+		if path == "" {
+			return misfit(value, "a path in quotes")
+		}
+		if rest, ok := strings.CutPrefix(path, "~/"); ok {
+			home, err := os.UserHomeDir()
+			if err != nil {
+				return err
+			}
+			path = filepath.Join(home, rest)
+		}
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(base, path)
+		}
+		*into = filepath.Clean(path)
+		return nil
+	}
+}
+
+// program is a path, or a bare name to be looked up on PATH.
+func program(into *string, base string) field {
+	return func(value any) error {
+		if s, _ := asText(value); strings.Contains(s, "/") {
+			return directory(into, base)(value)
+		}
+		return text(into)(value)
+	}
+}
+
+func count(into *int, least int64) field {
+	return func(value any) error {
+		n, ok := value.(int64)
+		if s, isTyped := value.(typed); isTyped {
+			var err error
+			n, err = strconv.ParseInt(string(s), 10, 64)
+			ok = err == nil
+		}
+		if !ok || n < least || n > math.MaxInt32 {
+			return misfit(value, fmt.Sprintf("a whole number from %d to %d", least, math.MaxInt32))
+		}
+		*into = int(n)
+		return nil
+	}
+}
+
+func duration(into *time.Duration, least time.Duration) field {
+	return func(value any) error {
+		s, _ := asText(value)
+		d, err := time.ParseDuration(s)
+		if err != nil || d < least {
+			return misfit(value, fmt.Sprintf(`a duration of at least %s, such as "20s" or "1h30m"`, least))
+		}
+		*into = d
+		return nil
+	}
+}
+
+func size(into *int64) field {
+	return func(value any) error {
+		s := fmt.Sprint(value)
+		n, err := humanize.ParseBytes(s)
+		// The library drops commas, which would read "1,5 MB" as fifteen.
+		if err != nil || n == 0 || n > math.MaxInt64 || strings.Contains(s, ",") {
+			return misfit(value, `a number of bytes, or a size such as "64 MiB"`)
+		}
+		*into = int64(n)
+		return nil
+	}
+}
+
+// list takes commas between the items of a flag or a variable.
+func list(into *[]string) field {
+	return func(value any) error {
+		if s, ok := value.(typed); ok {
+			*into = strings.FieldsFunc(string(s), func(r rune) bool { return r == ',' || r == ' ' })
+			return nil
+		}
+		items, ok := value.([]any)
+		texts := make([]string, len(items))
+		for i := 0; ok && i < len(items); i++ {
+			texts[i], ok = items[i].(string)
+		}
+		if !ok {
+			return misfit(value, `a list of texts, such as ["a", "b"]`)
+		}
+		*into = texts
+		return nil
+	}
+}
+
+// variables never quotes a value, since that may be a key to an API.
+func variables(into *map[string]string) field {
+	return func(value any) error {
+		table, ok := value.(map[string]any)
+		*into = make(map[string]string, len(table))
+		for name, v := range table {
+			if ok {
+				(*into)[name], ok = v.(string)
+			}
+		}
+		if !ok {
+			return errors.New(`must be a table of texts, such as { NAME = "value" }`)
+		}
+		return nil
+	}
+}

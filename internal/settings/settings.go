@@ -1,0 +1,174 @@
+// Package settings reads a host's settings, where flags win over TRELLIS_*
+// variables and those over trellis.toml, and edits that file's workflow rows.
+package settings
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// FileName is the settings file that is read from the working directory when no other is named.
+const FileName = "trellis.toml"
+
+// Settings are complete and valid. Paths are absolute.
+type Settings struct {
+	// File is the settings file, which need not exist. Its relative paths start at its directory.
+	File string
+
+	Listen       string
+	AllowedHosts []string
+	Data         string
+	LogLevel     string
+	// Token is TRELLIS_TOKEN. It is never read from a flag or from the file.
+	Token string
+
+	// Temporal and Namespace are empty unless set, so that Temporal's own settings can apply.
+	Temporal    string
+	Namespace   string
+	TemporalCLI string
+
+	DefaultAgent string
+	MaxAgents    int
+	AgentOutage  time.Duration
+
+	Heartbeat     time.Duration
+	HistoryEvents int
+	MaxParked     int
+	MaxPayload    int64
+	MaxFanout     int
+	MaxNesting    int
+	MaxTasks      int
+
+	Workflows map[string]Workflow
+	Pools     map[string]Pool
+	Agents    map[string]Agent
+}
+
+// Workflow is a [workflows.NAME] row. Target is as written: relative to the file's directory.
+type Workflow struct {
+	Target string
+	Pool   string
+}
+
+// Pool is a [pools.NAME] row.
+type Pool struct {
+	Capacity int
+}
+
+// Agent is an [agents.NAME] row.
+type Agent struct {
+	Command []string
+	Env     map[string]string
+	// Kind names the built-in profile that this one behaves like.
+	Kind string
+}
+
+// Sources says where settings come from.
+type Sources struct {
+	// File must exist if it is named, here or in TRELLIS_CONFIG. Empty is FileName, if there is one.
+	File string
+	// Flags is keyed as the file is. An empty value is not set.
+	Flags map[string]string
+	// Env looks up a variable. Nil is os.Getenv.
+	Env func(string) string
+}
+
+// Error is a mistake in the settings.
+type Error struct {
+	// Where is a file and line, a variable or a flag.
+	Where   string
+	Problem string
+}
+
+func (e *Error) Error() string { return e.Where + ": " + e.Problem }
+
+func defaults() *Settings {
+	return &Settings{
+		Listen: "127.0.0.1:7420", LogLevel: "info",
+		MaxAgents: 8, AgentOutage: time.Hour, Heartbeat: 20 * time.Second, MaxParked: 10_000,
+		MaxPayload: 64 << 20, MaxFanout: 50_000, MaxNesting: 64, MaxTasks: 100_000,
+		Workflows: map[string]Workflow{}, Pools: map[string]Pool{}, Agents: map[string]Agent{},
+	}
+}
+
+// Load returns the settings, or every mistake in them, each as an *Error.
+func Load(from Sources) (*Settings, error) {
+	env := from.Env
+	if env == nil {
+		env = os.Getenv
+	}
+	named := cmp.Or(from.File, env("TRELLIS_CONFIG"))
+	path := cmp.Or(named, FileName)
+	s := defaults()
+	var err error
+	if s.File, err = filepath.Abs(path); err != nil {
+		return nil, err
+	}
+	s.Data = filepath.Join(filepath.Dir(s.File), ".trellis")
+	s.Token = strings.TrimSpace(env("TRELLIS_TOKEN"))
+
+	text, err := readText(path)
+	if err != nil && (named != "" || !errors.Is(err, fs.ErrNotExist)) {
+		return nil, &Error{path, "cannot read the settings file: " + cmp.Or(errors.Unwrap(err), err).Error()}
+	}
+	problems := []error{s.applyFile(path, text)}
+
+	cwd, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	fields := s.fields(cwd)
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		where, value := "--"+strings.ReplaceAll(key, "_", "-"), from.Flags[key]
+		if value == "" {
+			where = "TRELLIS_" + strings.ToUpper(key)
+			value = strings.TrimSpace(env(where))
+		}
+		if value == "" {
+			continue
+		}
+		if err := fields[key](typed(value)); err != nil {
+			problems = append(problems, &Error{where, err.Error()})
+		}
+	}
+	for key := range from.Flags {
+		if fields[key] == nil {
+			problems = append(problems, fmt.Errorf("no setting is called %s", key))
+		}
+	}
+	if err := errors.Join(problems...); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// fields returns the top-level settings by key. Relative paths start at base.
+func (s *Settings) fields(base string) fields {
+	return fields{
+		"listen":         hostPort(&s.Listen),
+		"allowed_hosts":  list(&s.AllowedHosts),
+		"data":           directory(&s.Data, base),
+		"log_level":      level(&s.LogLevel),
+		"temporal":       hostPort(&s.Temporal),
+		"namespace":      text(&s.Namespace),
+		"temporal_cli":   program(&s.TemporalCLI, base),
+		"default_agent":  text(&s.DefaultAgent),
+		"max_agents":     count(&s.MaxAgents, 1),
+		"agent_outage":   duration(&s.AgentOutage, time.Second),
+		"heartbeat":      duration(&s.Heartbeat, time.Second),
+		"history_events": count(&s.HistoryEvents, 0),
+		"max_parked":     count(&s.MaxParked, 1),
+		"max_payload":    size(&s.MaxPayload),
+		"max_fanout":     count(&s.MaxFanout, 1),
+		"max_nesting":    count(&s.MaxNesting, 1),
+		"max_tasks":      count(&s.MaxTasks, 1),
+	}
+}
