@@ -84,4 +84,3 @@ func fields(t reflect.Type) []reflect.StructField {
 	}
 	return carried
 }
-

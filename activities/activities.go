@@ -1,0 +1,77 @@
+// Package activities holds the Temporal activities through which the
+// interpreter does everything that has an effect: node bodies, agent sessions,
+// and its own housekeeping.
+package activities
+
+import (
+	"context"
+
+	"github.com/rs/zerolog"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/worker"
+
+	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/session"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Programs is the code of the workflows that a host serves.
+type Programs interface {
+	// Serving returns a workflow's graph, and a context that ends when the workflow is removed.
+	Serving(workflow string) (g *wire.Graph, life context.Context, ok bool)
+	Step(ctx context.Context, step wire.Step) (wire.Outcome, error)
+	Release(token string)
+}
+
+// Sessions runs agents.
+type Sessions interface {
+	Run(ctx context.Context, job wire.SessionJob, host session.Host) wire.SessionOutcome
+}
+
+// Host is what the activities of one process work with.
+type Host struct {
+	ID       string
+	Programs Programs
+	Sessions Sessions
+	Values   blob.Values
+	// MaxPayload bounds, in bytes, each value that a body hands over. Zero is no bound.
+	MaxPayload int64
+	Log        zerolog.Logger
+}
+
+// Register registers every activity with a worker.
+func (h *Host) Register(r worker.ActivityRegistry) {
+	register := func(name string, fn any) { r.RegisterActivityWithOptions(fn, activity.RegisterOptions{Name: name}) }
+	register(protocol.RunNode, h.runNode)
+	register(protocol.AgentSession, h.agentSession)
+	register(protocol.AwaitHost, h.awaitHost)
+	register(protocol.ReleaseBody, h.releaseBody)
+	register(protocol.SealTasks, h.sealTasks)
+	register(protocol.TellPool, tellPool)
+	register(protocol.CheckLeases, checkLeases)
+}
+
+// admit returns the life of the workflow that the work is for, or why the work is refused.
+func (h *Host) admit(ctx context.Context, workflow string, terms protocol.Terms) (context.Context, protocol.Refusal) {
+	if execution := activity.GetInfo(ctx).WorkflowExecution.RunID; terms.Lease != "" && terms.Lease != execution {
+		return nil, protocol.Refusal{Execution: execution}
+	}
+	_, life, ok := h.Programs.Serving(workflow)
+	if !ok {
+		return nil, protocol.Refusal{UnservedBy: h.ID}
+	}
+	return life, protocol.Refusal{}
+}
+
+// inlineBudget is how many bytes of values one result may carry inline.
+func inlineBudget(terms protocol.Terms) int {
+	if terms.Crowded {
+		return 256
+	}
+	return wire.InlineLimit
+}
+
+func (h *Host) logger(ref wire.TaskRef) zerolog.Logger {
+	return h.Log.With().Str("run", ref.Run).Str("task", ref.Task).Str("node", ref.Node).Int("attempt", ref.Attempt).Logger()
+}

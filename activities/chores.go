@@ -1,0 +1,36 @@
+package activities
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+func (h *Host) awaitHost(_ context.Context, workflow string) (string, error) {
+	if _, _, ok := h.Programs.Serving(workflow); !ok {
+		return "", fmt.Errorf("workflow %s has just been removed from this host", workflow)
+	}
+	return h.ID, nil
+}
+
+func (h *Host) releaseBody(_ context.Context, tokens []string) error {
+	for _, token := range tokens {
+		h.Programs.Release(token)
+	}
+	return nil
+}
+
+func (h *Host) sealTasks(ctx context.Context, call protocol.SealCall) (wire.Value, error) {
+	raw, err := json.Marshal(call.Tasks)
+	if err != nil {
+		return wire.Value{}, err
+	}
+	page := wire.Inline(raw)
+	err = h.Values.Shrink(ctx, activity.GetInfo(ctx).WorkflowExecution.ID, 0, &page)
+	return page, err
+}

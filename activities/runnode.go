@@ -1,0 +1,94 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// runNode runs a body until it returns or yields. A failure is an error, so that the retry policy applies.
+func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.StepResult, error) {
+	step := call.Step
+	if repeats := int(activity.GetInfo(ctx).Attempt) - 1; repeats > 0 {
+		step.Attempt, step.Retried, step.Spent = step.Attempt+repeats, step.Retried+repeats, 0
+	}
+	result := protocol.StepResult{Outcome: wire.Outcome{Kind: wire.Interrupted}}
+	var life context.Context
+	if life, result.Refusal = h.admit(ctx, step.Workflow, call.Terms); life != nil {
+		work, stop := keepAlive(ctx, life, func() any { return step.Attempt })
+		defer stop()
+		result.Outcome = h.step(work, life, step, call.Terms)
+	}
+	result.Attempt = step.Attempt
+
+	retries := 0
+	if g, _, ok := h.Programs.Serving(step.Workflow); ok {
+		if g.Version != step.GraphVersion {
+			result.Graph = g
+		}
+		if node := g.Node(step.Node); node != nil {
+			retries = node.Retries
+		}
+	}
+	options := temporal.ApplicationErrorOptions{Details: []any{result}, Category: temporal.ApplicationErrorCategoryBenign}
+	switch {
+	case result.Kind == wire.Lost:
+		h.report(ctx, step.TaskRef, "the body's process was lost, which spends no retry: "+result.Error)
+		return result, temporal.NewApplicationErrorWithOptions(result.Error, protocol.ErrorLost, options)
+	case result.Kind == wire.Failed && (result.Final || step.Retried >= retries):
+		h.report(ctx, step.TaskRef, fmt.Sprintf("attempt %d failed, and will not be retried: %s", step.Attempt, result.Error))
+		return result, temporal.NewApplicationErrorWithOptions(result.Error, protocol.ErrorFinal, options)
+	case result.Kind == wire.Failed:
+		h.report(ctx, step.TaskRef, fmt.Sprintf("attempt %d failed, and will be retried: %s", step.Attempt, result.Error))
+		return result, temporal.NewApplicationErrorWithOptions(result.Error, protocol.ErrorFailed, options)
+	}
+	return result, nil
+}
+
+// step fetches the step's values, runs it, and stores the outcome's.
+func (h *Host) step(ctx, life context.Context, step wire.Step, terms protocol.Terms) wire.Outcome {
+	stopped := func(kind wire.OutcomeKind, err error) wire.Outcome {
+		if errors.Is(context.Cause(ctx), errOutOfTouch) {
+			return wire.Outcome{Kind: wire.Lost, Error: errOutOfTouch.Error()}
+		}
+		if ctx.Err() != nil || life.Err() != nil {
+			return wire.Outcome{Kind: wire.Interrupted}
+		}
+		return wire.Outcome{Kind: kind, Error: err.Error()}
+	}
+	if err := expandStep(ctx, h.Values, &step); err != nil {
+		return stopped(wire.Failed, err)
+	}
+	outcome, err := h.Programs.Step(ctx, step)
+	if err != nil {
+		return stopped(wire.Lost, err)
+	}
+	if outcome.Yield != nil {
+		outcome.Yield.Host = h.ID
+	}
+	// Work that is done is worth storing even if the host is stopping.
+	if final, err := h.shrinkOutcome(context.WithoutCancel(ctx), step.Run, &outcome, terms); err != nil {
+		if outcome.Yield != nil {
+			h.Programs.Release(outcome.Yield.Token)
+		}
+		return wire.Outcome{Kind: wire.Failed, Error: err.Error(), Final: final}
+	}
+	return outcome
+}
+
+// report tells both the run's readers and the host's operator.
+func (h *Host) report(ctx context.Context, ref wire.TaskRef, text string) {
+	log := h.logger(ref)
+	entry := wire.LogEntry{Time: time.Now(), Task: ref.Task, Node: ref.Node, Attempt: ref.Attempt, Source: wire.FromEngine, Text: text}
+	log.Info().Msg(text)
+	if err := h.Values.Log(context.WithoutCancel(ctx), ref.Run, entry); err != nil {
+		log.Error().Err(err).Msg("cannot write the work log")
+	}
+}

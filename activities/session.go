@@ -1,0 +1,144 @@
+package activities
+
+import (
+	"context"
+	"crypto/rand"
+	"strings"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
+
+	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// agentSession runs one job of a session. It never fails: the machine decides whether and when the session goes on.
+func (h *Host) agentSession(ctx context.Context, call protocol.JobCall) (protocol.JobResult, error) {
+	job := call.SessionJob
+	life, refusal := h.admit(ctx, job.Workflow, call.Terms)
+	if life == nil {
+		return protocol.JobResult{SessionOutcome: wire.SessionOutcome{Kind: wire.SessionHeld}, Refusal: refusal}, nil
+	}
+	link := &runLink{
+		client: activity.GetClient(ctx), values: h.Values,
+		run: job.Run, execution: activity.GetInfo(ctx).WorkflowExecution.RunID, key: job.Key, progress: job.Progress,
+	}
+	work, stop := keepAlive(ctx, life, func() any { return link.latest() })
+	defer stop()
+
+	values := []*wire.Value{&job.Request}
+	if job.Reply != nil {
+		values = append(values, &job.Reply.Value)
+	}
+	if err := h.Values.Expand(ctx, job.Run, values...); err != nil {
+		h.report(ctx, job.TaskRef, "the session cannot start: "+err.Error())
+		return protocol.JobResult{SessionOutcome: wire.SessionOutcome{Kind: wire.SessionEnded, Error: err.Error()}}, nil
+	}
+	outcome := h.Sessions.Run(work, job, link)
+
+	values = []*wire.Value{&outcome.Result}
+	if outcome.Question != nil {
+		outcome.Nonce = nonce()
+		values = append(values, &outcome.Question.Prompt)
+	}
+	// A result has been paid for, so one that cannot be stored still gets its chance inline.
+	if err := h.Values.Shrink(context.WithoutCancel(ctx), job.Run, inlineBudget(call.Terms), values...); err != nil {
+		log := h.logger(job.TaskRef)
+		log.Error().Err(err).Msg("cannot store a session's result")
+	}
+	return protocol.JobResult{SessionOutcome: outcome}, nil
+}
+
+func nonce() string { return strings.ToLower(rand.Text()[:12]) }
+
+// runLink is a job's line to the execution that started it. It implements session.Host.
+type runLink struct {
+	client              client.Client
+	values              blob.Values
+	run, execution, key string
+
+	mu       sync.Mutex
+	progress wire.Progress
+}
+
+func (l *runLink) latest() wire.Progress {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.progress
+}
+
+func (l *runLink) Note(p wire.Progress) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if p.Seq >= l.progress.Seq {
+		l.progress = p
+	}
+}
+
+func (l *runLink) Save(ctx context.Context, p wire.Progress) error {
+	l.Note(p)
+	return l.signal(ctx, protocol.SessionSignal{Key: l.key, Progress: p})
+}
+
+func (l *runLink) Admit(ctx context.Context) (bool, error) {
+	var s machine.Summary
+	err := poll(ctx, func() (bool, error) { return true, l.query(ctx, &s, protocol.QuerySummary) })
+	return err == nil && s.Status != machine.Paused && !s.Status.Ended(), err
+}
+
+func (l *runLink) Permit(ctx context.Context, q wire.Question) (wire.Reply, error) {
+	if err := l.values.Shrink(ctx, l.run, wire.InlineLimit, &q.Prompt, &q.Detail); err != nil {
+		return wire.Reply{}, err
+	}
+	id := nonce()
+	var reply *wire.Reply
+	err := l.signal(ctx, protocol.SessionSignal{Key: l.key, Nonce: id, Permit: &q})
+	if err == nil {
+		err = poll(ctx, func() (bool, error) {
+			err := l.query(ctx, &reply, protocol.QueryPermit, id)
+			return reply != nil, err
+		})
+	}
+	if err != nil {
+		// If this is lost too, the request closes when the job ends.
+		brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_ = l.signal(brief, protocol.SessionSignal{Key: l.key, Nonce: id})
+		return wire.Reply{}, err
+	}
+	err = l.values.Expand(ctx, l.run, &reply.Value)
+	return *reply, err
+}
+
+func (l *runLink) signal(ctx context.Context, s protocol.SessionSignal) error {
+	return poll(ctx, func() (bool, error) {
+		return true, l.client.SignalWorkflow(ctx, l.run, l.execution, protocol.SignalSession, s)
+	})
+}
+
+func (l *runLink) query(ctx context.Context, into any, name string, args ...any) error {
+	value, err := l.client.QueryWorkflow(ctx, l.run, l.execution, name, args...)
+	if err != nil {
+		return err
+	}
+	return value.Get(into)
+}
+
+// poll calls try until it is done. It outlasts an outage of Temporal, for as long as the job's heartbeats do.
+func poll(ctx context.Context, try func() (done bool, err error)) error {
+	for pause := 50 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
+		done, err := try()
+		if (done && err == nil) || calledOff(err) {
+			return err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}

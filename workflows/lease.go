@@ -1,0 +1,96 @@
+package workflows
+
+import (
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+)
+
+// lease is an execution's account with its pool. The run keeps a lease from
+// one task to the next, and speaks only when its demand changes.
+type lease struct {
+	// execution is the one that the run believes itself to be. After a reset, an activity corrects it.
+	execution                 string
+	received, returned, yield int
+
+	seq     int
+	told    protocol.Demand // without Seq and Received
+	toldAt  time.Time
+	telling bool
+	left    bool // the account is closed, so more work needs a new execution
+}
+
+const (
+	// reach is how many more slots a run asks for at a time, so that a wide fan-out's demand stays constant.
+	reach = 32
+	// remind is how long a run waits for a slot before it asks again, in case the pool has lost its state.
+	remind = 15 * time.Minute
+)
+
+// usable is the number of slots that tasks may take.
+func (l *lease) usable() int { return max(0, l.received-max(l.returned, l.yield)) }
+
+func (r *interpreter) granted(g protocol.Grant) {
+	switch l := &r.lease; {
+	case g.Execution != l.execution || l.left:
+	case g.Void:
+		r.voidLeases(g.Execution, g.Execution)
+	default:
+		l.received, l.yield = max(l.received, g.Granted), max(l.yield, g.Yield)
+	}
+}
+
+// voidLeases forgets what was granted to an execution that this one was reset from.
+func (r *interpreter) voidLeases(stale, actual string) {
+	if l := &r.lease; l.execution == stale {
+		*l = lease{execution: actual, seq: l.seq, telling: l.telling, left: l.left}
+	}
+	r.m.Evict()
+}
+
+// negotiate gives back the leases that the run cannot or may not use, and tells the pool what it wants.
+func (r *interpreter) negotiate(orders machine.Orders, ending bool) {
+	l := &r.lease
+	wants := orders.Appetite
+	if r.placement.awaiting {
+		wants = machine.Appetite{Wants: orders.Slots}
+	}
+	spare := max(0, l.received-l.returned-orders.Slots)
+	if wants.Wants > orders.Slots {
+		spare = min(spare, max(0, l.yield-l.returned))
+	}
+	l.returned += spare
+	held := l.received - l.returned
+	wants = machine.Appetite{Wants: min(wants.Wants, held+reach), Woken: min(wants.Woken, reach)}
+
+	demand := protocol.Demand{Run: r.m.ID, Execution: l.execution, Position: r.m.Position, Appetite: wants, Returned: l.returned}
+	if l.left = l.left || ending; l.left {
+		demand = protocol.Demand{Run: r.m.ID, Execution: l.execution, Leaving: true}
+	}
+	starved := demand.Wants > 0 && held == 0
+	overdue := starved && !r.now().Before(l.toldAt.Add(remind))
+	if !l.telling && (demand != l.told || overdue) {
+		r.tell(demand)
+	}
+	if starved && !l.telling {
+		r.wakeAt(l.toldAt.Add(remind))
+	}
+}
+
+func (r *interpreter) tell(demand protocol.Demand) {
+	l := &r.lease
+	l.seq++
+	l.told, l.toldAt, l.telling = demand, r.now(), true
+	demand.Seq, demand.Received = l.seq, l.received
+	future := r.chore(protocol.TellPool, "pool "+r.m.Pool, protocol.PoolCall{Pool: r.m.Pool, Demand: demand})
+	r.mustFinish(future, func() {
+		l.telling = false
+		var actual string
+		if err := future.Get(r.ctx, &actual); err != nil {
+			l.told = protocol.Demand{}
+		} else if actual != demand.Execution {
+			r.voidLeases(demand.Execution, actual)
+		}
+	})
+}

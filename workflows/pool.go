@@ -1,0 +1,189 @@
+package workflows
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/trellis-flow/trellis/internal/protocol"
+)
+
+// pool is one execution of a capped pool.
+type pool struct {
+	loop
+	protocol.PoolState
+
+	checked  time.Time
+	checking bool
+	cursor   int // the next tenant without a slot to check on
+}
+
+// How often a pool looks for tenants that have ended without a word: often while a run waits for their slots.
+const (
+	checkContended = 3 * time.Second
+	checkQuiet     = time.Minute
+	// checkWaiting is the number of tenants without a slot that one check covers.
+	checkWaiting = 20
+)
+
+// pool ignores cancellation, since runs would wait for it for ever.
+func (h host) pool(ctx workflow.Context, state protocol.PoolState) error {
+	p := &pool{loop: newLoop(ctx), PoolState: state, checked: workflow.Now(ctx)}
+	if err := onQuery(p.ctx, protocol.QueryPool, p.status); err != nil {
+		return err
+	}
+	onSignal(&p.loop, protocol.SignalCapacity, func(n int) { p.Capacity = max(0, n) })
+	onSignal(&p.loop, protocol.SignalDemand, p.hear)
+
+	for {
+		p.absorb()
+		h.hint(ctx)
+		info := workflow.GetInfo(ctx)
+		early := p.Tuning.HistoryEvents
+		if !info.GetContinueAsNewSuggested() && (early == 0 || info.GetCurrentHistoryLength() < max(early, 20)) {
+			p.allocate()
+			p.check()
+		} else if p.idle() {
+			return workflow.NewContinueAsNewError(p.ctx, protocol.PoolWorkflow, p.PoolState)
+		}
+		if err := p.await(); err != nil {
+			return err
+		}
+	}
+}
+
+func holds(t *protocol.Tenant) int { return t.Granted - t.Returned }
+
+func (p *pool) hear(d protocol.Demand) {
+	i := slices.IndexFunc(p.Tenants, func(t *protocol.Tenant) bool { return t.Execution == d.Execution })
+	if i < 0 {
+		i, p.Tenants = len(p.Tenants), append(p.Tenants, &protocol.Tenant{})
+	}
+	if t := p.Tenants[i]; d.Seq > t.Seq {
+		t.Demand, t.Granted = d, max(t.Granted, d.Received)
+	}
+	p.prune()
+}
+
+func (p *pool) prune() {
+	p.Tenants = slices.DeleteFunc(p.Tenants, func(t *protocol.Tenant) bool { return t.Leaving || (t.Wants == 0 && holds(t) == 0) })
+}
+
+func (p *pool) inUse() int {
+	n := 0
+	for _, t := range p.Tenants {
+		n += holds(t)
+	}
+	return n
+}
+
+// allocate works out who should hold the slots: tasks back from a wait, and then runs
+// by position. It grants free slots to them, and asks the others to yield theirs.
+func (p *pool) allocate() {
+	slices.SortStableFunc(p.Tenants, func(a, b *protocol.Tenant) int { return cmp.Compare(a.Position, b.Position) })
+	woken, due := make([]int, len(p.Tenants)), make([]int, len(p.Tenants))
+	left := p.Capacity
+	for i, t := range p.Tenants {
+		woken[i] = min(t.Woken, left)
+		left -= woken[i]
+	}
+	for i, t := range p.Tenants {
+		due[i] = woken[i] + min(t.Wants-woken[i], left)
+		left -= due[i] - woken[i]
+	}
+
+	free := p.Capacity - p.inUse()
+	grants := make([]int, len(p.Tenants))
+	for _, wokenOnly := range []bool{true, false} {
+		for i, t := range p.Tenants {
+			short := due[i] - holds(t) - grants[i]
+			if wokenOnly {
+				short = min(short, woken[i])
+			}
+			n := max(0, min(short, free))
+			grants[i], free = grants[i]+n, free-n
+		}
+	}
+	for i, t := range p.Tenants {
+		yield := t.Granted + grants[i] - due[i]
+		// A run gives back by itself what it no longer wants, once it has seen it.
+		mustYield := due[i] < t.Wants && yield > max(t.Yield, t.Returned)
+		if mustYield {
+			t.Yield = yield
+		}
+		if grants[i] > 0 || mustYield {
+			p.grant(t, grants[i])
+		}
+	}
+}
+
+// grant signals the run rather than the execution, so that one that was reset hears of it and finds out.
+func (p *pool) grant(t *protocol.Tenant, n int) {
+	t.Granted += n
+	g := protocol.Grant{Execution: t.Execution, Granted: t.Granted, Yield: t.Yield}
+	future := workflow.SignalExternalWorkflow(p.ctx, t.Run, "", protocol.SignalGrant, g)
+	p.mustFinish(future, func() {
+		if future.Get(p.ctx, nil) == nil {
+			return
+		}
+		// The run has ended. What it held before may still be in use, and waits for the next check.
+		t.Wants, t.Woken = 0, 0
+		if t.Granted == g.Granted {
+			t.Granted -= n
+		}
+		p.prune()
+	})
+}
+
+// check reclaims the leases of executions that were terminated or reset.
+func (p *pool) check() {
+	if p.checking || len(p.Tenants) == 0 {
+		return
+	}
+	interval := checkQuiet
+	if p.inUse() > 0 && slices.ContainsFunc(p.Tenants, func(t *protocol.Tenant) bool { return t.Wants > holds(t) }) {
+		interval = checkContended
+	}
+	if due := p.checked.Add(interval); due.After(workflow.Now(p.ctx)) {
+		p.wakeAt(due)
+		return
+	}
+	call := protocol.LeaseCheck{Tuning: p.Tuning}
+	p.cursor %= len(p.Tenants)
+	for i, t := range p.Tenants {
+		if holds(t) > 0 || (i >= p.cursor && i < p.cursor+checkWaiting) {
+			call.Executions = append(call.Executions, protocol.Execution{Run: t.Run, ID: t.Execution})
+		}
+	}
+	p.cursor += checkWaiting
+	p.checking = true
+	future := p.chore(protocol.CheckLeases, "look for runs that have ended", call)
+	p.onReady(future, func() {
+		p.checking, p.checked = false, workflow.Now(p.ctx)
+		var ended []string
+		if future.Get(p.ctx, &ended) == nil {
+			p.evict(ended)
+		}
+	})
+}
+
+func (p *pool) evict(executions []string) {
+	for _, t := range p.Tenants {
+		if slices.Contains(executions, t.Execution) {
+			t.Leaving = true
+			void := protocol.Grant{Execution: t.Execution, Void: true}
+			p.mustFinish(workflow.SignalExternalWorkflow(p.ctx, t.Run, "", protocol.SignalGrant, void), func() {})
+		}
+	}
+	p.prune()
+}
+
+func (p *pool) status() protocol.PoolStatus {
+	s := protocol.PoolStatus{Name: p.Name, Capacity: p.Capacity, InUse: p.inUse()}
+	for _, t := range p.Tenants {
+		s.Queue = append(s.Queue, protocol.QueueEntry{Run: t.Run, Position: t.Position, Holds: holds(t), Wants: max(0, t.Wants-holds(t))})
+	}
+	return s
+}

@@ -1,0 +1,46 @@
+package workflows
+
+import (
+	"errors"
+
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+)
+
+func (r *interpreter) serveQueries() error {
+	return errors.Join(
+		onQuery(r.ctx, protocol.QuerySummary, r.m.Summary),
+		onQuery(r.ctx, protocol.QueryDetail, r.m.Detail),
+		onQuery(r.ctx, protocol.QueryRequests, func() []*machine.Request { return r.m.Requests }),
+		onQuery(r.ctx, protocol.QueryState, func() *machine.State { return r.m.State }),
+		onQueryWith(r.ctx, protocol.QueryTasks, r.m.ListTasks),
+		onQueryWith(r.ctx, protocol.QueryPermit, r.m.PermitReply),
+		onQueryWith(r.ctx, protocol.QueryReceipt, func(nonce string) *machine.Receipt {
+			if receipt, ok := r.m.Receipt(nonce); ok {
+				return &receipt
+			}
+			return nil
+		}),
+	)
+}
+
+func onQuery[R any](ctx workflow.Context, name string, handle func() R) error {
+	return workflow.SetQueryHandler(ctx, name, func() (converter.RawValue, error) { return transient(handle()) })
+}
+
+func onQueryWith[A, R any](ctx workflow.Context, name string, handle func(A) R) error {
+	return workflow.SetQueryHandler(ctx, name, func(arg A) (converter.RawValue, error) { return transient(handle(arg)) })
+}
+
+// transient encodes a query's result, marked so that it is not put into the blob store.
+func transient(v any) (converter.RawValue, error) {
+	payload, err := converter.GetDefaultDataConverter().ToPayload(v)
+	if err != nil {
+		return converter.RawValue{}, err
+	}
+	payload.Metadata[protocol.Transient] = []byte("true")
+	return converter.NewRawValue(payload), nil
+}

@@ -1,0 +1,187 @@
+// Package workflows holds Trellis's two Temporal workflows: the interpreter,
+// which drives one run's state machine, and the pool, which leases slots to runs.
+// Neither contains an author's code, so replacing that cannot break a replay.
+//
+// Open runs replay through this package: change what it does only behind workflow.GetVersion.
+package workflows
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Registry is a Temporal worker or replayer.
+type Registry interface {
+	RegisterWorkflowWithOptions(w any, options workflow.RegisterOptions)
+}
+
+// Register registers both workflows. changed, which must not block, is given
+// the Workflow Id whenever one of them changes, except in a replay.
+func Register(r Registry, changed func(workflowID string)) {
+	h := host{changed: changed}
+	r.RegisterWorkflowWithOptions(h.run, workflow.RegisterOptions{Name: protocol.RunWorkflow})
+	r.RegisterWorkflowWithOptions(h.pool, workflow.RegisterOptions{Name: protocol.PoolWorkflow})
+}
+
+type host struct{ changed func(workflowID string) }
+
+func (h host) hint(ctx workflow.Context) {
+	if h.changed != nil && !workflow.IsReplaying(ctx) {
+		h.changed(workflow.GetInfo(ctx).WorkflowExecution.ID)
+	}
+}
+
+// interpreter is one execution of a run.
+type interpreter struct {
+	loop
+	m      *machine.Machine
+	tuning protocol.Tuning
+
+	aborts    map[int]workflow.CancelFunc // by flight
+	worked    bool                        // whether this execution has started a flight
+	placement placement
+	lease     lease
+	published listing
+}
+
+func (h host) run(ctx workflow.Context, start protocol.Start) (*protocol.Final, error) {
+	r := &interpreter{loop: newLoop(ctx), tuning: start.Tuning, aborts: map[int]workflow.CancelFunc{}}
+	if err := r.load(start); err != nil {
+		return nil, err
+	}
+	if err := r.serveQueries(); err != nil {
+		return nil, err
+	}
+	r.listen()
+	r.onCancel(ctx, func() { r.m.Apply(machine.Command{Verb: machine.Cancel}, r.now()) })
+
+	for {
+		r.absorb()
+		renewing := r.mustRenew()
+		if err := r.act(renewing); err != nil {
+			return nil, err
+		}
+		h.hint(ctx)
+		if r.m.InFlight() == 0 && r.idle() {
+			if r.m.Finished() {
+				return r.close()
+			}
+			if renewing {
+				return nil, workflow.NewContinueAsNewError(r.ctx, protocol.RunWorkflow, protocol.Start{State: r.m.State, Tuning: r.tuning})
+			}
+		}
+		if err := r.await(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (r *interpreter) load(start protocol.Start) (err error) {
+	info := workflow.GetInfo(r.ctx)
+	r.lease.execution = info.OriginalRunID
+	switch {
+	case start.State != nil:
+		if r.m, err = machine.Restore(start.State); err != nil {
+			panic(err) // which fails the workflow task and not the run, so that a newer host can take it
+		}
+	case start.Submission != nil:
+		r.m = machine.New(*start.Submission, info.WorkflowStartTime)
+		r.published = listingOf(r.m.Summary()) // by whoever submitted it
+	default:
+		return errors.New("a run must be submitted through Trellis")
+	}
+	return nil
+}
+
+// act carries out what the machine orders.
+func (r *interpreter) act(renewing bool) error {
+	room := machine.Room{Flights: protocol.Window, Slots: math.MaxInt}
+	if r.m.Pool != "" {
+		room.Slots = r.lease.usable()
+	}
+	if renewing || r.placement.awaiting {
+		room = machine.Room{}
+		r.m.Evict()
+	}
+	orders := r.m.Dispatch(r.now(), room)
+	for _, f := range orders.Abort {
+		r.aborts[f.ID]()
+	}
+	r.release(orders.Release)
+	for _, f := range orders.Start {
+		r.fly(f, orders.Appetite.Wants > crowd)
+	}
+	r.wakeAt(orders.Wake)
+
+	ending := r.m.InFlight() == 0 && (renewing || r.m.Finished())
+	if r.m.Pool != "" {
+		r.negotiate(orders, ending)
+	}
+	if ending && !r.m.Finished() && r.chores == 0 {
+		r.seal()
+	}
+	return r.publish()
+}
+
+// crowd is the number of tasks with work to do past which their results are kept out of the run's state.
+const crowd = 500
+
+// Temporal ends a workflow at 51,200 events or 50 MB. Half of each leaves room to drain.
+const (
+	drainEvents = 25_000
+	drainBytes  = 25 << 20
+)
+
+// mustRenew reports whether to start no more work in this execution. Continuing
+// as new would cancel what is in flight, so Temporal's suggestion is taken only
+// when nothing is, until the history nears its limit.
+func (r *interpreter) mustRenew() bool {
+	info := workflow.GetInfo(r.ctx)
+	events := info.GetCurrentHistoryLength()
+	early := r.tuning.HistoryEvents
+	return r.lease.left || events >= drainEvents || info.GetCurrentHistorySize() >= drainBytes ||
+		(r.worked && early > 0 && events >= 2*early) ||
+		(r.m.InFlight() == 0 && (info.GetContinueAsNewSuggested() || (r.worked && early > 0 && events >= early)))
+}
+
+// seal moves a page of finished tasks out of the state, so that what is carried over stays small.
+func (r *interpreter) seal() {
+	pages := r.m.Sealable()
+	if len(pages) == 0 {
+		return
+	}
+	future := r.chore(protocol.SealTasks, fmt.Sprintf("archive %d finished tasks", len(pages[0])), protocol.SealCall{Tasks: pages[0]})
+	r.mustFinish(future, func() {
+		var stored wire.Value
+		if future.Get(r.ctx, &stored) == nil {
+			r.m.Seal(pages[0], stored)
+		}
+	})
+}
+
+// close ends the execution as the run has ended.
+func (r *interpreter) close() (*protocol.Final, error) {
+	final := &protocol.Final{State: r.m.State}
+	switch s := r.m.Summary(); s.Status {
+	case machine.Failed:
+		return nil, temporal.NewNonRetryableApplicationError(s.Error.Message, s.Error.Code, nil, final)
+	case machine.Cancelled:
+		return nil, temporal.NewCanceledError(final)
+	default:
+		if values := r.m.Output(); len(values) == 1 {
+			final.Output = values[0].JSON
+		}
+		return final, nil
+	}
+}
+
+func (r *interpreter) now() time.Time { return workflow.Now(r.ctx) }

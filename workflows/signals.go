@@ -1,0 +1,39 @@
+package workflows
+
+import (
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/schema"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+func (r *interpreter) listen() {
+	onSignal(&r.loop, protocol.SignalSession, func(s protocol.SessionSignal) {
+		if s.Nonce != "" {
+			r.m.Permit(s.Key, s.Nonce, s.Permit, r.now())
+		} else {
+			r.m.Checkpoint(s.Key, s.Progress)
+		}
+	})
+	onSignal(&r.loop, protocol.SignalAnswer, r.answer)
+	onSignal(&r.loop, protocol.SignalCommand, func(c machine.Command) { r.m.Apply(c, r.now()) })
+	onSignal(&r.loop, protocol.SignalGrant, r.granted)
+}
+
+// answer checks the value itself, since anyone may send the signal.
+func (r *interpreter) answer(a protocol.Answer) {
+	reply := machine.Answer{Nonce: a.Nonce, Request: a.Request, Value: a.Stored}
+	if request := r.m.Request(a.Request); request != nil && a.Stored.IsZero() {
+		reply.Value = wire.Inline(a.Value)
+		// The verdict is recorded, so that a replay under another version of the validator agrees.
+		verdict := workflow.SideEffect(r.ctx, func(workflow.Context) any { return schema.Explain(schema.Check(request.Schema, a.Value)) })
+		if err := verdict.Get(&reply.Misfit); err != nil {
+			reply.Misfit = err.Error()
+		}
+	}
+	if receipt := r.m.Answer(reply); receipt.Refusal != "" && a.Nonce == "" {
+		workflow.GetLogger(r.ctx).Warn("An answer sent by signal was refused.", "reason", receipt.Message)
+	}
+}
