@@ -1,0 +1,197 @@
+package graphtest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/schema"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Question is a question that a body asked.
+type Question struct {
+	Node    string
+	Prompt  string
+	Options []string
+}
+
+// Session is an agent session that a body asked for.
+type Session struct {
+	Node string
+	// Agent is the spec's name, and Label the manifest's label.
+	Agent, Label string
+	Prompt       string
+	// ID is the session's id: Resume if that is set, and otherwise a new one.
+	ID           string
+	Resume, Fork string
+	// Dir is where the agent would work.
+	Dir string
+	// Typed says that the reply needs a Value.
+	Typed bool
+}
+
+// Reply is what a scripted agent does.
+type Reply struct {
+	Text string
+	// Value is what the agent submits to agent.Get.
+	Value any
+	// Error makes the session fail, for a reason that a retry might cure.
+	Error string
+	// Gone makes the session fail as one that the agent cannot resume or fork.
+	Gone    bool
+	CostUSD float64
+}
+
+// Answer answers one question whose prompt contains match. Answers are tried in
+// the order given. A nil value leaves the question to run out of time.
+func Answer(match string, value any) Option {
+	return Option{func(d *driver) { d.script.answers = append(d.script.answers, cue[any]{match, value}) }}
+}
+
+// Answers answers every question that no [Answer] does. It may return nil, as Answer may be given it.
+func Answers(answer func(Question) any) Option {
+	return Option{func(d *driver) { d.script.answer = answer }}
+}
+
+// Agent scripts one session whose agent is named match, or whose prompt contains it. They are tried in the order given.
+func Agent(match string, reply Reply) Option {
+	return Option{func(d *driver) { d.script.replies = append(d.script.replies, cue[Reply]{match, reply}) }}
+}
+
+// Agents scripts every session that no [Agent] does.
+func Agents(reply func(Session) Reply) Option {
+	return Option{func(d *driver) { d.script.reply = reply }}
+}
+
+type cue[T any] struct {
+	match string
+	value T
+}
+
+type script struct {
+	answers []cue[any]
+	answer  func(Question) any
+	replies []cue[Reply]
+	reply   func(Session) Reply
+	ignored []string // the requests that are left to run out of time
+}
+
+// take removes and returns the first cue that matches.
+func take[T any](cues *[]cue[T], name, prompt string) (value T, ok bool) {
+	i := slices.IndexFunc(*cues, func(c cue[T]) bool { return c.match == name || strings.Contains(prompt, c.match) })
+	if i < 0 {
+		return value, false
+	}
+	value = (*cues)[i].value
+	*cues = slices.Delete(*cues, i, i+1)
+	return value, true
+}
+
+func (s *script) leftover() error {
+	var errs []error
+	for _, c := range s.answers {
+		errs = append(errs, fmt.Errorf("no question took Answer(%q)", c.match))
+	}
+	for _, c := range s.replies {
+		errs = append(errs, fmt.Errorf("no session took Agent(%q)", c.match))
+	}
+	return errors.Join(errs...)
+}
+
+func (d *driver) unseen() []*machine.Request {
+	return slices.DeleteFunc(slices.Clone(d.m.Requests), func(r *machine.Request) bool { return slices.Contains(d.script.ignored, r.ID) })
+}
+
+func (d *driver) ask(r *machine.Request) error {
+	q := Question{Node: r.Node, Options: r.Options}
+	if err := json.Unmarshal(r.Prompt.JSON, &q.Prompt); err != nil {
+		return err
+	}
+	d.result.Questions = append(d.result.Questions, q)
+	value, scripted := take(&d.script.answers, "", q.Prompt)
+	if !scripted && d.script.answer != nil {
+		value, scripted = d.script.answer(q), true
+	}
+	if !scripted || (value == nil && r.Deadline.IsZero()) {
+		return fmt.Errorf("node %s asks %q, and no Answer gives it a value", q.Node, q.Prompt)
+	}
+	if value == nil {
+		d.script.ignored = append(d.script.ignored, r.ID)
+		return nil
+	}
+	raw, err := fit(r.Schema, value)
+	if err != nil {
+		return fmt.Errorf("the answer to %q does not fit: %w", q.Prompt, err)
+	}
+	d.m.Answer(machine.Answer{Request: r.ID, Value: wire.Inline(raw)})
+	return nil
+}
+
+func fit(want json.RawMessage, value any) (json.RawMessage, error) {
+	raw, err := schema.Encode(value)
+	if err != nil {
+		return nil, err
+	}
+	if problems := schema.Check(want, raw); problems != nil {
+		return nil, errors.New(schema.Explain(problems))
+	}
+	return raw, nil
+}
+
+func (d *driver) converse(job *wire.SessionJob) (wire.SessionOutcome, error) {
+	outcome := wire.SessionOutcome{Kind: wire.SessionEnded}
+	var request wire.AgentRequest
+	if err := json.Unmarshal(job.Request.JSON, &request); err != nil {
+		return outcome, err
+	}
+	s := Session{
+		Node: job.Node, Agent: job.Agent, Label: job.Label, Prompt: request.Prompt,
+		ID: request.Resume, Resume: request.Resume, Fork: request.Fork, Dir: request.Dir, Typed: request.Schema != nil,
+	}
+	if s.ID == "" {
+		s.ID = "session-" + strconv.Itoa(len(d.result.Sessions)+1)
+	}
+	if !filepath.IsAbs(s.Dir) {
+		s.Dir = filepath.Join(job.Workspace, s.Dir)
+	}
+	d.result.Sessions = append(d.result.Sessions, s)
+	reply, scripted := take(&d.script.replies, s.Agent, s.Prompt)
+	if !scripted && d.script.reply == nil {
+		return outcome, fmt.Errorf("node %s prompts agent %s with %q, and no Agent scripts that", s.Node, s.Agent, s.Prompt)
+	}
+	if !scripted {
+		reply = d.script.reply(s)
+	}
+	result, err := reply.result(s, request.Schema)
+	if err != nil {
+		return outcome, fmt.Errorf("the value for agent %s does not fit: %w", s.Agent, err)
+	}
+	outcome.Error, outcome.Progress = result.Error, wire.Progress{Seq: 1, SessionID: result.SessionID, CostUSD: result.CostUSD}
+	outcome.Result.JSON, err = json.Marshal(result)
+	return outcome, err
+}
+
+func (r Reply) result(s Session, want json.RawMessage) (result wire.AgentResult, err error) {
+	result = wire.AgentResult{Text: r.Text, SessionID: s.ID, StopReason: wire.StopEndTurn, Attempts: 1, Turns: 1, Dir: s.Dir}
+	if r.CostUSD != 0 {
+		result.CostUSD = &r.CostUSD
+	}
+	switch {
+	case r.Gone:
+		result = wire.AgentResult{StopReason: wire.StopNoSession, Error: "the agent has no session " + s.Resume + s.Fork}
+	case r.Error != "":
+		result.StopReason, result.Error = wire.StopError, r.Error
+	case s.Typed && r.Value == nil:
+		result.StopReason, result.Error = wire.StopNoValue, "the agent submitted no value"
+	case s.Typed:
+		result.Value, err = fit(want, r.Value)
+	}
+	result.OK = result.Error == ""
+	return result, err
+}
