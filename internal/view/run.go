@@ -118,7 +118,7 @@ type RunNode struct {
 	Node
 	// Tasks counts the node's tasks by state.
 	Tasks map[machine.TaskStatus]int `json:"tasks"`
-	// LastTaskID is the node's newest task.
+	// LastTaskID is the node's newest task that is done.
 	LastTaskID string `json:"last_task_id,omitempty"`
 	// Arrived of Expected branches have reached a join that has yet to run.
 	Arrived  int `json:"arrived,omitempty"`

@@ -1,0 +1,238 @@
+package runs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+// execution is one of the Temporal executions that a run takes, as Temporal describes it.
+type execution struct {
+	run, id string
+	status  enums.WorkflowExecutionStatus
+	started time.Time
+	closed  time.Time
+	// summary is the memo, corrected by the way in which the execution closed.
+	summary machine.Summary
+	// events is the length of the history; idle says that the run has acted on all of it.
+	events  int64
+	idle    bool
+	pending []*workflowpb.PendingActivityInfo
+}
+
+func (e *execution) open() bool { return e.status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING }
+
+func (s *Service) newExecution(ctx context.Context, info *workflowpb.WorkflowExecutionInfo) *execution {
+	e := &execution{
+		run: info.GetExecution().GetWorkflowId(), id: info.GetExecution().GetRunId(),
+		status: info.GetStatus(), started: info.GetStartTime().AsTime(), events: info.GetHistoryLength(),
+	}
+	e.summary = machine.Summary{ID: e.run, Status: machine.Running, Created: e.started}
+	if memo := info.GetMemo().GetFields()[protocol.MemoSummary]; memo != nil {
+		if err := s.decode(ctx, memo, &e.summary); err != nil {
+			s.o.Log.Debug().Err(err).Str("run", e.run).Msg("cannot read a run's memo")
+		}
+	}
+	if e.open() {
+		return e
+	}
+	e.closed = info.GetCloseTime().AsTime()
+	switch e.status {
+	case enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW:
+		return e
+	case enums.WORKFLOW_EXECUTION_STATUS_COMPLETED:
+		e.summary.Status = machine.Completed
+	case enums.WORKFLOW_EXECUTION_STATUS_FAILED:
+		e.summary.Status = machine.Failed
+	default:
+		e.summary.Status = machine.Cancelled
+	}
+	e.summary.Ended = cmp.Or(e.summary.Ended, e.closed)
+	e.summary.Nodes, e.summary.Requests, e.summary.OverBudget = nil, 0, false
+	return e
+}
+
+func errNoRun(id string) error {
+	return view.Errorf(view.CodeNotFound, "there is no run %q; `trellis ls` lists the runs", id)
+}
+
+func missing(err error) bool { return view.CodeOf(err) == view.CodeNotFound }
+
+// locate returns a run's current execution. Unlike visibility, it never lags.
+func (s *Service) locate(ctx context.Context, id string) (*execution, error) {
+	if !validID.MatchString(id) {
+		return nil, errNoRun(id)
+	}
+	for {
+		found, err := s.o.Client.DescribeWorkflowExecution(ctx, id, "")
+		if is[*serviceerror.NotFound](err) {
+			return nil, errNoRun(id)
+		}
+		if err != nil {
+			return nil, err
+		}
+		info := found.GetWorkflowExecutionInfo()
+		if info.GetType().GetName() != protocol.RunWorkflow {
+			return nil, errNoRun(id)
+		}
+		if info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
+			if err := pause(ctx, settle); err != nil { // it did so during the call
+				return nil, err
+			}
+			continue
+		}
+		e := s.newExecution(ctx, info)
+		e.pending, e.idle = found.GetPendingActivities(), found.GetPendingWorkflowTask() == nil
+		if !e.open() && s.buried(ctx, e.id) {
+			return nil, errNoRun(id)
+		}
+		return e, nil
+	}
+}
+
+// settle is the pause before another look at a run that changed under a call.
+const settle = 10 * time.Millisecond
+
+var errClosed = errors.New("the execution has closed")
+
+// query asks an open execution, and fails with errClosed if it is no longer that.
+func query[T any](ctx context.Context, s *Service, e *execution, name string, args ...any) (T, error) {
+	var result T
+	reply, err := s.o.Client.QueryWorkflowWithOptions(ctx, &client.QueryWorkflowWithOptionsRequest{
+		WorkflowID: e.run, RunID: e.id, QueryType: name, Args: args, QueryRejectCondition: enums.QUERY_REJECT_CONDITION_NOT_OPEN,
+	})
+	switch {
+	case is[*serviceerror.NotFound](err), err == nil && reply.QueryRejected != nil:
+		return result, errClosed
+	case err != nil:
+		return result, fmt.Errorf("reading run %s: %w", e.run, err)
+	case !reply.QueryResult.HasValue():
+		return result, nil
+	}
+	err = reply.QueryResult.Get(&result)
+	return result, err
+}
+
+// read queries a run while it is open, and gets the same from its final state once it is not.
+func read[T any](ctx context.Context, s *Service, id string, ended func(*final) T, name string, args ...any) (T, *execution, error) {
+	var none T
+	for {
+		e, err := s.locate(ctx, id)
+		if err != nil {
+			return none, nil, err
+		}
+		if !e.open() {
+			f, err := s.final(ctx, e)
+			if err != nil {
+				return none, nil, err
+			}
+			return ended(f), e, nil
+		}
+		if result, err := query[T](ctx, s, e, name, args...); !errors.Is(err, errClosed) {
+			return result, e, err
+		}
+	}
+}
+
+// final is the state in which an execution closed. It is shared, so it is only read.
+type final struct {
+	*machine.Machine
+	// broken is set if the interpreter itself failed.
+	broken *machine.Failure
+}
+
+func (f *final) detail() machine.Detail {
+	d := f.Detail()
+	if f.broken != nil {
+		d.Status, d.Error = machine.Failed, f.broken
+	}
+	return d
+}
+
+func (s *Service) final(ctx context.Context, e *execution) (*final, error) {
+	if f, ok := s.finals.Get(e.id); ok {
+		return f, nil
+	}
+	f, err := s.loadFinal(ctx, e)
+	if is[*serviceerror.NotFound](err) {
+		return nil, errNoRun(e.run)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the end of run %s: %w", e.run, err)
+	}
+	s.finals.Add(e.id, f)
+	return f, nil
+}
+
+func (s *Service) loadFinal(ctx context.Context, e *execution) (*final, error) {
+	var closing protocol.Final
+	f := &final{}
+	err := s.o.Client.GetWorkflow(ctx, e.run, e.id).GetWithOptions(ctx, &closing, client.WorkflowRunGetOptions{DisableFollowingRuns: true})
+	if ending, ok := errors.AsType[*temporal.WorkflowExecutionError](err); ok {
+		err = nil
+		if failure, ok := errors.AsType[*temporal.ApplicationError](ending); ok && failure.HasDetails() {
+			err = failure.Details(&closing)
+		} else if cancelled, ok := errors.AsType[*temporal.CanceledError](ending); ok && cancelled.HasDetails() {
+			err = cancelled.Details(&closing)
+		} else if e.status == enums.WORKFLOW_EXECUTION_STATUS_FAILED {
+			f.broken = &machine.Failure{Code: string(view.CodeInternal), Message: ending.Unwrap().Error()}
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if closing.State != nil {
+		f.Machine, err = machine.Restore(closing.State)
+		return f, err
+	}
+	if f.Machine, err = s.salvage(ctx, e); err != nil {
+		return nil, err
+	}
+	f.Terminate(e.closed)
+	return f, nil
+}
+
+// salvage recovers the state of an execution that was ended by force: by
+// replay, or from its argument if it never ran or cannot be replayed.
+func (s *Service) salvage(ctx context.Context, e *execution) (*machine.Machine, error) {
+	reply, err := s.o.Client.QueryWorkflow(ctx, e.run, e.id, protocol.QueryState)
+	if err == nil {
+		var state machine.State
+		if err := reply.Get(&state); err != nil {
+			return nil, err
+		}
+		return machine.Restore(&state)
+	}
+	if !is[*serviceerror.QueryFailed](err) && !is[*serviceerror.WorkflowNotReady](err) && !is[*serviceerror.FailedPrecondition](err) {
+		return nil, err
+	}
+	first, err := s.firstEvent(ctx, e)
+	if err != nil {
+		return nil, err
+	}
+	var start protocol.Start
+	if args := first.GetWorkflowExecutionStartedEventAttributes().GetInput().GetPayloads(); len(args) > 0 {
+		if err := s.decode(ctx, args[0], &start); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case start.State != nil:
+		return machine.Restore(start.State)
+	case start.Submission != nil:
+		return machine.New(*start.Submission, e.started), nil
+	}
+	return nil, errors.New("it was started with no submission; delete it")
+}

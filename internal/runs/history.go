@@ -1,0 +1,74 @@
+package runs
+
+import (
+	"context"
+	"errors"
+
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/api/enums/v1"
+	historypb "go.temporal.io/api/history/v1"
+	sdkpb "go.temporal.io/api/sdk/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/trellis-flow/trellis/internal/blob"
+)
+
+func (s *Service) firstEvent(ctx context.Context, e *execution) (*historypb.HistoryEvent, error) {
+	return next(s.o.Client.GetWorkflowHistory(ctx, e.run, e.id, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT))
+}
+
+// awaitClose returns when e has closed, on whichever host and by whatever means.
+func (s *Service) awaitClose(ctx context.Context, e *execution) error {
+	_, err := next(s.o.Client.GetWorkflowHistory(ctx, e.run, e.id, true, enums.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT))
+	return err
+}
+
+func next(history client.HistoryEventIterator) (*historypb.HistoryEvent, error) {
+	if !history.HasNext() {
+		return nil, errors.New("the history is empty")
+	}
+	return history.Next()
+}
+
+// encode does for a request made without the SDK what the SDK would: a large payload becomes a reference.
+func (s *Service) encode(ctx context.Context, run string, value any) (*commonpb.Payload, error) {
+	codec, storage := converter.GetDefaultDataConverter(), blob.Payloads(s.o.Values.Store)
+	payload, err := codec.ToPayload(value)
+	size := proto.Size(payload)
+	if err != nil || size < storage.PayloadSizeThreshold {
+		return payload, err
+	}
+	driver := storage.Drivers[0]
+	claims, err := driver.Store(converter.StorageDriverStoreContext{
+		Context: ctx, Target: converter.StorageDriverWorkflowInfo{WorkflowID: run},
+	}, []*commonpb.Payload{payload})
+	if err != nil {
+		return nil, err
+	}
+	payload, err = codec.ToPayload(&sdkpb.ExternalStorageReference{DriverName: driver.Name(), ClaimData: claims[0].ClaimData})
+	if err != nil {
+		return nil, err
+	}
+	payload.ExternalPayloads = []*commonpb.Payload_ExternalPayloadDetails{{SizeBytes: int64(size)}}
+	return payload, nil
+}
+
+// decode reads a payload of a history or a memo, whose references the SDK leaves unresolved.
+func (s *Service) decode(ctx context.Context, payload *commonpb.Payload, into any) error {
+	codec := converter.GetDefaultDataConverter()
+	var ref sdkpb.ExternalStorageReference
+	if string(payload.GetMetadata()[converter.MetadataMessageType]) != string(proto.MessageName(&ref)) {
+		return codec.FromPayload(payload, into)
+	}
+	if err := codec.FromPayload(payload, &ref); err != nil {
+		return err
+	}
+	stored, err := blob.Payloads(s.o.Values.Store).Drivers[0].Retrieve(
+		converter.StorageDriverRetrieveContext{Context: ctx}, []converter.StorageDriverClaim{{ClaimData: ref.GetClaimData()}})
+	if err != nil {
+		return err
+	}
+	return codec.FromPayload(stored[0], into)
+}

@@ -1,0 +1,114 @@
+package runs
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+// validName holds for the name of any workflow or pool, and for nothing that could end a quoted term.
+var validName = regexp.MustCompile(`^[\pL\pM\pN_][\pL\pM\pN_.-]{0,199}$`)
+
+const isOpen = "ExecutionStatus = 'Running'"
+
+// statusTerm selects the executions that read as status.
+func statusTerm(status machine.RunStatus) (string, error) {
+	term := "(" + isOpen + " AND " + protocol.AttrStatus.GetName() + " = '" + string(status) + "')"
+	switch status {
+	case machine.Queued, machine.Running, machine.Waiting, machine.Paused:
+		return term, nil
+	case machine.Completed:
+		return term + " OR ExecutionStatus = 'Completed'", nil
+	case machine.Failed:
+		return term + " OR ExecutionStatus = 'Failed'", nil
+	case machine.Cancelled:
+		return term + " OR ExecutionStatus = 'Canceled' OR ExecutionStatus = 'Terminated' OR ExecutionStatus = 'TimedOut'", nil
+	}
+	return "", view.Errorf(view.CodeBadRequest,
+		"%q is no state of a run; use queued, running, waiting, paused, completed, failed or cancelled", status)
+}
+
+// newFilter lets into the visibility query only text of a known form. The rest is matched here.
+func newFilter(q view.RunQuery) (filter, error) {
+	text := strings.ToLower(q.Text)
+	f := filter{sparse: text != "", prefix: q.IDPrefix, match: func(m machine.Summary) bool {
+		return (len(q.Status) == 0 || slices.Contains(q.Status, m.Status)) && (q.Workflow == "" || m.Workflow == q.Workflow) &&
+			slices.ContainsFunc([]string{m.ID, m.Title, m.Workflow}, func(s string) bool { return strings.Contains(strings.ToLower(s), text) })
+	}}
+	var states []string
+	for _, status := range slices.Compact(slices.Sorted(slices.Values(q.Status))) {
+		term, err := statusTerm(status)
+		if err != nil {
+			return f, err
+		}
+		states = append(states, term)
+	}
+	if len(states) > 0 {
+		f.terms = append(f.terms, "("+strings.Join(states, " OR ")+")")
+	}
+	if validName.MatchString(q.Workflow) {
+		f.terms = append(f.terms, protocol.AttrWorkflow.GetName()+" = '"+q.Workflow+"'")
+	} else if q.Workflow != "" {
+		f.sparse = true
+	}
+	if validID.MatchString(q.IDPrefix) {
+		f.terms = append(f.terms, "WorkflowId STARTS_WITH '"+q.IDPrefix+"'")
+	} else if q.IDPrefix != "" {
+		f.sparse = true
+	}
+	return f, nil
+}
+
+// List returns a page of runs.
+func (s *Service) List(ctx context.Context, q view.RunQuery) (view.RunList, error) {
+	f, err := newFilter(q)
+	if err != nil {
+		return view.RunList{}, err
+	}
+	after, err := readToken[place](q.Token)
+	if err != nil {
+		return view.RunList{}, err
+	}
+	found, next, err := s.scan(ctx, f, after, pageSize(q.Page, 50))
+	if err != nil {
+		return view.RunList{}, err
+	}
+	s.freshen(ctx, found)
+	list := view.RunList{Runs: make([]view.Run, len(found))}
+	for i, e := range found {
+		list.Runs[i] = s.present(ctx, e.summary, e.id)
+	}
+	if next != (place{}) {
+		list.NextPageToken = writeToken(next)
+	}
+	return list, nil
+}
+
+// freshen updates what the memo of a running run lacks: its nodes and its number
+// of tasks. That is not worth holding up a list, so a slow run keeps its memo's.
+func (s *Service) freshen(ctx context.Context, found []*execution) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	var g errgroup.Group
+	g.SetLimit(fanOut)
+	for _, e := range found {
+		if e.summary.Status != machine.Running {
+			continue
+		}
+		g.Go(func() error {
+			if now, err := query[machine.Summary](ctx, s, e, protocol.QuerySummary); err == nil && now.Status == machine.Running {
+				e.summary = now
+			}
+			return nil
+		})
+	}
+	_ = g.Wait()
+}

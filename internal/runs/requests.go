@@ -1,0 +1,222 @@
+package runs
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"go.temporal.io/api/serviceerror"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/schema"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+// moment is a point in an execution's history.
+type moment struct {
+	execution string
+	events    int64
+}
+
+// openRequests returns a run's requests in order of turn. The slice is shared. A run that
+// waits has usually left its worker's cache, so the memory of the last answer spares a replay.
+func (s *Service) openRequests(ctx context.Context, e *execution) ([]machine.Request, error) {
+	for e.open() {
+		now := moment{e.id, e.events}
+		if requests, ok := s.asked.Get(now); ok {
+			return requests, nil
+		}
+		requests, err := query[[]machine.Request](ctx, s, e, protocol.QueryRequests)
+		if err == nil {
+			slices.SortFunc(requests, func(a, b machine.Request) int { return turnOf(a).compare(turnOf(b)) })
+			if len(requests) <= 16 && e.idle {
+				s.asked.Add(now, requests)
+			}
+		}
+		if !errors.Is(err, errClosed) {
+			return requests, err
+		}
+		if e, err = s.locate(ctx, e.run); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
+// turn orders the requests of one run.
+type turn struct {
+	At   int64  `json:"t"`
+	Task int    `json:"n"`
+	ID   string `json:"id"`
+}
+
+func turnOf(r machine.Request) turn { return turn{r.Created.UnixNano(), r.Task, r.ID} }
+
+func (t turn) compare(o turn) int {
+	return cmp.Or(cmp.Compare(t.At, o.At), t.Task-o.Task, strings.Compare(t.ID, o.ID))
+}
+
+// inboxPlace is a position among the requests of all runs: the last one read, and the place of its run.
+type inboxPlace struct {
+	Place place `json:"p"`
+	Turn  turn  `json:"q,omitzero"`
+}
+
+// Requests returns a page of open requests.
+func (s *Service) Requests(ctx context.Context, q view.RequestQuery) (view.RequestList, error) {
+	after, err := readToken[inboxPlace](q.Token)
+	if err != nil {
+		return view.RequestList{}, err
+	}
+	size := pageSize(q.Page, 100)
+	asking, next, err := s.asking(ctx, q.Run, after.Place, size)
+	if err != nil {
+		return view.RequestList{}, err
+	}
+	list := view.RequestList{Requests: []view.Request{}}
+	var last inboxPlace
+	for batch := range slices.Chunk(asking, 2*fanOut) {
+		open, err := each(ctx, batch, func(ctx context.Context, e *execution) ([]machine.Request, error) {
+			requests, err := s.openRequests(ctx, e)
+			if q.Run == "" && (missing(err) || is[*serviceerror.QueryFailed](err) || is[*serviceerror.WorkflowNotReady](err)) {
+				s.o.Log.Warn().Err(err).Str("run", e.run).Msg("a run's requests are left out of the list")
+				return nil, nil
+			}
+			return requests, err
+		})
+		if err != nil {
+			return view.RequestList{}, err
+		}
+		for i, e := range batch {
+			for _, r := range open[i] {
+				if e.run == after.Place.Run && after.Turn.compare(turnOf(r)) >= 0 {
+					continue
+				}
+				if len(list.Requests) == size {
+					list.NextPageToken = writeToken(last)
+					return list, nil
+				}
+				shown, err := s.presentRequest(ctx, e, r)
+				if err != nil {
+					return view.RequestList{}, err
+				}
+				list.Requests, last = append(list.Requests, shown), inboxPlace{e.place(), turnOf(r)}
+			}
+		}
+	}
+	if next != (place{}) {
+		if last.Place != next {
+			last = inboxPlace{Place: next}
+		}
+		list.NextPageToken = writeToken(last)
+	}
+	return list, nil
+}
+
+// asking returns the one run that is named, or else the run at a place and up to want runs with requests after it.
+func (s *Service) asking(ctx context.Context, run string, after place, want int) ([]*execution, place, error) {
+	if run != "" {
+		e, err := s.locate(ctx, run)
+		return []*execution{e}, place{}, err
+	}
+	found, next, err := s.scan(ctx, filter{
+		terms: []string{isOpen, protocol.AttrAsking.GetName() + " = true"},
+		match: func(m machine.Summary) bool { return m.Requests > 0 },
+	}, after, want)
+	if err != nil || after.Run == "" {
+		return found, next, err
+	}
+	e, err := s.locate(ctx, after.Run)
+	if missing(err) || err == nil && e.place() != after {
+		return found, next, nil
+	}
+	return slices.Insert(found, 0, e), next, err
+}
+
+func (s *Service) presentRequest(ctx context.Context, e *execution, r machine.Request) (view.Request, error) {
+	if err := s.o.Values.Expand(ctx, e.run, &r.Prompt, &r.Detail); err != nil {
+		return view.Request{}, err
+	}
+	shown := view.Request{
+		ID: r.ID, RunID: e.run, RunTitle: e.summary.Title, Workflow: e.summary.Workflow, TaskID: machine.TaskID(r.Task), Node: r.Node,
+		Mode: r.Mode, Options: append([]string{}, r.Options...), Schema: r.Schema, Detail: r.Detail.JSON, Session: r.Session,
+		Created: r.Created, Deadline: r.Deadline,
+	}
+	err := json.Unmarshal(r.Prompt.JSON, &shown.Prompt)
+	return shown, err
+}
+
+func errNotOpen(code view.Code, id string) error {
+	return view.Errorf(code, "request %s is not open: it was answered, ran out of time or ended with its task; "+
+		"`trellis requests` lists the open ones", id)
+}
+
+// request finds an open request. For one that may once have been open, its error has the code gone.
+func (s *Service) request(ctx context.Context, id string, gone view.Code) (machine.Request, *execution, error) {
+	run := machine.RunOfRequest(id)
+	if !validID.MatchString(run) {
+		return machine.Request{}, nil, view.Errorf(view.CodeNotFound, "there is no request %q; `trellis requests` lists the open ones", id)
+	}
+	var requests []machine.Request
+	e, err := s.locate(ctx, run)
+	if err == nil {
+		requests, err = s.openRequests(ctx, e)
+	}
+	if i := slices.IndexFunc(requests, func(r machine.Request) bool { return r.ID == id }); i >= 0 {
+		return requests[i], e, nil
+	}
+	if err == nil || missing(err) {
+		err = errNotOpen(gone, id)
+	}
+	return machine.Request{}, nil, err
+}
+
+// Request returns an open request.
+func (s *Service) Request(ctx context.Context, id string) (view.Request, error) {
+	r, e, err := s.request(ctx, id, view.CodeNotFound)
+	if err != nil {
+		return view.Request{}, err
+	}
+	return s.presentRequest(ctx, e, r)
+}
+
+// Answer returns once the run has recorded value as the answer to a request. Of several answers, one succeeds.
+func (s *Service) Answer(ctx context.Context, id string, value json.RawMessage) (view.Answered, error) {
+	r, e, err := s.request(ctx, id, view.CodeConflict)
+	if err != nil {
+		return view.Answered{}, err
+	}
+	if found := schema.Check(r.Schema, value); len(found) > 0 {
+		misfit := view.Errorf(view.CodeInvalidAnswer, "the answer does not fit, so the request is still open: %s", schema.Explain(found))
+		misfit.Problems = problems(found)
+		return view.Answered{}, misfit
+	}
+	if value, err = compact(value); err != nil {
+		return view.Answered{}, err
+	}
+	stored, err := s.o.Values.Save(ctx, e.run, value)
+	if err != nil {
+		return view.Answered{}, err
+	}
+	answer := protocol.Answer{Request: id, Value: stored.JSON, Nonce: rand.Text()}
+	if stored.Blob != "" {
+		answer.Stored = stored
+	}
+	receipt, err := s.deliver(ctx, e, message{
+		signal: protocol.SignalAnswer, body: answer, nonce: answer.Nonce,
+		closed: func(*execution) error { return errNotOpen(view.CodeConflict, id) },
+	})
+	if err != nil {
+		return view.Answered{}, err
+	}
+	if err := refusal(receipt, view.CodeInvalidAnswer); err != nil {
+		return view.Answered{}, err
+	}
+	s.o.Events.Publish(view.Event{Type: view.EventRequest, RunID: e.run, RequestID: id, Status: view.StatusClosed})
+	return view.Answered{ID: id, RunID: e.run}, nil
+}

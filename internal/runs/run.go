@@ -1,0 +1,156 @@
+package runs
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	taskqueuepb "go.temporal.io/api/taskqueue/v1"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+func (s *Service) detail(ctx context.Context, id string) (machine.Detail, *execution, error) {
+	return read(ctx, s, id, (*final).detail, protocol.QueryDetail)
+}
+
+// Get returns a run with its input and output.
+func (s *Service) Get(ctx context.Context, id string) (view.Run, error) {
+	d, e, err := s.detail(ctx, id)
+	if err != nil {
+		return view.Run{}, err
+	}
+	run := s.present(ctx, d.Summary, e.id)
+	if run.Input, err = s.o.Values.Load(ctx, id, d.Input); err != nil || d.Status != machine.Completed {
+		return run, err
+	}
+	run.Output, err = s.output(ctx, id, d.Output)
+	return run, err
+}
+
+func (s *Service) output(ctx context.Context, id string, ends []wire.Value) (json.RawMessage, error) {
+	values := make([][]byte, len(ends))
+	for i, end := range ends {
+		raw, err := s.o.Values.Load(ctx, id, end)
+		if err != nil {
+			return nil, err
+		}
+		if values[i] = raw; len(raw) == 0 {
+			values[i] = []byte("null")
+		}
+	}
+	if len(values) == 1 {
+		return values[0], nil
+	}
+	return slices.Concat([]byte("["), bytes.Join(values, []byte(",")), []byte("]")), nil
+}
+
+// Wait returns a run once it has ended. It waits out a Temporal that is away, for as long as ctx lasts.
+func (s *Service) Wait(ctx context.Context, id string) (view.Run, error) {
+	for {
+		run, err := s.awaitEnd(ctx, id)
+		switch {
+		case err == nil && run.Status.Ended():
+			return run, nil
+		case ctx.Err() != nil:
+			return view.Run{}, ctx.Err()
+		case transient(err):
+			_ = pause(ctx, 250*time.Millisecond)
+		case err != nil && !is[*serviceerror.NotFound](err):
+			return view.Run{}, err
+		}
+	}
+}
+
+// awaitEnd returns a run that has ended, or else waits for its current execution to close.
+func (s *Service) awaitEnd(ctx context.Context, id string) (view.Run, error) {
+	e, err := s.locate(ctx, id)
+	if err != nil {
+		return view.Run{}, err
+	}
+	if e.open() {
+		return view.Run{}, s.awaitClose(ctx, e)
+	}
+	return s.Get(ctx, id)
+}
+
+func (s *Service) present(ctx context.Context, m machine.Summary, execution string) view.Run {
+	run := view.Run{
+		ID: m.ID, Workflow: m.Workflow, Version: m.Version, Title: m.Title, Status: m.Status, Workspace: m.Workspace,
+		Unregistered: !s.isServed(ctx, m.Workflow),
+		Spend:        m.Spend, BudgetUSD: m.BudgetUSD, OverBudget: m.OverBudget, Pool: m.Pool,
+		Nodes: append([]string{}, m.Nodes...), Requests: m.Requests, Tasks: m.Tasks, Created: m.Created, Ended: m.Ended,
+	}
+	if m.Error != nil {
+		run.Error = &view.Failure{Code: m.Error.Code, Message: m.Error.Message, TaskID: m.Error.Task}
+	}
+	if t := s.o.Temporal; t.UI != "" {
+		run.TemporalURL = strings.TrimSuffix(t.UI, "/") + "/namespaces/" + url.PathEscape(t.Namespace) +
+			"/workflows/" + m.ID + "/" + execution + "/history"
+	}
+	return run
+}
+
+// sighting records whether another host was polling for a workflow.
+type sighting struct {
+	at     time.Time
+	served bool
+}
+
+// pollGap is longer than a live worker leaves between two polls.
+const pollGap = 75 * time.Second
+
+func (s *Service) isServed(ctx context.Context, workflow string) bool {
+	if _, ok := s.o.Catalog.Workflow(workflow); ok {
+		return true
+	}
+	last, _ := s.served.Get(workflow)
+	if time.Since(last.at) < 2*time.Second {
+		return last.served
+	}
+	if queue, err := s.o.Client.DescribeTaskQueue(ctx, protocol.WorkflowQueue(workflow), enums.TASK_QUEUE_TYPE_ACTIVITY); err == nil {
+		last.served = slices.ContainsFunc(queue.GetPollers(), func(p *taskqueuepb.PollerInfo) bool {
+			return p.GetIdentity() != s.o.Identity && time.Since(p.GetLastAccessTime().AsTime()) < pollGap
+		})
+	}
+	s.served.Add(workflow, sighting{time.Now(), last.served})
+	return last.served
+}
+
+// Graph returns the graph that a run follows, with the state of each node.
+func (s *Service) Graph(ctx context.Context, id string) (view.RunGraph, error) {
+	d, _, err := s.detail(ctx, id)
+	if err != nil {
+		return view.RunGraph{}, err
+	}
+	var docs map[string]wire.NodeDoc
+	if w, ok := s.o.Catalog.Workflow(d.Workflow); ok {
+		docs = w.Description.Docs
+	}
+	g := view.RunGraph{Workflow: d.Workflow, Version: d.Version, Start: d.Graph.Start}
+	for _, n := range d.Graph.Nodes {
+		node := view.RunNode{Node: view.NewNode(n, docs[n.Name]), Tasks: map[machine.TaskStatus]int{}}
+		if stats := d.NodeStats[n.Name]; stats != nil {
+			node.Tasks, node.Spend = stats.Tasks, stats.Spend
+			if stats.Last > 0 {
+				node.LastTaskID = machine.TaskID(stats.Last)
+			}
+		}
+		for _, j := range d.Joins {
+			if j.Node == n.Name {
+				node.Arrived, node.Expected = j.Arrived, j.Of
+			}
+		}
+		g.Nodes = append(g.Nodes, node)
+	}
+	return g, nil
+}

@@ -1,0 +1,213 @@
+package runs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/api/workflowservice/v1"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+)
+
+const (
+	// fanOut bounds the calls to Temporal that one request makes at once.
+	fanOut = 8
+	// maxScan bounds the rows that one request reads. Past it, a page comes back short.
+	maxScan = 20_000
+
+	isRun = "WorkflowType = '" + protocol.RunWorkflow + "'"
+)
+
+// place is a position in the order in which visibility lists executions: open
+// ones by start, then closed ones by close, each latest first. The zero place is before all.
+type place struct {
+	Closed bool `json:"c,omitempty"`
+	// At is in milliseconds, a precision that every visibility store keeps.
+	At  int64  `json:"t"`
+	Run string `json:"r,omitempty"`
+}
+
+func (e *execution) place() place {
+	if e.open() {
+		return place{At: e.started.UnixMilli(), Run: e.run}
+	}
+	return place{Closed: true, At: e.closed.UnixMilli(), Run: e.run}
+}
+
+func (p place) compare(o place) int {
+	switch {
+	case p.Closed == o.Closed:
+		return cmp.Or(cmp.Compare(o.At, p.At), strings.Compare(p.Run, o.Run))
+	case p.Closed:
+		return 1
+	}
+	return -1
+}
+
+func (p place) precedes(o place) bool { return p == place{} || p.compare(o) < 0 }
+
+// term selects at least the executions that p precedes.
+func (p place) term() string {
+	bound := stamp(time.UnixMilli(p.At + 1))
+	if p.Closed {
+		return "CloseTime < " + bound
+	}
+	return "(ExecutionStatus != 'Running' OR StartTime < " + bound + ")"
+}
+
+func stamp(t time.Time) string { return "'" + t.UTC().Format(time.RFC3339Nano) + "'" }
+
+// filter selects runs: terms narrow what visibility returns, and prefix and match decide.
+type filter struct {
+	terms  []string
+	prefix string
+	match  func(machine.Summary) bool
+	// sparse says that match may refuse most of what terms select.
+	sparse bool
+}
+
+// scan returns up to want runs after a place, and the place to go on from, which is zero at the end.
+//
+// Visibility lags, and lists every execution of a run, so it only nominates ids.
+// So do the runs that changed on this host of late. Each id is then located, and
+// counts at the place of its current execution, so that it is on one page only.
+func (s *Service) scan(ctx context.Context, f filter, after place, want int) ([]*execution, place, error) {
+	terms := append([]string{isRun, "ExecutionStatus != 'ContinuedAsNew'"}, f.terms...)
+	if after != (place{}) {
+		terms = append(terms, after.term())
+	}
+	size := min(want+2, maxPage)
+	if f.sparse {
+		size = maxPage
+	}
+	c := candidates{service: s, filter: f, after: after, seen: map[string]bool{}}
+	for _, id := range s.changes.recent() {
+		c.nominate(id)
+	}
+	scanned, wanted := 0, want+2
+	for row, err := range s.rows(ctx, strings.Join(terms, " AND "), size) {
+		if err != nil {
+			return nil, place{}, err
+		}
+		if f.match(row.summary) && !s.buried(ctx, row.id) {
+			c.nominate(row.run)
+			wanted--
+		}
+		if scanned++; wanted > 0 && scanned < maxScan {
+			continue
+		}
+		if err := c.locate(ctx); err != nil {
+			return nil, place{}, err
+		}
+		// Rows that are still unread may share this one's millisecond, but none is ahead of it.
+		frontier := row.place()
+		frontier.Run = ""
+		sure, _ := slices.BinarySearchFunc(c.found, frontier, func(e *execution, p place) int { return e.place().compare(p) })
+		switch {
+		case sure > want:
+			return c.found[:want], c.found[want-1].place(), nil
+		case scanned >= maxScan:
+			return c.found[:sure], frontier, nil
+		}
+		wanted = want + 1 - sure
+	}
+	if err := c.locate(ctx); err != nil {
+		return nil, place{}, err
+	}
+	if len(c.found) > want {
+		return c.found[:want], c.found[want-1].place(), nil
+	}
+	return c.found, place{}, nil
+}
+
+// candidates gathers the runs of one scan.
+type candidates struct {
+	service *Service
+	filter  filter
+	after   place
+	seen    map[string]bool
+	queue   []string
+	found   []*execution // in order of place
+}
+
+func (c *candidates) nominate(id string) {
+	if !c.seen[id] && strings.HasPrefix(id, c.filter.prefix) {
+		c.seen[id] = true
+		c.queue = append(c.queue, id)
+	}
+}
+
+func (c *candidates) locate(ctx context.Context) error {
+	located, err := each(ctx, c.queue, func(ctx context.Context, id string) (*execution, error) {
+		e, err := c.service.locate(ctx, id)
+		if missing(err) {
+			err = nil
+		}
+		return e, err
+	})
+	c.queue = nil
+	for _, e := range located {
+		if e != nil && c.filter.match(e.summary) && c.after.precedes(e.place()) {
+			c.found = append(c.found, e)
+		}
+	}
+	slices.SortFunc(c.found, func(a, b *execution) int { return a.place().compare(b.place()) })
+	return err
+}
+
+// each maps items through f, fanOut at a time.
+func each[T, R any](ctx context.Context, items []T, f func(context.Context, T) (R, error)) ([]R, error) {
+	results := make([]R, len(items))
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(fanOut)
+	for i, item := range items {
+		g.Go(func() (err error) {
+			results[i], err = f(ctx, item)
+			return err
+		})
+	}
+	return results, g.Wait()
+}
+
+// rows yields what visibility has for a query, fetching size rows at a time.
+func (s *Service) rows(ctx context.Context, query string, size int) iter.Seq2[*execution, error] {
+	return func(yield func(*execution, error) bool) {
+		var token []byte
+		for {
+			page, next, err := s.rowPage(ctx, query, size, token)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, row := range page {
+				if !yield(row, nil) {
+					return
+				}
+			}
+			if token = next; len(token) == 0 {
+				return
+			}
+			size = min(2*size, maxPage) // visibility limits calls, not rows
+		}
+	}
+}
+
+func (s *Service) rowPage(ctx context.Context, query string, size int, token []byte) (rows []*execution, next []byte, err error) {
+	page, err := s.o.Client.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{
+		Query: query, PageSize: int32(size), NextPageToken: token, //nolint:gosec // at most maxPage
+	})
+	if err != nil {
+		return nil, nil, fmt.Errorf("listing runs: %w", err)
+	}
+	for _, info := range page.GetExecutions() {
+		rows = append(rows, s.newExecution(ctx, info))
+	}
+	return rows, page.GetNextPageToken(), nil
+}

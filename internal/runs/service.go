@@ -1,0 +1,151 @@
+// Package runs is the client side of Temporal: it starts runs, reads them and
+// carries out an operator's verbs. Temporal and the blob store are its only
+// records, so any host can answer for any run.
+//
+// What a caller did wrong comes back as a *view.Error; Explain makes one of any other error.
+package runs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/rs/zerolog"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/client"
+
+	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/devserver"
+	"github.com/trellis-flow/trellis/internal/events"
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Workflow is a workflow that this host serves.
+type Workflow struct {
+	Description *wire.Description
+	Target      string
+	// Pool is the capped pool that the workflow is in, if any.
+	Pool string
+}
+
+// Catalog holds the workflows that this host serves.
+type Catalog interface {
+	// Workflows returns them all, by name.
+	Workflows() []Workflow
+	Workflow(name string) (Workflow, bool)
+	// CheckInput says why input, nil for none, does not fit the start node, or "" if it does.
+	CheckInput(ctx context.Context, name string, input json.RawMessage) (problem string, err error)
+}
+
+// Options configure a Service.
+type Options struct {
+	Client   client.Client
+	Temporal view.Temporal
+	// Identity is that of this host's workers, which tells them from other hosts' among a queue's pollers.
+	Identity string
+	Values   blob.Values
+	Catalog  Catalog
+	Events   *events.Hub
+	Tuning   protocol.Tuning
+	Limits   machine.Limits
+	// Workspace is the default for runs, and the base of relative ones. Empty is the working directory.
+	Workspace string
+	// Deleted, if set, cleans up after a run that is being deleted, before its blobs go. An error is logged.
+	Deleted func(ctx context.Context, run view.Run) error
+	Log     zerolog.Logger
+}
+
+// Service reads and steers the runs of one namespace. It is safe for concurrent use.
+type Service struct {
+	o       Options
+	finals  *lru.Cache[string, *final]
+	asked   *lru.Cache[moment, []machine.Request]
+	served  *lru.Cache[string, sighting]
+	changes *changes
+	graves  graves
+	// senders keeps the signals that await a receipt fewer than the receipts that a run keeps.
+	senders chan struct{}
+
+	mu sync.Mutex
+	// capacities holds the pools that this host has declared or resized.
+	capacities map[string]int
+}
+
+// New returns a Service. It does no I/O.
+func New(o Options) *Service {
+	return &Service{
+		o:          o,
+		finals:     newCache[string, *final](64),
+		asked:      newCache[moment, []machine.Request](2048),
+		served:     newCache[string, sighting](256),
+		changes:    newChanges(),
+		graves:     graves{executions: map[string]time.Time{}, since: time.Now()},
+		senders:    make(chan struct{}, 128),
+		capacities: map[string]int{},
+	}
+}
+
+func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
+	cache, _ := lru.New[K, V](size) // fails only for a size below 1
+	return cache
+}
+
+// Prepare gives the namespace the search attributes of runs, or says how its operator can.
+func (s *Service) Prepare(ctx context.Context) error {
+	return devserver.AddAttributes(ctx, s.o.Client, s.o.Temporal.Namespace)
+}
+
+// Temporal says which Temporal the service uses.
+func (s *Service) Temporal() view.Temporal { return s.o.Temporal }
+
+// Ready fails unless Temporal is serving.
+func (s *Service) Ready(ctx context.Context) error {
+	if _, err := s.o.Client.CheckHealth(ctx, nil); err != nil {
+		return s.unavailable(err)
+	}
+	return nil
+}
+
+// Explain returns the Error that a caller should see for err.
+func (s *Service) Explain(err error) *view.Error {
+	if e, ok := errors.AsType[*view.Error](err); ok {
+		return e
+	}
+	switch {
+	case transient(err):
+		return s.unavailable(err)
+	case errors.Is(err, blob.ErrCursor):
+		return errBadToken()
+	}
+	return view.Errorf(view.CodeInternal, "%v", err)
+}
+
+func (s *Service) unavailable(err error) *view.Error {
+	return view.Errorf(view.CodeUnavailable, "Temporal at %s is not answering (%v); try again once it is back", s.o.Temporal.Address, err)
+}
+
+// transient reports whether a call that failed with err may succeed if it is repeated.
+func transient(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || is[*serviceerror.Unavailable](err) ||
+		is[*serviceerror.DeadlineExceeded](err) || is[*serviceerror.ResourceExhausted](err)
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

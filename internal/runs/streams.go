@@ -1,0 +1,93 @@
+package runs
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Log returns a page of a run's work log.
+func (s *Service) Log(ctx context.Context, id string, page view.Page) (view.Log, error) {
+	if _, err := s.locate(ctx, id); err != nil {
+		return view.Log{}, err
+	}
+	lines, err := s.o.Values.Read(ctx, id, wire.LogStream, page.Token, pageSize(page, maxPage))
+	if err != nil {
+		return view.Log{}, err
+	}
+	log := view.Log{Entries: make([]wire.LogEntry, len(lines)), Cursor: page.Token}
+	for i, line := range lines {
+		if err := json.Unmarshal(line.Data, &log.Entries[i]); err != nil {
+			return view.Log{}, fmt.Errorf("reading the log of run %s: %w", id, err)
+		}
+		log.Cursor = line.Cursor
+	}
+	more, err := s.o.Values.Read(ctx, id, wire.LogStream, log.Cursor, 1)
+	if len(more) > 0 {
+		log.NextPageToken = log.Cursor
+	}
+	return log, err
+}
+
+// Transcript reads the chunks of a task's agent sessions. It is for one goroutine.
+type Transcript struct {
+	service   *Service
+	run, task string
+	cursor    string
+	// live says that more may be written, as of checked.
+	live    bool
+	checked time.Time
+}
+
+// Transcript opens a task's transcript after a position ("" is the start). It
+// ends with what is stored or, with follow, once the task has ended.
+func (s *Service) Transcript(ctx context.Context, id, task, after string, follow bool) (*Transcript, error) {
+	t := &Transcript{service: s, run: id, task: task, cursor: after}
+	if err := t.check(ctx); err != nil {
+		return nil, err
+	}
+	t.live = t.live && follow
+	_, err := s.o.Values.Read(ctx, id, wire.TranscriptStream(task), after, 0)
+	return t, err
+}
+
+func (t *Transcript) check(ctx context.Context) error {
+	t.checked = time.Now()
+	task, e, err := t.service.task(ctx, t.run, t.task, false)
+	if err != nil {
+		return err
+	}
+	// The agents of a cancelled run write their last words before its execution closes.
+	t.live = task.Status.Live() || e.open() && e.summary.Status.Ended()
+	return nil
+}
+
+// Next waits for lines, each a wire.Chunk, and returns io.EOF at the end.
+func (t *Transcript) Next(ctx context.Context) ([]blob.Line, error) {
+	for {
+		lines, err := t.service.o.Values.Read(ctx, t.run, wire.TranscriptStream(t.task), t.cursor, maxPage)
+		switch {
+		case err != nil:
+			return nil, err
+		case len(lines) > 0:
+			t.cursor = lines[len(lines)-1].Cursor
+			return lines, nil
+		case !t.live:
+			return nil, io.EOF
+		}
+		if err := pause(ctx, 100*time.Millisecond); err != nil {
+			return nil, err
+		}
+		if time.Since(t.checked) > pollEvery || t.service.changes.since(t.run, t.checked) {
+			if err := t.check(ctx); err != nil && !transient(err) {
+				return nil, err
+			}
+		}
+	}
+}

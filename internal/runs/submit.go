@@ -1,0 +1,188 @@
+package runs
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/schema"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+// validID holds for a run's id, which is also a directory, a part of a URL and a term of visibility queries.
+var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
+
+// maxTitle, in characters, keeps the memo small.
+const maxTitle = 500
+
+// Submit starts a run of a workflow that this host serves. If the submission's
+// ID is that of an earlier run of the workflow, it returns that run instead.
+func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submission) (run view.Run, created bool, err error) {
+	if sub.ID == "" {
+		sub.ID = strings.ToLower(rand.Text()[:12])
+	} else if !validID.MatchString(sub.ID) {
+		return run, false, view.Errorf(view.CodeInvalid,
+			"a run's id is up to 128 ASCII letters, digits, dots, dashes and underscores, and starts with a letter or a digit")
+	} else if run, err := s.repeated(ctx, workflow, sub.ID); !missing(err) {
+		return run, false, err
+	}
+	checked, err := s.check(ctx, workflow, sub)
+	if err != nil {
+		return run, false, err
+	}
+	if err := s.revivePool(ctx, checked.Pool); err != nil {
+		return run, false, err
+	}
+	input := checked.Input.JSON
+	if checked.Input, err = s.o.Values.Save(ctx, sub.ID, input); err != nil {
+		return run, false, err
+	}
+
+	summary := machine.New(checked, time.Now().UTC()).Summary()
+	execution, err := s.start(ctx, checked, summary)
+	if is[*serviceerror.WorkflowExecutionAlreadyStarted](err) {
+		if run, err = s.repeated(ctx, workflow, sub.ID); missing(err) {
+			err = view.Errorf(view.CodeConflict, "another Temporal workflow has the id %s; choose a different one", sub.ID)
+		}
+		return run, false, err
+	}
+	if err != nil {
+		return run, false, fmt.Errorf("starting run %s: %w", sub.ID, err)
+	}
+	s.Changed(sub.ID)
+	s.o.Log.Info().Str("run", sub.ID).Str("workflow", workflow).Msg("run submitted")
+	run = s.present(ctx, summary, execution)
+	run.Input = input
+	return run, true, nil
+}
+
+func (s *Service) repeated(ctx context.Context, workflow, id string) (view.Run, error) {
+	run, err := s.Get(ctx, id)
+	if err == nil && run.Workflow != workflow {
+		return view.Run{}, view.Errorf(view.CodeConflict, "run %s exists and belongs to workflow %s; choose a different id", id, run.Workflow)
+	}
+	return run, err
+}
+
+func (s *Service) start(ctx context.Context, sub machine.Submission, summary machine.Summary) (execution string, err error) {
+	options := client.StartWorkflowOptions{
+		ID: sub.ID, TaskQueue: protocol.SharedQueue,
+		WorkflowIDReusePolicy:                    enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
+		WorkflowExecutionErrorWhenAlreadyStarted: true,
+		Memo:                                     map[string]any{protocol.MemoSummary: summary},
+		TypedSearchAttributes:                    temporal.NewSearchAttributes(protocol.Attributes(summary)...),
+		StaticSummary:                            sub.Graph.Name,
+	}
+	start := protocol.Start{Submission: &sub, Tuning: s.o.Tuning}
+	started, err := s.o.Client.ExecuteWorkflow(ctx, options, protocol.RunWorkflow, start)
+	if taken, ok := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); ok && s.buried(ctx, taken.RunId) {
+		options.WorkflowIDReusePolicy = enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE
+		started, err = s.o.Client.ExecuteWorkflow(ctx, options, protocol.RunWorkflow, start)
+	}
+	if err != nil {
+		return "", err
+	}
+	return started.GetRunID(), nil
+}
+
+// Workflow returns a workflow that this host serves, or an error that lists them.
+func (s *Service) Workflow(name string) (Workflow, error) {
+	if w, ok := s.o.Catalog.Workflow(name); ok {
+		return w, nil
+	}
+	var names []string
+	for _, w := range s.o.Catalog.Workflows() {
+		names = append(names, w.Description.Graph.Name)
+	}
+	remedy := "add it with `trellis workflows add TARGET`"
+	if len(names) > 0 {
+		remedy += ", or choose from " + strings.Join(names, ", ")
+	}
+	return Workflow{}, view.Errorf(view.CodeNotFound, "no workflow %q is registered; %s", name, remedy)
+}
+
+// check returns the submission with its input inline. It stores nothing.
+func (s *Service) check(ctx context.Context, workflow string, sub view.Submission) (machine.Submission, error) {
+	checked := machine.Submission{ID: sub.ID, Title: sub.Title, Fresh: sub.Fresh, BudgetUSD: sub.BudgetUSD, Limits: s.o.Limits}
+	w, err := s.Workflow(workflow)
+	if err != nil {
+		return checked, err
+	}
+	checked.Graph, checked.Pool = w.Description.Graph, w.Pool
+	if err := checkEditable(&sub.Title, sub.BudgetUSD); err != nil {
+		return checked, err
+	}
+	if checked.Workspace, err = s.workspace(sub.Workspace); err != nil {
+		return checked, err
+	}
+	if len(sub.Input) > 0 {
+		if checked.Input.JSON, err = compact(sub.Input); err != nil {
+			return checked, view.Errorf(view.CodeInvalidInput, "the input is not JSON: %v", err)
+		}
+	}
+	problem, err := s.o.Catalog.CheckInput(ctx, workflow, checked.Input.JSON)
+	if err != nil || problem == "" {
+		return checked, err
+	}
+	misfit := view.Errorf(view.CodeInvalidInput, "the input does not fit workflow %s: %s", workflow, problem)
+	if w.Description.InputSchema != nil {
+		misfit.Problems = problems(schema.Check(w.Description.InputSchema, checked.Input.JSON))
+	}
+	return checked, misfit
+}
+
+func compact(raw json.RawMessage) (json.RawMessage, error) {
+	var b bytes.Buffer
+	err := json.Compact(&b, raw)
+	return b.Bytes(), err
+}
+
+func problems(found []schema.Problem) []view.Problem {
+	shown := make([]view.Problem, len(found))
+	for i, p := range found {
+		shown[i] = view.Problem(p)
+	}
+	return shown
+}
+
+func checkEditable(title *string, budget *float64) error {
+	if title != nil && utf8.RuneCountInString(*title) > maxTitle {
+		return view.Errorf(view.CodeInvalid, "the title has %d characters; the limit is %d", utf8.RuneCountInString(*title), maxTitle)
+	}
+	if budget != nil && *budget < 0 {
+		return view.Errorf(view.CodeInvalid, "budget_usd is %g; it cannot be negative", *budget)
+	}
+	return nil
+}
+
+func (s *Service) workspace(dir string) (string, error) {
+	if !filepath.IsAbs(dir) {
+		dir = filepath.Join(s.o.Workspace, dir)
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	if info, err := os.Stat(dir); err != nil {
+		return "", view.Errorf(view.CodeInvalid, "workspace %s: %v; name a directory that exists on the host", dir, errors.Unwrap(err))
+	} else if !info.IsDir() {
+		return "", view.Errorf(view.CodeInvalid, "workspace %s is a file; name a directory", dir)
+	}
+	return dir, nil
+}

@@ -1,0 +1,196 @@
+package runs
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/schema"
+	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// tasks returns the tasks that q selects, whether the run still holds them or has sealed them into pages.
+func (s *Service) tasks(ctx context.Context, id string, q machine.TaskQuery) ([]*machine.Task, *execution, error) {
+	list, e, err := read(ctx, s, id, func(f *final) machine.TaskList { return f.ListTasks(q) }, protocol.QueryTasks, q)
+	if err != nil {
+		return nil, nil, err
+	}
+	tasks := list.Tasks
+	slices.SortFunc(list.Pages, func(a, b machine.Page) int { return a.First - b.First })
+	for _, page := range list.Pages {
+		if len(tasks) == q.Limit && tasks[q.Limit-1].N < page.First {
+			break
+		}
+		raw, err := s.o.Values.Load(ctx, id, page.Tasks)
+		if err != nil {
+			return nil, nil, err
+		}
+		var sealed []*machine.Task
+		if err := json.Unmarshal(raw, &sealed); err != nil {
+			return nil, nil, fmt.Errorf("reading the tasks of run %s: %w", id, err)
+		}
+		tasks = append(tasks, slices.DeleteFunc(sealed, func(t *machine.Task) bool { return !q.Matches(t) })...)
+		slices.SortFunc(tasks, func(a, b *machine.Task) int { return a.N - b.N })
+		tasks = tasks[:min(len(tasks), q.Limit)]
+	}
+	return tasks, e, nil
+}
+
+// taskPage returns one page of what q selects, and the token of the next.
+func (s *Service) taskPage(ctx context.Context, id string, q machine.TaskQuery, page view.Page) ([]*machine.Task, *execution, string, error) {
+	var err error
+	if q.After, err = readToken[int](page.Token); err != nil {
+		return nil, nil, "", err
+	}
+	size := pageSize(page, 500)
+	q.Limit = size + 1
+	tasks, e, err := s.tasks(ctx, id, q)
+	if len(tasks) <= size {
+		return tasks, e, "", err
+	}
+	return tasks[:size], e, writeToken(tasks[size-1].N), nil
+}
+
+// Tasks returns a page of a run's tasks.
+func (s *Service) Tasks(ctx context.Context, id string, q view.TaskQuery) (view.TaskList, error) {
+	if !q.Status.Live() && !slices.Contains([]machine.TaskStatus{"", machine.TaskDone, machine.TaskDeadLetter, machine.TaskCancelled}, q.Status) {
+		return view.TaskList{}, view.Errorf(view.CodeBadRequest,
+			"%q is no state of a task; use ready, running, waiting, done, dead_letter or cancelled", q.Status)
+	}
+	tasks, e, next, err := s.taskPage(ctx, id, machine.TaskQuery{Node: q.Node, Status: q.Status}, q.Page)
+	list := view.TaskList{Tasks: make([]view.Task, len(tasks)), NextPageToken: next}
+	for i, t := range tasks {
+		list.Tasks[i] = presentTask(t, e)
+	}
+	return list, err
+}
+
+func (s *Service) task(ctx context.Context, id, task string, withValues bool) (*machine.Task, *execution, error) {
+	n := machine.ParseTaskID(task)
+	tasks, e, err := s.tasks(ctx, id, machine.TaskQuery{After: n - 1, Limit: 1, WithValues: withValues})
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(tasks) == 0 || tasks[0].N != n {
+		return nil, nil, view.Errorf(view.CodeNotFound, "run %s has no task %q; `trellis show %s` lists its tasks", id, task, id)
+	}
+	return tasks[0], e, nil
+}
+
+// Task returns a task with its payload, result and sessions.
+func (s *Service) Task(ctx context.Context, id, task string) (view.Task, error) {
+	t, e, err := s.task(ctx, id, task, true)
+	if err != nil {
+		return view.Task{}, err
+	}
+	payload, result, arrivals := t.Payload, t.Result, slices.Clone(t.Arrivals)
+	values := []*wire.Value{&payload, &result}
+	for i := range arrivals {
+		values = append(values, &arrivals[i].Key, &arrivals[i].Value)
+	}
+	if err := s.o.Values.Expand(ctx, id, values...); err != nil {
+		return view.Task{}, err
+	}
+	shown := presentTask(t, e)
+	shown.Payload, shown.Result, shown.Sessions = payload.JSON, result.JSON, presentSessions(t)
+	if len(arrivals) > 0 {
+		joined := make([]view.Arrival, len(arrivals))
+		for i, a := range arrivals {
+			joined[i] = view.Arrival{Index: i, Key: a.Key.JSON, Value: a.Value.JSON, FromTask: a.From, Error: a.Error}
+		}
+		shown.Payload, err = schema.Encode(joined)
+	}
+	return shown, err
+}
+
+func presentTask(t *machine.Task, e *execution) view.Task {
+	shown := view.Task{
+		ID: machine.TaskID(t.N), Node: t.Node, Status: t.Status, Attempt: t.Attempt, Error: t.Error,
+		Branch: make([]int, len(t.Branch)), Next: t.Next, Excused: t.Excused, Late: t.Late, WakesAt: t.NotBefore,
+		SessionCount: len(t.Sessions), Created: t.Created, Started: t.Started, Ended: t.Ended,
+	}
+	for i, slot := range t.Branch {
+		shown.Branch[i] = slot.Index
+	}
+	if t.Parent > 0 {
+		shown.ParentID = machine.TaskID(t.Parent)
+	}
+	if t.Wait != nil {
+		shown.WakesAt = cmp.Or(t.Wait.Until, t.NotBefore)
+	}
+	for _, session := range t.Sessions {
+		addSpend(&shown.Spend, session.Progress)
+	}
+	if t.Status != machine.TaskRunning || t.Wait != nil {
+		return shown
+	}
+	// The run learns of the attempts that Temporal's retry policy makes only when the last has ended.
+	for _, p := range e.pending {
+		if p.GetAttempt() > 1 && strings.HasPrefix(p.GetActivityId(), shown.ID+"-") {
+			shown.Attempt += int(p.GetAttempt()) - 1
+			shown.Error = p.GetLastFailure().GetMessage()
+			if at := p.GetNextAttemptScheduleTime(); at != nil {
+				shown.WakesAt = at.AsTime()
+			}
+		}
+	}
+	return shown
+}
+
+func addSpend(total *machine.Spend, p wire.Progress) {
+	if p.CostUSD != nil {
+		total.CostUSD = cmp.Or(total.CostUSD, new(0.0))
+		*total.CostUSD += *p.CostUSD
+	}
+	if p.Usage != nil {
+		total.Usage = cmp.Or(total.Usage, &wire.Usage{})
+		total.Usage.InputTokens += p.Usage.InputTokens
+		total.Usage.OutputTokens += p.Usage.OutputTokens
+		total.Usage.CacheReadTokens += p.Usage.CacheReadTokens
+		total.Usage.CacheWriteTokens += p.Usage.CacheWriteTokens
+	}
+}
+
+func presentSessions(t *machine.Task) []view.Session {
+	rows := make([]view.Session, len(t.Sessions))
+	for i, s := range t.Sessions {
+		p := s.Progress
+		rows[i] = view.Session{
+			Key: s.Key, TaskID: machine.TaskID(t.N), Node: t.Node, Attempt: s.Attempt, Agent: s.Agent, Label: s.Label,
+			Profile: p.Profile, SessionID: p.SessionID, Outcome: s.Status, Error: s.Error, Turns: p.Turns, Interruptions: s.Interruptions,
+			Spend: machine.Spend{CostUSD: p.CostUSD, Usage: p.Usage}, DurationMS: p.Duration.Milliseconds(), Created: s.Created,
+		}
+	}
+	return rows
+}
+
+// Manifest returns a run's totals, and the sessions of one page of the tasks that had any.
+func (s *Service) Manifest(ctx context.Context, id string, page view.Page) (view.Manifest, error) {
+	tasks, _, next, err := s.taskPage(ctx, id, machine.TaskQuery{WithSessions: true}, page)
+	if err != nil {
+		return view.Manifest{}, err
+	}
+	d, _, err := s.detail(ctx, id)
+	if err != nil {
+		return view.Manifest{}, err
+	}
+	m := view.Manifest{
+		RunID: id, Workflow: d.Workflow, Sessions: []view.Session{}, Nodes: map[string]machine.Spend{},
+		Spend: d.Spend, BudgetUSD: d.BudgetUSD, NextPageToken: next,
+	}
+	for _, t := range tasks {
+		m.Sessions = append(m.Sessions, presentSessions(t)...)
+	}
+	for node, stats := range d.NodeStats {
+		if stats.Spend != (machine.Spend{}) {
+			m.Nodes[node] = stats.Spend
+		}
+	}
+	return m, nil
+}

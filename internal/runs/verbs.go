@@ -1,0 +1,195 @@
+package runs
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	taskqueuepb "go.temporal.io/api/taskqueue/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+// Act carries out an operator's command, reopening the run if it has ended and the command allows it.
+func (s *Service) Act(ctx context.Context, id string, c machine.Command) (view.Acted, error) {
+	receipt, err := s.command(ctx, id, c)
+	if err != nil {
+		return view.Acted{}, err
+	}
+	s.o.Log.Info().Str("run", id).Str("verb", string(c.Verb)).Str("task", receipt.Task).Msg("operator's command")
+	run, err := s.Get(ctx, id)
+	return view.Acted{Run: run, TaskID: receipt.Task}, err
+}
+
+func (s *Service) command(ctx context.Context, id string, c machine.Command) (machine.Receipt, error) {
+	if err := checkEditable(c.Title, c.BudgetUSD); err != nil {
+		return machine.Receipt{}, err
+	}
+	e, err := s.locate(ctx, id)
+	if err != nil {
+		return machine.Receipt{}, err
+	}
+	c.Nonce = rand.Text()
+	if c.Verb == machine.Rerun || c.Verb == machine.RetryTask || c.Verb == machine.MoveTask {
+		c.Limits = &s.o.Limits
+		if w, ok := s.o.Catalog.Workflow(e.summary.Workflow); ok {
+			c.Graph = &w.Description.Graph
+		}
+	}
+	receipt, err := s.deliver(ctx, e, message{
+		signal: protocol.SignalCommand, body: c, nonce: c.Nonce,
+		closed: func(e *execution) error { return s.reopen(ctx, e, c) },
+	})
+	if err != nil {
+		return receipt, err
+	}
+	return receipt, refusal(receipt, view.CodeInvalid)
+}
+
+func refusal(r machine.Receipt, invalid view.Code) error {
+	switch r.Refusal {
+	case "":
+		return nil
+	case machine.NotFound:
+		return view.Errorf(view.CodeNotFound, "%s", r.Message)
+	case machine.Invalid:
+		return view.Errorf(invalid, "%s", r.Message)
+	default:
+		return view.Errorf(view.CodeConflict, "%s", r.Message)
+	}
+}
+
+// message is a signal whose fate its sender must know.
+type message struct {
+	signal string
+	body   any
+	nonce  string
+	// closed stands in for the signal when the run's execution has closed.
+	closed func(*execution) error
+}
+
+// deliver sends m until the run has a receipt for it. Temporal accepts a signal that
+// loses a race, so only the receipt tells; the nonce makes a repeat harmless.
+func (s *Service) deliver(ctx context.Context, e *execution, m message) (machine.Receipt, error) {
+	select {
+	case s.senders <- struct{}{}:
+		defer func() { <-s.senders }()
+	case <-ctx.Done():
+		return machine.Receipt{}, ctx.Err()
+	}
+	find := func(f *final) *machine.Receipt {
+		if r, ok := f.Receipt(m.nonce); ok {
+			return &r
+		}
+		return nil
+	}
+	for {
+		var err error
+		if e.open() {
+			err = s.o.Client.SignalWorkflow(ctx, e.run, e.id, m.signal, m.body)
+		} else {
+			err = m.closed(e)
+		}
+		if err != nil && !is[*serviceerror.NotFound](err) {
+			return machine.Receipt{}, err
+		}
+		var receipt *machine.Receipt
+		if receipt, e, err = read(ctx, s, e.run, find, protocol.QueryReceipt, m.nonce); err != nil {
+			return machine.Receipt{}, err
+		}
+		if receipt != nil {
+			s.Changed(e.run)
+			return *receipt, nil
+		}
+		if err := pause(ctx, settle); err != nil {
+			return machine.Receipt{}, err
+		}
+	}
+}
+
+// reopen applies c to the state in which e closed, and starts the next execution from the result.
+// If another caller has done so first, it changes nothing and returns nil.
+func (s *Service) reopen(ctx context.Context, e *execution, c machine.Command) error {
+	f, err := s.final(ctx, e)
+	if err != nil {
+		return err
+	}
+	m, err := f.fork()
+	if err != nil {
+		return err
+	}
+	if err := refusal(m.Apply(c, time.Now().UTC()), view.CodeInvalid); err != nil {
+		return err
+	}
+	if !m.Finished() {
+		if err := s.revivePool(ctx, m.Pool); err != nil {
+			return err
+		}
+	}
+	request, err := s.successor(ctx, e, m)
+	if err != nil {
+		return err
+	}
+	if current, err := s.locate(ctx, e.run); err != nil || current.id != e.id {
+		return err
+	}
+	if _, err = s.o.Client.WorkflowService().StartWorkflowExecution(ctx, request); err != nil && !is[*serviceerror.WorkflowExecutionAlreadyStarted](err) {
+		return fmt.Errorf("reopening run %s: %w", e.run, err)
+	}
+	return nil
+}
+
+// fork returns a machine that may be changed.
+func (f *final) fork() (*machine.Machine, error) {
+	raw, err := json.Marshal(f.State)
+	if err != nil {
+		return nil, err
+	}
+	var state machine.State
+	if err := json.Unmarshal(raw, &state); err != nil {
+		return nil, err
+	}
+	return machine.Restore(&state)
+}
+
+// successor is the request that starts the execution after e. Its request id is e's id, so
+// Temporal takes a rival's start for a repeat, even if the successor has closed again by then.
+// The SDK has no way to set that id.
+func (s *Service) successor(ctx context.Context, e *execution, m *machine.Machine) (*workflowservice.StartWorkflowExecutionRequest, error) {
+	input, err := s.encode(ctx, e.run, protocol.Start{State: m.State, Tuning: s.o.Tuning})
+	if err != nil {
+		return nil, err
+	}
+	summary := m.Summary()
+	memo, err := s.encode(ctx, e.run, summary)
+	if err != nil {
+		return nil, err
+	}
+	attributes := map[string]*commonpb.Payload{}
+	for key, value := range temporal.NewSearchAttributes(protocol.Attributes(summary)...).GetUntypedValues() {
+		payload, err := s.encode(ctx, e.run, value)
+		if err != nil {
+			return nil, err
+		}
+		payload.Metadata["type"] = []byte(key.GetValueType().String())
+		attributes[key.GetName()] = payload
+	}
+	return &workflowservice.StartWorkflowExecutionRequest{
+		Namespace: s.o.Temporal.Namespace, WorkflowId: e.run, RequestId: e.id, Identity: s.o.Identity,
+		WorkflowType:          &commonpb.WorkflowType{Name: protocol.RunWorkflow},
+		TaskQueue:             &taskqueuepb.TaskQueue{Name: protocol.SharedQueue, Kind: enums.TASK_QUEUE_KIND_NORMAL},
+		WorkflowIdReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
+		Input:                 &commonpb.Payloads{Payloads: []*commonpb.Payload{input}},
+		Memo:                  &commonpb.Memo{Fields: map[string]*commonpb.Payload{protocol.MemoSummary: memo}},
+		SearchAttributes:      &commonpb.SearchAttributes{IndexedFields: attributes},
+	}, nil
+}
