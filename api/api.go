@@ -1,0 +1,162 @@
+// Package api serves a host's REST API, its server-sent events and its OpenAPI document.
+//
+// Package trellis puts it together with the rest of a host; it is of no use alone.
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+	"github.com/rs/zerolog"
+
+	"github.com/trellis-flow/trellis/internal/events"
+	"github.com/trellis-flow/trellis/internal/runs"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+// prefix is where the API is mounted.
+const prefix = "/api"
+
+// Registry holds the workflows of a host. It refuses with a *view.Error.
+type Registry interface {
+	runs.Catalog
+	Source(name string) (view.Source, error)
+	Add(ctx context.Context, r view.Registration) (runs.Workflow, error)
+	Replace(ctx context.Context, name string, r view.Registration) (runs.Workflow, error)
+	Remove(ctx context.Context, name string, persist bool) (view.Removed, error)
+}
+
+// Options configure the handler.
+type Options struct {
+	Runs     *runs.Service
+	Registry Registry
+	Events   *events.Hub
+	// Token admits a caller. If it is empty, nobody is admitted.
+	Token   string
+	Version string
+	// Hosts are the names by which the server may be reached, besides localhost and IP addresses.
+	Hosts []string
+	// Static, if set, serves every path outside /api, to anyone.
+	Static http.Handler
+	// MaxBody is the largest request in bytes; zero is 64 MiB.
+	MaxBody int64
+	// Stopping, once closed, ends streams and long polls, which http.Server.Shutdown would wait for.
+	Stopping <-chan struct{}
+	Log      zerolog.Logger
+}
+
+type server struct{ Options }
+
+// New returns the handler for all of a host's paths.
+func New(o Options) http.Handler {
+	o.MaxBody = cmp.Or(o.MaxBody, 64<<20)
+	s := &server{o}
+	e := echo.New()
+	e.HTTPErrorHandler = s.fail
+	e.Use(s.observe, s.checkSite)
+	for _, r := range s.routes() {
+		var guards []echo.MiddlewareFunc
+		if !r.public {
+			guards = append(guards, s.admit)
+		}
+		if !r.patient {
+			guards = append(guards, limitTime)
+		}
+		e.Add(r.method, prefix+strings.NewReplacer("{", ":", "}", "").Replace(r.path), r.handle, guards...)
+	}
+	e.Use(s.elsewhere)
+	return e
+}
+
+// patience is how long an ordinary call waits for Temporal.
+const patience = 30 * time.Second
+
+func limitTime(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		ctx, cancel := context.WithTimeout(c.Request().Context(), patience)
+		defer cancel()
+		c.SetRequest(c.Request().WithContext(ctx))
+		return next(c)
+	}
+}
+
+// untilStopping returns a context that also ends when the host begins to stop.
+func (s *server) untilStopping(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(parent)
+	go func() {
+		select {
+		case <-s.Stopping:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
+
+// elsewhere serves what no route does.
+func (s *server) elsewhere(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		r := c.Request()
+		if !strings.HasPrefix(r.URL.Path+"/", prefix+"/") {
+			if s.Static != nil {
+				s.Static.ServeHTTP(c.Response(), r)
+				return nil
+			}
+			if r.URL.Path == "/" {
+				return c.String(http.StatusOK, "Trellis is serving. Its API is under /api.\n")
+			}
+			return view.Errorf(view.CodeNotFound, "there is nothing at %q; the API is under /api", r.URL.Path)
+		}
+		c.Response().Header().Set("Cache-Control", "no-store")
+		switch err := next(c); {
+		case errors.Is(err, echo.ErrNotFound):
+			return cmp.Or(s.authorize(c), error(view.Errorf(view.CodeNotFound, "there is no route %q; /api/openapi.json lists them", r.URL.Path)))
+		case errors.Is(err, echo.ErrMethodNotAllowed):
+			return cmp.Or(s.authorize(c), error(view.Errorf(view.CodeBadMethod, "%q takes %s", r.URL.Path, c.Response().Header().Get("Allow"))))
+		default:
+			return err
+		}
+	}
+}
+
+// observe logs a call by its route, never by its URL, which may hold the token.
+func (s *server) observe(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		began := time.Now()
+		defer func() {
+			if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // net/http's own test
+				panic(cause)
+			} else if cause != nil {
+				s.Log.Error().Interface("panic", cause).Bytes("stack", debug.Stack()).Msg("a handler panicked")
+				c.Error(view.Errorf(view.CodeInternal, "Trellis has a bug: %v; the host's log has the details", cause))
+			}
+			s.Log.Debug().Str("method", c.Request().Method).Str("route", c.Path()).Int("status", c.Response().Status).
+				Dur("took", time.Since(began)).Msg("request")
+		}()
+		if err := next(c); err != nil {
+			c.Error(err)
+		}
+		return nil
+	}
+}
+
+func (s *server) fail(err error, c echo.Context) {
+	if c.Response().Committed {
+		return
+	}
+	e := s.Runs.Explain(err)
+	status := cmp.Or(e.Status, e.Code.Status())
+	if e.Code == view.CodeInternal && c.Request().Context().Err() == nil {
+		s.Log.Error().Err(err).Str("route", c.Path()).Msg("request failed")
+	}
+	if status == http.StatusUnauthorized {
+		c.Response().Header().Set("WWW-Authenticate", "Bearer")
+	}
+	_ = c.JSON(status, e) // the caller has gone
+}

@@ -1,0 +1,125 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"reflect"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/trellis-flow/trellis/internal/schema"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+const (
+	// maxDepth bounds the nesting of a request's JSON.
+	maxDepth = 200
+	// maxPublicBody bounds what a caller with no token can make the server read.
+	maxPublicBody = 4 << 10
+)
+
+// call is a request being served.
+type call struct{ echo.Context }
+
+func (c call) ctx() context.Context { return c.Request().Context() }
+
+// path returns a parameter of the path. Echo leaves it escaped when the path has an unusual spelling.
+func (c call) path(name string) string {
+	if plain, err := url.PathUnescape(c.Param(name)); err == nil && c.Request().URL.RawPath != "" {
+		return plain
+	}
+	return c.Param(name)
+}
+
+func (c call) page() (view.Page, error) {
+	page := view.Page{Token: c.QueryParam("page_token")}
+	if text := c.QueryParam("limit"); text != "" {
+		var err error
+		if page.Limit, err = strconv.Atoi(text); err != nil || page.Limit < 1 {
+			return page, view.Errorf(view.CodeBadRequest, "limit is %q; it must be a whole number, 1 or more", text)
+		}
+	}
+	return page, nil
+}
+
+func (c call) flag(name string, usual bool) (bool, error) {
+	text := c.QueryParam(name)
+	if text == "" {
+		return usual, nil
+	}
+	value, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, view.Errorf(view.CodeBadRequest, "%s is %q; it must be true or false", name, text)
+	}
+	return value, nil
+}
+
+// decode reads the body as a JSON object, whatever its Content-Type. No body is an empty object.
+func (c call) decode(into any, limit int64) error {
+	tooLarge := view.Errorf(view.CodeTooLarge, "the request is over the limit of %d bytes; put large data in a file and send its path", limit)
+	if c.Request().ContentLength > limit {
+		return tooLarge
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(c.Response().Writer, c.Request().Body, limit))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return tooLarge
+	} else if err != nil {
+		return view.Errorf(view.CodeBadRequest, "the request's body was cut short: %v", err)
+	}
+	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	switch {
+	case len(bytes.TrimSpace(body)) == 0:
+		return nil
+	case !utf8.Valid(body):
+		return view.Errorf(view.CodeBadRequest, "the body is not UTF-8; save it in that encoding")
+	case nestsDeeper(body, maxDepth):
+		return view.Errorf(view.CodeBadRequest, "the body's JSON is nested more than %d deep, which is the limit", maxDepth)
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(body, &struct{}{})); ok {
+		line := 1 + bytes.Count(body[:max(0, syntax.Offset-1)], []byte("\n"))
+		return view.Errorf(view.CodeBadRequest, "the body is not JSON: line %d: %v", line, syntax)
+	}
+	if err := schema.DecodeStrict(body, into); err != nil {
+		return view.Errorf(view.CodeInvalid, "the body does not fit: %v; this route takes an object with %s", err, fieldNames(into))
+	}
+	return nil
+}
+
+func fieldNames(of any) string {
+	var names []string
+	for f := range reflect.TypeOf(of).Elem().Fields() {
+		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		names = append(names, name)
+	}
+	return strings.Join(names, ", ")
+}
+
+func nestsDeeper(text []byte, limit int) bool {
+	depth, quoted := 0, false
+	for i := 0; i < len(text) && depth <= limit; i++ {
+		switch b := text[i]; {
+		case b == '"':
+			quoted = !quoted
+		case quoted && b == '\\':
+			i++
+		case quoted:
+		case b == '[' || b == '{':
+			depth++
+		case b == ']' || b == '}':
+			depth--
+		}
+	}
+	return depth > limit
+}
+
+func errMissing(field, example string) error {
+	return view.Errorf(view.CodeInvalid, "the body has no %s; send one such as %s", field, example)
+}

@@ -1,0 +1,79 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/runs"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+func (s *server) health(call, nothing) (view.Health, error) {
+	return view.Health{OK: true, Version: s.Version, Temporal: s.Runs.Temporal()}, nil
+}
+
+func (s *server) ready(c call, _ nothing) (view.Health, error) {
+	select {
+	case <-s.Stopping:
+		return view.Health{}, view.Errorf(view.CodeUnavailable, "the host is stopping")
+	default:
+	}
+	ctx, cancel := context.WithTimeout(c.ctx(), 5*time.Second)
+	defer cancel()
+	if err := s.Runs.Ready(ctx); err != nil {
+		return view.Health{}, err
+	}
+	return s.health(c, nothing{})
+}
+
+func presentWorkflow(w runs.Workflow, err error) (view.Workflow, error) {
+	if err != nil {
+		return view.Workflow{}, err
+	}
+	return view.NewWorkflow(w.Description, w.Target, w.Pool), nil
+}
+
+func (s *server) listWorkflows(call, nothing) (view.WorkflowList, error) {
+	list := view.WorkflowList{Workflows: []view.Workflow{}}
+	for _, w := range s.Registry.Workflows() {
+		list.Workflows = append(list.Workflows, view.NewWorkflow(w.Description, w.Target, w.Pool))
+	}
+	return list, nil
+}
+
+func (s *server) getWorkflow(c call, _ nothing) (view.Workflow, error) {
+	return presentWorkflow(s.Runs.Workflow(c.path("name")))
+}
+
+func (s *server) getSource(c call, _ nothing) (view.Source, error) {
+	source, err := s.Registry.Source(c.path("name"))
+	source.Files = append([]view.SourceFile{}, source.Files...)
+	return source, err
+}
+
+func (s *server) addWorkflow(c call, r view.Registration) (view.Workflow, error) {
+	return presentWorkflow(s.Registry.Add(c.ctx(), r))
+}
+
+func (s *server) replaceWorkflow(c call, r view.Registration) (view.Workflow, error) {
+	return presentWorkflow(s.Registry.Replace(c.ctx(), c.path("name"), r))
+}
+
+func (s *server) removeWorkflow(c call, _ nothing) (view.Removed, error) {
+	persist, err := c.flag("persist", false)
+	if err != nil {
+		return view.Removed{}, err
+	}
+	removed, err := s.Registry.Remove(c.ctx(), c.path("name"), persist)
+	removed.TaskIDs = append([]string{}, removed.TaskIDs...)
+	return removed, err
+}
+
+func (s *server) listPools(c call, _ nothing) (view.PoolList, error) { return s.Runs.Pools(c.ctx()) }
+
+func (s *server) setPool(c call, in view.Capacity) (view.Pool, error) {
+	if in.Capacity == nil {
+		return view.Pool{}, errMissing("capacity", `{"capacity": 2}`)
+	}
+	return s.Runs.SetPool(c.ctx(), c.path("name"), *in.Capacity)
+}

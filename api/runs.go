@@ -1,0 +1,138 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+func (s *server) submit(c call, in view.Submission) (view.Run, error) {
+	run, created, err := s.Runs.Submit(c.ctx(), c.path("name"), in)
+	if !created {
+		c.Response().Status = http.StatusOK
+	}
+	if err == nil {
+		c.Response().Header().Set("Location", prefix+"/runs/"+run.ID)
+	}
+	return run, err
+}
+
+func (s *server) listRuns(c call, _ nothing) (view.RunList, error) {
+	page, err := c.page()
+	if err != nil {
+		return view.RunList{}, err
+	}
+	q := view.RunQuery{Page: page, Workflow: c.QueryParam("workflow"), Text: c.QueryParam("q"), IDPrefix: c.QueryParam("id_prefix")}
+	for status := range strings.FieldsFuncSeq(strings.Join(c.QueryParams()["status"], ","), func(r rune) bool { return r == ',' }) {
+		q.Status = append(q.Status, machine.RunStatus(status))
+	}
+	return s.Runs.List(c.ctx(), q)
+}
+
+func (s *server) getRun(c call, _ nothing) (view.Run, error) {
+	if text := c.QueryParam("wait"); text != "" {
+		wait, err := time.ParseDuration(text)
+		if err != nil || wait < 0 {
+			return view.Run{}, view.Errorf(view.CodeBadRequest, "wait is %q; it must be a duration, such as 30s or 2m", text)
+		}
+		ctx, stop := s.untilStopping(c.ctx())
+		defer stop()
+		ctx, cancel := context.WithTimeout(ctx, wait)
+		defer cancel()
+		if run, err := s.Runs.Wait(ctx, c.path("id")); err == nil || ctx.Err() == nil {
+			return run, err
+		}
+	}
+	ctx, cancel := context.WithTimeout(c.ctx(), patience)
+	defer cancel()
+	return s.Runs.Get(ctx, c.path("id"))
+}
+
+func (s *server) editRun(c call, in view.Edit) (view.Acted, error) {
+	if in == (view.Edit{}) {
+		return view.Acted{}, errMissing("title and no budget_usd", `{"budget_usd": 5}`)
+	}
+	return s.Runs.Act(c.ctx(), c.path("id"), machine.Command{Verb: machine.Edit, Title: in.Title, BudgetUSD: in.BudgetUSD})
+}
+
+func (s *server) deleteRun(c call, _ nothing) (nothing, error) {
+	return nothing{}, s.Runs.Delete(c.ctx(), c.path("id"))
+}
+
+func (s *server) verb(v machine.Verb) func(call, nothing) (view.Acted, error) {
+	return func(c call, _ nothing) (view.Acted, error) {
+		return s.Runs.Act(c.ctx(), c.path("id"), machine.Command{Verb: v, Task: c.path("task")})
+	}
+}
+
+func (s *server) verbAtNode(v machine.Verb) func(call, view.NodeChoice) (view.Acted, error) {
+	return func(c call, in view.NodeChoice) (view.Acted, error) {
+		if in.Node == "" {
+			return view.Acted{}, errMissing("node", `{"node": "review"}`)
+		}
+		return s.Runs.Act(c.ctx(), c.path("id"), machine.Command{Verb: v, Task: c.path("task"), Node: in.Node})
+	}
+}
+
+func (s *server) position(c call, in view.Position) (view.Acted, error) {
+	if in.Index == nil {
+		return view.Acted{}, errMissing("index", `{"index": 0}`)
+	}
+	return s.Runs.Position(c.ctx(), c.path("id"), *in.Index)
+}
+
+func (s *server) getGraph(c call, _ nothing) (view.RunGraph, error) {
+	return s.Runs.Graph(c.ctx(), c.path("id"))
+}
+
+func (s *server) getLog(c call, _ nothing) (view.Log, error) {
+	page, err := c.page()
+	if err != nil {
+		return view.Log{}, err
+	}
+	return s.Runs.Log(c.ctx(), c.path("id"), page)
+}
+
+func (s *server) getManifest(c call, _ nothing) (view.Manifest, error) {
+	page, err := c.page()
+	if err != nil {
+		return view.Manifest{}, err
+	}
+	return s.Runs.Manifest(c.ctx(), c.path("id"), page)
+}
+
+func (s *server) listTasks(c call, _ nothing) (view.TaskList, error) {
+	page, err := c.page()
+	if err != nil {
+		return view.TaskList{}, err
+	}
+	q := view.TaskQuery{Page: page, Node: c.QueryParam("node"), Status: machine.TaskStatus(c.QueryParam("status"))}
+	return s.Runs.Tasks(c.ctx(), c.path("id"), q)
+}
+
+func (s *server) getTask(c call, _ nothing) (view.Task, error) {
+	return s.Runs.Task(c.ctx(), c.path("id"), c.path("task"))
+}
+
+func (s *server) listRequests(c call, _ nothing) (view.RequestList, error) {
+	page, err := c.page()
+	if err != nil {
+		return view.RequestList{}, err
+	}
+	return s.Runs.Requests(c.ctx(), view.RequestQuery{Page: page, Run: c.QueryParam("run")})
+}
+
+func (s *server) getRequest(c call, _ nothing) (view.Request, error) {
+	return s.Runs.Request(c.ctx(), c.path("id"))
+}
+
+func (s *server) answer(c call, in view.Answer) (view.Answered, error) {
+	if len(in.Value) == 0 {
+		return view.Answered{}, errMissing("value", `{"value": true}`)
+	}
+	return s.Runs.Answer(c.ctx(), c.path("id"), in.Value)
+}
