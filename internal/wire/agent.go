@@ -2,6 +2,11 @@ package wire
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -35,6 +40,46 @@ type AgentRequest struct {
 	Dir    string `json:"dir,omitempty"`
 	// Within limits each wait for a person; zero is no limit.
 	Within time.Duration `json:"within,omitempty"`
+}
+
+var serverName = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+
+// Check reports the first thing about r that no agent could make sense of.
+func (r *AgentRequest) Check() error {
+	switch {
+	case strings.TrimSpace(r.Prompt) == "":
+		return errors.New("the prompt is empty")
+	case r.Resume != "" && r.Fork != "":
+		return errors.New("a session is either resumed or forked, not both")
+	case r.MaxTurns < 0 || r.MaxCostUSD < 0 || r.Timeout < 0 || r.IdleTimeout < 0:
+		return errors.New("none of MaxTurns, MaxCostUSD, Timeout and IdleTimeout can be negative")
+	case !slices.Contains([]Permissions{PermitAsk, PermitAllow, PermitDeny}, r.Permissions):
+		return errors.New("permissions must be Ask, Allow or Deny")
+	}
+	families := []AgentTool{ToolRead, ToolSearch, ToolEdit, ToolShell, ToolWeb, ToolDelegate}
+	for _, tool := range r.Tools {
+		if !slices.Contains(families, tool) {
+			return fmt.Errorf("there is no tool %q; choose from %v", tool, families)
+		}
+	}
+	for name, value := range r.Env {
+		if name == "" || strings.Contains(name, "=") || strings.Contains(name+value, "\x00") {
+			return fmt.Errorf("the variable %q cannot be put in an environment", name)
+		}
+	}
+	taken := map[string]bool{"trellis": true}
+	for _, s := range r.MCPServers {
+		switch {
+		case !serverName.MatchString(s.Name):
+			return fmt.Errorf("the MCP server %q needs a name of letters, digits, '-' and '_'", s.Name)
+		case taken[s.Name]:
+			return fmt.Errorf("there is already an MCP server called %s", s.Name)
+		case (len(s.Command) == 0) == (s.URL == ""):
+			return fmt.Errorf("the MCP server %s needs either a Command or a URL", s.Name)
+		}
+		taken[s.Name] = true
+	}
+	return nil
 }
 
 // AgentTool is a family of an agent's own tools.

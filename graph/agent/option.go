@@ -1,0 +1,69 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Option configures one call.
+type Option struct{ apply func(*call) }
+
+// call is a Call with its options applied.
+type call struct {
+	wire.AgentRequest
+	label string
+	err   error
+}
+
+// Resume continues a session, in the directory or worktree that it had. If the
+// agent no longer has it, the error is [ErrNoSession]. The call waits while
+// another drives the same session.
+func Resume(session string) Option {
+	return Option{func(c *call) { c.Resume = c.needs(session, "Resume was given no session id") }}
+}
+
+// Fork starts a session with a copy of another's history, and leaves that one
+// as it is. With Isolate, its branch starts from the other's. If the agent
+// cannot do that, the error is [ErrNoSession].
+func Fork(session string) Option {
+	return Option{func(c *call) { c.Fork = c.needs(session, "Fork was given no session id") }}
+}
+
+// ForkAt is [Fork] with the history only as far as a message: the MessageID of
+// an earlier [Result] of that session. Files do not go back. Only Claude can do it.
+func ForkAt(session, message string) Option {
+	return Option{func(c *call) {
+		c.Fork = c.needs(session, "ForkAt was given no session id")
+		c.ForkAt = c.needs(message, "ForkAt was given no message id")
+	}}
+}
+
+// needs keeps an empty id from turning into a fresh session.
+func (c *call) needs(id, complaint string) string {
+	if id == "" {
+		c.err = errors.New(complaint)
+	}
+	return id
+}
+
+// In has the session work in dir, which is relative to the run's workspace.
+// With Isolate, it names the repository that the worktree is made from.
+func In(dir string) Option { return Option{func(c *call) { c.Dir = dir }} }
+
+// Within limits each wait for a person. A permission that is not given in time
+// is denied. If a question is not answered in time, the agent is told to go on
+// by its own judgement, and [Result].Questions shows it. By default there is no limit.
+func Within(d time.Duration) Option { return Option{func(c *call) { c.Within = max(d, 1) }} }
+
+// Label tells this session apart from the node's others in the manifest.
+func Label(label string) Option { return Option{func(c *call) { c.label = label }} }
+
+type labelKey struct{}
+
+// WithLabel returns a context whose sessions have that [Label], unless they are given another.
+func WithLabel(ctx context.Context, label string) context.Context {
+	return context.WithValue(ctx, labelKey{}, label)
+}
