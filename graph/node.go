@@ -73,6 +73,7 @@ func (n *node) describe() wire.Node {
 	d := wire.Node{
 		Name: n.name, Join: n.join, Tolerate: n.tolerate, Retries: n.retries, Timeout: n.timeout, Priority: n.priority,
 		MayFanOut: n.result != nil && reflect.TypeFor[Fanout]().AssignableTo(n.result),
+		FansOut:   n.result == reflect.TypeFor[Fanout](),
 	}
 	for _, e := range n.edges {
 		if !slices.Contains(d.Edges, e.target.name) {

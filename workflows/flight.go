@@ -65,7 +65,7 @@ func (r *interpreter) flightOptions(f *machine.Flight) workflow.ActivityOptions 
 		RetryPolicy: &temporal.RetryPolicy{
 			InitialInterval: machine.RetryDelay,
 			MaximumInterval: machine.MaxRetryDelay,
-			MaximumAttempts: int32(min(f.Retries, 1<<30)) + 1, //nolint:gosec // bounded
+			MaximumAttempts: int32(min(f.Retries, 1<<30)) + 1,
 			// A lost host comes back to the machine, which does not count it as an attempt.
 			NonRetryableErrorTypes: []string{protocol.ErrorFinal, protocol.ErrorLost, "TemporalTimeout:Heartbeat"},
 		},

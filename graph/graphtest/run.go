@@ -33,7 +33,7 @@ func Fresh() Option { return Option{func(d *driver) { d.submission.Fresh = true 
 
 // Shuffle takes tasks and questions in an order drawn from seed, to show whether the workflow depends on it.
 func Shuffle(seed uint64) Option {
-	return Option{func(d *driver) { d.random = rand.New(rand.NewPCG(seed, 0)) }} //nolint:gosec // it must be repeatable
+	return Option{func(d *driver) { d.random = rand.New(rand.NewPCG(seed, 0)) }}
 }
 
 // Crashes loses the process at every Ask, Sleep, Once and agent call, so that

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -43,8 +45,21 @@ func NewRuntime(def *Definition, services wire.Services) (*Runtime, error) {
 	return r, nil
 }
 
-// Close cancels every body.
-func (r *Runtime) Close() { r.end() }
+// Close cancels every body, and gives them a moment to run their deferred calls.
+func (r *Runtime) Close() {
+	r.end()
+	r.mu.Lock()
+	attempts := slices.Collect(maps.Values(r.latest))
+	r.mu.Unlock()
+	patience := time.After(grace)
+	for _, a := range attempts {
+		select {
+		case <-a.done:
+		case <-patience:
+			return
+		}
+	}
+}
 
 // Describe implements wire.Program. The graph's version covers its shape, not its code.
 func (r *Runtime) Describe() *wire.Description { return new(r.spec.Description) }

@@ -6,7 +6,7 @@ import "github.com/trellis-flow/trellis/internal/wire"
 // branches died, or "" if there is none. A branch died at node from, inside depth
 // frames; the frame in question is the level-th of those.
 //
-// Whether a node fans out is known only when it has run, so this takes the
+// Whether a node that returns a Route fans out is known only once it has run, so this takes the
 // shortest way to a node without edges on which every frame gets its join.
 // Failing that, as in a loop that ends with graph.End, it takes the nearest join that fits.
 func expectedJoin(g *wire.Graph, from string, depth, level int) string {
@@ -30,19 +30,17 @@ func expectedJoin(g *wire.Graph, from string, depth, level int) string {
 		if nearest == "" {
 			nearest = p.join
 		}
-		depths := []int{p.depth}
-		if node.MayFanOut && p.depth < depth+len(g.Nodes) {
-			depths = []int{p.depth + 1, p.depth}
-		}
-		for _, d := range depths {
-			for _, to := range node.Edges {
+		for _, to := range node.Edges {
+			target := g.Node(to)
+			join := target != nil && target.Join
+			for _, d := range depthsAfter(node, join, p.depth) {
 				next := place{node: to, depth: d, join: p.join}
-				if target := g.Node(to); target != nil && target.Join {
+				if join {
 					if next.depth--; d == level && next.join == "" {
 						next.join = to
 					}
 				}
-				if next.depth >= 0 && !seen[next] {
+				if next.depth >= 0 && next.depth <= depth+len(g.Nodes) && !seen[next] {
 					seen[next] = true
 					queue = append(queue, next)
 				}
@@ -50,4 +48,15 @@ func expectedJoin(g *wire.Graph, from string, depth, level int) string {
 		}
 	}
 	return nearest
+}
+
+// depthsAfter lists, likeliest first, the depths at which a branch may leave a node.
+func depthsAfter(node *wire.Node, toJoin bool, depth int) []int {
+	switch {
+	case node.FansOut:
+		return []int{depth + 1}
+	case node.MayFanOut && !toJoin:
+		return []int{depth, depth + 1}
+	}
+	return []int{depth}
 }

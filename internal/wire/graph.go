@@ -23,8 +23,9 @@ type Node struct {
 	Retries  int           `json:"retries"`
 	Timeout  time.Duration `json:"timeout,omitempty"`
 	Priority *int          `json:"priority,omitempty"`
-	// MayFanOut says that the body's return type can hold a fan-out.
+	// MayFanOut says that the body's return type can hold a fan-out; FansOut, that it is one.
 	MayFanOut bool `json:"may_fan_out,omitempty"`
+	FansOut   bool `json:"fans_out,omitempty"`
 }
 
 // Node returns the named node, or nil.
