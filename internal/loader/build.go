@@ -41,6 +41,8 @@ type build struct {
 	// files are the command's arguments, and home is the directory of the target's code.
 	files []string
 	home  string
+	// sources are the files in home that are built.
+	sources []string
 }
 
 func (b *build) run(ctx context.Context, kind kind, where, output string) error {
@@ -181,6 +183,7 @@ func (b *build) planMain(files, exporters []*source) error {
 		if name := filepath.Base(f.path); strings.ContainsAny(name[:1], "_.-") {
 			return fmt.Errorf("%s begins with %q, and Go builds no such file; rename it", name, name[:1])
 		}
+		b.sources = append(b.sources, f.path)
 		if err := b.add(f.path, f.asMain()); err != nil {
 			return err
 		}
@@ -194,6 +197,7 @@ func (b *build) planImporter(pkg listed, files []*source) error {
 		if f.broken != nil {
 			return f.broken
 		}
+		b.sources = append(b.sources, f.path)
 	}
 	dir := b.dir
 	if pkg.editable() {
@@ -262,7 +266,7 @@ func (b *build) withModules(ctx context.Context, verb string, args ...string) ([
 }
 
 func (b *build) goCommand(ctx context.Context, args ...string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, "go", args...) //nolint:gosec // paths are absolute, and an import path follows "--"
+	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir = b.dir
 	cmd.Env = slices.Concat(environment(), []string{"PWD=" + b.dir, "GO111MODULE=on", "GOOS=" + runtime.GOOS, "GOARCH=" + runtime.GOARCH}, b.env)
 	// The compiler and the linker go with the command.

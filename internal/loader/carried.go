@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/mod/modfile"
 	"golang.org/x/mod/module"
@@ -95,7 +96,7 @@ func (c *carried) write(dir string) error {
 		if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 			return err
 		}
-		if err := os.WriteFile(path, data, 0o644); err != nil { //nolint:gosec // source code
+		if err := os.WriteFile(path, data, 0o644); err != nil {
 			return err
 		}
 	}
@@ -107,8 +108,10 @@ func (c *carried) write(dir string) error {
 func (c *carried) place(parent string) (string, error) {
 	dir := filepath.Join(parent, "module-"+c.digest)
 	if _, err := os.Stat(dir); err == nil {
+		_ = os.Chtimes(dir, time.Time{}, time.Now()) // at worst it is pruned, and written again
 		return dir, c.mend(dir)
 	}
+	prune(parent)
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return "", err
 	}
@@ -124,6 +127,16 @@ func (c *carried) place(parent string) (string, error) {
 		return "", err
 	}
 	return dir, nil
+}
+
+// prune removes the modules of other versions of Trellis that nothing has used for a month.
+func prune(parent string) {
+	entries, _ := os.ReadDir(parent) // tidying is not worth failing a build for
+	for _, e := range entries {
+		if info, err := e.Info(); err == nil && strings.HasPrefix(e.Name(), "module-") && time.Since(info.ModTime()) > 30*24*time.Hour {
+			_ = os.RemoveAll(filepath.Join(parent, e.Name()))
+		}
+	}
 }
 
 // mend writes the module again if a cache cleaner has taken part of it.

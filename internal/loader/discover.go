@@ -9,10 +9,10 @@ import (
 	"strings"
 )
 
-// Candidates returns the Go files under dir that may export workflows, and those
-// that are too broken to tell. Like Go, it passes over testdata, vendor, and
+// Candidates returns the Go files under dir that may export a workflow whose target
+// is not known, and those that are too broken to tell. Like Go, it passes over testdata, vendor, and
 // names that begin with a dot or an underscore. A dir that does not exist has none.
-func Candidates(dir string) ([]string, error) {
+func Candidates(dir string, known func(target string) bool) ([]string, error) {
 	var paths []string
 	// With the separator, a dir that is a symbolic link is followed.
 	root := dir + string(filepath.Separator)
@@ -27,7 +27,8 @@ func Candidates(dir string) ([]string, error) {
 		}
 		files, err := readPackage(path)
 		for _, f := range files {
-			if f.broken != nil || f.looksLikeFlow() {
+			news := slices.ContainsFunc(f.attrs, func(a attribute) bool { return a.likely && !known(Join(f.path, a.name)) })
+			if f.broken != nil || f.looksLikeFlow() && news {
 				paths = append(paths, f.path)
 			}
 		}

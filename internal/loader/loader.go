@@ -82,6 +82,9 @@ type Program struct {
 	Target string
 	// Digest changes whenever the program's code does.
 	Digest string
+	// Began is when the load did. Files holds the Go files that it read in the target's directory.
+	Began time.Time
+	Files []string
 	// Inputs lists the author's files and directories whose change calls for a reload.
 	Inputs func(context.Context) []string
 
@@ -142,7 +145,7 @@ func (l *Loader) load(ctx context.Context, target string) (_ *Program, err error
 	if err != nil {
 		return nil, err
 	}
-	p := &Program{}
+	p := &Program{Began: time.Now()}
 	if p.scratch, err = os.MkdirTemp(dir, "program-"); err != nil {
 		return nil, err
 	}
@@ -160,7 +163,7 @@ func (l *Loader) load(ctx context.Context, target string) (_ *Program, err error
 	} else {
 		b := &build{loader: l, scratch: p.scratch, attr: attr}
 		err = b.run(ctx, kind, path, binary)
-		p.Inputs = b.inputs
+		p.Inputs, p.Files = b.inputs, b.sources
 	}
 	if err != nil {
 		return nil, err
@@ -245,5 +248,5 @@ func copyProgram(from, to string) error {
 	// it until its exec, and until then Linux refuses to run it ("text file busy").
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	return os.WriteFile(to, data, 0o700) //nolint:gosec // it is a program
+	return os.WriteFile(to, data, 0o700)
 }

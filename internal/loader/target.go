@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"go/token"
@@ -24,6 +25,8 @@ type Error struct {
 	Stage  link.Stage
 	// Detail is the whole cause, such as all that the compiler said.
 	Detail string
+	// Cause is the error that Detail spells, if it arose in this process.
+	Cause error
 
 	// choices lists the workflows of a target that names none of several.
 	choices []string
@@ -38,6 +41,8 @@ func (e *Error) Error() string {
 	}
 	return fmt.Sprintf("cannot load %s (%s):%s%s", e.Target, e.Stage, separator, e.Detail)
 }
+
+func (e *Error) Unwrap() error { return e.Cause }
 
 func failure(stage link.Stage, format string, args ...any) *Error {
 	return &Error{Stage: stage, Detail: fmt.Sprintf(format, args...)}
@@ -87,7 +92,14 @@ func looksLikePath(where string) bool {
 	return filepath.IsAbs(where) || strings.HasPrefix(where, ".") || strings.HasSuffix(where, ".go") || module.CheckImportPath(where) != nil
 }
 
-// check refuses a malformed target.
+// Check returns an *Error if target is malformed.
+func Check(target string) error {
+	if e := check(target); e != nil {
+		return blame(context.Background(), target, e)
+	}
+	return nil
+}
+
 func check(target string) *Error {
 	const form = "a target is a Go file, a package or a built program, then a colon and the workflow's exported name, as in flows/chat.go:Workflow"
 	where, attr := Split(target)

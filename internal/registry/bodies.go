@@ -86,7 +86,7 @@ func (r *Registry) park(alive context.Context, b *body) {
 	b.unwatch = context.AfterFunc(alive, func() { r.Release(b.token) })
 	r.byToken[b.token], r.byTask[b.task] = b, b
 	if r.maxParked > 0 && r.byAge.Len() > r.maxParked {
-		r.release(r.byAge.Front().Value.(*body)) //nolint:errcheck,forcetypeassert // the list holds nothing else
+		r.release(r.byAge.Front().Value.(*body))
 	}
 }
 

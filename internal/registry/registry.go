@@ -36,6 +36,8 @@ type Workflow struct {
 	// Target is empty for a compiled-in workflow.
 	Target string
 	Pool   string
+	// Source holds the text of the workflow's files, by path.
+	Source map[string]string
 }
 
 // Name is the name under which the workflow is served.

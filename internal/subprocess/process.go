@@ -99,7 +99,7 @@ func closeAll(files ...*os.File) {
 func spawn(o Options) (*process, error) {
 	var files pipes
 	defer func() { closeAll(files.theirs...) }()
-	cmd := exec.Command(o.Path) //nolint:gosec,noctx // running the target is the point; the process outlives any one call
+	cmd := exec.Command(o.Path)
 	cmd.Env = append(slices.Clone(o.Env), link.HostEnv+"="+strconv.Itoa(os.Getpid()))
 	cmd.ExtraFiles = make([]*os.File, 2)
 	inherited := func(fd int) **os.File { return &cmd.ExtraFiles[fd-link.FromHostFD] }

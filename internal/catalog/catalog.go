@@ -1,0 +1,213 @@
+// Package catalog adds, replaces and removes a host's workflows. Go calls, REST,
+// the settings file, discovery and watch mode all come through it, so all keep
+// one rule: a change that fails leaves everything as it was.
+package catalog
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"github.com/trellis-flow/trellis/internal/events"
+	"github.com/trellis-flow/trellis/internal/loader"
+	"github.com/trellis-flow/trellis/internal/registry"
+	"github.com/trellis-flow/trellis/internal/runs"
+	"github.com/trellis-flow/trellis/internal/settings"
+	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Options holds what a Catalog works with.
+type Options struct {
+	Registry *registry.Registry
+	Loader   *loader.Loader
+	Services wire.Services
+	Settings *settings.Settings
+	Events   *events.Hub
+	Log      zerolog.Logger
+}
+
+// Engine is the running host, which acts on registrations.
+type Engine interface {
+	Serve(workflow string) error
+	Unserve(workflow string)
+	DeclarePool(ctx context.Context, name string, capacity int) error
+	HasPool(ctx context.Context, name string) (bool, error)
+}
+
+// Catalog implements api.Registry.
+type Catalog struct {
+	Options
+
+	// open ends with Close, which waits for changes.
+	open    context.Context
+	close   context.CancelFunc
+	changes sync.WaitGroup
+
+	mu sync.Mutex
+	// engine is nil until Attach.
+	engine Engine
+	// pools holds the capacities given in Go.
+	pools map[string]int
+	// removed holds the names that discovery must not bring back.
+	removed map[string]bool
+	// discovered is the directory that Discover has read, if any.
+	discovered string
+	// compiled counts the compiled-in replacements of each name.
+	compiled map[string]int
+
+	// file guards the settings file and rows, which follows its workflow rows.
+	file sync.Mutex
+	rows map[string]settings.Workflow
+}
+
+// New returns a Catalog whose registrations take effect once it is attached.
+func New(o Options) *Catalog {
+	c := &Catalog{
+		Options: o, pools: map[string]int{}, removed: map[string]bool{}, compiled: map[string]int{},
+		rows: map[string]settings.Workflow{},
+	}
+	maps.Copy(c.rows, o.Settings.Workflows)
+	c.open, c.close = context.WithCancel(context.Background())
+	return c
+}
+
+// Attach creates or resizes the declared pools, and has e serve each workflow,
+// now and from now on. No change may be under way.
+func (c *Catalog) Attach(ctx context.Context, e Engine) error {
+	c.mu.Lock()
+	c.engine = e
+	pools := maps.Clone(c.pools)
+	c.mu.Unlock()
+	for name, pool := range c.Settings.Pools {
+		pools[name] = pool.Capacity
+	}
+	for _, name := range slices.Sorted(maps.Keys(pools)) {
+		if err := e.DeclarePool(ctx, name, pools[name]); err != nil {
+			return fmt.Errorf("creating pool %s: %w", name, err)
+		}
+	}
+	for _, w := range c.Registry.Workflows() {
+		if err := c.checkPool(ctx, w.Pool); err != nil {
+			return fmt.Errorf("workflow %s: %w", w.Name(), err)
+		}
+		if err := e.Serve(w.Name()); err != nil {
+			return fmt.Errorf("serving %s: %w", w.Name(), err)
+		}
+	}
+	return nil
+}
+
+func (c *Catalog) attached() Engine {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.engine
+}
+
+// Close abandons the changes that are under way and refuses further ones. What is registered stays so.
+func (c *Catalog) Close() {
+	c.mu.Lock()
+	c.close()
+	c.mu.Unlock()
+	c.changes.Wait()
+}
+
+// begin admits a change. Its context ends with Close too.
+func (c *Catalog) begin(ctx context.Context) (_ context.Context, end func(), _ error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.open.Err() != nil {
+		return nil, nil, view.Errorf(view.CodeUnavailable, "the host is stopping; try again when it is back")
+	}
+	c.changes.Add(1)
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(c.open, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+		c.changes.Done()
+	}, nil
+}
+
+// Workflows implements runs.Catalog.
+func (c *Catalog) Workflows() []runs.Workflow {
+	var all []runs.Workflow
+	for _, w := range c.Registry.Workflows() {
+		all = append(all, present(w))
+	}
+	return all
+}
+
+// Workflow implements runs.Catalog.
+func (c *Catalog) Workflow(name string) (runs.Workflow, bool) {
+	w, ok := c.Registry.Workflow(name)
+	return present(w), ok
+}
+
+func present(w registry.Workflow) runs.Workflow {
+	return runs.Workflow{Description: w.Description, Target: w.Target, Pool: w.Pool}
+}
+
+// CheckInput implements runs.Catalog.
+func (c *Catalog) CheckInput(ctx context.Context, name string, input json.RawMessage) (string, error) {
+	problem, err := c.Registry.CheckInput(ctx, name, input)
+	if errors.Is(err, registry.ErrUnknown) {
+		return "", c.unknown(name)
+	}
+	return problem, err
+}
+
+// Source returns a workflow's files as they were when it was registered.
+func (c *Catalog) Source(name string) (view.Source, error) {
+	w, ok := c.Registry.Workflow(name)
+	if !ok {
+		return view.Source{}, c.unknown(name)
+	}
+	source := view.Source{Files: []view.SourceFile{}}
+	for _, path := range slices.Sorted(maps.Keys(w.Source)) {
+		source.Files = append(source.Files, view.SourceFile{Path: path, Text: w.Source[path]})
+	}
+	return source, nil
+}
+
+// Names lists the registered workflows in order.
+func (c *Catalog) Names() []string {
+	var names []string
+	for _, w := range c.Registry.Workflows() {
+		names = append(names, w.Name())
+	}
+	return names
+}
+
+func (c *Catalog) unknown(name string) error {
+	if names := c.Names(); len(names) > 0 {
+		return view.Errorf(view.CodeNotFound, "no workflow is called %q; this host has %s", name, strings.Join(names, ", "))
+	}
+	return view.Errorf(view.CodeNotFound, "no workflow is called %q; this host has none yet, so add one", name)
+}
+
+// Add loads a target under the name that its workflow has.
+func (c *Catalog) Add(ctx context.Context, r view.Registration) (runs.Workflow, error) {
+	w, err := c.Insert(ctx, Change{Registration: r})
+	return present(w), forREST(err)
+}
+
+// Replace loads a target, by default the same one, in place of a workflow.
+func (c *Catalog) Replace(ctx context.Context, name string, r view.Registration) (runs.Workflow, error) {
+	w, err := c.Update(ctx, name, Change{Registration: r})
+	return present(w), forREST(err)
+}
+
+func forREST(err error) error {
+	if e, ok := errors.AsType[*loader.Error](err); ok {
+		return view.LoadFailed(e.Target, string(e.Stage), e.Detail)
+	}
+	return err
+}

@@ -1,0 +1,228 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/trellis-flow/trellis/graph"
+	"github.com/trellis-flow/trellis/internal/link"
+	"github.com/trellis-flow/trellis/internal/loader"
+	"github.com/trellis-flow/trellis/internal/registry"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+// Change is an addition or a replacement. One that fails to load gives a
+// *loader.Error; one that is refused, a *view.Error.
+type Change struct {
+	view.Registration
+	// Compiled is the code, if it is part of this process. Target then only says where it can be loaded from.
+	Compiled *graph.Workflow
+	// Capacity declares Pool, unless the settings do.
+	Capacity *int
+
+	// name is the name that the workflow must have, if any.
+	name string
+	// ifChanged skips a replacement by the same code.
+	ifChanged bool
+}
+
+// Insert adds a workflow whose name is free.
+func (c *Catalog) Insert(ctx context.Context, change Change) (registry.Workflow, error) {
+	ctx, end, err := c.begin(ctx)
+	if err != nil {
+		return registry.Workflow{}, err
+	}
+	defer end()
+	w, err := c.load(ctx, change)
+	if err != nil {
+		return w, err
+	}
+	return c.insert(ctx, w, change)
+}
+
+// insert registers w, or closes its code.
+func (c *Catalog) insert(ctx context.Context, w registry.Workflow, change Change) (registry.Workflow, error) {
+	unlock, err := c.Registry.Lock(ctx, w.Name())
+	if err != nil {
+		w.Code.Close()
+		return w, err
+	}
+	defer unlock()
+	if old, taken := c.Registry.Workflow(w.Name()); taken {
+		w.Code.Close()
+		return w, view.Errorf(view.CodeConflict, "a workflow called %s is already registered, from %s; reload it, remove it, or give this one another name",
+			w.Name(), cmp.Or(old.Target, "the host's own code"))
+	}
+	if c.attached() == nil {
+		w.Pool = c.Settings.Workflows[w.Name()].Pool // however a workflow is named at the start, its row caps it
+	}
+	return c.commit(ctx, w, change, view.StatusAdded)
+}
+
+// Update replaces a workflow. It keeps the target and the pool that change leaves out.
+func (c *Catalog) Update(ctx context.Context, name string, change Change) (registry.Workflow, error) {
+	ctx, end, err := c.begin(ctx)
+	if err != nil {
+		return registry.Workflow{}, err
+	}
+	defer end()
+	// The build is part of the turn, or an earlier reload could finish last and bring older code back.
+	unlock, err := c.Registry.Lock(ctx, name)
+	if err != nil {
+		return registry.Workflow{}, err
+	}
+	defer unlock()
+	old, ok := c.Registry.Workflow(name)
+	if !ok {
+		return old, c.unknown(name)
+	}
+	change.name = name
+	if change.Compiled == nil || change.Persist {
+		change.Target = cmp.Or(change.Target, old.Target)
+	}
+	if change.Compiled == nil && change.Target == "" {
+		return old, &loader.Error{Target: name, Stage: link.StageTarget, Detail: name + " is compiled into the host, so there is nothing to load again; give a target"}
+	}
+	w, err := c.load(ctx, change)
+	if err != nil {
+		return w, err
+	}
+	if change.ifChanged && w.Description.Graph.Version == old.Description.Graph.Version {
+		w.Code.Close()
+		return old, nil
+	}
+	w.Pool = old.Pool
+	return c.commit(ctx, w, change, view.StatusReplaced)
+}
+
+// commit makes w current, or closes its code. The caller has the turn for w's name.
+func (c *Catalog) commit(ctx context.Context, w registry.Workflow, change Change, status string) (registry.Workflow, error) {
+	if change.Pool != nil {
+		w.Pool = *change.Pool
+	}
+	undo, err := c.prepare(ctx, w, change)
+	if err != nil {
+		w.Code.Close()
+		return w, err
+	}
+	c.Registry.Put(w)
+	if e := c.attached(); e != nil && status == view.StatusAdded {
+		if err := e.Serve(w.Name()); err != nil {
+			c.Registry.Remove(w.Name())
+			return w, errors.Join(fmt.Errorf("serving %s: %w", w.Name(), err), undo())
+		}
+	}
+	c.announce(w, status)
+	return w, nil
+}
+
+// prepare does what may fail before a registration: checks, the row and the pool. undo takes the row back.
+func (c *Catalog) prepare(ctx context.Context, w registry.Workflow, change Change) (undo func() error, err error) {
+	if err := c.checkName(ctx, w, change); err != nil {
+		return nil, err
+	}
+	if change.Capacity != nil {
+		err = c.checkDeclaration(w.Pool, *change.Capacity)
+	} else if change.Pool != nil {
+		err = c.checkPool(ctx, w.Pool)
+	}
+	if err != nil {
+		return nil, err
+	}
+	undo = func() error { return nil }
+	if change.Persist {
+		if undo, err = c.saveRow(w); err != nil {
+			return nil, err
+		}
+	}
+	if change.Capacity != nil {
+		if err := c.declarePool(ctx, w.Pool, *change.Capacity); err != nil {
+			return nil, errors.Join(err, undo())
+		}
+	}
+	return undo, nil
+}
+
+// Reserved reports whether name is a verb of the CLI, which no workflow may be called.
+func Reserved(name string) bool {
+	return slices.Contains([]string{
+		"answer", "attach", "build", "cancel", "check", "completion", "go", "help", "init", "logs", "ls", "move", "once", "open", "pause",
+		"pools", "requests", "rerun", "resume", "retry", "rm", "run", "serve", "show", "submit", "version", "worker", "workflows",
+	}, name)
+}
+
+func (c *Catalog) checkName(ctx context.Context, w registry.Workflow, change Change) error {
+	name := w.Name()
+	refuse := func(format string, args ...any) error {
+		return &loader.Error{Target: cmp.Or(change.Target, name), Stage: link.StageRegister, Detail: fmt.Sprintf(format, args...)}
+	}
+	if change.name != "" && name != change.name {
+		return refuse("its workflow is called %s, not %s; register it under that name, or change the name in graph.New", name, change.name)
+	}
+	if Reserved(name) {
+		return refuse("%s is a verb of the trellis command; give the workflow another name", name)
+	}
+	pool, err := c.hasPool(ctx, name)
+	if pool || name == w.Pool {
+		return refuse("%s is the name of a pool; give the workflow another name", name)
+	}
+	return err
+}
+
+// Remove interrupts a workflow's attempts and stops serving it. With persist, it deletes the workflow's row too.
+func (c *Catalog) Remove(ctx context.Context, name string, persist bool) (view.Removed, error) {
+	removed := view.Removed{TaskIDs: []string{}}
+	tasks, err := c.Delete(ctx, name, persist)
+	for _, t := range tasks {
+		removed.TaskIDs = append(removed.TaskIDs, t.ID)
+	}
+	return removed, err
+}
+
+// Delete is Remove with the run of each task.
+func (c *Catalog) Delete(ctx context.Context, name string, persist bool) ([]registry.Task, error) {
+	ctx, end, err := c.begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer end()
+	unlock, err := c.Registry.Lock(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	w, registered := c.Registry.Workflow(name)
+	// A row may be deleted though its workflow is gone, or never loaded.
+	if !registered && !(persist && c.hasRow(name)) {
+		return nil, c.unknown(name)
+	}
+	if persist {
+		if err := c.setRow(name, nil); err != nil {
+			return nil, err
+		}
+	}
+	if !registered {
+		return nil, nil
+	}
+	tasks := c.Registry.Remove(name)
+	if e := c.attached(); e != nil {
+		e.Unserve(name)
+	}
+	c.announce(w, view.StatusRemoved)
+	return tasks, nil
+}
+
+func (c *Catalog) announce(w registry.Workflow, status string) {
+	c.mu.Lock()
+	c.removed[w.Name()] = status == view.StatusRemoved
+	c.mu.Unlock()
+	c.Events.Publish(view.Event{Type: view.EventWorkflow, Workflow: w.Name(), Status: status})
+	entry := c.Log.Info().Str("workflow", w.Name()).Str("version", w.Description.Graph.Version)
+	if w.Target != "" {
+		entry = entry.Str("target", w.Target)
+	}
+	entry.Msg("workflow " + status)
+}

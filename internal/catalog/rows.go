@@ -1,0 +1,110 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/trellis-flow/trellis/internal/loader"
+	"github.com/trellis-flow/trellis/internal/registry"
+	"github.com/trellis-flow/trellis/internal/settings"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+// LoadRows adds the workflow of each row of the settings file, unless its name
+// is registered. It loads all that it can, and joins the errors of the rest.
+func (c *Catalog) LoadRows(ctx context.Context) error {
+	rows := c.Settings.Workflows
+	return each(slices.Sorted(maps.Keys(rows)), func(name string) error {
+		if _, ok := c.Registry.Workflow(name); ok {
+			return nil
+		}
+		target := rows[name].Target
+		if !c.fileIsHere() {
+			target = loader.Resolve(filepath.Dir(c.Settings.File), target)
+		}
+		if _, err := c.Insert(ctx, Change{Registration: view.Registration{Target: target}, name: name}); err != nil {
+			return fmt.Errorf("%s: [workflows.%s]: %w", filepath.Base(c.Settings.File), name, err)
+		}
+		return nil
+	})
+}
+
+// each calls f on several items at once, and joins the errors in the items' order.
+func each(items []string, f func(string) error) error {
+	errs := make([]error, len(items))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, item := range items {
+		group.Go(func() error {
+			errs[i] = f(item)
+			return nil
+		})
+	}
+	return errors.Join(append(errs, group.Wait())...)
+}
+
+// fileIsHere reports whether a relative path means the same in the settings file as in the working directory.
+func (c *Catalog) fileIsHere() bool {
+	cwd, _ := os.Getwd() // without one, the file is elsewhere
+	return cwd == filepath.Dir(c.Settings.File)
+}
+
+// rowTarget spells a target for the settings file: relative to it if the code is below it, so that the project can move.
+func (c *Catalog) rowTarget(target string) string {
+	where, attr := loader.Split(loader.Absolute(target))
+	relative, err := filepath.Rel(filepath.Dir(c.Settings.File), where)
+	switch {
+	case c.fileIsHere() && !filepath.IsAbs(target):
+		return target
+	case err != nil || !filepath.IsLocal(relative):
+		return loader.Join(where, attr)
+	case relative != "." && (!strings.HasSuffix(relative, ".go") || strings.HasPrefix(relative, "-")):
+		relative = "./" + relative
+	}
+	return loader.Join(relative, attr)
+}
+
+func (c *Catalog) saveRow(w registry.Workflow) (undo func() error, _ error) {
+	c.file.Lock()
+	before, existed := c.rows[w.Name()]
+	c.file.Unlock()
+	return func() error {
+		if existed {
+			return c.setRow(w.Name(), &before)
+		}
+		return c.setRow(w.Name(), nil)
+	}, c.setRow(w.Name(), &settings.Workflow{Target: c.rowTarget(w.Target), Pool: w.Pool})
+}
+
+// setRow writes a row, or deletes it if row is nil.
+func (c *Catalog) setRow(name string, row *settings.Workflow) (err error) {
+	c.file.Lock()
+	defer c.file.Unlock()
+	if row == nil {
+		if err = settings.DeleteWorkflow(c.Settings.File, name); err == nil {
+			delete(c.rows, name)
+		}
+	} else if err = settings.SaveWorkflow(c.Settings.File, name, *row); err == nil {
+		c.rows[name] = *row
+	}
+	if err != nil {
+		return view.Errorf(view.CodeInvalid, "nothing has changed, since the row of %s cannot be written: %v; mend that, or leave persist out", name, err)
+	}
+	return nil
+}
+
+func (c *Catalog) hasRow(name string) bool {
+	c.file.Lock()
+	defer c.file.Unlock()
+	_, ok := c.rows[name]
+	return ok
+}

@@ -1,0 +1,228 @@
+package trellis
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+
+	"github.com/rs/zerolog"
+
+	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/catalog"
+	"github.com/trellis-flow/trellis/internal/datadir"
+	"github.com/trellis-flow/trellis/internal/events"
+	"github.com/trellis-flow/trellis/internal/loader"
+	"github.com/trellis-flow/trellis/internal/logging"
+	"github.com/trellis-flow/trellis/internal/registry"
+	"github.com/trellis-flow/trellis/internal/runs"
+	"github.com/trellis-flow/trellis/internal/settings"
+)
+
+// Config overrides settings. A zero field is taken from its TRELLIS_ variable,
+// then from the settings file, and then has the default given here.
+type Config struct {
+	// File is the settings file: trellis.toml in the working directory by default.
+	File string
+	// Listen is the address of the REST API: 127.0.0.1:7420 by default. Port 0 takes a free one.
+	Listen string
+	// Data is the data directory: .trellis by default. One host uses it at a time.
+	Data string
+	// Temporal is the host:port of a Temporal server. If neither it nor
+	// Temporal's own environment settings name one, the host runs its own.
+	Temporal string
+	// Namespace is Temporal's namespace: "default" by default.
+	// Hosts that share one must share their blobs.
+	Namespace string
+	// Agent is the profile for agents that name none. There is no default.
+	Agent string
+	// Token guards the REST API. By default one is generated and kept in the data directory.
+	Token string
+	// Watch reloads a target whenever its files change.
+	Watch bool
+	// Log takes the host's log. By default it goes to standard error.
+	Log *zerolog.Logger
+}
+
+// Info describes a server that is serving.
+type Info struct {
+	// URL is where the server listens, as in http://127.0.0.1:7420. The REST API is under /api.
+	URL string
+	// Token is the API's bearer token. SignInURL holds it too, and signs a browser in.
+	Token, SignInURL string
+	// Temporal is the host:port of the Temporal server, and Namespace the one in use there.
+	Temporal, Namespace string
+	// TemporalUI is the URL of Temporal's Web UI, or empty if it is not known.
+	TemporalUI string
+	// Workflows names the registered workflows, in order.
+	Workflows []string
+}
+
+// Server is a Trellis host. It serves once. Its methods may be called
+// concurrently, and those meant for a server that is serving wait until it is.
+type Server struct {
+	settings *settings.Settings
+	watch    bool
+	log      zerolog.Logger
+	values   blob.Values
+	events   *events.Hub
+	registry *registry.Registry
+	loader   *loader.Loader
+	catalog  *catalog.Catalog
+
+	// life ends when the server begins to stop.
+	life context.Context
+	stop context.CancelFunc
+
+	// setup is held by a registration before Serve, and by whatever ends that phase, which sets begun.
+	setup sync.Mutex
+	begun bool
+	// listener and dir are set by claim.
+	listener net.Listener
+	dir      *datadir.Dir
+
+	// ready is closed once info and runs are set; stopped, once err is and all is released.
+	ready, stopped chan struct{}
+	info           Info
+	runs           *runs.Service
+	err            error
+}
+
+// ErrStopped is the error for a call on a Server that has stopped or been closed.
+var ErrStopped = errors.New("the Trellis server has stopped")
+
+// New reads the settings and returns a Server. It starts nothing and writes nothing.
+func New(c Config) (*Server, error) {
+	flags := map[string]string{"listen": c.Listen, "data": c.Data, "temporal": c.Temporal, "namespace": c.Namespace, "default_agent": c.Agent}
+	maps.DeleteFunc(flags, func(_, value string) bool { return value == "" })
+	set, err := settings.Load(settings.Sources{File: c.File, Flags: flags})
+	if err != nil {
+		return nil, err
+	}
+	set.Token = cmp.Or(c.Token, set.Token)
+	s := &Server{
+		settings: set, watch: c.Watch, values: blob.Values{Store: blob.Dir(filepath.Join(set.Data, "blobs"))},
+		events: events.NewHub(), registry: registry.New(set.MaxParked), ready: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	if c.Log != nil {
+		s.log = *c.Log
+	} else if s.log, err = logging.New(os.Stderr, set.LogLevel); err != nil {
+		return nil, err
+	}
+	s.loader = loader.New(loader.Options{
+		Source: source, Dir: filepath.Join(set.Data, "programs"), Records: filepath.Join(set.Data, "procs"), Services: s.values, Log: s.log,
+	})
+	s.catalog = catalog.New(catalog.Options{
+		Registry: s.registry, Loader: s.loader, Services: s.values, Settings: set, Events: s.events, Log: s.log,
+	})
+	s.life, s.stop = context.WithCancel(context.Background())
+	return s, nil
+}
+
+// claim takes the port and then the data directory, if it has not yet. It comes
+// before anything is started, so that a second host starts nothing. The caller holds setup.
+func (s *Server) claim(ctx context.Context) error {
+	if s.dir != nil {
+		return nil
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.settings.Listen)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		if other, err := datadir.Find(s.settings.Data); err == nil {
+			return &datadir.LockedError{Dir: s.settings.Data, PID: other.PID, URL: other.URL}
+		}
+		return fmt.Errorf("cannot listen on %s: %w; stop the program that has the port, or choose another with --listen", s.settings.Listen, syscall.EADDRINUSE)
+	} else if err != nil {
+		return fmt.Errorf("cannot listen on %s: %w; choose another address with --listen", s.settings.Listen, err)
+	}
+	dir, err := datadir.Open(s.settings.Data)
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	s.listener, s.dir = listener, dir
+	return nil
+}
+
+// Serve runs the host until ctx ends or Close is called, and then returns nil
+// once everything has stopped. Attempts under way are handed back without
+// spending a retry, and their runs go on under the next host.
+func (s *Server) Serve(ctx context.Context) error {
+	if !s.begin() {
+		if s.life.Err() != nil {
+			return ErrStopped
+		}
+		return errors.New("this Trellis server is already serving")
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.life, cancel)()
+	err := s.serve(ctx)
+	if ctx.Err() != nil {
+		err = nil // a start that was cut short has not failed
+	}
+	s.finish(err)
+	return s.err
+}
+
+// begin ends the phase of registration, and reports whether this call did.
+func (s *Server) begin() bool {
+	s.setup.Lock()
+	defer s.setup.Unlock()
+	first := !s.begun
+	s.begun = true
+	return first
+}
+
+// finish releases what New and claim took.
+func (s *Server) finish(err error) {
+	s.stop()
+	s.catalog.Close()
+	s.registry.Close()
+	if s.dir != nil {
+		_ = s.listener.Close() // the HTTP server has closed it, if that ever started
+		err = errors.Join(err, s.loader.Close(), s.dir.Close())
+	}
+	s.err = err
+	close(s.stopped)
+}
+
+// Close stops the server and waits until it has stopped. For a server that never
+// served, it ends the programs of its targets and frees the port and the data
+// directory. It may be called more than once.
+func (s *Server) Close() error {
+	s.stop()
+	s.catalog.Close() // ends a build that holds setup
+	if s.begin() {
+		s.finish(nil)
+		return s.err
+	}
+	<-s.stopped
+	return nil
+}
+
+// Ready waits until the server is serving. If it never will, or no longer does,
+// the error is that of Serve, or else ErrStopped.
+func (s *Server) Ready(ctx context.Context) (Info, error) {
+	select {
+	case <-s.ready:
+	case <-s.life.Done():
+	case <-ctx.Done():
+		return Info{}, ctx.Err()
+	}
+	if s.life.Err() == nil {
+		info := s.info
+		info.Workflows = s.catalog.Names()
+		return info, nil
+	}
+	select {
+	case <-s.stopped:
+		return Info{}, cmp.Or(s.err, ErrStopped)
+	case <-ctx.Done():
+		return Info{}, ctx.Err()
+	}
+}

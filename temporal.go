@@ -1,0 +1,98 @@
+package trellis
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/contrib/envconfig"
+	"go.temporal.io/sdk/worker"
+
+	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/devserver"
+	"github.com/trellis-flow/trellis/internal/logging"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+// cachedRuns is the number of runs whose interpreter stays in memory; any other is replayed when it next moves.
+const cachedRuns = 1000
+
+// dialTimeout bounds the first contact with a Temporal server.
+const dialTimeout = 10 * time.Second
+
+// The SDK has one cache for a process. Sizing it here lets a program that has workers of its own choose otherwise.
+func init() { worker.SetStickyWorkflowCacheSize(cachedRuns) }
+
+// connection is a host's Temporal.
+type connection struct {
+	view.Temporal
+	client client.Client
+	// managed is nil for a server that someone else runs.
+	managed *devserver.Server
+}
+
+// connect dials the server that the settings name, or else Temporal's own
+// environment and configuration file. If none does, it starts one.
+func (s *Server) connect(ctx context.Context) (*connection, error) {
+	options, err := envconfig.LoadDefaultClientOptions()
+	if err != nil {
+		return nil, fmt.Errorf("reading Temporal's settings (TEMPORAL_* and temporal.toml): %w", err)
+	}
+	c := &connection{Temporal: view.Temporal{
+		Address:   cmp.Or(s.settings.Temporal, options.HostPort),
+		Namespace: cmp.Or(s.settings.Namespace, options.Namespace, client.DefaultNamespace),
+	}}
+	if c.Address == "" {
+		_, port, _ := net.SplitHostPort(s.settings.Listen) // it has been listened on
+		c.managed, err = devserver.Start(ctx, devserver.Options{
+			Dir: filepath.Join(s.dir.Path, "temporal"), CLI: s.settings.TemporalCLI, Namespace: c.Namespace, AnyPort: port == "0", Log: s.log,
+		})
+		if err != nil {
+			return nil, err
+		}
+		// TLS and keys are meant for some other server.
+		options, c.Address, c.UI = client.Options{}, c.managed.Address(), c.managed.UI()
+	}
+	options.HostPort, options.Namespace, options.Identity = c.Address, c.Namespace, s.identity()
+	options.Logger, options.ExternalStorage = logging.Temporal(s.log), blob.Payloads(s.values.Store)
+
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	if c.client, err = client.DialContext(ctx, options); err != nil {
+		c.close()
+		return nil, fmt.Errorf("cannot reach Temporal at %s: %w; start it, or name no server and Trellis runs its own", c.Address, err)
+	}
+	return c, nil
+}
+
+// identity names this host to Temporal, the same after a restart.
+func (s *Server) identity() string { return "trellis-" + s.dir.HostID }
+
+func (c *connection) close() {
+	if c.client != nil {
+		c.client.Close()
+	}
+	if c.managed != nil {
+		c.managed.Stop()
+	}
+}
+
+// closed reports whether a run is known to have ended or been deleted.
+func (c *connection) closed(ctx context.Context, run string) bool {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	described, err := c.client.DescribeWorkflowExecution(ctx, run, "")
+	if err != nil {
+		_, gone := errors.AsType[*serviceerror.NotFound](err)
+		return gone
+	}
+	status := described.GetWorkflowExecutionInfo().GetStatus()
+	return status != enums.WORKFLOW_EXECUTION_STATUS_RUNNING && status != enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW
+}
