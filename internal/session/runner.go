@@ -4,13 +4,20 @@
 package session
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
 	"time"
 
+	"github.com/coder/acp-go-sdk"
 	"github.com/rs/zerolog"
 
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/proc"
 	"github.com/trellis-flow/trellis/internal/wire"
+	"github.com/trellis-flow/trellis/internal/worktree"
 )
 
 // Options configures a Runner.
@@ -53,17 +60,56 @@ type Host interface {
 }
 
 // Runner runs the sessions of one host.
-type Runner struct{ opts Options }
+type Runner struct {
+	opts  Options
+	slots chan struct{}
+}
 
 // New returns a Runner, having ended what the agents of a dead host left running.
-func New(o Options) (*Runner, error) { return &Runner{opts: o}, nil }
+func New(o Options) (*Runner, error) {
+	var err error
+	if o.DataDir, err = filepath.Abs(o.DataDir); err != nil {
+		return nil, err
+	}
+	o.MaxAgents, o.OutageLimit = cmp.Or(o.MaxAgents, 8), cmp.Or(o.OutageLimit, time.Hour)
+	if o.MaxAgents < 0 {
+		return nil, fmt.Errorf("max_agents is %d, but must be at least 1", o.MaxAgents)
+	}
+	r := &Runner{opts: o, slots: make(chan struct{}, o.MaxAgents)}
+	if err := r.checkProfiles(); err != nil {
+		return nil, err
+	}
+	if err := proc.Sweep(r.path("procs")); err != nil {
+		o.Log.Warn().Err(err).Msg("some processes of an earlier host are still there")
+	}
+	return r, nil
+}
+
+func (r *Runner) path(elems ...string) string {
+	return filepath.Join(append([]string{r.opts.DataDir}, elems...)...)
+}
+
+func (r *Runner) worktrees() worktree.Store { return worktree.Store(r.path("worktrees")) }
 
 // Run starts or continues a session, and returns once the agent's processes
 // are gone. Cancelling ctx interrupts it. Values in job and outcome are inline.
-func (r *Runner) Run(ctx context.Context, job wire.SessionJob, host Host) wire.SessionOutcome {
-	return wire.SessionOutcome{Kind: wire.SessionEnded, Error: "sessions are not available yet"}
+func (r *Runner) Run(ctx context.Context, spec wire.SessionJob, host Host) wire.SessionOutcome {
+	j := &job{runner: r, SessionJob: spec, host: host, progress: spec.Progress, tools: map[acp.ToolCallId]*toolCall{}}
+	j.log = r.opts.Log.With().Str("run", spec.Run).Str("task", spec.Task).Str("agent", spec.Agent).Logger()
+	j.transcript = newTranscript(ctx, r.opts.Values, spec, j.log)
+	defer j.transcript.close()
+	if err := j.restore(ctx); err != nil {
+		// The checkpoint stays as it is, since it could not be read.
+		if spec.Outage < r.opts.OutageLimit && !errors.Is(err, blob.ErrMissing) {
+			return wire.SessionOutcome{Kind: wire.SessionInterrupted, Progress: spec.Progress, Error: err.Error()}
+		}
+		return j.ended(endf(wire.StopError, "%v", err))
+	}
+	return j.run(ctx)
 }
 
-// Forget removes what a deleted run's sessions left on this host, except
-// worktrees that hold unmerged work. It returns their directories.
-func (r *Runner) Forget(ctx context.Context, run string) (kept []string, err error) { return nil, nil }
+// Forget removes the worktrees of a deleted run, except those that hold
+// unmerged work. It returns the directories of those.
+func (r *Runner) Forget(ctx context.Context, run string) (kept []string, err error) {
+	return r.worktrees().Remove(ctx, run)
+}

@@ -1,0 +1,138 @@
+package session
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/coder/acp-go-sdk"
+
+	"github.com/trellis-flow/trellis/internal/acplink"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// puzzle is an interruption that may well come again, so it is not borne for long.
+type puzzle struct{ error }
+
+// ACP has no codes for what goes wrong at a provider, so these read the agents' own words.
+var (
+	turnsPattern  = regexp.MustCompile(`(?i)reached maximum number of turns`)
+	budgetPattern = regexp.MustCompile(`(?i)reached maximum budget`)
+	accessPattern = regexp.MustCompile(`(?i)\b40[13]\b|unauthori[sz]ed|unauthenticated|authentication|authenticate|` +
+		`invalid[ _-](x-)?api[ _-]key|api[ _-]key (is )?(not valid|invalid|missing)|incorrect api key|credit balance|run /login`)
+	outagePattern = regexp.MustCompile(`(?i)\b(408|429|5\d\d)\b|overloaded|high demand|rate[ _-]?limit|too many requests|quota|exhausted|` +
+		`(usage|your|session|weekly|hour) limit|server[ _]error|unavailable|gateway|timed out|timeout|` +
+		`connect|network|socket|fetch failed|error sending request|ECONN|ENOTFOUND|EAI_AGAIN`)
+	// noticePattern is how a provider's notice begins when an agent passes it off as prose.
+	noticePattern = regexp.MustCompile(`(?i)^\W*(API Error\b|(Claude( AI)? )?usage limit reached|` +
+		`You('|’| ha)ve (hit|reached|exceeded) your [\w -]{0,20}(limit|quota)|You('|’| a)re out of (extra )?usage|` +
+		`You exceeded your current quota|(\d+-hour|weekly|session) limit reached|Credit balance is too low|Invalid API key)`)
+)
+
+// maxNotice is the length past which a message is taken for the model's own, however it begins.
+const maxNotice = 600
+
+// disguisedFailure returns the provider's error if that is what the last message is.
+func (r *reply) disguisedFailure(usage *acp.Usage) error {
+	generated := r.called == 0 && r.text == "" && usage != nil && usage.OutputTokens > 0
+	if generated || len(r.message) > maxNotice || !noticePattern.Match(r.message) {
+		return nil
+	}
+	return classify(&acp.RequestError{Message: strings.TrimSpace(string(r.message))})
+}
+
+// classify tells an outage, which is a plain error, from an ending and a puzzle.
+func classify(e *acp.RequestError) error {
+	var data struct {
+		Kind string `json:"errorKind"`
+	}
+	_ = json.Unmarshal(e.Data, &data) // other agents put other things there
+	text := describe(e)
+	access := endf(wire.StopSetup, "the agent has no access to its model; check its key, login and account: %s", text)
+	outage := fmt.Errorf("the provider is unavailable: %s", text)
+	among := func(kinds ...string) bool { return slices.Contains(kinds, data.Kind) }
+	switch {
+	case turnsPattern.MatchString(text):
+		return limitf(wire.StopMaxTurns, "the session reached its MaxTurns: %s", text)
+	case budgetPattern.MatchString(text):
+		return limitf(wire.StopMaxCost, "the session reached its MaxCostUSD: %s", text)
+	case e.Code == -32000 || e.Code == 401 || e.Code == 403 ||
+		among("authentication_failed", "oauth_org_not_allowed", "account_on_hold", "verification_required", "billing_error", "cloud_credential_error"):
+		return access
+	case among("model_not_found") || e.Code == 404:
+		return endf(wire.StopSetup, "the provider has no such Model: %s", text)
+	case among("max_output_tokens"):
+		return endf(wire.StopMaxTokens, "the model reached its limit of tokens: %s", text)
+	case among("rate_limit", "overloaded", "server_error", "transport_lost", "worker_shutdown") || e.Code == 429 || e.Code >= 500:
+		return outage
+	case among("invalid_request") || e.Code == 400 || e.Code == -32601 || e.Code == -32602 || e.Code == -32002:
+		return endf(wire.StopError, "the agent failed: %s", text)
+	case accessPattern.MatchString(text):
+		return access
+	case outagePattern.MatchString(text):
+		return outage
+	}
+	return puzzle{fmt.Errorf("the agent failed: %s", text)}
+}
+
+func describe(e *acp.RequestError) string {
+	text := e.Message
+	if len(e.Data) > 0 && string(e.Data) != "null" {
+		text += " " + string(e.Data)
+	}
+	return clip(text, 1500)
+}
+
+func (j *job) promptFailure(err error) error {
+	if e, ok := errors.AsType[*acp.RequestError](err); ok {
+		return classify(e)
+	}
+	if errors.Is(err, acplink.ErrClosed) {
+		_, death := j.death()
+		return death
+	}
+	return endf(wire.StopError, "%v", err)
+}
+
+// openFailure explains an error from before the first prompt. The agent's own refusal ends the session for reason.
+func (j *job) openFailure(err error, reason wire.StopReason, doing string) error {
+	if e, ok := errors.AsType[*acp.RequestError](err); ok {
+		if e.Code == -32000 {
+			return classify(e)
+		}
+		return endf(reason, "%s: %s", doing, describe(e))
+	}
+	switch {
+	case errors.Is(err, acplink.ErrLineTooLong):
+		return endf(wire.StopError, "%s: %v", doing, err)
+	case errors.Is(err, acplink.ErrClosed):
+		killed, death := j.death()
+		if !killed && j.progress.SessionID == "" {
+			return endf(wire.StopSetup, "%s: %v", doing, death)
+		}
+		return puzzle{fmt.Errorf("%s: %w", doing, death)}
+	case errors.As(err, new(*ending)):
+		return err
+	}
+	return puzzle{fmt.Errorf("%s: %w", doing, err)}
+}
+
+// death describes an agent that has hung up, and says whether a signal ended it.
+func (j *job) death() (killed bool, _ error) {
+	text := "the agent hung up"
+	if exit := j.agent.Exit(); exit != nil {
+		text, killed = fmt.Sprintf("the agent died (%v)", exit), !exit.Exited()
+	}
+	if tail := j.agent.Stderr(); tail != "" {
+		text += "; its stderr ended with: " + tail
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.stray != "" {
+		text += fmt.Sprintf("; it wrote %q, which is not ACP", j.stray)
+	}
+	return killed, errors.New(text)
+}

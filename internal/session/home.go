@@ -1,0 +1,148 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
+
+	"github.com/trellis-flow/trellis/internal/worktree"
+)
+
+// home is what a later call, of any run, needs to know about a session in order to resume or fork it.
+type home struct {
+	Dir      string `json:"dir"`
+	Worktree string `json:"worktree,omitempty"`
+	// Reported is the agent's running total when the call with Key last drove the session.
+	Reported float64 `json:"reported,omitempty"`
+	Key      string  `json:"key"`
+}
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:12])
+}
+
+func (j *job) homePath(session string) string {
+	return j.runner.path("sessions", digest(j.progress.Profile, session))
+}
+
+// readHome returns the zero home for a session that this host has not seen.
+func (j *job) readHome(session string) (h home) {
+	if raw, err := os.ReadFile(j.homePath(session) + ".json"); err == nil && json.Unmarshal(raw, &h) != nil {
+		return home{}
+	}
+	return h
+}
+
+func (j *job) writeHome() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.progress.SessionID == "" {
+		return
+	}
+	raw, _ := json.Marshal(home{Dir: j.ledger.Dir, Worktree: j.ledger.Worktree, Reported: j.mark.Reported, Key: j.Key}) // plain data
+	if err := renameio.WriteFile(j.homePath(j.progress.SessionID)+".json", raw, 0o600); err != nil {
+		j.log.Warn().Err(err).Msg("cannot note where the session works")
+	}
+}
+
+// lockSession waits until no other job drives the session that this one continues.
+func (j *job) lockSession(ctx context.Context) error {
+	if err := os.MkdirAll(j.runner.path("sessions"), 0o700); err != nil {
+		return err
+	}
+	session := cmp.Or(j.progress.SessionID, j.req.Resume)
+	if session == "" {
+		return nil
+	}
+	lock := j.sessionLock(session)
+	ok, err := lock.TryLock()
+	if err == nil && !ok {
+		j.transcript.notice("Waiting for the session %s, which is in use", session)
+		_, err = lock.TryLockContext(ctx, 50*time.Millisecond)
+	}
+	return err
+}
+
+func (j *job) sessionLock(session string) *flock.Flock {
+	lock := flock.New(j.homePath(session) + ".lock")
+	j.atEnd(func() { _ = lock.Unlock() })
+	return lock
+}
+
+// place settles the directory in which the session works.
+func (j *job) place(ctx context.Context) (err error) {
+	l := &j.ledger
+	if l.Dir == "" {
+		if err := j.choosePlace(ctx); err != nil {
+			return err
+		}
+	} else if l.Worktree != "" {
+		if j.tree, err = worktree.Open(l.Worktree); err != nil {
+			return fmt.Errorf("the session's worktree is gone: %w", err)
+		}
+	}
+	if j.tree != nil {
+		l.Dir, l.Worktree, l.Branch = j.tree.Dir(), j.tree.Path, j.tree.Branch
+	}
+	return isDir(l.Dir)
+}
+
+func (j *job) choosePlace(ctx context.Context) error {
+	dir := j.req.Dir
+	if !filepath.IsAbs(dir) {
+		dir = filepath.Join(j.Workspace, dir)
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	if origin := cmp.Or(j.req.Resume, j.req.Fork); origin != "" {
+		switch h := j.readHome(origin); {
+		case h.Worktree != "" && (j.req.Dir == "" || j.req.Isolate):
+			tree, err := worktree.Open(h.Worktree)
+			if errors.Is(err, fs.ErrNotExist) {
+				break // it was merged, and went with its run
+			} else if err != nil {
+				return err
+			}
+			if j.req.Resume != "" || !j.req.Isolate {
+				j.tree = tree
+				return nil
+			}
+			dir = tree.Dir()
+		case j.req.Dir == "" && isDir(h.Dir) == nil:
+			dir = h.Dir
+		}
+	}
+	if err := isDir(dir); err != nil || !j.req.Isolate {
+		j.ledger.Dir = dir
+		return err
+	}
+	j.tree, err = j.runner.worktrees().Take(ctx, dir, worktree.Claim{
+		Run: j.Run, Task: j.Task, Attempt: j.Attempt, Key: j.Key, Agent: j.Agent, Work: digest(j.req.Prompt),
+	})
+	if err != nil {
+		return fmt.Errorf("making a worktree of %s, which for Isolate must be in a git repository with a commit: %w", dir, err)
+	}
+	return nil
+}
+
+func isDir(path string) error {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return fmt.Errorf("the session is to work in %s, which is not a directory", path)
+	}
+	return nil
+}

@@ -1,0 +1,220 @@
+package session
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/coder/acp-go-sdk"
+	"github.com/rs/zerolog"
+
+	"github.com/trellis-flow/trellis/internal/acplink"
+	"github.com/trellis-flow/trellis/internal/profile"
+	"github.com/trellis-flow/trellis/internal/wire"
+	"github.com/trellis-flow/trellis/internal/worktree"
+)
+
+// job is one stretch of a session, with at most one agent process.
+type job struct {
+	wire.SessionJob
+	runner     *Runner
+	host       Host
+	log        zerolog.Logger
+	transcript *transcript
+	req        wire.AgentRequest
+
+	// These are set before the agent is sent a prompt.
+	launch     *profile.Launch
+	agent      *acplink.Agent
+	tree       *worktree.Tree
+	toolServer *toolServer
+	// cooperative says that the agent takes its restrictions from Trellis's own extension of ACP.
+	cooperative bool
+	// halt ends the agent's life early, for a reason.
+	halt context.CancelCauseFunc
+	// cleanups run when the job ends, the last first.
+	cleanups []func()
+	// asking counts the permission requests that are being answered.
+	asking sync.WaitGroup
+
+	// mu guards the rest, which the agent's updates and tool calls change too.
+	mu       sync.Mutex
+	progress wire.Progress
+	mark     mark
+	ledger   ledger
+	clock    clock
+	reply    reply
+	tools    map[acp.ToolCallId]*toolCall
+	stray    string
+}
+
+// The ends of a job that are not the session's. Any error that is neither one
+// of these nor an *ending interrupts the session.
+var (
+	errHeld  = errors.New("the agent may not start now")
+	errAsked = errors.New("the agent has a question")
+)
+
+// ending is the end of a session. Its Message is empty if all went well.
+type ending struct {
+	Reason  wire.StopReason `json:"reason"`
+	Message string          `json:"message,omitempty"`
+}
+
+func (e *ending) Error() string { return e.Message }
+
+func endf(reason wire.StopReason, format string, args ...any) *ending {
+	return &ending{reason, fmt.Sprintf(format, args...)}
+}
+
+func (j *job) run(ctx context.Context) wire.SessionOutcome {
+	defer func() {
+		for i := len(j.cleanups) - 1; i >= 0; i-- {
+			j.cleanups[i]()
+		}
+	}()
+	err := j.work(ctx)
+	end, over := errors.AsType[*ending](err)
+	switch {
+	case errors.Is(err, errHeld):
+		return wire.SessionOutcome{Kind: wire.SessionHeld, Progress: j.Progress}
+	case errors.Is(err, errAsked):
+		return j.pose(ctx)
+	case !over && ctx.Err() == nil:
+		end = j.giveUp(err)
+	}
+	if end == nil {
+		j.transcript.notice("Interrupted: %v", err)
+		j.log.Info().Err(err).Msg("session interrupted")
+		j.keep(ctx)
+		return wire.SessionOutcome{Kind: wire.SessionInterrupted, Progress: j.progress, Error: err.Error()}
+	}
+	// Should the host be lost before it has reported this, the next job needs no agent.
+	j.ledger.End = end
+	j.keep(ctx)
+	return j.ended(end)
+}
+
+// work does all that comes before the job's outcome. It never returns nil.
+func (j *job) work(ctx context.Context) error {
+	if j.ledger.End != nil {
+		return j.ledger.End
+	}
+	if q := j.ledger.Question; q != nil && (!q.Posed || j.Reply == nil) {
+		return errAsked
+	}
+	if err := j.req.Check(); err != nil {
+		return endf(wire.StopSetup, "%v", err)
+	}
+	cmd, err := j.prepare()
+	if err != nil {
+		return endf(wire.StopSetup, "%v", err)
+	}
+	if err := j.admit(ctx); err != nil {
+		return err
+	}
+	if j.ledger.Question != nil {
+		j.takeAnswer(ctx)
+	}
+	if err := j.place(ctx); err != nil {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		return endf(wire.StopSetup, "%v", err)
+	}
+	cmd.Dir, cmd.Env = j.ledger.Dir, append(cmd.Env, "PWD="+j.ledger.Dir)
+
+	if err := j.drive(ctx, cmd); err != nil {
+		return err
+	}
+	if j.tree != nil {
+		if err := j.tree.Finish(ctx, fmt.Sprintf("%s: %s\n\nRun %s, task %s.", j.Agent, headline(j.req.Prompt), j.Run, j.Task)); err != nil {
+			return endf(wire.StopError, "committing the session's work: %v", err)
+		}
+	}
+	return &ending{Reason: wire.StopEndTurn}
+}
+
+// admit waits for the session's lock and then for a slot, and asks the budget last, when its answer is freshest.
+func (j *job) admit(ctx context.Context) error {
+	if err := j.lockSession(ctx); err != nil {
+		if ctx.Err() != nil {
+			return errHeld
+		}
+		return err
+	}
+	select {
+	case j.runner.slots <- struct{}{}:
+		j.atEnd(func() { <-j.runner.slots })
+	case <-ctx.Done():
+		return errHeld
+	}
+	if j.Budgeted {
+		if ok, err := j.host.Admit(ctx); err != nil && ctx.Err() == nil {
+			return fmt.Errorf("consulting the budget: %w", err)
+		} else if !ok {
+			return errHeld
+		}
+	}
+	if ctx.Err() != nil {
+		return errHeld
+	}
+	return nil
+}
+
+func (j *job) atEnd(cleanup func()) { j.cleanups = append(j.cleanups, cleanup) }
+
+// scratch makes a directory that lasts as long as the job. A lost job's goes with the next job.
+func (j *job) scratch() (string, error) {
+	dir := j.runner.path("scratch", digest(j.Run, j.Key))
+	j.atEnd(func() { _ = os.RemoveAll(dir) })
+	return dir, os.MkdirAll(dir, 0o700)
+}
+
+// maxPuzzles is how often in a row a session is continued after a failure that does not look like an outage.
+const maxPuzzles = 3
+
+// giveUp returns the session's end if an interruption is one too many, or else nil.
+func (j *job) giveUp(err error) *ending {
+	if _, ok := errors.AsType[puzzle](err); ok {
+		if j.ledger.Puzzles++; j.ledger.Puzzles >= maxPuzzles {
+			return endf(wire.StopError, "%v", err)
+		}
+	}
+	if j.progress.Work == j.Progress.Work && j.Outage >= j.runner.opts.OutageLimit {
+		return endf(wire.StopUnavailable, "gave up after %s without progress: %v", j.Outage.Round(time.Second), err)
+	}
+	return nil
+}
+
+func (j *job) ended(end *ending) wire.SessionOutcome {
+	p, l := j.progress, j.ledger
+	if end.Message == "" {
+		j.transcript.notice("Finished")
+	} else {
+		j.transcript.notice("Failed: %s", end.Message)
+	}
+	j.log.Debug().Str("session", p.SessionID).Str("reason", string(end.Reason)).Msg("session ended")
+	result, _ := json.Marshal(wire.AgentResult{ // plain data, and a value that was checked
+		OK: end.Message == "", StopReason: end.Reason, Error: end.Message,
+		Text: l.Text, Value: l.Value, SessionID: p.SessionID, MessageID: l.MessageID,
+		Attempts: j.Interruptions + 1, Turns: p.Turns, Usage: p.Usage, CostUSD: p.CostUSD, Duration: p.Duration,
+		Denied: l.Denied, Questions: l.Questions, Dir: l.Dir, Branch: l.Branch,
+	})
+	return wire.SessionOutcome{Kind: wire.SessionEnded, Progress: p, Result: wire.Inline(result), Error: end.Message}
+}
+
+// record writes to the run's work log.
+func (j *job) record(ctx context.Context, source wire.Source, format string, args ...any) error {
+	err := j.runner.opts.Values.Log(context.WithoutCancel(ctx), j.Run, wire.LogEntry{
+		Time: time.Now(), Task: j.Task, Node: j.Node, Attempt: j.Attempt, Source: source, Text: fmt.Sprintf(format, args...),
+	})
+	if err != nil {
+		j.log.Warn().Err(err).Msg("cannot write to the work log")
+	}
+	return err
+}

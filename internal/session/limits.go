@@ -1,0 +1,103 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+const (
+	defaultTimeout = 3 * time.Hour
+	defaultIdle    = 30 * time.Minute
+	watchEvery     = 100 * time.Millisecond
+)
+
+// errLimit marks an ending that Trellis imposed on an agent that was working, whose prose so far is good.
+var errLimit = errors.New("limit reached")
+
+func limitf(reason wire.StopReason, format string, args ...any) error {
+	return errors.Join(endf(reason, format, args...), errLimit)
+}
+
+// clock times an agent's process.
+type clock struct {
+	// read is when time was last added to the progress; zero while there is no process.
+	read time.Time
+	// heard is when the agent last showed life; zero before its first prompt.
+	heard time.Time
+	// waiting counts open permission requests, and busy the updates that Trellis is slow to take.
+	waiting, busy int
+}
+
+func (c *clock) prompted() bool { return !c.heard.IsZero() }
+
+func (c *clock) advance(now time.Time, p *wire.Progress) {
+	if c.read.IsZero() {
+		return
+	}
+	p.Duration += now.Sub(c.read)
+	if c.waiting > 0 {
+		p.Waited += now.Sub(c.read)
+	}
+	c.read = now
+}
+
+// watch keeps the time until ctx ends, and halts the agent when a limit is
+// reached. The channel is closed when it has stopped.
+func (j *job) watch(ctx context.Context) <-chan struct{} {
+	j.mu.Lock()
+	j.clock.read = time.Now()
+	j.mu.Unlock()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		tick := time.NewTicker(watchEvery)
+		defer tick.Stop()
+		for ctx.Err() == nil {
+			select {
+			case <-ctx.Done():
+			case <-tick.C:
+			}
+			j.mu.Lock()
+			j.host.Note(j.snapshot())
+			if err := j.overdue(); err != nil {
+				j.halt(err)
+			}
+			j.mu.Unlock()
+		}
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.clock.read = time.Time{}
+	}()
+	return done
+}
+
+// overdue needs j.mu.
+func (j *job) overdue() error {
+	p, c := j.progress, j.clock
+	timeout, idle := cmp.Or(j.req.Timeout, defaultTimeout), cmp.Or(j.req.IdleTimeout, defaultIdle)
+	worked := (p.Duration - p.Waited) - (j.Progress.Duration - j.Progress.Waited)
+	switch {
+	case p.Duration >= timeout:
+		return limitf(wire.StopTimeout, "the session reached its Timeout of %s", timeout)
+	case j.TimeLeft != nil && worked >= *j.TimeLeft:
+		return limitf(wire.StopTimeout, "the node's time ran out during the session")
+	case j.reply.live && c.waiting+c.busy == 0 && time.Since(c.heard) >= idle:
+		return limitf(wire.StopIdle, "the agent was silent for its IdleTimeout of %s", idle)
+	}
+	return nil
+}
+
+// exhausted is the ending for a session that may take no further turn, or else nil. It needs j.mu.
+func (j *job) exhausted() error {
+	switch p := j.progress; {
+	case j.req.MaxTurns > 0 && p.Turns >= j.req.MaxTurns:
+		return limitf(wire.StopMaxTurns, "the session reached its MaxTurns of %d", j.req.MaxTurns)
+	case j.req.MaxCostUSD > 0 && p.CostUSD != nil && *p.CostUSD >= j.req.MaxCostUSD:
+		return limitf(wire.StopMaxCost, "the session reached its MaxCostUSD of %g, having spent $%g", j.req.MaxCostUSD, *p.CostUSD)
+	}
+	return nil
+}

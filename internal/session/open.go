@@ -1,0 +1,212 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/coder/acp-go-sdk"
+
+	"github.com/trellis-flow/trellis/internal/profile"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// startLimit is generous, since agents that start together on a small machine take minutes.
+const startLimit = 5 * time.Minute
+
+// extension is Trellis's key in _meta. An agent that has it in its capabilities
+// is sent the spec's name and tools under it, and promises to keep to them.
+const extension = "trellis"
+
+// openRequest has the parameters of session/new, resume, load and fork.
+type openRequest struct {
+	Meta       map[string]any  `json:"_meta,omitempty"`
+	SessionID  string          `json:"sessionId,omitempty"`
+	Cwd        string          `json:"cwd"`
+	McpServers []acp.McpServer `json:"mcpServers"`
+}
+
+// open brings a new process to the point where it can be prompted.
+func (j *job) open(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, startLimit, puzzle{fmt.Errorf("the agent was not ready after %s", startLimit)})
+	defer cancel()
+	var hello acp.InitializeResponse
+	err := j.agent.Call(ctx, acp.AgentMethodInitialize, acp.InitializeRequest{
+		ProtocolVersion: acp.ProtocolVersionNumber, ClientInfo: &acp.Implementation{Name: "trellis", Version: "1"},
+	}, &hello)
+	if err != nil {
+		return j.openFailure(err, wire.StopSetup, "starting the agent")
+	}
+	if hello.ProtocolVersion != acp.ProtocolVersionNumber {
+		return endf(wire.StopSetup, "the agent speaks version %d of ACP, and Trellis version %d", hello.ProtocolVersion, acp.ProtocolVersionNumber)
+	}
+	can := hello.AgentCapabilities
+	_, j.cooperative = can.Meta[extension]
+	if err := j.honours(can); err != nil {
+		return j.refused(err)
+	}
+
+	params := openRequest{Meta: map[string]any{}, Cwd: j.ledger.Dir, McpServers: mcpServers(j.req.MCPServers)}
+	maps.Copy(params.Meta, j.launch.Meta)
+	if j.cooperative {
+		params.Meta[extension] = map[string]any{"name": j.req.Name, "tools": j.req.Tools}
+	}
+	if can.McpCapabilities.Http {
+		server, err := j.serveTools(ctx)
+		if err != nil {
+			return fmt.Errorf("serving the agent's tools: %w", err)
+		}
+		params.McpServers = append(params.McpServers, server)
+	}
+	opened, err := j.attach(ctx, can, params)
+	if err != nil {
+		return err
+	}
+	return j.configure(ctx, opened)
+}
+
+func (j *job) refused(err error) error {
+	return endf(wire.StopSetup, "the profile %s: %v", j.progress.Profile, err)
+}
+
+func resumes(can acp.AgentCapabilities) bool {
+	return can.SessionCapabilities.Resume != nil || can.LoadSession
+}
+
+// honours refuses what neither the launch nor the protocol provides for.
+func (j *job) honours(can acp.AgentCapabilities) error {
+	const noHTTP = "the agent cannot reach MCP servers over HTTP"
+	switch req, http := &j.req, can.McpCapabilities.Http; {
+	case req.Tools != nil && !j.launch.Tools && !j.cooperative:
+		return profile.Refuse("Tools", "ACP has no way to take a tool from an agent")
+	case req.ForkAt != "" && !j.launch.ForkAt:
+		return profile.Refuse("ForkAt", "the agent cannot go back to a message")
+	case req.Schema != nil && !http:
+		return profile.Refuse("agent.Get", noHTTP)
+	case req.CanAsk && !http:
+		return profile.Refuse("CanAsk", noHTTP)
+	case req.CanAsk && !resumes(can):
+		return profile.Refuse("CanAsk", "the agent cannot resume a session")
+	case !http && slices.ContainsFunc(req.MCPServers, func(s wire.MCPServer) bool { return s.URL != "" }):
+		return profile.Refuse("MCPServers", noHTTP)
+	}
+	return nil
+}
+
+func mcpServers(servers []wire.MCPServer) []acp.McpServer {
+	all := []acp.McpServer{}
+	for _, s := range servers {
+		if s.URL != "" {
+			server := &acp.McpServerHttpInline{Type: "http", Name: s.Name, Url: s.URL, Headers: []acp.HttpHeader{}}
+			for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
+				server.Headers = append(server.Headers, acp.HttpHeader{Name: name, Value: s.Headers[name]})
+			}
+			all = append(all, acp.McpServer{Http: server})
+			continue
+		}
+		server := &acp.McpServerStdio{Name: s.Name, Command: s.Command[0], Args: s.Command[1:], Env: []acp.EnvVariable{}}
+		for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+			server.Env = append(server.Env, acp.EnvVariable{Name: name, Value: s.Env[name]})
+		}
+		all = append(all, acp.McpServer{Stdio: server})
+	}
+	return all
+}
+
+// attach resumes, forks or creates the session.
+func (j *job) attach(ctx context.Context, can acp.AgentCapabilities, params openRequest) (opened acp.NewSessionResponse, err error) {
+	if id := cmp.Or(j.progress.SessionID, j.req.Resume); id != "" {
+		opened, err = j.reopen(ctx, can, params, id)
+		end, ok := errors.AsType[*ending](err)
+		switch lost := ok && end.Reason == wire.StopNoSession; {
+		case !lost || j.progress.SessionID == "":
+			return opened, err
+		case !j.ledger.blank() || j.req.Resume != "":
+			// This is no fault of the caller's id, and the node's retry can do the work again.
+			return opened, endf(wire.StopError, "after an interruption: %s", end.Message)
+		}
+		// Agents keep a session only from its first exchange on, so there was nothing to lose.
+		j.transcript.notice("The agent did not keep the session %s, in which it had said nothing", id)
+		j.ledger.next("")
+	}
+
+	method, reason, doing, total := acp.AgentMethodSessionNew, wire.StopSetup, "creating a session", 0.0
+	if params.SessionID = j.req.Fork; j.req.Fork != "" {
+		method, reason, doing = acp.AgentMethodSessionFork, wire.StopNoSession, "forking the session "+j.req.Fork
+		if can.SessionCapabilities.Fork == nil {
+			return opened, endf(reason, "%s: the profile %s cannot fork", doing, j.progress.Profile)
+		}
+		if j.launch.ForkKeepsCost {
+			total = j.readHome(j.req.Fork).Reported
+		}
+	}
+	j.startCountAt(total)
+	if err := j.agent.Call(ctx, method, params, &opened); err != nil {
+		return opened, j.openFailure(err, reason, doing)
+	}
+	if opened.SessionId == "" {
+		return opened, endf(wire.StopSetup, "%s: the agent gave it no id", doing)
+	}
+	_, _ = j.sessionLock(string(opened.SessionId)).TryLock() // nobody else knows the id yet
+	j.transcript.notice("Started the session %s with %s in %s", opened.SessionId, j.progress.Profile, j.ledger.Dir)
+	return opened, nil
+}
+
+func (j *job) reopen(ctx context.Context, can acp.AgentCapabilities, params openRequest, id string) (opened acp.NewSessionResponse, err error) {
+	doing := "resuming the session " + id
+	if !resumes(can) {
+		return opened, endf(wire.StopNoSession, "%s: the profile %s cannot resume", doing, j.progress.Profile)
+	}
+	method := acp.AgentMethodSessionLoad
+	if can.SessionCapabilities.Resume != nil {
+		method = acp.AgentMethodSessionResume
+	}
+	if h := j.readHome(id); h.Key != "" && h.Key != j.Key {
+		j.startCountAt(h.Reported)
+	}
+	var resumed acp.ResumeSessionResponse
+	params.SessionID = id
+	if err := j.agent.Call(ctx, method, params, &resumed); err != nil {
+		return opened, j.openFailure(err, wire.StopNoSession, doing)
+	}
+	j.transcript.notice("Resumed the session %s with %s in %s", id, j.progress.Profile, j.ledger.Dir)
+	return acp.NewSessionResponse{SessionId: acp.SessionId(id), ConfigOptions: resumed.ConfigOptions}, nil
+}
+
+// startCountAt sets the part of the agent's running total that other calls have paid for.
+func (j *job) startCountAt(total float64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.mark.Reported = total
+}
+
+// configure sets the mode and the model, which a session does not reliably keep from one process to the next.
+func (j *job) configure(ctx context.Context, opened acp.NewSessionResponse) error {
+	id := opened.SessionId
+	if mode := j.launch.Mode; mode != "" {
+		if err := j.agent.Call(ctx, acp.AgentMethodSessionSetMode, acp.SetSessionModeRequest{SessionId: id, ModeId: acp.SessionModeId(mode)}, nil); err != nil {
+			return j.openFailure(err, wire.StopSetup, "setting the mode "+mode+", which Permissions needs")
+		}
+	}
+	if j.req.Model != "" && !j.launch.Model {
+		i := slices.IndexFunc(opened.ConfigOptions, func(o acp.SessionConfigOption) bool {
+			return o.Select != nil && (o.Select.Id == "model" || o.Select.Category != nil && *o.Select.Category == acp.SessionConfigOptionCategoryModel)
+		})
+		if i < 0 {
+			return j.refused(profile.Refuse("Model", "the agent offers no choice of model"))
+		}
+		choice := &acp.SetSessionConfigOptionValueId{SessionId: id, ConfigId: opened.ConfigOptions[i].Select.Id, Value: acp.SessionConfigValueId(j.req.Model)}
+		if err := j.agent.Call(ctx, acp.AgentMethodSessionSetConfigOption, acp.SetSessionConfigOptionRequest{ValueId: choice}, nil); err != nil {
+			return j.openFailure(err, wire.StopSetup, "choosing the Model "+j.req.Model)
+		}
+	}
+	j.mu.Lock()
+	j.progress.SessionID = string(id)
+	j.mu.Unlock()
+	j.writeHome()
+	return nil
+}

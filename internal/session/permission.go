@@ -1,0 +1,139 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/coder/acp-go-sdk"
+
+	"github.com/trellis-flow/trellis/internal/profile"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// The answers to a permission request.
+const (
+	allow = "allow"
+	deny  = "deny"
+)
+
+// maxDenied bounds the list in a result. The work log has them all.
+const maxDenied = 100
+
+// Permission implements acplink.Handler.
+func (l listener) Permission(req acp.RequestPermissionRequest, answer func(acp.RequestPermissionOutcome)) {
+	l.mu.Lock()
+	call := *cmp.Or(l.tools[req.ToolCall.ToolCallId], &toolCall{})
+	l.mu.Unlock()
+	call.merge(req.ToolCall)
+	call.Title = clip(cmp.Or(call.Title, call.Name, "an unnamed tool call"), 500)
+	l.asking.Go(func() {
+		kinds := []acp.PermissionOptionKind{acp.PermissionOptionKindAllowOnce, acp.PermissionOptionKindAllowAlways}
+		switch ok, err := l.decide(l.life, call); {
+		case err != nil:
+			l.halt(fmt.Errorf("asking for a permission: %w", err))
+			kinds = nil
+		case !ok:
+			kinds = []acp.PermissionOptionKind{acp.PermissionOptionKindRejectOnce, acp.PermissionOptionKindRejectAlways}
+			l.mu.Lock()
+			l.reply.denied = true
+			if len(l.ledger.Denied) < maxDenied {
+				l.ledger.Denied = append(l.ledger.Denied, call.Title)
+			}
+			l.mu.Unlock()
+		}
+		answer(choose(req.Options, kinds))
+	})
+}
+
+// choose goes by kind, since agents order their options differently.
+func choose(options []acp.PermissionOption, kinds []acp.PermissionOptionKind) acp.RequestPermissionOutcome {
+	for _, kind := range kinds {
+		if i := slices.IndexFunc(options, func(o acp.PermissionOption) bool { return o.Kind == kind }); i >= 0 {
+			return acp.RequestPermissionOutcome{Selected: &acp.RequestPermissionOutcomeSelected{Outcome: "selected", OptionId: options[i].OptionId}}
+		}
+	}
+	return acp.RequestPermissionOutcome{Cancelled: &acp.RequestPermissionOutcomeCancelled{Outcome: "cancelled"}}
+}
+
+func (j *job) decide(ctx context.Context, call toolCall) (bool, error) {
+	if call.ours() {
+		return true, nil
+	}
+	source, verdict, ok := wire.FromEngine, "", false
+	switch family := call.family(); {
+	case j.req.Tools != nil && family != "" && !slices.Contains(j.req.Tools, family):
+		verdict = "denied, being outside Tools"
+	case j.req.Permissions == wire.PermitAllow:
+		return true, nil
+	case j.req.Permissions == wire.PermitDeny:
+		verdict = "denied by the spec"
+	default:
+		_ = j.record(ctx, wire.FromAgent, "%s asks for permission: %s", j.Agent, call.Title)
+		answer, err := j.askPermission(ctx, call)
+		switch {
+		case err != nil:
+			return false, err
+		case answer == allow:
+			source, verdict, ok = wire.FromPerson, "allowed", true
+		case answer == "":
+			verdict = "denied, as nobody answered in time"
+		default:
+			source, verdict = wire.FromPerson, "denied"
+		}
+	}
+	_ = j.record(ctx, source, "permission %s: %s", verdict, call.Title)
+	j.transcript.notice("Permission %s: %s", verdict, call.Title)
+	return ok, nil
+}
+
+// askPermission returns "" if the time ran out.
+func (j *job) askPermission(ctx context.Context, call toolCall) (answer string, err error) {
+	wait := func(n int) {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.clock.heard = time.Now()
+		j.clock.advance(j.clock.heard, &j.progress)
+		j.clock.waiting += n
+	}
+	wait(1)
+	defer wait(-1)
+	detail, _ := json.Marshal(call) // plain data
+	q := choice(fmt.Sprintf("%s asks for permission: %s", j.Agent, call.Title), []string{allow, deny})
+	q.Mode, q.Detail, q.Within = wire.ModePermission, wire.Inline(detail), j.req.Within
+	reply, err := j.host.Permit(ctx, q)
+	if err != nil || reply.Value.IsZero() {
+		return "", err
+	}
+	err = json.Unmarshal(reply.Value.JSON, &answer)
+	return answer, err
+}
+
+var ownTool = regexp.MustCompile(`^(mcp_+)?` + profile.ToolServer + `[_/.]+(submit|ask|log|read_log)$`)
+
+// ours reports whether the call is to one of Trellis's own tools, which need
+// no permission. A command cannot pass for one by its name, having another kind.
+func (c *toolCall) ours() bool {
+	if c.Kind != "" && c.Kind != acp.ToolKindOther {
+		return false
+	}
+	return ownTool.MatchString(cmp.Or(c.Name, c.Title))
+}
+
+// family is the entry of Tools that the call needs, where its kind leaves no doubt.
+func (c *toolCall) family() wire.AgentTool {
+	switch c.Kind {
+	case acp.ToolKindEdit, acp.ToolKindDelete, acp.ToolKindMove:
+		return wire.ToolEdit
+	case acp.ToolKindExecute:
+		return wire.ToolShell
+	case acp.ToolKindFetch:
+		return wire.ToolWeb
+	default:
+		return ""
+	}
+}

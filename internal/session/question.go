@@ -1,0 +1,58 @@
+package session
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// question is one that the agent has asked and that has no answer yet.
+type question struct {
+	Text    string   `json:"question"`
+	Options []string `json:"options,omitempty"`
+	// Posed is set only in the outcome that opens the question. Without it, a job's Reply is to an earlier one.
+	Posed bool `json:"posed,omitempty"`
+}
+
+// choice returns a question whose answer is one of options, or any text if there are none.
+func choice(prompt string, options []string) wire.Question {
+	q := wire.Question{Prompt: wire.Text(prompt), Mode: wire.ModeText, Schema: json.RawMessage(`{"type":"string"}`)}
+	if len(options) > 0 {
+		q.Mode, q.Options = wire.ModeChoice, options
+		q.Schema, _ = json.Marshal(map[string]any{"type": "string", "enum": options}) // plain data
+	}
+	return q
+}
+
+// pose ends the job with the agent's question.
+func (j *job) pose(ctx context.Context) wire.SessionOutcome {
+	j.keep(ctx)
+	asked := j.ledger.Question
+	asked.Posed = true
+	p, err := j.store(ctx)
+	if err != nil {
+		return wire.SessionOutcome{Kind: wire.SessionInterrupted, Progress: p, Error: "saving the agent's question: " + err.Error()}
+	}
+	_ = j.record(ctx, wire.FromAgent, "%s asks: %s", j.Agent, asked.Text)
+	j.transcript.notice("Waiting for an answer to: %s", asked.Text)
+	q := choice(asked.Text, asked.Options)
+	q.Within = j.req.Within
+	return wire.SessionOutcome{Kind: wire.SessionAsked, Progress: p, Question: &q}
+}
+
+// takeAnswer makes the job's Reply the agent's next message.
+func (j *job) takeAnswer(ctx context.Context) {
+	l := &j.ledger
+	e := wire.Exchange{Question: l.Question.Text, Answered: !j.Reply.Value.IsZero()}
+	if e.Answered {
+		_ = json.Unmarshal(j.Reply.Value.JSON, &e.Answer) // it fitted the question's schema
+		_ = j.record(ctx, wire.FromPerson, "answered %q with %q", clip(e.Question, 200), e.Answer)
+		l.next(fmt.Sprintf(answerMessage, e.Answer))
+	} else {
+		_ = j.record(ctx, wire.FromEngine, "nobody answered %q in time", clip(e.Question, 200))
+		l.next(noAnswerMessage)
+	}
+	l.Question, l.Questions = nil, append(l.Questions, e)
+}

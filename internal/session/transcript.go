@@ -1,0 +1,90 @@
+package session
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+	"unicode/utf8"
+
+	"github.com/rs/zerolog"
+
+	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+const (
+	// maxChunk bounds a chunk's text. Longer prose is split; a tool's input and output are cut.
+	maxChunk = 64 << 10
+	// backlog is the number of chunks that may wait for the store before the agent has to.
+	backlog = 1024
+)
+
+// transcript streams a job's chunks to the store. The slower that is, the more go into one write.
+type transcript struct {
+	job    wire.SessionJob
+	chunks chan wire.Chunk
+	done   chan struct{}
+}
+
+func newTranscript(ctx context.Context, store blob.Store, job wire.SessionJob, log zerolog.Logger) *transcript {
+	t := &transcript{job: job, chunks: make(chan wire.Chunk, backlog), done: make(chan struct{})}
+	go func() {
+		defer close(t.done)
+		warned := false
+		for first := range t.chunks {
+			// The session is worth more than its transcript, so it goes on.
+			if err := store.Append(context.WithoutCancel(ctx), job.Run, wire.TranscriptStream(job.Task), t.batch(first)...); err != nil && !warned {
+				log.Warn().Err(err).Msg("part of a transcript is lost")
+				warned = true
+			}
+		}
+	}()
+	return t
+}
+
+// batch encodes a chunk and those waiting behind it, joining neighbours that read as one.
+func (t *transcript) batch(held wire.Chunk) (lines [][]byte) {
+	flush := func() {
+		line, _ := json.Marshal(held) // plain data
+		lines = append(lines, line)
+	}
+	for range len(t.chunks) {
+		c := <-t.chunks
+		if (c.Kind == wire.ChunkText || c.Kind == wire.ChunkThought) && c.Kind == held.Kind && c.Parent == held.Parent && len(held.Text)+len(c.Text) <= 4<<10 {
+			held.Text += c.Text
+			continue
+		}
+		flush()
+		held = c
+	}
+	flush()
+	return lines
+}
+
+func (t *transcript) write(c wire.Chunk) {
+	c.Time, c.Attempt, c.Session, c.Agent = time.Now(), t.job.Attempt, t.job.Key, t.job.Agent
+	if c.Tool != "" {
+		c.Text, c.Input = clip(c.Text, maxChunk), clip(c.Input, maxChunk)
+		t.chunks <- c
+		return
+	}
+	for rest := c.Text; rest != ""; {
+		n := min(len(rest), maxChunk)
+		for n < len(rest) && !utf8.RuneStart(rest[n]) {
+			n++
+		}
+		c.Text, rest = rest[:n], rest[n:]
+		t.chunks <- c
+	}
+}
+
+func (t *transcript) notice(format string, args ...any) {
+	t.write(wire.Chunk{Kind: wire.ChunkNotice, Text: fmt.Sprintf(format, args...)})
+}
+
+// close returns once all is written.
+func (t *transcript) close() {
+	close(t.chunks)
+	<-t.done
+}

@@ -1,0 +1,225 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/coder/acp-go-sdk"
+
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// reply is the main thread's answer to one prompt.
+type reply struct {
+	// live is false outside a prompt, when updates are history being replayed.
+	live bool
+	// text has the finished messages, the last of which is lastID. message is the one under way.
+	text, lastID string
+	message      []byte
+	messageID    string
+	// spoke says that the model's current turn has begun, and counted that it is in the total.
+	spoke, counted bool
+	// running counts the turn's unfinished tool calls, and called all since the prompt.
+	running, called int
+	denied          bool
+}
+
+func (r *reply) endMessage() {
+	if len(r.message) > 0 {
+		r.text, r.lastID, r.message = paragraphs(r.text, string(r.message)), r.messageID, nil
+	}
+}
+
+// toolCall is what the updates so far have said about an unfinished call.
+type toolCall struct {
+	Title  string          `json:"title"`
+	Name   string          `json:"name,omitempty"`
+	Kind   acp.ToolKind    `json:"kind,omitempty"`
+	Input  json.RawMessage `json:"input,omitempty"`
+	Paths  []string        `json:"paths,omitempty"`
+	Output string          `json:"content,omitempty"`
+
+	parent    string
+	announced bool
+}
+
+// listener takes an agent's messages for as long as its process lives.
+type listener struct {
+	life context.Context
+	*job
+}
+
+// Stray implements acplink.Handler.
+func (l listener) Stray(line []byte) {
+	if text := strings.TrimSpace(string(line[:min(len(line), 300)])); text != "" {
+		l.log.Debug().Str("line", text).Msg("the agent wrote something that is not ACP")
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.stray = text
+	}
+}
+
+// Update implements acplink.Handler.
+func (l listener) Update(n acp.SessionNotification) {
+	l.mu.Lock()
+	l.clock.busy++
+	chunks := l.absorb(n)
+	first := len(chunks) > 0 && !l.ledger.Heard
+	l.ledger.Heard = l.ledger.Heard || first
+	l.mu.Unlock()
+
+	if first {
+		l.keep(l.life)
+	}
+	for _, c := range chunks {
+		l.transcript.write(c)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.clock.busy--
+	l.clock.heard = time.Now()
+}
+
+// absorb applies an update, and returns what it adds to the transcript. It needs j.mu.
+func (j *job) absorb(n acp.SessionNotification) []wire.Chunk {
+	u, r := n.Update, &j.reply
+	if j.progress.SessionID != string(n.SessionId) && r.live {
+		return nil
+	}
+	if u.UsageUpdate != nil {
+		j.absorbCost(u.UsageUpdate.Cost)
+	}
+	switch {
+	case !r.live:
+	case u.AgentMessageChunk != nil && u.AgentMessageChunk.Content.Text != nil:
+		m := u.AgentMessageChunk
+		c := wire.Chunk{Kind: wire.ChunkText, Text: m.Content.Text.Text, Parent: parentOf(m.Meta)}
+		if c.Parent == "" {
+			if m.MessageId != nil && string(*m.MessageId) != r.messageID {
+				r.endMessage()
+				r.messageID = string(*m.MessageId)
+			}
+			r.message, r.spoke = append(r.message, c.Text...), true
+		}
+		return []wire.Chunk{c}
+	case u.AgentThoughtChunk != nil && u.AgentThoughtChunk.Content.Text != nil:
+		return []wire.Chunk{{Kind: wire.ChunkThought, Text: u.AgentThoughtChunk.Content.Text.Text, Parent: parentOf(u.AgentThoughtChunk.Meta)}}
+	case u.ToolCall != nil:
+		c := u.ToolCall
+		return j.absorbTool(acp.ToolCallUpdate{
+			ToolCallId: c.ToolCallId, Meta: acp.PatchSet(c.Meta), Title: acp.PatchSet(c.Title), Name: acp.PatchFromPtr(c.Name),
+			Kind: acp.PatchSet(c.Kind), Status: acp.PatchSet(c.Status), Content: acp.PatchSet(c.Content),
+			Locations: acp.PatchSet(c.Locations), RawInput: acp.PatchSet(c.RawInput), RawOutput: acp.PatchSet(c.RawOutput),
+		})
+	case u.ToolCallUpdate != nil && j.tools[u.ToolCallUpdate.ToolCallId] != nil:
+		c := u.ToolCallUpdate
+		return j.absorbTool(acp.ToolCallUpdate{
+			ToolCallId: c.ToolCallId, Title: c.Title, Name: c.Name, Kind: c.Kind, Status: c.Status, Content: c.Content,
+			Locations: c.Locations, RawInput: c.RawInput, RawOutput: c.RawOutput,
+		})
+	}
+	return nil
+}
+
+func (j *job) absorbCost(cost *acp.Cost) {
+	switch {
+	case cost == nil || cost.Currency != "USD":
+	case !j.clock.prompted() && j.Progress.SessionID == "": // what earlier calls spent
+		j.mark.Reported = cost.Amount
+	default:
+		j.spend(cost.Amount)
+		j.host.Note(j.snapshot())
+		if limit := j.req.MaxCostUSD; limit > 0 && *j.progress.CostUSD > limit && !j.launch.MaxCost {
+			j.halt(j.exhausted())
+		}
+	}
+}
+
+// parentOf returns the tool call that launched the sub-agent which an update is from, if any.
+func parentOf(meta acp.Meta) string {
+	var claude struct {
+		Parent string `json:"parentToolUseId"`
+	}
+	_ = meta.Get("claudeCode", &claude) // most updates have no such key
+	return claude.Parent
+}
+
+func (j *job) absorbTool(u acp.ToolCallUpdate) (chunks []wire.Chunk) {
+	r, id := &j.reply, string(u.ToolCallId)
+	call := j.tools[u.ToolCallId]
+	if call == nil {
+		meta, _ := u.Meta.Value()
+		call = &toolCall{parent: parentOf(meta)}
+		j.tools[u.ToolCallId] = call
+		if call.parent == "" {
+			r.endMessage()
+			r.spoke, r.running, r.called = true, r.running+1, r.called+1
+			j.countTurn()
+		}
+	}
+	call.merge(u)
+	// A pending call's input may still be streaming in.
+	status, known := u.Status.Value()
+	if !call.announced && (known && status != acp.ToolCallStatusPending || len(call.Input) > len("{}")) {
+		call.announced = true
+		chunks = append(chunks, wire.Chunk{Kind: wire.ChunkToolCall, Tool: id, Text: call.Title, Input: string(call.Input), Parent: call.parent})
+	}
+	if status != acp.ToolCallStatusCompleted && status != acp.ToolCallStatusFailed {
+		return chunks
+	}
+	delete(j.tools, u.ToolCallId)
+	j.advance()
+	if call.parent == "" {
+		if r.running = max(0, r.running-1); r.running == 0 {
+			r.spoke, r.counted = false, false
+			if limit := j.req.MaxTurns; limit > 0 && j.progress.Turns >= limit && !j.launch.MaxTurns {
+				j.halt(j.exhausted())
+			}
+		}
+	}
+	return append(chunks, wire.Chunk{Kind: wire.ChunkToolResult, Tool: id, Text: call.Output, Failed: status == acp.ToolCallStatusFailed, Parent: call.parent})
+}
+
+// countTurn counts the model's current turn once it has called a tool or ended
+// well, so that a provider's errors use up none. It needs j.mu.
+func (j *job) countTurn() {
+	if r := &j.reply; r.spoke && !r.counted {
+		r.counted = true
+		j.progress.Turns++
+	}
+}
+
+func (c *toolCall) merge(u acp.ToolCallUpdate) {
+	title, _ := u.Title.Value()
+	name, _ := u.Name.Value()
+	kind, _ := u.Kind.Value()
+	c.Title, c.Name, c.Kind = cmp.Or(title, c.Title), cmp.Or(name, c.Name), cmp.Or(kind, c.Kind)
+	if input, _ := u.RawInput.Value(); len(input) > 0 && string(input) != "null" {
+		c.Input = input
+	}
+	if locations, _ := u.Locations.Value(); len(locations) > 0 {
+		c.Paths = nil
+		for _, l := range locations {
+			c.Paths = append(c.Paths, l.Path)
+		}
+	}
+	content, _ := u.Content.Value()
+	raw, _ := u.RawOutput.Value()
+	var parts []string
+	for _, item := range content {
+		switch {
+		case item.Content != nil && item.Content.Content.Text != nil:
+			parts = append(parts, item.Content.Content.Text.Text)
+		case item.Diff != nil:
+			parts = append(parts, item.Diff.Path+":\n"+item.Diff.NewText)
+		}
+	}
+	if len(parts) > 0 {
+		c.Output = strings.Join(parts, "\n")
+	} else if len(raw) > 0 && json.Unmarshal(raw, &c.Output) != nil {
+		c.Output = string(raw)
+	}
+}
