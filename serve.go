@@ -56,7 +56,7 @@ func (s *Server) serve(ctx context.Context) error {
 	}
 	var background sync.WaitGroup
 	handBack := sync.OnceFunc(func() {
-		s.stop()
+		s.stop(nil)
 		s.catalog.Close()
 		running.Stop()
 		background.Wait()

@@ -76,9 +76,9 @@ type Server struct {
 	loader   *loader.Loader
 	catalog  *catalog.Catalog
 
-	// life ends when the server begins to stop.
+	// life ends when the server begins to stop; with the cause ErrStopped if Close asked it to.
 	life context.Context
-	stop context.CancelFunc
+	stop context.CancelCauseFunc
 
 	// setup is held by a registration before Serve, and by whatever ends that phase, which sets begun.
 	setup sync.Mutex
@@ -121,7 +121,7 @@ func New(c Config) (*Server, error) {
 	s.catalog = catalog.New(catalog.Options{
 		Registry: s.registry, Loader: s.loader, Services: s.values, Settings: set, Events: s.events, Log: s.log,
 	})
-	s.life, s.stop = context.WithCancel(context.Background())
+	s.life, s.stop = context.WithCancelCause(context.Background())
 	return s, nil
 }
 
@@ -158,11 +158,11 @@ func (s *Server) Serve(ctx context.Context) error {
 		}
 		return errors.New("this Trellis server is already serving")
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	serving, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
-	err := s.serve(ctx)
-	if ctx.Err() != nil {
+	err := s.serve(serving)
+	if ctx.Err() != nil || errors.Is(context.Cause(s.life), ErrStopped) {
 		err = nil // a start that was cut short has not failed
 	}
 	s.finish(err)
@@ -180,7 +180,7 @@ func (s *Server) begin() bool {
 
 // finish releases what New and claim took.
 func (s *Server) finish(err error) {
-	s.stop()
+	s.stop(nil)
 	s.catalog.Close()
 	s.registry.Close()
 	if s.dir != nil {
@@ -195,7 +195,7 @@ func (s *Server) finish(err error) {
 // served, it ends the programs of its targets and frees the port and the data
 // directory. It may be called more than once.
 func (s *Server) Close() error {
-	s.stop()
+	s.stop(ErrStopped)
 	s.catalog.Close() // ends a build that holds setup
 	if s.begin() {
 		s.finish(nil)

@@ -38,6 +38,7 @@ func run(ctx context.Context, wf *graph.Workflow, options []Option) error {
 		return err
 	}
 	defer s.Close()
+	_ = os.Unsetenv("TRELLIS_TOKEN") // bodies run in this process, and their children would inherit it
 	if err := s.Register(wf, options...); err != nil {
 		return err
 	}

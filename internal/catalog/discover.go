@@ -39,8 +39,8 @@ func (c *Catalog) discover(ctx context.Context, dir string) error {
 			c.mu.Lock()
 			unwanted := c.removed[w.Name()]
 			c.mu.Unlock()
-			if i := slices.IndexFunc(before, func(b registry.Workflow) bool { return b.Name() == w.Name() }); i >= 0 || unwanted {
-				c.Log.Debug().Str("workflow", w.Name()).Str("target", w.Target).Msg("passing over a workflow whose name is taken or was removed")
+			if unwanted || slices.ContainsFunc(before, func(b registry.Workflow) bool { return b.Name() == w.Name() }) {
+				c.Log.Info().Str("workflow", w.Name()).Str("target", w.Target).Msg("passing over a workflow whose name is taken or was removed")
 				p.Close()
 			} else if _, refused := c.insert(ctx, w, Change{}); refused != nil {
 				err = errors.Join(err, fmt.Errorf("%s: %w", w.Target, refused))

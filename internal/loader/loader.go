@@ -34,8 +34,8 @@ import (
 type Options struct {
 	// Source holds Trellis's go.mod and go.sum, and the packages that flow programs link.
 	Source fs.FS
-	// Dir is where programs are kept. It belongs to the loader, which empties it
-	// before its first use and removes it in Close. The default is a new temporary directory.
+	// Dir is where programs are kept. It serves one loader at a time, which clears
+	// away what the last one left. The default is a new temporary directory.
 	Dir string
 	// Records is where live processes are noted for proc.Sweep. The default is under Dir.
 	Records string
@@ -60,7 +60,7 @@ func New(o Options) *Loader {
 		if o.Dir == "" {
 			return os.MkdirTemp("", "trellis-")
 		}
-		return o.Dir, errors.Join(os.RemoveAll(o.Dir), os.MkdirAll(o.Dir, 0o700))
+		return o.Dir, errors.Join(os.MkdirAll(o.Dir, 0o700), removePrograms(o.Dir))
 	})
 	l.carried = sync.OnceValues(func() (*carried, error) { return readCarried(o.Source) })
 	return l
@@ -72,7 +72,21 @@ func (l *Loader) Close() error {
 	if err != nil {
 		return err
 	}
-	return os.RemoveAll(dir)
+	if l.options.Dir == "" {
+		return os.RemoveAll(dir)
+	}
+	return removePrograms(dir)
+}
+
+// removePrograms leaves all else in dir alone, since a user may have named a directory that has other uses.
+func removePrograms(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, e := range entries {
+		if strings.HasPrefix(e.Name(), scratchPrefix) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, e.Name())))
+		}
+	}
+	return err
 }
 
 // Program is a loaded target.
@@ -130,7 +144,11 @@ func (l *Loader) Build(ctx context.Context, target, path string) error {
 	return nil
 }
 
-const programFile = "trellis-flow"
+// Each program has a scratch directory, which holds its executable and what that was built from.
+const (
+	scratchPrefix = "trellis-program-"
+	programFile   = "trellis-flow"
+)
 
 func (l *Loader) load(ctx context.Context, target string) (_ *Program, err error) {
 	if malformed := check(target); malformed != nil {
@@ -146,7 +164,7 @@ func (l *Loader) load(ctx context.Context, target string) (_ *Program, err error
 		return nil, err
 	}
 	p := &Program{Began: time.Now()}
-	if p.scratch, err = os.MkdirTemp(dir, "program-"); err != nil {
+	if p.scratch, err = os.MkdirTemp(dir, scratchPrefix); err != nil {
 		return nil, err
 	}
 	defer func() {

@@ -338,6 +338,15 @@ func TestWrittenModuleServesAProject(t *testing.T) {
 	refused(t, l, dir+"/flows", link.StageImport, "protocol 999", "trellis build")
 }
 
+func TestALoaderClearsAwayOnlyPrograms(t *testing.T) {
+	t.Parallel()
+	dir := project(t, files{"trellis-program-1/trellis-flow": "of a killed host", "mine.txt": "kept"})
+	refused(t, newLoader(t, loader.Options{Dir: dir}), dir+"/mine.txt", link.StageImport)
+	if left := read(t, dir); !maps.Equal(left, files{"mine.txt": "kept"}) {
+		t.Errorf("left %q", left)
+	}
+}
+
 func TestDiscovery(t *testing.T) {
 	t.Parallel()
 	dir := project(t, files{

@@ -20,8 +20,12 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// grace is how long a process gets at each stage of being stopped.
-const grace = time.Second
+const (
+	// windUp is how long a process gets to exit by itself. It outlasts the runtime's wait for cancelled bodies.
+	windUp = 3 * time.Second
+	// grace is how long it then gets between SIGTERM and SIGKILL.
+	grace = time.Second
+)
 
 // process is one life of a flow program.
 type process struct {
@@ -164,7 +168,7 @@ func (p *process) supervise(requests *os.File) {
 		closeAll(requests) // the program takes this as the word to cancel its bodies and exit
 		select {
 		case <-p.tree.Done():
-		case <-time.After(grace):
+		case <-time.After(windUp):
 		}
 	}
 	if err := p.tree.Stop(grace); err != nil {

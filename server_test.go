@@ -1,0 +1,260 @@
+package trellis_test
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/rs/zerolog"
+
+	"github.com/trellis-flow/trellis"
+	"github.com/trellis-flow/trellis/internal/apiclient"
+	"github.com/trellis-flow/trellis/internal/datadir"
+	"github.com/trellis-flow/trellis/internal/hosttest"
+	"github.com/trellis-flow/trellis/internal/temporaltest"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+// transcript is a log that can be read while it is written.
+type transcript struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *transcript) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *transcript) has(text string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Contains(l.text.String(), text)
+}
+
+// config is for a host of the project in dir, on a namespace of its own.
+func config(t *testing.T, dir string) (trellis.Config, *transcript) {
+	env, log := temporaltest.New(t), new(transcript)
+	return trellis.Config{
+		File: filepath.Join(dir, "trellis.toml"), Data: filepath.Join(dir, ".trellis"), Listen: "127.0.0.1:0",
+		Temporal: env.Address, Namespace: env.Namespace, Log: new(zerolog.New(log)),
+	}, log
+}
+
+func newServer(t *testing.T, c trellis.Config) *trellis.Server {
+	t.Helper()
+	if _, err := os.Stat(c.File); err != nil {
+		write(t, c.File, "")
+	}
+	s, err := trellis.New(c)
+	must(t, err)
+	t.Cleanup(func() { must(t, s.Close()) })
+	return s
+}
+
+func serve(t *testing.T, s *trellis.Server) (trellis.Info, *hosttest.Client) {
+	t.Helper()
+	go func() { _ = s.Serve(context.Background()) }() // Ready returns its error
+	info, err := s.Ready(t.Context())
+	must(t, err)
+	return info, (&hosttest.Client{API: apiclient.New(info.URL, info.Token)}).For(t)
+}
+
+func TestAPortInUseStartsNothing(t *testing.T) {
+	t.Parallel()
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer taken.Close()
+	dir := t.TempDir()
+	s := newServer(t, trellis.Config{File: filepath.Join(dir, "trellis.toml"), Data: filepath.Join(dir, "data"), Listen: taken.Addr().String()})
+	_, loading := s.RegisterTarget(t.Context(), "absent.go")
+	serving := s.Serve(t.Context())
+	_, waiting := s.Ready(t.Context())
+	for _, err := range []error{loading, serving, waiting} {
+		if !errors.Is(err, syscall.EADDRINUSE) || !strings.Contains(err.Error(), "--listen") {
+			t.Errorf("got %v", err)
+		}
+	}
+	if _, err := os.Stat(filepath.Join(dir, "data")); err == nil {
+		t.Error("the data directory was created")
+	}
+}
+
+func TestOneHostAtATime(t *testing.T) {
+	t.Parallel()
+	c, log := config(t, t.TempDir())
+	first := newServer(t, c)
+	info, _ := serve(t, first)
+	if contact, err := datadir.Find(c.Data); err != nil || contact.URL != info.URL || contact.Token != info.Token {
+		t.Errorf("the CLI would find %+v (%v)", contact, err)
+	}
+	for _, listen := range []string{c.Listen, strings.TrimPrefix(info.URL, "http://")} {
+		second := c
+		second.Listen = listen
+		if e, ok := errors.AsType[*datadir.LockedError](newServer(t, second).Serve(t.Context())); !ok || e.URL != info.URL {
+			t.Errorf("a second host on %s gave %v", listen, e)
+		}
+	}
+	if first.Serve(t.Context()) == nil || first.Register(hello("late")) == nil {
+		t.Error("a server that is serving took Serve or Register")
+	}
+
+	must(t, first.Close())
+	if _, err := first.Submit(t.Context(), "w", nil); !errors.Is(err, trellis.ErrStopped) {
+		t.Errorf("a closed server gave %v", err)
+	}
+	if _, err := datadir.Find(c.Data); !errors.Is(err, datadir.ErrNoServer) {
+		t.Errorf("after the host stopped, Find gave %v", err)
+	}
+	if again, _ := serve(t, newServer(t, c)); again.Token != info.Token || log.has(info.Token) {
+		t.Error("the token changed, or was logged")
+	}
+}
+
+func TestAnUnusableTemporalIsExplained(t *testing.T) {
+	t.Parallel()
+	c, _ := config(t, t.TempDir())
+	c.Namespace = "absent"
+	if err := newServer(t, c).Serve(t.Context()); err == nil || !strings.Contains(err.Error(), "absent") {
+		t.Errorf("an unknown namespace gave %v", err)
+	}
+	c.Temporal = "127.0.0.1:1"
+	if err := newServer(t, c).Serve(t.Context()); err == nil || !strings.Contains(err.Error(), "cannot reach Temporal at 127.0.0.1:1") {
+		t.Errorf("a closed port gave %v", err)
+	}
+}
+
+func TestARowInAnUnknownPoolStopsTheStart(t *testing.T) {
+	t.Parallel()
+	c, _ := config(t, t.TempDir())
+	write(t, c.File, "[workflows.hello]\ntarget = \"hello.go\"\npool = \"gup\"\n")
+	s := newServer(t, c)
+	must(t, s.Register(hello("hello")))
+	must(t, s.RegisterConfigured())
+	if err := s.Serve(t.Context()); err == nil || !strings.Contains(err.Error(), `no pool called "gup"`) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestPersistedRowsAndPoolsComeBack(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	c, _ := config(t, dir)
+	const settings = "# The graphics card.\n[pools.gpu]\ncapacity = 1 # only one\n"
+	write(t, c.File, settings)
+	file := write(t, filepath.Join(dir, "flows", "chat.go"), chat("chat", "v"))
+	first := newServer(t, c)
+	_, h := serve(t, first)
+	added, err := h.API.AddWorkflow(t.Context(), view.Registration{Target: file, Pool: new("gpu"), Persist: true})
+	must(t, err)
+	must(t, first.Close())
+	expect(t, "the file", read(c.File), settings+"\n[workflows.chat]\ntarget = \"flows/chat.go:Workflow\"\npool = \"gpu\"\n")
+
+	write(t, c.File, strings.Replace(read(c.File), "= 1", "= 3", 1)+"[workflows.lost]\ntarget = \"flows/lost.go\"\n")
+	second := newServer(t, c)
+	must(t, second.Register(hello("hello"), trellis.InPool("gpu", 9)))
+	if e, ok := errors.AsType[*trellis.LoadError](second.RegisterConfigured()); !ok || !strings.Contains(e.Error(), "[workflows.lost]") {
+		t.Errorf("a row without its file gave %v", e)
+	}
+	_, h = serve(t, second)
+	if back, err := h.API.Workflow(t.Context(), "chat"); err != nil || back.Pool != "gpu" || back.Version != added.Version {
+		t.Errorf("got %+v (%v), want %+v", back, err, added)
+	}
+	if pools, err := h.API.Pools(t.Context()); err != nil || len(pools) != 1 || pools[0].Capacity != 3 {
+		t.Errorf("the pools are %+v (%v)", pools, err)
+	}
+	expect(t, "the output", h.Output(h.Submit("chat", "")), `"v v"`)
+	for _, name := range []string{"chat", "lost"} {
+		_, err = second.Remove(t.Context(), name, trellis.Persist(""))
+		must(t, err)
+	}
+	expect(t, "the file", read(c.File), strings.Replace(settings, "= 1", "= 3", 1))
+}
+
+func TestEventsFollowARunToItsEnd(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t, "", asking("chat", new(atomic.Int32)), hello("hello"))
+	run, err := h.Server.Submit(t.Context(), "chat", nil, trellis.WithID("mine"), trellis.WithTitle("Mine"))
+	must(t, err)
+	var last trellis.Event
+	for last, err = range run.Events(t.Context()) {
+		must(t, err)
+		if last.Type == "request" && last.Status == "open" {
+			h.Answer(view.Request{ID: last.RequestID}, "yes")
+		}
+	}
+	var all []trellis.Event
+	for e, err := range run.Events(t.Context()) {
+		must(t, err)
+		all = append(all, e)
+	}
+	if end := (trellis.Event{Type: "run", Status: "completed"}); last != end || !slices.Equal(all, []trellis.Event{end}) {
+		t.Errorf("the last event was %+v, and a late reader got %+v", last, all)
+	}
+	if run.ID != "mine" || h.Run(run.ID).Title != "Mine" {
+		t.Errorf("the run is %+v", h.Run(run.ID))
+	}
+	if err := run.Wait(t.Context(), new(int)); err == nil {
+		t.Error("a string was decoded into an int")
+	}
+	for _, input := range []any{7, make(chan int)} {
+		if _, err := h.Server.Submit(t.Context(), "hello", input); !errors.Is(err, trellis.ErrInput) {
+			t.Errorf("input %T gave %v", input, err)
+		}
+	}
+
+	run, err = h.Server.Submit(t.Context(), "chat", nil)
+	must(t, err)
+	for last, err = range run.Events(t.Context()) {
+		must(t, err)
+		if last.Status == "open" {
+			h.Temporal.CLI(t, "workflow", "terminate", "--workflow-id", run.ID)
+		}
+	}
+	if e, ok := errors.AsType[*trellis.RunError](run.Wait(t.Context(), nil)); !ok || e.Status != "cancelled" || last.Status != "cancelled" {
+		t.Errorf("a terminated run gave %v after %+v", e, last)
+	}
+}
+
+// This test has the working directory and the environment to itself.
+func TestDiscoveryAndWatch(t *testing.T) {
+	dir := t.TempDir()
+	c, log := config(t, dir)
+	t.Chdir(dir)
+	t.Setenv("TRELLIS_TOKEN", "a-token-from-the-environment")
+	t.Setenv("TEMPORAL_ADDRESS", c.Temporal)
+	t.Setenv("TEMPORAL_NAMESPACE", c.Namespace)
+	write(t, "flows/chat.go", chat("chat", "one"))
+	s := newServer(t, trellis.Config{File: c.File, Listen: c.Listen, Log: c.Log, Watch: true})
+	must(t, s.RegisterDiscovered(t.Context()))
+	info, h := serve(t, s)
+	if info.Token != "a-token-from-the-environment" || info.Temporal != c.Temporal || info.Namespace != c.Namespace || !slices.Equal(info.Workflows, []string{"chat"}) {
+		t.Errorf("info %+v", info)
+	}
+	expect(t, "the token that a body sees", h.Output(h.Submit("chat", "token")), `" one"`)
+
+	write(t, "flows/chat.go", chat("chat", "two")+"var _ = oops\n")
+	h.Until("the failure is logged", func() bool { return log.has("undefined: oops") })
+	expect(t, "after a bad edit", h.Output(h.Submit("chat", "")), `"one one"`)
+	write(t, "flows/chat.go", chat("chat", "three"))
+	h.Until("it is reloaded", func() bool { return log.has("workflow replaced") })
+	expect(t, "after a good edit", h.Output(h.Submit("chat", "")), `"three three"`)
+
+	write(t, "flows/more/news.go", chat("news", "v"))
+	h.Until("the new file is served", func() bool {
+		_, err := h.API.Workflow(t.Context(), "news")
+		return err == nil
+	})
+	if log.has(info.Token) {
+		t.Error("the token was logged")
+	}
+}
