@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"os"
 	"path/filepath"
@@ -28,11 +27,12 @@ import (
 // Config overrides settings. A zero field is taken from its TRELLIS_ variable,
 // then from the settings file, and then has the default given here.
 type Config struct {
-	// File is the settings file: trellis.toml in the working directory by default.
+	// File is the settings file, which must exist if it is named here or in
+	// TRELLIS_CONFIG. The default is trellis.toml in the working directory, if there is one.
 	File string
 	// Listen is the address of the REST API: 127.0.0.1:7420 by default. Port 0 takes a free one.
 	Listen string
-	// Data is the data directory: .trellis by default. One host uses it at a time.
+	// Data is the data directory: .trellis beside the settings file by default. One host uses it at a time.
 	Data string
 	// Temporal is the host:port of a Temporal server. If neither it nor
 	// Temporal's own environment settings name one, the host runs its own.
@@ -100,7 +100,6 @@ var ErrStopped = errors.New("the Trellis server has stopped")
 // New reads the settings and returns a Server. It starts nothing and writes nothing.
 func New(c Config) (*Server, error) {
 	flags := map[string]string{"listen": c.Listen, "data": c.Data, "temporal": c.Temporal, "namespace": c.Namespace, "default_agent": c.Agent}
-	maps.DeleteFunc(flags, func(_, value string) bool { return value == "" })
 	set, err := settings.Load(settings.Sources{File: c.File, Flags: flags})
 	if err != nil {
 		return nil, err

@@ -2,7 +2,6 @@ package trellis
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"iter"
 
@@ -54,7 +53,7 @@ func (s *Server) Submit(ctx context.Context, workflow string, input any, options
 		}
 	}
 	if input != nil {
-		raw, err := json.Marshal(input)
+		raw, err := schema.Encode(input)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrInput, err)
 		}

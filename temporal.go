@@ -18,6 +18,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/devserver"
 	"github.com/trellis-flow/trellis/internal/logging"
+	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -62,6 +63,7 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 	}
 	options.HostPort, options.Namespace, options.Identity = c.Address, c.Namespace, s.identity()
 	options.Logger, options.ExternalStorage = logging.Temporal(s.log), blob.Payloads(s.values.Store)
+	options.DataConverter = protocol.Converter()
 
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
