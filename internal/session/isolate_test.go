@@ -1,0 +1,65 @@
+package session
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/trellis-flow/trellis/internal/fakeagent/faketest"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+const writer = "[[reply]]\nsteps = [{write = '{{prompt}}', text = 'x'}]\n"
+
+func TestSixteenWorktreesAtOnce(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "[[reply]]\nmatch = '^f3$'\ntimes = 1\nsteps = [{stop = 'cancelled'}]\n"+writer, func(o *Options) { o.MaxAgents = 16 })
+	r.workspace = faketest.Repository(t, nil)
+	job := func(i, attempt int) wire.SessionJob {
+		j := r.job(wire.AgentRequest{Prompt: fmt.Sprint("f", i), Isolate: true})
+		j.Task, j.Attempt = fmt.Sprint("t", i/2), attempt // two to a task, as with agent.All
+		return j
+	}
+	var started []<-chan wire.SessionOutcome
+	for i := range 16 {
+		started = append(started, r.start(t.Context(), job(i, 1)))
+	}
+	for i, done := range started {
+		res := r.result(<-done)
+		require.Equal(t, i != 3, res.OK, res.Error)
+		if i == 3 {
+			res = r.finish(job(i, 2))
+		}
+		require.Equal(t, fmt.Sprint("f", i), faketest.Git(t, r.workspace, "diff", "--name-only", "main", res.Branch))
+	}
+	require.Len(t, strings.Split(faketest.Git(t, r.workspace, "worktree", "list"), "\n"), 1+16)
+	require.Len(t, strings.Split(faketest.Git(t, r.workspace, "branch", "--list", "trellis/*"), "\n"), 16)
+	require.Empty(t, faketest.Git(t, r.workspace, "status", "--porcelain"))
+}
+
+func TestWorktreesAreReusedForkedAndForgotten(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, writer)
+	repo := faketest.Repository(t, map[string]string{"sub/keep": ""})
+	r.workspace = filepath.Join(repo, "sub")
+	first := r.call(wire.AgentRequest{Prompt: "a", Isolate: true})
+	again := r.call(wire.AgentRequest{Prompt: "b", Resume: first.SessionID})
+	fork := r.call(wire.AgentRequest{Prompt: "c", Fork: first.SessionID, Isolate: true})
+	dirty := r.call(wire.AgentRequest{Prompt: "d", Isolate: true})
+	require.Equal(t, []string{first.Dir, first.Branch}, []string{again.Dir, again.Branch})
+	require.Equal(t, "sub/a\nsub/b", faketest.Git(t, repo, "diff", "--name-only", "main", first.Branch))
+	require.Equal(t, "sub/c", faketest.Git(t, repo, "diff", "--name-only", first.Branch, fork.Branch))
+
+	faketest.Git(t, repo, "merge", first.Branch, dirty.Branch)
+	require.NoError(t, os.WriteFile(filepath.Join(dirty.Dir, "uncommitted"), nil, 0o600))
+	kept, err := r.Forget(t.Context(), "run")
+	require.NoError(t, err)
+	require.ElementsMatch(t, []string{filepath.Dir(fork.Dir), filepath.Dir(dirty.Dir)}, kept)
+	require.NoDirExists(t, first.Dir)
+	require.Empty(t, faketest.Git(t, repo, "branch", "--list", first.Branch))
+	require.NotContains(t, faketest.Git(t, repo, "worktree", "list"), filepath.Dir(first.Dir))
+}
