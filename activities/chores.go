@@ -2,12 +2,12 @@ package activities
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"go.temporal.io/sdk/activity"
 
 	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/schema"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -26,7 +26,7 @@ func (h *Host) releaseBody(_ context.Context, tokens []string) error {
 }
 
 func (h *Host) sealTasks(ctx context.Context, call protocol.SealCall) (wire.Value, error) {
-	raw, err := json.Marshal(call.Tasks)
+	raw, err := schema.Encode(call.Tasks)
 	if err != nil {
 		return wire.Value{}, err
 	}

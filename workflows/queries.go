@@ -37,7 +37,7 @@ func onQueryWith[A, R any](ctx workflow.Context, name string, handle func(A) R) 
 
 // transient encodes a query's result, marked so that it is not put into the blob store.
 func transient(v any) (converter.RawValue, error) {
-	payload, err := converter.GetDefaultDataConverter().ToPayload(v)
+	payload, err := protocol.Converter().ToPayload(v)
 	if err != nil {
 		return converter.RawValue{}, err
 	}

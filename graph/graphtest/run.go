@@ -133,7 +133,7 @@ func (d *driver) fly(ctx context.Context, f *machine.Flight) error {
 	}
 	// Through JSON, as on a server, so that the body shares no memory with the machine.
 	var step wire.Step
-	raw, err := json.Marshal(f.Step)
+	raw, err := schema.Encode(f.Step)
 	if err == nil {
 		err = json.Unmarshal(raw, &step)
 	}

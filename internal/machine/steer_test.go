@@ -1,0 +1,227 @@
+package machine_test
+
+import (
+	"encoding/json"
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// rig drives a machine by hand through split → work → join → end, where work has two branches: t2 and t3.
+type rig struct {
+	*machine.Machine
+	t       *testing.T
+	now     time.Time
+	flights map[string]*machine.Flight // by task
+}
+
+func newRig(t *testing.T, tolerate bool) *rig {
+	r := &rig{t: t, now: time.Unix(1e9, 0), flights: map[string]*machine.Flight{}}
+	r.Machine = machine.New(machine.Submission{ID: "r", Graph: wire.Graph{Name: "w", Start: "split", Nodes: []wire.Node{
+		{Name: "split", Edges: []string{"work"}, FansOut: true},
+		{Name: "work", Edges: []string{"join"}},
+		{Name: "other", Edges: []string{"join"}},
+		{Name: "join", Join: true, Tolerate: tolerate},
+	}}}, r.now)
+	r.land("t1", wire.Outcome{Kind: wire.Returned, Route: &wire.Route{Fanout: true, Hops: []wire.Hop{{To: "work"}, {To: "work"}}}})
+	return r
+}
+
+func (r *rig) dispatch() machine.Orders {
+	orders := r.Dispatch(r.now, machine.Room{Flights: math.MaxInt, Slots: math.MaxInt})
+	for _, f := range orders.Start {
+		r.flights[f.Step.Task] = f
+	}
+	return orders
+}
+
+func (r *rig) land(task string, o wire.Outcome) *wire.Step {
+	r.t.Helper()
+	r.dispatch()
+	f := r.flights[task]
+	if f == nil {
+		r.t.Fatalf("%s is not in flight", task)
+	}
+	delete(r.flights, task)
+	r.LandStep(f, o, r.now)
+	return f.Step
+}
+
+func (r *rig) arrive(task, value string) {
+	r.t.Helper()
+	r.land(task, wire.Outcome{Kind: wire.Returned, Route: &wire.Route{Hops: []wire.Hop{{To: "join", Payload: wire.Text(value)}}}})
+}
+
+func (r *rig) fail(task string) {
+	r.t.Helper()
+	r.land(task, wire.Outcome{Kind: wire.Failed, Error: "broke"})
+}
+
+// join finishes the join's task, and checks what it was given.
+func (r *rig) join(task, want string) {
+	r.t.Helper()
+	var got []string
+	for _, a := range r.land(task, wire.Outcome{Kind: wire.Returned, Route: &wire.Route{Value: wire.Text(want)}}).Replay.Arrivals {
+		got = append(got, strings.Trim(string(a.Value.JSON), `"`)+a.Error)
+	}
+	if strings.Join(got, ",") != want {
+		r.t.Errorf("the join got %q, want %s", got, want)
+	}
+	r.is(machine.Completed)
+}
+
+func (r *rig) is(want machine.RunStatus) {
+	r.t.Helper()
+	if s := r.Summary(); s.Status != want {
+		r.t.Fatalf("the run is %s (%+v), want %s", s.Status, s.Error, want)
+	}
+}
+
+// do applies a command, to a state that has been through JSON if the run has finished.
+func (r *rig) do(c machine.Command) string {
+	r.t.Helper()
+	if r.Finished() {
+		var state machine.State
+		raw, err := json.Marshal(r.State)
+		if err == nil {
+			err = json.Unmarshal(raw, &state)
+		}
+		if err == nil {
+			r.Machine, err = machine.Restore(&state)
+		}
+		if err != nil {
+			r.t.Fatal(err)
+		}
+	}
+	receipt := r.Apply(c, r.now)
+	if receipt.Refusal != "" {
+		r.t.Fatalf("%s was refused: %s", c.Verb, receipt.Message)
+	}
+	return receipt.Task
+}
+
+func TestRetryReopensARunWithItsJoinAsItWas(t *testing.T) {
+	r := newRig(t, false)
+	r.arrive("t2", "kept")
+	r.fail("t3")
+	r.is(machine.Failed)
+	r.arrive(r.do(machine.Command{Verb: machine.RetryTask, Task: "t3"}), "mended")
+	r.join("t4", "kept,mended")
+}
+
+func TestSecondArrivalReplacesUntilTheJoinHasRun(t *testing.T) {
+	r := newRig(t, false)
+	r.arrive("t2", "old")
+	r.arrive(r.do(machine.Command{Verb: machine.Rerun, Node: "work"}), "new")
+	r.arrive("t3", "b")
+	r.join("t5", "new,b")
+
+	late := r.do(machine.Command{Verb: machine.Rerun, Node: "work"})
+	r.arrive(late, "too late")
+	r.is(machine.Completed)
+	if last := r.Tasks[len(r.Tasks)-1]; machine.TaskID(last.N) != late || !last.Late || len(r.Output()) != 1 {
+		t.Errorf("the last task is %+v, and the output %v", last, r.Output())
+	}
+}
+
+func TestRerunOfTheStartReplacesTheOutcome(t *testing.T) {
+	r := newRig(t, false)
+	r.arrive("t2", "a")
+	r.fail("t3")
+	r.land(r.do(machine.Command{Verb: machine.Rerun, Node: "split"}), wire.Outcome{Kind: wire.Returned, Route: &wire.Route{Value: wire.Text("anew")}})
+	r.is(machine.Completed)
+}
+
+func TestMovedTaskKeepsItsBranch(t *testing.T) {
+	r := newRig(t, true)
+	r.arrive("t2", "a")
+	moved := r.do(machine.Command{Verb: machine.MoveTask, Task: "t3", Node: "other"})
+	if aborted := r.dispatch().Abort; len(aborted) != 1 || aborted[0] != r.flights["t3"] {
+		t.Fatalf("aborted %v", aborted)
+	}
+	r.arrive("t3", "from the aborted flight")
+	r.arrive(moved, "b")
+	r.join("t5", "a,b")
+}
+
+func TestCancelledTaskArrivesAtATolerantJoin(t *testing.T) {
+	r := newRig(t, true)
+	r.do(machine.Command{Verb: machine.CancelTask, Task: "t2"})
+	r.arrive("t3", "b")
+	r.join("t4", "cancelled by an operator,b")
+}
+
+func TestRetryWaitsForTheCancelledFlightToLand(t *testing.T) {
+	r := newRig(t, false)
+	r.dispatch()
+	r.do(machine.Command{Verb: machine.CancelTask, Task: "t2"})
+	r.do(machine.Command{Verb: machine.RetryTask, Task: "t2"})
+	if started := r.dispatch().Start; len(started) > 0 {
+		t.Fatalf("a second flight of %s has started", started[0].Step.Task)
+	}
+	r.land("t2", wire.Outcome{Kind: wire.Interrupted})
+	if step := r.land("t2", wire.Outcome{Kind: wire.Interrupted}); step.Attempt != 2 {
+		t.Errorf("attempt %d", step.Attempt)
+	}
+}
+
+func TestPauseStartsNothingNew(t *testing.T) {
+	r := newRig(t, false)
+	r.dispatch()
+	r.do(machine.Command{Verb: machine.Pause})
+	r.arrive("t2", "a")
+	r.arrive("t3", "b")
+	if started := r.dispatch().Start; len(started) > 0 {
+		t.Fatal("the join has started")
+	}
+	r.is(machine.Paused)
+	r.do(machine.Command{Verb: machine.Resume})
+	r.join("t4", "a,b")
+}
+
+func TestTenLossesWithNoProgressDeadLetter(t *testing.T) {
+	r := newRig(t, false)
+	lose := func(times int) {
+		for range times {
+			r.now = r.now.Add(time.Minute)
+			r.land("t2", wire.Outcome{Kind: wire.Lost, Error: "killed"})
+		}
+	}
+	r.arrive("t3", "b")
+	lose(9)
+	r.now = r.now.Add(time.Minute)
+	r.land("t2", wire.Outcome{Kind: wire.Yielded, Yield: &wire.Yield{Token: "x", Once: &wire.Once{Name: "progress"}}})
+	lose(9)
+	r.is(machine.Running)
+	lose(1)
+	r.is(machine.Failed)
+	if message := r.Summary().Error.Message; !strings.Contains(message, "lost 10 times") || r.Tasks[1].Attempt != 1 {
+		t.Errorf("%s, at attempt %d", message, r.Tasks[1].Attempt)
+	}
+}
+
+func TestVerbInTheWrongStateSaysWhichAllowIt(t *testing.T) {
+	r := newRig(t, false)
+	for want, c := range map[string]machine.Command{
+		"needs a run that is paused":             {Verb: machine.Resume},
+		"a task that is dead_letter or cancelle": {Verb: machine.RetryTask, Task: "t2"},
+		"that is ready, running or waiting":      {Verb: machine.CancelTask, Task: "t1"},
+		"join is a join":                         {Verb: machine.MoveTask, Task: "t2", Node: "join"},
+		"still under way":                        {Verb: machine.Rerun, Node: "split"},
+		"nothing to rerun":                       {Verb: machine.Rerun, Node: "join"},
+	} {
+		if got := r.Apply(c, r.now); got.Refusal != machine.Conflict || !strings.Contains(got.Message, want) {
+			t.Errorf("%s: got %+v, want a conflict with %q", c.Verb, got, want)
+		}
+	}
+}
+
+func TestNewerFormatIsRefused(t *testing.T) {
+	if _, err := machine.Restore(&machine.State{Format: machine.Format + 1}); err == nil || !strings.Contains(err.Error(), "upgrade") {
+		t.Errorf("got %v", err)
+	}
+}

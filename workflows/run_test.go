@@ -1,0 +1,224 @@
+package workflows_test
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/trellis-flow/trellis/graph"
+	"github.com/trellis-flow/trellis/internal/hosttest"
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+func TestBodyRunsOnceWhileItsProcessLives(t *testing.T) {
+	t.Parallel()
+	var lines atomic.Int32
+	h := hosttest.Start(t, "", graph.New("w", start(func(c ctx) (int32, error) {
+		for range 3 {
+			lines.Add(1)
+			if _, err := graph.Ask[bool](c, "more?"); err != nil {
+				return 0, err
+			}
+		}
+		return lines.Load(), nil
+	})))
+	id := h.Submit("w", nil)
+	for range 3 {
+		h.Answer(h.Questions(id, 1)[0], true)
+	}
+	if got := h.Output(id); got != "3" {
+		t.Errorf("%s lines for three questions", got)
+	}
+	history := h.Temporal.CLI(t, "workflow", "show", "-w", id, "--detailed")
+	if !strings.Contains(history, "a (continued)") {
+		t.Errorf("the history does not name the node:\n%s", history)
+	}
+}
+
+func TestTimeoutStopsWhileAPersonIsAwaited(t *testing.T) {
+	t.Parallel()
+	const limit = time.Second
+	h := hosttest.Start(t, "", graph.New("w", start(func(c ctx) (string, error) {
+		return graph.Ask[string](c, "well?")
+	}, graph.Timeout(limit), graph.Retries(0))))
+	id := h.Submit("w", nil)
+	q := h.Questions(id, 1)[0]
+	time.Sleep(4 * limit) // the passing of time is what is tested
+	if status := h.Run(id).Status; status != machine.Waiting {
+		t.Errorf("the run is %s", status)
+	}
+	h.Answer(q, "late")
+	if got := h.Output(id); got != `"late"` {
+		t.Errorf("output %s", got)
+	}
+}
+
+func TestCancelReachesRunningAndParkedBodies(t *testing.T) {
+	t.Parallel()
+	running, ended := make(chan struct{}), make(chan error, 2)
+	h := hosttest.Start(t, "", graph.New("w", start(both),
+		node("b", func(c ctx) error {
+			close(running)
+			<-c.Done()
+			ended <- c.Err()
+			return nil
+		}),
+		node("c", func(c ctx) error {
+			_, err := graph.Ask[bool](c, "?")
+			ended <- err
+			return nil
+		}),
+	))
+	id := h.Submit("w", nil)
+	h.Questions(id, 1)
+	<-running
+	must[view.Acted](t)(h.API.Cancel(t.Context(), id))
+	if first, second := <-ended, <-ended; first == nil || second == nil {
+		t.Errorf("the bodies saw %v and %v", first, second)
+	}
+	if tasks := h.Tasks(id, view.TaskQuery{Status: machine.TaskCancelled}); h.Ended(id).Status != machine.Cancelled || len(tasks) != 2 {
+		t.Errorf("cancelled tasks: %+v", tasks)
+	}
+}
+
+func TestQuestionAndHalfFullJoinOutliveAHistory(t *testing.T) {
+	t.Parallel()
+	const passes = 40
+	h := hosttest.Start(t, "history_events = 60\n", graph.New("w", start(both),
+		node("b", func(c ctx, _ toJoin[string]) (string, error) { return graph.Ask[string](c, "word?") }),
+		node("c", func(_ ctx, to struct{ C, Join graph.Edge[int] }, n int) (graph.Route, error) {
+			if n == passes {
+				return to.Join(n), nil
+			}
+			return to.C(n + 1), nil
+		}),
+		node("join", gather, graph.Join()),
+	))
+	id := h.Submit("w", nil)
+	q := h.Questions(id, 1)[0]
+	h.Until("only the question is left", func() bool { return h.Run(id).Status == machine.Waiting })
+	h.Answer(q, "kept")
+	if got, want := h.Output(id), fmt.Sprintf(`"(0:1=kept 1:2=%d)"`, passes); got != want {
+		t.Errorf("output %s, want %s", got, want)
+	}
+	tasks := h.Tasks(id, view.TaskQuery{Page: view.Page{Limit: 7}})
+	for i, task := range tasks {
+		if task.ID != machine.TaskID(i+1) || task.Status != machine.TaskDone {
+			t.Fatalf("task %d is %+v", i+1, task)
+		}
+	}
+	if len(tasks) != passes+2 {
+		t.Errorf("%d tasks are listed, want %d", len(tasks), passes+2)
+	}
+	h.Until("the run has several executions", func() bool {
+		return strings.Count(h.Temporal.CLI(t, "workflow", "list"), "ContinuedAsNew") > 1
+	})
+}
+
+func storedBytes(t *testing.T, h *hosttest.Host) (total int64) {
+	t.Helper()
+	check(t, filepath.Walk(filepath.Join(h.Dir, "data", "blobs"), func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && !info.IsDir() {
+			total += info.Size()
+		}
+		return err
+	}))
+	return total
+}
+
+func TestLargeValueIsStoredOnceAndGoesWithItsRun(t *testing.T) {
+	t.Parallel()
+	const size = 500 << 10
+	var visits atomic.Int32
+	h := hosttest.Start(t, "", graph.New("w", start(func(_ ctx, to struct{ A graph.Edge[string] }, text string) (graph.Route, error) {
+		if visits.Add(1) == 20 {
+			return graph.End(len(text)), nil
+		}
+		return to.A(text), nil
+	})))
+	id := h.Submit("w", strings.Repeat("x", size))
+	if got := h.Output(id); got != fmt.Sprint(size) {
+		t.Errorf("output %s", got)
+	}
+	if n := storedBytes(t, h); n < size || n > size*3/2 {
+		t.Errorf("%d bytes are stored for a value of %d", n, size)
+	}
+	check(t, h.API.Delete(t.Context(), id))
+	if n := storedBytes(t, h); n > 1000 {
+		t.Errorf("%d bytes are left", n)
+	}
+}
+
+func TestValuesPastTemporalsLimitsTravel(t *testing.T) {
+	t.Parallel()
+	const branches, size = 20, 500 << 10
+	h := hosttest.Start(t, "", graph.New("w",
+		start(func(_ ctx, to toB[string]) (routes graph.Fanout, _ error) {
+			for i := range branches {
+				routes = append(routes, to.B(strings.Repeat(string(rune('a'+i)), size)))
+			}
+			return routes, nil
+		}),
+		node("b", func(_ ctx, _ toJoin[string], text string) (string, error) { return text[:size/2], nil }),
+		node("join", func(_ ctx, in []graph.Arrival[string]) (all string, _ error) {
+			for _, a := range in {
+				all += a.Value
+			}
+			return all, nil
+		}, graph.Join()),
+	))
+	if got := h.Output(h.Submit("w", nil)); len(got) != branches*size/2+2 || !strings.HasSuffix(got, `t"`) {
+		t.Errorf("the output has %d bytes", len(got))
+	}
+}
+
+func TestMissingBlobIsAClearFailureThatRetryMends(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t, "", graph.New("w",
+		start(func(c ctx, _ toB[string], text string) (string, error) {
+			_, err := graph.Ask[bool](c, "go?")
+			return "", errors.Join(err, errors.New("once more"))
+		}, graph.Retries(1)),
+		node("b", echo[string]),
+	))
+	id := h.Submit("w", strings.Repeat("x", 10_000))
+	q := h.Questions(id, 1)[0]
+	blobs := must[[]string](t)(filepath.Glob(filepath.Join(h.Dir, "data", "blobs", id, strings.Repeat("?", 64))))
+	check(t, os.Rename(blobs[0], blobs[0]+".away"))
+	h.Answer(q, true)
+	var dead []view.Task
+	h.Until("the task is dead-lettered", func() bool {
+		dead = h.Tasks(id, view.TaskQuery{Status: machine.TaskDeadLetter})
+		return len(dead) > 0
+	})
+	if !strings.Contains(dead[0].Error, "blob is missing: "+blobs[0]) {
+		t.Errorf("the error is %q", dead[0].Error)
+	}
+	check(t, os.Rename(blobs[0]+".away", blobs[0]))
+	must[view.Acted](t)(h.API.RetryTask(t.Context(), id, dead[0].ID))
+	h.Questions(id, 1)
+}
+
+func TestLimitsNameTheNodeAndTheSetting(t *testing.T) {
+	t.Parallel()
+	type toA = struct{ A graph.Edge[int] }
+	h := hosttest.Start(t, "max_payload = 20000\nmax_fanout = 3\nmax_nesting = 2\nmax_tasks = 6\n")
+	for setting, body := range map[string]func(ctx, toA) (any, error){
+		"max_payload": func(ctx, toA) (any, error) { return graph.End(strings.Repeat("x", 20_000)), nil },
+		"max_fanout":  func(_ ctx, to toA) (any, error) { return graph.Each(make([]int, 4), to.A), nil },
+		"max_nesting": func(_ ctx, to toA) (any, error) { return graph.Fanout{to.A}, nil },
+		"max_tasks":   func(_ ctx, to toA) (any, error) { return to.A, nil },
+	} {
+		h.Add(graph.New(setting, start(body)))
+		if e := h.Ended(h.Submit(setting, nil)).Error; e == nil || !strings.Contains(e.Message, setting) || !strings.Contains(e.Message, "node a") {
+			t.Errorf("%s: %+v", setting, e)
+		}
+	}
+}
