@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -70,7 +72,7 @@ func buildCLI(ctx context.Context, path string, progress io.Writer) error {
 	defer os.RemoveAll(staging)
 
 	cmd := exec.CommandContext(ctx, "go", "install", "-v", "-ldflags=-s -w", cliPackage+"@"+cliVersion)
-	cmd.Env = append(os.Environ(), "GOBIN="+staging, "CGO_ENABLED=0", "GOFLAGS=", "GOOS=", "GOARCH=")
+	cmd.Env = append(environment(), "GOBIN="+staging, "CGO_ENABLED=0", "GOFLAGS=", "GOOS=", "GOARCH=")
 	report := &buildReport{to: progress, start: time.Now(), last: time.Now()}
 	cmd.Stderr = report
 	if err := cmd.Run(); err != nil {
@@ -107,7 +109,9 @@ var serverVersionPattern = regexp.MustCompile(`\(Server ([0-9][\w.+-]*)`)
 // serverVersion returns the version of the server inside a CLI. The CLI's own
 // version is no guide: some distributions build it as 0.0.0-DEV.
 func serverVersion(ctx context.Context, cli string) (string, error) {
-	out, err := exec.CommandContext(ctx, cli, "--version").Output()
+	cmd := exec.CommandContext(ctx, cli, "--version")
+	cmd.Env = environment()
+	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("%s --version: %w", cli, err)
 	}
@@ -116,6 +120,11 @@ func serverVersion(ctx context.Context, cli string) (string, error) {
 		return "", fmt.Errorf("%s is not the Temporal CLI: its --version says %.100q; name the right program in TRELLIS_TEMPORAL_CLI", cli, out)
 	}
 	return string(m[1]), nil
+}
+
+// environment is this process's, less the operator's token.
+func environment() []string {
+	return slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TRELLIS_TOKEN=") })
 }
 
 func exists(path string) bool {

@@ -67,7 +67,7 @@ func (s *Server) launch(ctx context.Context, r record) (*process, error) {
 	listening := awaitBanner(banner, r.Port)
 
 	cmd := exec.Command(s.cli, s.arguments(r)...) // The server outlives ctx.
-	cmd.Stdout, cmd.Stderr = stdout, log
+	cmd.Env, cmd.Stdout, cmd.Stderr = environment(), stdout, log
 	// The server inherits the lock, which is so held for exactly as long as it lives.
 	cmd.ExtraFiles = []*os.File{lock}
 	p, err := spawn(cmd, func(group int) error {
@@ -97,6 +97,7 @@ func (s *Server) launch(ctx context.Context, r record) (*process, error) {
 // spawn starts cmd under a watchdog, after note has recorded their process group.
 func spawn(cmd *exec.Cmd, note func(group int) error) (*process, error) {
 	dog := exec.Command("/bin/sh", "-c", watchdog) // It ends with its standard input.
+	dog.Env = []string{}
 	dog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	lifeline, err := dog.StdinPipe()
 	if err != nil {

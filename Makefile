@@ -1,0 +1,61 @@
+# Needs Go, git and make. Every other tool is fetched into .tools on first use.
+
+GOLANGCI_LINT_VERSION  := v2.15.0
+WORKFLOWCHECK_VERSION  := v0.6.0
+TEMPORAL_CONDA_VERSION := 1.7.0
+# Later releases cannot be built with go install.
+TEMPORAL_GO_VERSION    := v1.5.1
+
+# Relative, so that the checkout's path may hold spaces.
+GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+WORKFLOWCHECK := .tools/workflowcheck-$(WORKFLOWCHECK_VERSION)/workflowcheck
+TEMPORAL_DIR  := .tools/temporal-$(TEMPORAL_CONDA_VERSION)-$(TEMPORAL_GO_VERSION)
+TEMPORAL      := $(TEMPORAL_DIR)/bin/temporal
+
+# TRELLIS_TEMPORAL_CLI names a Temporal CLI to use in place of the pinned one.
+ifeq ($(TRELLIS_TEMPORAL_CLI),)
+NEEDS_TEMPORAL := $(TEMPORAL)
+WITH_TEMPORAL  := PATH="$(CURDIR)/$(TEMPORAL_DIR)/bin:$$PATH"
+endif
+
+.DEFAULT_GOAL := build
+.PHONY: build test lint demo e2e tools clean
+
+build:
+	CGO_ENABLED=0 go build -o bin/trellis ./cmd/trellis
+
+test: $(NEEDS_TEMPORAL)
+	$(WITH_TEMPORAL) go test -race -timeout 20m $(TESTFLAGS) ./...
+
+lint: $(GOLANGCI_LINT) $(WORKFLOWCHECK)
+	go vet -tags e2e ./...
+	$(GOLANGCI_LINT) run ./...
+	$(WORKFLOWCHECK) -test=false ./workflows/...
+
+demo: build $(NEEDS_TEMPORAL)
+	@$(WITH_TEMPORAL) examples/audit/demo.sh
+
+e2e: $(NEEDS_TEMPORAL)
+	$(WITH_TEMPORAL) e2e/run.sh
+
+tools: $(GOLANGCI_LINT) $(WORKFLOWCHECK) $(NEEDS_TEMPORAL)
+
+clean:
+	rm -rf bin dist .tools
+
+$(GOLANGCI_LINT):
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+$(WORKFLOWCHECK):
+	GOBIN="$(CURDIR)/$(@D)" go install go.temporal.io/sdk/contrib/tools/workflowcheck@$(WORKFLOWCHECK_VERSION)
+
+$(TEMPORAL):
+	@rm -rf $(TEMPORAL_DIR)
+	@if command -v micromamba >/dev/null && \
+		micromamba create -q -y -p "$(CURDIR)/$(TEMPORAL_DIR)" -c conda-forge temporalio-cli=$(TEMPORAL_CONDA_VERSION); then \
+		echo "Installed the Temporal CLI $(TEMPORAL_CONDA_VERSION) from conda-forge."; \
+	else \
+		echo "Building the Temporal CLI $(TEMPORAL_GO_VERSION), which takes a few minutes, once."; \
+		echo "To use one that you have instead, set TRELLIS_TEMPORAL_CLI."; \
+		CGO_ENABLED=0 GOBIN="$(CURDIR)/$(@D)" go install -ldflags='-s -w' github.com/temporalio/cli/cmd/temporal@$(TEMPORAL_GO_VERSION); \
+	fi

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trellis-flow/trellis"
+	"github.com/trellis-flow/trellis/internal/catalog"
+	"github.com/trellis-flow/trellis/internal/link"
+	"github.com/trellis-flow/trellis/internal/loader"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+func (a *app) newCheckCommand() *cobra.Command {
+	var graph bool
+	cmd := &cobra.Command{
+		Use:   "check TARGET",
+		Short: "Build a workflow and report every defect of its graph",
+		Long:  "Build a workflow and report every defect of its graph. It needs no server, and runs no node.",
+		Example: `  trellis check flows/triage.go:Workflow
+  trellis check ./examples/audit --graph > audit.mmd`,
+		Args: takes("TARGET"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			w, err := a.inspect(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			if graph {
+				return a.result(w, mermaid(w))
+			}
+			return a.result(w, fmt.Sprintf("ok: workflow %s\n%s", w.Name, outline(w)))
+		},
+	}
+	cmd.Flags().BoolVar(&graph, "graph", false, "print the graph as a Mermaid flowchart")
+	return a.withJSON(cmd)
+}
+
+// inspect loads a target in this process, only to describe it.
+func (a *app) inspect(ctx context.Context, target string) (view.Workflow, error) {
+	set, err := a.settings(nil)
+	if err != nil {
+		return view.Workflow{}, err
+	}
+	l := loader.New(loader.Options{Source: trellis.Source(), Log: a.guestLog(set)})
+	defer l.Close()
+	p, err := l.Load(ctx, target)
+	if err != nil {
+		return view.Workflow{}, err
+	}
+	defer p.Close()
+	w := view.NewWorkflow(p.Describe(), p.Target, "")
+	if _, pool := set.Pools[w.Name]; pool || catalog.Reserved(w.Name) {
+		return w, &loader.Error{Target: target, Stage: link.StageRegister, Detail: w.Name + " is the name of a command or a pool; give the workflow another"}
+	}
+	return w, nil
+}
+
+func outline(w view.Workflow) string {
+	var t table
+	for _, n := range w.Nodes {
+		var notes []string
+		note := func(applies bool, text string) {
+			if applies {
+				notes = append(notes, text)
+			}
+		}
+		note(n.Name == w.Start, "start")
+		note(n.Join, "join")
+		note(n.Tolerate, "tolerates failures")
+		note(n.TimeoutMS > 0, "timeout "+(time.Duration(n.TimeoutMS)*time.Millisecond).String())
+		t.add("  "+n.Name, "→ "+cmp.Or(strings.Join(n.Edges, ", "), "(end)"), strings.Join(notes, ", "))
+	}
+	return t.String()
+}
+
+// mermaid numbers the nodes, since a name such as "end" is a word of Mermaid's own.
+func mermaid(w view.Workflow) string {
+	escape := strings.NewReplacer("#", "#35;", `"`, "#quot;", "<", "#lt;", ">", "#gt;", "&", "#amp;", "`", "#96;", "%", "#37;")
+	var b strings.Builder
+	b.WriteString("flowchart TD\n")
+	for i, n := range w.Nodes {
+		shape := `["%s"]`
+		if n.Name == w.Start {
+			shape = `(["%s"])`
+		} else if n.Join {
+			shape = `{{"%s"}}`
+		}
+		fmt.Fprintf(&b, "    n%d"+shape+"\n", i, escape.Replace(oneLine(cmp.Or(n.Label, n.Name))))
+	}
+	for i, n := range w.Nodes {
+		for _, edge := range n.Edges {
+			fmt.Fprintf(&b, "    n%d --> n%d\n", i, slices.IndexFunc(w.Nodes, func(to view.Node) bool { return to.Name == edge }))
+		}
+	}
+	return b.String()
+}

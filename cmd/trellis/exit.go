@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trellis-flow/trellis"
+	"github.com/trellis-flow/trellis/internal/apiclient"
+	"github.com/trellis-flow/trellis/internal/console"
+	"github.com/trellis-flow/trellis/internal/loader"
+	"github.com/trellis-flow/trellis/internal/settings"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+const (
+	exitFailed      = 1
+	exitUsage       = 2
+	exitNoServer    = 3
+	exitInterrupted = 130
+)
+
+// exitError is an error with its exit code.
+type exitError struct {
+	error
+	code int
+}
+
+func (e exitError) Unwrap() error { return e.error }
+
+func exitf(code int, format string, args ...any) error {
+	return exitError{fmt.Errorf(format, args...), code}
+}
+
+func misuse(cmd *cobra.Command, err error) error {
+	return exitf(exitUsage, "%s\nUsage: %s\nSee %s --help", strings.TrimSpace(err.Error()), cmd.UseLine(), cmd.CommandPath())
+}
+
+// takes checks the arguments against their names, of which those in brackets may be left out.
+func takes(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) > len(names):
+			return fmt.Errorf("unexpected argument %q; put quotes around a value that holds spaces", args[len(names)])
+		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
+			return fmt.Errorf("%s is missing", names[len(args)])
+		}
+		return nil
+	}
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+// report prints err, and returns the exit code that goes with it.
+func (a *app) report(ctx context.Context, err error) int {
+	code := exitFailed
+	chosen, explicit := errors.AsType[exitError](err)
+	switch {
+	case err == nil:
+		return 0
+	case explicit:
+		code = chosen.code
+	case ctx.Err() != nil:
+		code, err = exitInterrupted, errors.New("interrupted")
+	case errors.Is(err, apiclient.ErrUnreachable):
+		code = exitNoServer
+	case is[*trellis.LoadError](err), is[*loader.Error](err), is[*settings.Error](err), view.CodeOf(err) == view.CodeLoadFailed:
+		code = exitUsage
+	}
+	a.console.Status()
+	a.console.Print(console.Red.Of("trellis: "), console.Plain.Of("%v", err))
+	return code
+}

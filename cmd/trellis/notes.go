@@ -1,0 +1,52 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+// The command keeps two kinds of note in the data directory. Runs depend on neither.
+
+// targetNote holds the target from which a workflow was last run, so that a later host can go on with its runs.
+func targetNote(data, workflow string) string {
+	return filepath.Join(data, "targets", url.PathEscape(workflow)+".json")
+}
+
+// manifestNote holds the manifest of a run that was followed to its end.
+func manifestNote(data, run string) string {
+	return filepath.Join(data, "manifests", url.PathEscape(run)+".json")
+}
+
+func writeNote(path string, v any) error {
+	data, err := json.MarshalIndent(v, "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return renameio.WriteFile(path, append(data, '\n'), 0o600)
+}
+
+// recall gives a host that this command started the workflow that `run` last loaded under a name, unless it has one.
+func (h *host) recall(ctx context.Context, workflow string) error {
+	if h.own == nil {
+		return nil
+	}
+	if _, err := h.Workflow(ctx, workflow); view.CodeOf(err) != view.CodeNotFound {
+		return err
+	}
+	var note view.Registration
+	if data, err := os.ReadFile(targetNote(h.settings.Data, workflow)); err != nil || json.Unmarshal(data, &note) != nil {
+		return nil // Then the workflow is as unknown as it was.
+	}
+	_, err := h.AddWorkflow(ctx, note)
+	return err
+}

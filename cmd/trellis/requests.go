@@ -1,0 +1,154 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trellis-flow/trellis/internal/apiclient"
+	"github.com/trellis-flow/trellis/internal/console"
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/prompt"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+func (a *app) newRequestsCommand() *cobra.Command {
+	return a.withJSON(&cobra.Command{
+		Use:     "requests [RUN]",
+		Short:   "List the open questions and permission requests",
+		Example: "  trellis requests\n  trellis requests 4f2a --json",
+		Args:    takes("[RUN]"), ValidArgsFunction: a.complete(runIDs),
+		RunE: a.online(func(ctx context.Context, c *apiclient.Client, args []string) (err error) {
+			var run string
+			if len(args) == 1 {
+				if run, err = c.Resolve(ctx, args[0]); err != nil {
+					return err
+				}
+			}
+			requests, err := listRequests(ctx, c, run)
+			if err != nil {
+				return err
+			}
+			if len(requests) == 0 && !a.json {
+				a.console.Print(console.Faint.Of("No open requests."))
+			}
+			return a.result(view.RequestList{Requests: requests}, a.describeRequests(requests))
+		}),
+	})
+}
+
+func listRequests(ctx context.Context, c *apiclient.Client, run string) ([]view.Request, error) {
+	requests, _, err := collect(0, func(page view.Page) ([]view.Request, string, error) {
+		list, err := c.Requests(ctx, view.RequestQuery{Page: page, Run: run})
+		return list.Requests, list.NextPageToken, err
+	})
+	return requests, err
+}
+
+func (a *app) describeRequests(requests []view.Request) string {
+	var b strings.Builder
+	out := console.New(nil, &b)
+	for i, r := range requests {
+		if i > 0 {
+			out.Print()
+		}
+		r.Node = r.Workflow + "/" + r.Node
+		prompt.Show(out.Print, r)
+		out.Print(console.Plain.Of("  %s answer %s %s", a.command(), r.ID, prompt.Sample(r)))
+	}
+	return b.String()
+}
+
+func (a *app) newAnswerCommand() *cobra.Command {
+	var file string
+	cmd := &cobra.Command{
+		Use:   "answer REQUEST|RUN [VALUE]",
+		Short: "Answer a question or a permission request",
+		Long: `Answer a question or a permission request. A run's id will do if it has only one open.
+
+VALUE is text, yes or no, an option or its number, or JSON for a form. Without one,
+the question is asked here.`,
+		Example: `  trellis answer 4f2a yes
+  trellis answer 4f2a.9c1d '{"name": "Ada", "copies": 2}'
+  trellis answer 4f2a --file review.md`,
+		Args: takes("REQUEST", "[VALUE]"), ValidArgsFunction: a.complete(requestIDs, requestOptions),
+		RunE: a.online(func(ctx context.Context, c *apiclient.Client, args []string) error {
+			r, err := a.findRequest(ctx, c, args[0])
+			if err != nil {
+				return err
+			}
+			value, err := a.readAnswer(ctx, r, args[1:], file)
+			if err != nil {
+				return err
+			}
+			answered, err := c.Answer(ctx, r.ID, value)
+			if err != nil {
+				return err
+			}
+			return a.result(answered, "answered "+r.ID+"\n")
+		}),
+	}
+	cmd.Flags().StringVar(&file, "file", "", "read the value from `FILE`, or from standard input if that is -")
+	return a.withJSON(cmd)
+}
+
+// findRequest takes a request's id or a run's, or the beginning of either.
+func (a *app) findRequest(ctx context.Context, c *apiclient.Client, id string) (view.Request, error) {
+	var exact error
+	run, err := c.Resolve(ctx, id)
+	suffix := ""
+	if part := machine.RunOfRequest(id); part != "" && view.CodeOf(err) == view.CodeNotFound {
+		var r view.Request
+		if r, exact = c.Request(ctx, id); exact == nil {
+			return r, nil
+		}
+		suffix = id[len(part):]
+		run, err = c.Resolve(ctx, part)
+	}
+	if err != nil {
+		return view.Request{}, err
+	}
+	open, err := listRequests(ctx, c, run)
+	open = slices.DeleteFunc(open, func(r view.Request) bool { return !strings.HasPrefix(r.ID, run+suffix) })
+	switch {
+	case err != nil:
+		return view.Request{}, err
+	case len(open) == 1:
+		return open[0], nil
+	case len(open) > 1:
+		return view.Request{}, fmt.Errorf("run %s has %d open requests; name one:\n%s", run, len(open), strings.TrimSpace(a.describeRequests(open)))
+	case exact != nil:
+		return view.Request{}, exact
+	}
+	return view.Request{}, fmt.Errorf("run %s has no open request; `trellis requests` lists those there are", run)
+}
+
+func (a *app) readAnswer(ctx context.Context, r view.Request, args []string, file string) ([]byte, error) {
+	switch {
+	case file != "" && len(args) > 0:
+		return nil, exitf(exitUsage, "give a VALUE or --file, not both")
+	case file != "":
+		text, _, err := a.readText(ctx, file)
+		if err != nil {
+			return nil, err
+		}
+		args = []string{strings.TrimSuffix(strings.ReplaceAll(string(text), "\r\n", "\n"), "\n")}
+	case len(args) == 0:
+		d := a.console.Converse()
+		defer d.Close()
+		prompt.Show(d.Say, r)
+		value, err := prompt.Read(ctx, d, r)
+		if err != nil && ctx.Err() == nil {
+			return nil, exitf(exitUsage, "no answer was given; use: %s answer %s %s", a.command(), r.ID, prompt.Sample(r))
+		}
+		return value, err
+	}
+	value, err := prompt.Parse(r, args[0])
+	if err != nil {
+		return nil, fmt.Errorf("the answer does not fit: %w\nThe question is still open: %s answer %s %s", err, a.command(), r.ID, prompt.Sample(r))
+	}
+	return value, nil
+}

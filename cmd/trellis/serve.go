@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trellis-flow/trellis"
+	"github.com/trellis-flow/trellis/internal/logging"
+)
+
+func (a *app) newServeCommand() *cobra.Command {
+	var (
+		hosting hostFlags
+		watch   bool
+	)
+	cmd := &cobra.Command{
+		Use:   "serve [TARGET...]",
+		Short: "Serve workflows, the API and Temporal",
+		Long: `Serve workflows and the REST API until interrupted. Runs go on when it is next started.
+
+With no targets, it loads the [workflows.NAME] rows of trellis.toml and every exported
+workflow under ./flows. Unless a Temporal server is named, it runs one of its own on a
+database in the data directory.`,
+		Example: `  trellis serve --watch
+  trellis serve flows/triage.go:Workflow --agent claude
+  trellis serve --temporal 127.0.0.1:7233 --listen 127.0.0.1:8080`,
+		RunE: func(cmd *cobra.Command, targets []string) error {
+			return a.serve(cmd.Context(), hosting, watch, targets)
+		},
+	}
+	hosting.bind(cmd)
+	cmd.Flags().BoolVar(&watch, "watch", false, "reload a workflow when its files change")
+	return cmd
+}
+
+func (a *app) serve(ctx context.Context, flags hostFlags, watch bool, targets []string) error {
+	set, err := a.settings(flags.byKey())
+	if err != nil {
+		return err
+	}
+	log, err := logging.New(a.stderr, set.LogLevel)
+	if err != nil {
+		return err
+	}
+	config := a.hostConfig(flags, log)
+	config.Watch = watch
+	server, err := trellis.New(config)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+
+	for _, target := range targets {
+		if _, err := server.RegisterTarget(ctx, target); err != nil {
+			return err
+		}
+	}
+	if len(targets) == 0 {
+		if err = server.RegisterConfigured(); err == nil || is[*trellis.LoadError](err) {
+			err = errors.Join(err, server.RegisterDiscovered(ctx))
+		}
+		// Under --watch, the next save may mend it.
+		if watch && is[*trellis.LoadError](err) {
+			log.Error().Msg(err.Error())
+		} else if err != nil {
+			return err
+		}
+	}
+
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(ctx) }()
+	if info, err := server.Ready(ctx); err == nil {
+		_ = a.printf("%s", banner(info, set.Data)) // A closed stdout is no reason to stop serving.
+	}
+	return <-served
+}
+
+func banner(info trellis.Info, data string) string {
+	var t table
+	t.add("  Sign in", info.SignInURL)
+	t.add("  Temporal", info.Temporal+", namespace "+info.Namespace)
+	if info.TemporalUI != "" {
+		t.add("  Temporal UI", info.TemporalUI)
+	}
+	t.add("  Data", data)
+	t.add("  Workflows", cmp.Or(strings.Join(info.Workflows, ", "), "none yet; add one with: trellis workflows add TARGET"))
+	return "Trellis is serving at " + info.URL + "\n" + t.String()
+}

@@ -1,0 +1,171 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trellis-flow/trellis/internal/apiclient"
+	"github.com/trellis-flow/trellis/internal/follow"
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+// shownTasks bounds the tasks of a run that show lists unasked.
+const shownTasks = 40
+
+func (a *app) newShowCommand() *cobra.Command {
+	var tasks, manifest bool
+	cmd := &cobra.Command{
+		Use:   "show RUN [TASK]",
+		Short: "Show a run, or one of its tasks",
+		Example: `  trellis show 4f2a
+  trellis show 4f2a t3
+  trellis show 4f2a --json | jq .output`,
+		Args: takes("RUN", "[TASK]"), ValidArgsFunction: a.complete(runIDs, taskIDs),
+		RunE: a.onRun(func(ctx context.Context, c *apiclient.Client, args []string) error {
+			switch id := args[0]; {
+			case len(args) == 2:
+				return a.showTask(ctx, c, id, args[1])
+			case tasks:
+				all, err := listTasks(ctx, c, id, "", 0)
+				if err != nil {
+					return err
+				}
+				return a.result(view.TaskList{Tasks: all}, taskTable(all))
+			case manifest:
+				m, err := c.Manifest(ctx, id)
+				if err != nil {
+					return err
+				}
+				return a.result(m, sessionTable(m.Sessions))
+			default:
+				return a.showRun(ctx, c, id)
+			}
+		}),
+	}
+	cmd.Flags().BoolVar(&tasks, "tasks", false, "list every task instead")
+	cmd.Flags().BoolVar(&manifest, "manifest", false, "list the agent sessions instead")
+	return a.withJSON(cmd)
+}
+
+func listTasks(ctx context.Context, c *apiclient.Client, run string, status machine.TaskStatus, limit uint) ([]view.Task, error) {
+	tasks, _, err := collect(limit, func(page view.Page) ([]view.Task, string, error) {
+		list, err := c.Tasks(ctx, run, view.TaskQuery{Page: page, Status: status})
+		return list.Tasks, list.NextPageToken, err
+	})
+	return tasks, err
+}
+
+// facts tabulates pairs of a name and a value, except those whose value is empty.
+func facts(pairs ...string) string {
+	var t table
+	for ; len(pairs) > 0; pairs = pairs[2:] {
+		name := pairs[0]
+		for line := range strings.Lines(pairs[1]) {
+			t.add(name, line)
+			name = ""
+		}
+	}
+	return t.String()
+}
+
+func (a *app) showRun(ctx context.Context, c *apiclient.Client, id string) error {
+	run, err := c.Run(ctx, id)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return a.result(run, "")
+	}
+	var failure, cost string
+	if run.Error != nil {
+		failure = run.Error.Message
+	}
+	if run.BudgetUSD != nil {
+		cost = follow.Dollars(run.CostUSD) + " of " + follow.Dollars(run.BudgetUSD)
+	} else if run.CostUSD != nil {
+		cost = follow.Dollars(run.CostUSD)
+	}
+	text := facts("Run", run.ID, "Title", run.Title, "Workflow", run.Workflow, "Status", status(run), "Error", failure,
+		"Started", run.Created.Local().Format(time.DateTime), "Duration", span(run.Created, run.Ended), "Workspace", run.Workspace,
+		"Pool", run.Pool, "Cost", cost, "Input", clip(string(run.Input), 300), "Output", clip(string(run.Output), 300), "Temporal", run.TemporalURL)
+
+	// Of a long run, the tasks that matter are those that have not simply finished.
+	states := []machine.TaskStatus{""}
+	if run.Tasks > shownTasks {
+		states = []machine.TaskStatus{machine.TaskDeadLetter, machine.TaskWaiting, machine.TaskRunning}
+	}
+	var tasks []view.Task
+	for _, state := range states {
+		some, err := listTasks(ctx, c, id, state, uint(shownTasks/len(states)))
+		if err != nil {
+			return err
+		}
+		tasks = append(tasks, some...)
+	}
+	if len(tasks) > 0 {
+		text += "\n" + taskTable(tasks)
+	}
+	if len(tasks) < run.Tasks {
+		text += fmt.Sprintf("\nAll %d tasks: %s show %s --tasks\n", run.Tasks, a.command(), id)
+	}
+	if run.Requests > 0 {
+		requests, err := listRequests(ctx, c, id)
+		if err != nil {
+			return err
+		}
+		text += "\n" + a.describeRequests(requests)
+	}
+	if hindrance := follow.Hindrance(run); hindrance != "" {
+		text += "\n" + hindrance + "\n"
+	}
+	if run.Error != nil && run.Error.TaskID != "" {
+		text += fmt.Sprintf("\nOnce the cause is fixed: %s retry %s\n", a.command(), id)
+	}
+	return a.printf("%s", text)
+}
+
+func (a *app) showTask(ctx context.Context, c *apiclient.Client, run, id string) error {
+	t, err := c.Task(ctx, run, id)
+	if err != nil {
+		return err
+	}
+	text := facts("Task", t.ID, "Node", t.Node, "Status", string(t.Status), "Attempt", fmt.Sprint(t.Attempt), "Error", t.Error,
+		"Branch", branch(t), "After", t.ParentID, "Next", strings.Join(t.Next, ", "), "Duration", span(t.Started, t.Ended),
+		"Payload", clip(string(t.Payload), 2000), "Result", clip(string(t.Result), 2000))
+	if len(t.Sessions) > 0 {
+		text += "\n" + sessionTable(t.Sessions)
+	}
+	return a.result(t, text)
+}
+
+func branch(t view.Task) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(t.Branch), "[]"), " ", ".")
+}
+
+func taskTable(tasks []view.Task) string {
+	t := table{{"TASK", "NODE", "BRANCH", "STATUS", "ATTEMPT", "TIME", "ERROR"}}
+	for _, task := range tasks {
+		state := string(task.Status)
+		if task.Late {
+			state += " (late)"
+		} else if task.Excused {
+			state += " (excused)"
+		}
+		t.add(task.ID, task.Node, cmp.Or(branch(task), "-"), state, task.Attempt, span(task.Started, task.Ended), clip(task.Error, 80))
+	}
+	return t.String()
+}
+
+func sessionTable(sessions []view.Session) string {
+	t := table{{"TASK", "NODE", "ATTEMPT", "AGENT", "SESSION", "OUTCOME", "TURNS", "COST", "TIME"}}
+	for _, s := range sessions {
+		t.add(s.TaskID, s.Node, s.Attempt, s.Agent, cmp.Or(s.SessionID, "-"), s.Outcome, s.Turns, follow.Dollars(s.CostUSD), time.Duration(s.DurationMS)*time.Millisecond)
+	}
+	return t.String()
+}

@@ -1,0 +1,212 @@
+// Package console talks with the person at the command line: lines of progress
+// above one status line, and answers read from standard input.
+package console
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/charmbracelet/x/ansi"
+	"golang.org/x/term"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/trellis-flow/trellis/internal/logging"
+)
+
+// Style is a way of showing text. It has no effect without a terminal, or with NO_COLOR.
+type Style string
+
+// The styles, as ANSI graphic renditions.
+const (
+	Plain  Style = ""
+	Bold   Style = "1"
+	Faint  Style = "2"
+	Red    Style = "31"
+	Green  Style = "32"
+	Yellow Style = "33"
+	Cyan   Style = "36"
+)
+
+// Span is text in one style. The text may be anyone's: it is cleaned when it is shown.
+type Span struct {
+	style Style
+	text  string
+}
+
+// Of formats a span.
+func (s Style) Of(format string, args ...any) Span { return Span{s, fmt.Sprintf(format, args...)} }
+
+// maxHeld bounds the progress that is kept back while a question waits, perhaps for days.
+const maxHeld = 2000
+
+// Console is safe for concurrent use, with one Dialogue at a time.
+type Console struct {
+	in           io.Reader
+	out          io.Writer
+	live, colour bool
+	lines        *bufio.Reader
+	// reading carries the result of a read that is under way, and outlives the question that began it.
+	reading chan line
+
+	mu      sync.Mutex
+	status  string
+	asking  bool
+	held    []string
+	dropped int
+}
+
+type line struct {
+	text string
+	err  error
+}
+
+// New returns a console that writes to out. It reads from in only when asked to.
+func New(in io.Reader, out io.Writer) *Console {
+	c := &Console{in: in, out: out, live: logging.IsTerminal(out) && os.Getenv("TERM") != "dumb", colour: logging.Colourful(out)}
+	if in != nil && !c.Interactive() {
+		in = transform.NewReader(in, unicode.BOMOverride(transform.Nop))
+	}
+	if in != nil {
+		c.lines = bufio.NewReader(in)
+	}
+	return c
+}
+
+// Interactive reports whether a person types the input.
+func (c *Console) Interactive() bool { return logging.IsTerminal(c.in) }
+
+// Live reports whether the status line is shown.
+func (c *Console) Live() bool { return c.live }
+
+func (c *Console) render(spans []Span) string {
+	var b strings.Builder
+	for _, s := range spans {
+		if text := logging.Clean(s.text); c.colour && s.style != Plain {
+			b.WriteString("\x1b[" + string(s.style) + "m" + text + "\x1b[m")
+		} else {
+			b.WriteString(text)
+		}
+	}
+	return b.String()
+}
+
+// Print adds a line. While a person is being asked, it is kept for afterwards.
+func (c *Console) Print(spans ...Span) {
+	text := c.render(spans) + "\n"
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.asking {
+		c.draw(text, c.status)
+	} else if c.held = append(c.held, text); len(c.held) > maxHeld {
+		c.held = c.held[1:]
+		c.dropped++
+	}
+}
+
+// Status replaces the line at the bottom of a terminal. No spans remove it.
+func (c *Console) Status(spans ...Span) {
+	if !c.live {
+		return
+	}
+	text := strings.NewReplacer("\n", " ", "\t", " ").Replace(c.render(spans))
+	if f, ok := c.out.(*os.File); ok {
+		if width, _, err := term.GetSize(int(f.Fd())); err == nil && width > 1 {
+			text = ansi.Truncate(text, width-1, "…")
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.asking && text != c.status {
+		c.draw("", text)
+	}
+}
+
+func (c *Console) draw(text, status string) {
+	if c.status != "" {
+		text = "\r" + ansi.EraseEntireLine + text
+	}
+	c.status = status
+	_, _ = io.WriteString(c.out, text+status) // There is nowhere to report a broken stderr.
+}
+
+// Dialogue has the console's attention until it is closed.
+type Dialogue struct{ c *Console }
+
+// Converse begins a Dialogue.
+func (c *Console) Converse() Dialogue {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.draw("", "")
+	c.asking = c.Interactive()
+	return Dialogue{c}
+}
+
+// Close shows what was printed meanwhile.
+func (d Dialogue) Close() {
+	c := d.c
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.dropped > 0 {
+		c.draw(fmt.Sprintf("… %d lines left out; trellis logs has them\n", c.dropped), "")
+	}
+	c.draw(strings.Join(c.held, ""), c.status)
+	c.asking, c.held, c.dropped = false, nil, 0
+}
+
+// Say adds a line at once.
+func (d Dialogue) Say(spans ...Span) { d.write(d.c.render(spans) + "\n") }
+
+func (d Dialogue) write(text string) {
+	d.c.mu.Lock()
+	defer d.c.mu.Unlock()
+	d.c.draw(text, d.c.status)
+}
+
+// Read prompts for a line, and returns it without its ending. At the end of input the error is io.EOF.
+func (d Dialogue) Read(ctx context.Context, prompt ...Span) (string, error) {
+	c := d.c
+	if c.lines == nil {
+		return "", io.EOF
+	}
+	typed := c.Interactive()
+	if typed {
+		if c.reading != nil {
+			// The last question was withdrawn. What was typed for it must not answer this one.
+			discardTyped(c.in)
+			if len(c.reading) > 0 {
+				c.reading = nil
+			}
+		}
+		d.write(c.render(prompt))
+	}
+	if c.reading == nil {
+		c.reading = make(chan line, 1)
+		go func(result chan<- line) {
+			text, err := c.lines.ReadString('\n')
+			if text != "" && !typed {
+				err = nil
+			}
+			result <- line{strings.TrimRight(text, "\r\n"), err}
+		}(c.reading)
+	}
+	var got line
+	select {
+	case got = <-c.reading:
+		c.reading = nil
+	case <-ctx.Done():
+		got.err = ctx.Err()
+	}
+	if typed && got.err != nil {
+		discardTyped(c.in)
+		d.write("\n")
+	} else if !typed && got.err == nil {
+		d.Say(append(prompt, Plain.Of("%s", got.text))...)
+	}
+	return got.text, got.err
+}
