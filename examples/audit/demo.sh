@@ -3,8 +3,9 @@
 # AGENT names a real agent for the summary; without it the scripted agent stands in.
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
-trellis=$here/../../bin/trellis
-data=$here/../../.trellis/demo
+root=$(cd "$here/../.." && pwd)
+trellis=$root/bin/trellis
+data=$root/.trellis/demo
 repository=${1:-.}
 
 mkdir -p "$data"

@@ -46,7 +46,11 @@ func (d driver) Store(ctx converter.StorageDriverStoreContext, payloads []*commo
 		if err != nil {
 			return nil, err
 		}
-		hash, err := d.store.Put(ctx.Context, target.WorkflowID, data)
+		var hash string
+		err = ctx.GetLimiter().Permit(ctx.Context, p, func() (err error) {
+			hash, err = d.store.Put(ctx.Context, target.WorkflowID, data)
+			return err
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -62,7 +66,11 @@ func (d driver) Retrieve(ctx converter.StorageDriverRetrieveContext, claims []co
 		if err != nil {
 			return nil, fmt.Errorf("reading a payload's reference: %w", err)
 		}
-		data, err := d.store.Get(ctx.Context, c.ClaimData["run"], c.ClaimData["blob"], 0, size)
+		var data []byte
+		err = ctx.GetLimiter().Permit(ctx.Context, c, func() (err error) {
+			data, err = d.store.Get(ctx.Context, c.ClaimData["run"], c.ClaimData["blob"], 0, size)
+			return err
+		})
 		if err != nil {
 			return nil, err
 		}
