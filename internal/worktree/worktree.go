@@ -157,6 +157,10 @@ func (s Store) name(ctx context.Context, t *Tree, c Claim) error {
 	if err := os.MkdirAll(filepath.Join(string(s), slug(c.Run)), 0o700); err != nil {
 		return err
 	}
+	// The store is often inside the repository, whose status it must not show in.
+	if err := os.WriteFile(filepath.Join(string(s), ".gitignore"), []byte("*\n"), 0o600); err != nil {
+		return err
+	}
 	for n := 1; ; n++ {
 		name := fmt.Sprintf("%s/%s-%d", slug(c.Run), slug(c.Task), n)
 		t.Path, t.Branch = filepath.Join(string(s), name), branchPrefix+name

@@ -1,0 +1,190 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/console"
+	"github.com/trellis-flow/trellis/internal/follow"
+	"github.com/trellis-flow/trellis/internal/prompt"
+	"github.com/trellis-flow/trellis/internal/session"
+	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+func (a *app) newOnceCommand() *cobra.Command {
+	var (
+		req         wire.AgentRequest
+		tools       []string
+		permissions string
+		quiet       bool
+	)
+	cmd := &cobra.Command{
+		Use:   "once PROMPT|@FILE|-",
+		Short: "Run a single agent session",
+		Long: `Give an agent a prompt, show its work, ask its questions and print its text.
+
+It needs no server and makes no run. It rides out a crash of the agent or an outage
+of its provider, and ends by saying how to go on with the session.`,
+		Example: `  trellis once --agent claude "Why does the build fail?" --tools read,search
+  trellis once --agent claude --resume SESSION "Now fix it" --permissions allow`,
+		Args: takes("PROMPT"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			req.Prompt = args[0]
+			if path, isFile := strings.CutPrefix(args[0], "@"); isFile || path == "-" {
+				text, _, err := a.readText(cmd.Context(), path)
+				if err != nil {
+					return err
+				}
+				req.Prompt = string(text)
+			}
+			if permissions != "ask" {
+				req.Permissions = wire.Permissions(permissions)
+			}
+			if cmd.Flags().Changed("tools") {
+				req.Tools = []wire.AgentTool{}
+				for _, tool := range tools {
+					req.Tools = append(req.Tools, wire.AgentTool(tool))
+				}
+			}
+			if cmd.Flags().Changed("resume") && req.Resume == "" || cmd.Flags().Changed("fork") && req.Fork == "" {
+				return misuse(cmd, errors.New("the session's id is empty"))
+			}
+			if err := req.Check(); err != nil {
+				return misuse(cmd, err)
+			}
+			return a.once(cmd.Context(), req, quiet)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&req.Profile, "agent", "", "the agent's `PROFILE` (default: the setting default_agent)")
+	flags.StringVarP(&req.Dir, "workspace", "w", "", "`DIR` to work in (default: the session's own, or else the current one)")
+	flags.StringVar(&req.Resume, "resume", "", "continue the session `ID`")
+	flags.StringVar(&req.Fork, "fork", "", "start from a copy of the session `ID`")
+	flags.StringVar(&req.Model, "model", "", "the model's `NAME`, as the agent knows it")
+	flags.StringVar(&req.Instructions, "instructions", "", "`TEXT` to add to the agent's system prompt")
+	flags.StringSliceVar(&tools, "tools", nil, "allow only these `TOOLS`: read, search, edit, shell, web, delegate")
+	flags.StringVar(&permissions, "permissions", "ask", "`POLICY` for permission requests: ask, allow or deny")
+	flags.BoolVar(&req.CanAsk, "can-ask", false, "let the agent ask you questions")
+	flags.IntVar(&req.MaxTurns, "max-turns", 0, "stop after `N` replies of the model")
+	flags.Float64Var(&req.MaxCostUSD, "budget", 0, "stop after spending `USD`")
+	flags.DurationVar(&req.Timeout, "timeout", 0, "stop after `DURATION` (default 3h)")
+	flags.BoolVarP(&quiet, "quiet", "q", false, "do not show the agent's work")
+	return a.withJSON(cmd)
+}
+
+func (a *app) once(ctx context.Context, req wire.AgentRequest, quiet bool) error {
+	set, err := a.settings(nil)
+	if err != nil {
+		return err
+	}
+	scratch, err := os.MkdirTemp("", "trellis-once-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	person := &attendant{Store: blob.Dir(scratch), console: a.console, printer: &follow.Printer{Console: a.console}, quiet: quiet}
+	options := session.Configure(set)
+	options.Values, options.Log = blob.Values{Store: person}, a.guestLog(set)
+	runner, err := session.New(options)
+	if err != nil {
+		return exitf(exitUsage, "%w", err)
+	}
+	request, err := json.Marshal(req)
+	if err != nil {
+		return exitf(exitUsage, "%w", err)
+	}
+	name := cmp.Or(req.Profile, set.DefaultAgent)
+	res, err := runner.Attend(ctx, wire.SessionJob{
+		TaskRef:     wire.TaskRef{Run: "once", Task: "once", Node: "once", Attempt: 1},
+		SessionCall: wire.SessionCall{Agent: cmp.Or(name, "agent"), Request: wire.Inline(request)}, Key: rand.Text(),
+	}, person)
+	person.flush()
+
+	if err == nil {
+		text := res.Text
+		if text != "" && !strings.HasSuffix(text, "\n") {
+			text += "\n"
+		}
+		err = a.result(res, text)
+	}
+	if res.SessionID != "" {
+		a.console.Print(console.Faint.Of("Cost %s, in %s. To go on: %s once --agent %s --resume %s PROMPT",
+			follow.Dollars(res.CostUSD), res.Duration.Round(100*time.Millisecond), a.command(), shellWord(name), shellWord(res.SessionID)))
+	}
+	if err == nil && !res.OK {
+		return errors.New(res.Error)
+	}
+	return err
+}
+
+// attendant is the person at the console: a session's host, and the store whose transcript they see.
+type attendant struct {
+	blob.Store
+	console *console.Console
+	quiet   bool
+
+	asking   sync.Mutex
+	printing sync.Mutex
+	printer  *follow.Printer
+}
+
+func (*attendant) Save(context.Context, wire.Progress) error { return nil }
+func (*attendant) Note(wire.Progress)                        {}
+func (*attendant) Admit(context.Context) (bool, error)       { return true, nil }
+
+// Permit takes the end of input for no answer.
+func (p *attendant) Permit(ctx context.Context, q wire.Question) (wire.Reply, error) {
+	r := view.Request{Node: "once", Mode: q.Mode, Options: q.Options, Schema: q.Schema, Detail: q.Detail.JSON}
+	if err := json.Unmarshal(q.Prompt.JSON, &r.Prompt); err != nil {
+		return wire.Reply{}, err
+	}
+	p.asking.Lock()
+	defer p.asking.Unlock()
+	p.flush()
+	d := p.console.Converse()
+	defer d.Close()
+	prompt.Show(d.Say, r)
+	answer, err := prompt.Read(ctx, d, r)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return wire.Reply{Value: wire.Inline(answer)}, err
+}
+
+func (p *attendant) Append(ctx context.Context, run, stream string, lines ...[]byte) error {
+	if stream == wire.LogStream {
+		return p.Store.Append(ctx, run, stream, lines...)
+	}
+	if p.quiet {
+		return nil
+	}
+	items := make([]follow.Item, len(lines))
+	for i, line := range lines {
+		if err := json.Unmarshal(line, &items[i].Chunk); err != nil {
+			return err
+		}
+		items[i].Time = items[i].Chunk.Time
+	}
+	p.printing.Lock()
+	defer p.printing.Unlock()
+	p.printer.Print(items)
+	return nil
+}
+
+func (p *attendant) flush() {
+	p.printing.Lock()
+	defer p.printing.Unlock()
+	p.printer.Flush()
+}
