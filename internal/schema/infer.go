@@ -58,10 +58,12 @@ func findSpecial(t reflect.Type, open map[reflect.Type]bool, special map[reflect
 	case implements[encoding.TextUnmarshaler](t):
 		special[t] = &jsonschema.Schema{Type: "string"}
 	case kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
-		special[t] = &jsonschema.Schema{Type: "string", ContentEncoding: "base64"}
-	case kind == reflect.Map && t.Key().Kind() != reflect.String:
-		special[t] = &jsonschema.Schema{Type: "object"}
-	case kind == reflect.Map, kind == reflect.Slice, kind == reflect.Array:
+		special[t] = &jsonschema.Schema{Types: []string{"null", "string"}, ContentEncoding: "base64"}
+	case kind == reflect.Map:
+		findSpecial(t.Elem(), open, special)
+		values, _ := jsonschema.ForType(t.Elem(), &jsonschema.ForOptions{TypeSchemas: special}) // nil allows any
+		special[t] = &jsonschema.Schema{Types: []string{"null", "object"}, AdditionalProperties: values}
+	case kind == reflect.Slice, kind == reflect.Array:
 		findSpecial(t.Elem(), open, special)
 	case kind == reflect.Struct:
 		for _, f := range fields(t) {

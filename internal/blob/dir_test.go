@@ -1,0 +1,68 @@
+package blob_test
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+func TestTornLineSpoilsNoOther(t *testing.T) {
+	dir := t.TempDir()
+	store := blob.Dir(dir)
+	if err := store.Append(t.Context(), "r", "log", []byte("1"), []byte("2")); err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join(dir, "r", "log.jsonl")
+	whole, _ := os.ReadFile(path)
+	if err := errors.Join(os.WriteFile(path, append(whole, `{"torn`...), 0o600), store.Append(t.Context(), "r", "log", []byte("3"))); err != nil {
+		t.Fatal(err)
+	}
+	var got []byte
+	for cursor := ""; ; {
+		lines, err := store.Read(t.Context(), "r", "log", cursor, 1)
+		if err != nil || len(lines) == 0 {
+			if err != nil || string(got) != "123" {
+				t.Errorf("read %s, %v", got, err)
+			}
+			return
+		}
+		got, cursor = append(got, lines[0].Data...), lines[0].Cursor
+	}
+}
+
+func TestNamesStayInsideTheStore(t *testing.T) {
+	store := blob.Dir(t.TempDir())
+	for _, run := range []string{"", ".", "..", "../x", "a/b", "/etc"} {
+		if err := store.Delete(t.Context(), run); err == nil {
+			t.Errorf("%q was taken for a run", run)
+		}
+	}
+}
+
+func TestSmallValuesShareABlobAndComeBackWhole(t *testing.T) {
+	dir := t.TempDir()
+	store := blob.Values{Store: blob.Dir(dir)}
+	text := func(i int) wire.Value { return wire.Text(strings.Repeat(strconv.Itoa(i), 200)) }
+	values := make([]*wire.Value, 100)
+	for i := range values {
+		values[i] = new(text(i))
+	}
+	if err := store.Shrink(t.Context(), "r", wire.InlineLimit, values...); err != nil {
+		t.Fatal(err)
+	}
+	if files, _ := os.ReadDir(filepath.Join(dir, "r")); len(files) != 1 || values[0].JSON != nil {
+		t.Fatalf("%d files; the first value is %+v", len(files), values[0])
+	}
+	for i, v := range values {
+		if raw, err := store.Load(t.Context(), "r", *v); err != nil || !bytes.Equal(raw, text(i).JSON) {
+			t.Fatalf("value %d came back as %s, %v", i, raw, err)
+		}
+	}
+}
