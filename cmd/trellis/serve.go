@@ -75,6 +75,10 @@ func (a *app) serve(ctx context.Context, flags hostFlags, watch bool, targets []
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(ctx) }()
 	if info, err := server.Ready(ctx); err == nil {
+		// A service is given its token, and its output is a log, which must not hold that.
+		if set.Token != "" && !logging.IsTerminal(a.stdout) {
+			info.SignInURL = "with the link from: " + a.command() + " open --print"
+		}
 		_ = a.printf("%s", banner(info, set.Data)) // A closed stdout is no reason to stop serving.
 	}
 	return <-served
