@@ -27,7 +27,7 @@ func TestNoDescendantIsLeft(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			done := r.start(ctx, r.job(wire.AgentRequest{}))
-			pids := r.agent.Family()
+			pids := r.agent.Family(1)
 			if name == "cancel" {
 				cancel()
 			} else {

@@ -4,6 +4,7 @@ package faketest
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -69,4 +70,12 @@ func (a *Agent) Await(n int) []fakeagent.Seen {
 	a.t.Helper()
 	require.Eventually(a.t, func() bool { return len(a.Seen()) >= n }, 2*time.Minute, 10*time.Millisecond, "waiting for prompt %d", n)
 	return a.Seen()
+}
+
+// Settings returns the part of a trellis.toml that makes this the default
+// agent. It opens a table, so other top-level keys must come before it.
+func (a *Agent) Settings() string {
+	command, err := json.Marshal(a.Command)
+	require.NoError(a.t, err)
+	return fmt.Sprintf("default_agent = 'scripted'\n[agents.scripted]\ncommand = %s\n", command)
 }

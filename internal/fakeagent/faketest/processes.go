@@ -21,10 +21,10 @@ exec sleep 600`
 	return append([]string{"bash", "-c", launcher, a.Path("family")}, a.Command...)
 }
 
-// Family waits for a Stubborn agent's first prompt, and returns the ids of its three processes.
-func (a *Agent) Family() []int {
+// Family waits for a Stubborn agent's nth prompt, and returns the ids of the three processes that took it.
+func (a *Agent) Family(n int) []int {
 	a.t.Helper()
-	pids := []int{a.Await(1)[0].PID}
+	pids := []int{a.Await(n)[n-1].PID}
 	raw, err := os.ReadFile(a.Path("family"))
 	require.NoError(a.t, err)
 	for field := range strings.FieldsSeq(string(raw)) {
