@@ -15,6 +15,9 @@ func opencode(l *Launch, req *wire.AgentRequest) error {
 	if req.Permissions != wire.PermitAllow && slices.Contains(req.Tools, wire.ToolDelegate) {
 		return Refuse("the tool Delegate without Permissions: Allow", "the permission requests of OpenCode's sub-agents never arrive")
 	}
+	if req.MaxCostUSD > 0 {
+		return Refuse("MaxCostUSD", "OpenCode reports its cost only when it has finished")
+	}
 	var config map[string]any
 	if err := json.Unmarshal([]byte(cmp.Or(l.Env[opencodeConfig], "{}")), &config); err != nil || config == nil {
 		return fmt.Errorf("%s must be a JSON object, without comments", opencodeConfig)

@@ -150,7 +150,8 @@ func parentOf(meta acp.Meta) string {
 func (j *job) absorbTool(u acp.ToolCallUpdate) (chunks []wire.Chunk) {
 	r, id := &j.reply, string(u.ToolCallId)
 	call := j.tools[u.ToolCallId]
-	if call == nil {
+	amended := call != nil
+	if !amended {
 		meta, _ := u.Meta.Value()
 		call = &toolCall{parent: parentOf(meta)}
 		j.tools[u.ToolCallId] = call
@@ -161,9 +162,9 @@ func (j *job) absorbTool(u acp.ToolCallUpdate) (chunks []wire.Chunk) {
 		}
 	}
 	call.merge(u)
-	// A pending call's input may still be streaming in.
+	// A call is first mentioned while its input is still streaming in.
 	status, known := u.Status.Value()
-	if !call.announced && (known && status != acp.ToolCallStatusPending || len(call.Input) > len("{}")) {
+	if !call.announced && (known && status != acp.ToolCallStatusPending || amended && len(call.Input) > len("{}")) {
 		call.announced = true
 		chunks = append(chunks, wire.Chunk{Kind: wire.ChunkToolCall, Tool: id, Text: call.Title, Input: string(call.Input), Parent: call.parent})
 	}

@@ -1,0 +1,23 @@
+#!/bin/sh
+# Runs real agents against a stand-in for their models' APIs. No model is called.
+# Usage: [AGENTS="claude opencode gemini codex"] e2e/run.sh [-test.run PATTERN ...]
+set -eu
+root=$(cd "$(dirname "$0")/.." && pwd)
+agents=${AGENTS:-claude opencode}
+# shellcheck disable=SC2086 # a list of words
+"$root/e2e/install.sh" $agents
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$root/e2e"
+go test -c -tags e2e -o "$scratch/e2e.test" .
+
+# Nothing of the user's gets in, and where the system allows it, nothing gets out.
+set -- env -i PATH="$root/.tools/node/bin:$PATH" HOME="$scratch" E2E_AGENTS="$agents" E2E_TOOLS="$root/.tools/agents" \
+	TRELLIS_TEMPORAL_CLI="${TRELLIS_TEMPORAL_CLI:-}" "$scratch/e2e.test" -test.v -test.timeout 30m "$@"
+if unshare --net --map-root-user ip link set lo up 2>/dev/null; then
+	unshare --net --map-root-user sh -c 'ip link set lo up && exec "$@"' sh "$@"
+else
+	echo "This system gives no network namespace, so the agents are kept offline only by their settings." >&2
+	"$@"
+fi

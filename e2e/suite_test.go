@@ -1,0 +1,220 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/trellis-flow/trellis/internal/fakeagent/faketest"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+const done = wire.StopEndTurn
+
+func TestEdit(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		req := wire.AgentRequest{Prompt: "Write the file.", Instructions: "Speak like a pirate.", Model: r.model, Permissions: wire.PermitAllow}
+		res := r.call(done, req, r.write(r.path("a.txt"), "hello"), say("Written."))
+		text, err := os.ReadFile(r.path("a.txt"))
+		require.NoError(t, err)
+		require.Equal(t, "hello", strings.TrimSpace(string(text)))
+		require.Equal(t, "Written.", res.Text)
+		require.Equal(t, 2, res.Turns)
+		require.Equal(t, r.costs, res.CostUSD != nil && *res.CostUSD > 0)
+		require.True(t, strings.Contains(r.api.last(), req.Instructions), "the instructions reach the model")
+		require.True(t, strings.Contains(r.api.last(), r.modelID), "the model is the one asked for")
+		for _, kind := range []wire.ChunkKind{wire.ChunkToolCall, wire.ChunkToolResult, wire.ChunkText} {
+			require.True(t, slices.ContainsFunc(r.transcript(), func(c wire.Chunk) bool { return c.Kind == kind }), kind)
+		}
+	})
+}
+
+func TestValueWithOneRepair(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		schema := json.RawMessage(`{"type":"object","properties":{"count":{"type":"integer"}},"required":["count"]}`)
+		res := r.call(done, wire.AgentRequest{Prompt: "Count.", Schema: schema},
+			r.own("submit", object{"value": object{"count": "three"}}), say("There."),
+			r.own("submit", object{"value": object{"count": 3}}), say("Corrected."))
+		require.JSONEq(t, `{"count":3}`, string(res.Value))
+		require.True(t, strings.Contains(r.api.last(), "No value has been accepted"))
+	})
+}
+
+func TestQuestion(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		r.answers = []string{"ultramarine"}
+		res := r.call(done, wire.AgentRequest{Prompt: "Paint it.", CanAsk: true},
+			r.own("ask", object{"question": "Which colour?"}), say("Waiting."), say("Painted."))
+		require.Equal(t, []wire.Exchange{{Question: "Which colour?", Answer: "ultramarine", Answered: true}}, res.Questions)
+		require.Equal(t, "Waiting.\n\nPainted.", res.Text)
+		require.True(t, strings.Contains(r.api.last(), "ultramarine") && strings.Contains(r.api.last(), "Paint it."))
+	})
+}
+
+func TestPermissions(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		r.answers = []string{"allow", "deny"}
+		res := r.call(done, wire.AgentRequest{Prompt: "Make two files."}, r.shell("touch allowed"), r.shell("touch denied"), say("One of two."))
+		require.FileExists(t, r.path("allowed"))
+		require.NoFileExists(t, r.path("denied"))
+		require.Len(t, res.Denied, 1)
+		require.Contains(t, string(r.asked[1].Detail.JSON), "touch denied")
+		require.Equal(t, "One of two.", res.Text)
+		require.True(t, slices.ContainsFunc(r.transcript(), func(c wire.Chunk) bool {
+			return c.Kind == wire.ChunkToolCall && strings.Contains(c.Text+c.Input, "touch allowed")
+		}), "the transcript shows the command")
+	})
+}
+
+func TestRestrictionHoldsAfterResume(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		req := wire.AgentRequest{Prompt: "Only look.", Tools: []wire.AgentTool{wire.ToolRead}, Permissions: wire.PermitAllow}
+		if !r.restricts {
+			require.Contains(t, r.call(wire.StopSetup, req).Error, "cannot honour Tools")
+			return
+		}
+		req.Resume = r.call(done, req, say("Looked.")).SessionID
+		req.Prompt = "Now write."
+		res := r.call(done, req, r.write(r.path("a.txt"), "x"), r.shell("touch b.txt"), say("I cannot."))
+		require.Equal(t, "I cannot.", res.Text)
+		require.NoFileExists(t, r.path("a.txt"))
+		require.NoFileExists(t, r.path("b.txt"))
+		require.True(t, strings.Contains(r.api.last(), "Looked."), "the history is there")
+		for _, body := range r.api.seen() {
+			require.Contains(t, offered(body), r.readTool)
+			require.NotContains(t, offered(body), r.write("", "").tool)
+			require.NotContains(t, offered(body), r.shell("").tool)
+		}
+	})
+}
+
+func TestFork(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		first := r.call(done, wire.AgentRequest{Prompt: "Remember the aardvark."}, say("Noted."))
+		fork := wire.AgentRequest{Prompt: "Remember the badger.", Fork: first.SessionID}
+		if !r.forks {
+			r.call(wire.StopNoSession, fork)
+			return
+		}
+		knows := func() (animals []string) {
+			for _, animal := range []string{"aardvark", "badger", "capybara"} {
+				if strings.Contains(r.api.last(), animal) {
+					animals = append(animals, animal)
+				}
+			}
+			return animals
+		}
+		forked := r.call(done, fork, say("Noted."))
+		require.NotEqual(t, first.SessionID, forked.SessionID)
+		require.Equal(t, []string{"aardvark", "badger"}, knows())
+		resumed := r.call(done, wire.AgentRequest{Prompt: "Remember the capybara.", Resume: first.SessionID}, say("Noted."))
+		require.Equal(t, []string{"aardvark", "capybara"}, knows())
+		// Each made one request of the same size; the first may have paid for a title too.
+		require.InDelta(t, *forked.CostUSD, *resumed.CostUSD, *first.CostUSD*0.6)
+		require.LessOrEqual(t, *resumed.CostUSD, *first.CostUSD*1.01)
+		require.Positive(t, min(*forked.CostUSD, *resumed.CostUSD))
+
+		if fork.ForkAt = first.MessageID; r.forksAt {
+			r.call(done, fork, say("Noted."))
+			require.Equal(t, []string{"aardvark", "badger"}, knows())
+		}
+	})
+}
+
+func TestUnknownSession(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		r.call(wire.StopNoSession, wire.AgentRequest{Prompt: "Go on.", Resume: "0b0e4a52-8f0c-4c61-9d7e-2f3a5b6c7d8e"})
+		require.Empty(t, r.api.seen())
+	})
+}
+
+func TestLimits(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		endless := func() (moves []move) {
+			for i := range 30 {
+				moves = append(moves, r.shell("touch file"+strconv.Itoa(i)))
+			}
+			return moves
+		}
+		req := wire.AgentRequest{Prompt: "Keep going.", MaxTurns: 2, Permissions: wire.PermitAllow}
+		first := r.call(wire.StopMaxTurns, req, endless()...)
+		require.FileExists(t, r.path("file1"))
+		require.NoFileExists(t, r.path("file3"))
+
+		req.MaxTurns, req.MaxCostUSD, req.Resume = 0, 0.012, first.SessionID // a request costs $0.0045
+		if !r.limitsCost {
+			require.Contains(t, r.call(wire.StopSetup, req).Error, "cannot honour MaxCostUSD")
+			return
+		}
+		res := r.call(wire.StopMaxCost, req, endless()...)
+		require.InDelta(t, 0.017, *res.CostUSD, 0.005)
+	})
+}
+
+func TestOutageAndRecovery(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		r.api.failWith(http.StatusInternalServerError)
+		job := r.job(wire.AgentRequest{Prompt: "Find the aardvark."})
+		o := r.runner.Run(t.Context(), job, r)
+		require.Equal(t, wire.SessionInterrupted, o.Kind, o.Error)
+		require.Contains(t, o.Error, "the provider is unavailable")
+
+		r.api.failWith(0)
+		r.api.play(say("Found."))
+		job.Progress, job.Interruptions = o.Progress, 1
+		res := r.finish(job)
+		require.Equal(t, "Found.", res.Text, res.Error)
+		require.Equal(t, o.Progress.SessionID, res.SessionID)
+		require.True(t, strings.Contains(r.api.last(), "aardvark"), "the model still has its task")
+	})
+}
+
+func TestBadKeyFailsAtOnce(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		r.api.failWith(http.StatusUnauthorized)
+		res := r.call(wire.StopSetup, wire.AgentRequest{Prompt: "Hello."})
+		require.Equal(t, 1, res.Attempts)
+		require.Empty(t, res.Text)
+	})
+}
+
+// sleeper is a command that stays, and a wait for its process id.
+func (r *rig) sleeper() (move, func() int) {
+	save(r.t, r.path("sleeper.sh"), "echo $$ > pid; exec sleep 600\n")
+	return r.shell("sh sleeper.sh"), func() (pid int) {
+		require.Eventually(r.t, func() bool {
+			raw, _ := os.ReadFile(r.path("pid"))
+			pid, _ = strconv.Atoi(strings.TrimSpace(string(raw)))
+			return pid > 0
+		}, 3*time.Minute, 20*time.Millisecond)
+		require.True(r.t, faketest.Running(pid))
+		return pid
+	}
+}
+
+func TestCancel(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		command, started := r.sleeper()
+		r.api.play(command, move{hang: true})
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		outcome := make(chan wire.SessionOutcome, 1)
+		go func() {
+			outcome <- r.runner.Run(ctx, r.job(wire.AgentRequest{Prompt: "Sleep.", Permissions: wire.PermitAllow}), r)
+		}()
+		pid := started()
+		cancel()
+		require.Equal(t, wire.SessionInterrupted, (<-outcome).Kind)
+		require.False(t, faketest.Running(pid))
+	})
+}
