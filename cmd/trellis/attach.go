@@ -72,6 +72,9 @@ func (a *app) attach(ctx context.Context, flags hostFlags, quiet bool, args []st
 	if err := h.recall(ctx, run.Workflow); err != nil {
 		return err
 	}
+	if err := h.remember(ctx, run.Workflow); err != nil {
+		return err
+	}
 	if err := first(ctx, h.Client, args); err != nil {
 		return err
 	}

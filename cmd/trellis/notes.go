@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/trellis-flow/trellis/internal/loader"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -35,7 +36,18 @@ func writeNote(path string, v any) error {
 	return renameio.WriteFile(path, append(data, '\n'), 0o600)
 }
 
-// recall gives a host that this command started the workflow that `run` last loaded under a name, unless it has one.
+// remember notes where a workflow of the data directory's server comes from, if it has a target.
+func (h *host) remember(ctx context.Context, workflow string) error {
+	w, err := h.Workflow(ctx, workflow)
+	if view.CodeOf(err) == view.CodeNotFound || (err == nil && w.Target == "") || h.app.namedServer() != "" {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return writeNote(targetNote(h.settings.Data, workflow), view.Registration{Target: loader.Absolute(w.Target), Pool: &w.Pool})
+}
+
+// recall gives a host that this command started the remembered workflow of a name, unless it has one.
 func (h *host) recall(ctx context.Context, workflow string) error {
 	if h.own == nil {
 		return nil

@@ -78,8 +78,8 @@ func (a *app) hostFor(ctx context.Context, flags hostFlags, what string) (h *hos
 	case h.own == nil:
 		name, err = a.load(ctx, h.Client, what)
 	}
-	if err == nil && loader.IsTarget(what) && !a.remote() {
-		err = writeNote(targetNote(h.settings.Data, name), view.Registration{Target: loader.Absolute(what)})
+	if err == nil {
+		err = h.remember(ctx, name)
 	}
 	if err != nil {
 		h.close()

@@ -13,8 +13,6 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/trellis-flow/trellis/internal/logging"
 )
@@ -69,9 +67,6 @@ type line struct {
 // New returns a console that writes to out. It reads from in only when asked to.
 func New(in io.Reader, out io.Writer) *Console {
 	c := &Console{in: in, out: out, live: logging.IsTerminal(out) && os.Getenv("TERM") != "dumb", colour: logging.Colourful(out)}
-	if in != nil && !c.Interactive() {
-		in = transform.NewReader(in, unicode.BOMOverride(transform.Nop))
-	}
 	if in != nil {
 		c.lines = bufio.NewReader(in)
 	}
@@ -192,7 +187,8 @@ func (d Dialogue) Read(ctx context.Context, prompt ...Span) (string, error) {
 			if text != "" && !typed {
 				err = nil
 			}
-			result <- line{strings.TrimRight(text, "\r\n"), err}
+			// A decoding reader would hold back a line that is shorter than a byte-order mark.
+			result <- line{strings.TrimRight(strings.TrimPrefix(text, "\uFEFF"), "\r\n"), err}
 		}(c.reading)
 	}
 	var got line

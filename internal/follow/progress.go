@@ -34,13 +34,13 @@ func (p *progress) update(run view.Run, graph view.RunGraph) {
 	slices.SortStableFunc(graph.Nodes, func(a, b view.RunNode) int {
 		return cmp.Compare(machine.ParseTaskID(a.LastTaskID), machine.ParseTaskID(b.LastTaskID))
 	})
-	var busy []string
+	var busy, begun []string
 	for _, n := range graph.Nodes {
 		now, was := tallyOf(n), p.shown[n.Name]
 		switch {
 		case now.live > 0:
 			if was.live == 0 && !p.console.Live() {
-				p.console.Print(console.Faint.Of("… %s", n.Name))
+				begun = append(begun, n.Name)
 			}
 			was.live = now.live
 			if p.shown[n.Name] = was; now.live+now.done > 1 {
@@ -52,6 +52,9 @@ func (p *progress) update(run view.Run, graph view.RunGraph) {
 			p.shown[n.Name] = now
 			p.settled(n.Name, now)
 		}
+	}
+	for _, node := range begun {
+		p.console.Print(console.Faint.Of("… %s", node))
 	}
 	p.summary = strings.Join(busy, ", ")
 	if run.Status != machine.Running {

@@ -39,7 +39,7 @@ func Sample(r view.Request) string {
 func Show(say func(...console.Span), r view.Request) {
 	who := r.Node + " asks"
 	if r.Mode == wire.ModePermission {
-		who += " for permission"
+		who = r.Node // The prompt says which agent asks.
 	}
 	if !r.Deadline.IsZero() {
 		who += ", until " + r.Deadline.Local().Format(time.DateTime)
