@@ -44,7 +44,12 @@ func (h *host) remember(ctx context.Context, workflow string) error {
 	} else if err != nil {
 		return err
 	}
-	return writeNote(targetNote(h.settings.Data, workflow), view.Registration{Target: loader.Absolute(w.Target), Pool: &w.Pool})
+	// A relative target starts at its server's working directory, which is known only if that is this project's.
+	target := loader.Absolute(w.Target)
+	if here, _ := filepath.Abs("."); h.own == nil && target != w.Target && here != filepath.Dir(h.settings.Data) {
+		return nil
+	}
+	return writeNote(targetNote(h.settings.Data, workflow), view.Registration{Target: target, Pool: &w.Pool})
 }
 
 // recall gives a host that this command started the remembered workflow of a name, unless it has one.

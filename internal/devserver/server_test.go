@@ -32,7 +32,7 @@ func TestRunsSurviveADeathALeftoverAndANewVersion(t *testing.T) {
 	_, err = c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: "kept", TaskQueue: "nobody"}, "idle")
 	require.NoError(t, err)
 	kept := func() bool {
-		_, err := c.DescribeWorkflowExecution(ctx, "kept", "")
+		_, err := c.DescribeWorkflow(ctx, "kept", "")
 		return err == nil
 	}
 
