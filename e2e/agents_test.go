@@ -22,7 +22,7 @@ type subject struct {
 	shell     func(command string) move
 	// ownTool is the prefix of Trellis's tools, and readTool the agent's tool for reading files.
 	ownTool, readTool string
-	// model is a Model other than the default, and modelID how it shows in a request's body.
+	// model is a Model other than the default, and modelID how it shows in a request.
 	model, modelID string
 
 	forks, forksAt, restricts, costs, limitsCost bool
@@ -94,7 +94,7 @@ func opencode() subject {
 
 func gemini() subject {
 	return subject{
-		name: "gemini", ownTool: "mcp_trellis_", readTool: "read_file", model: "gemini-2.5-flash", restricts: true,
+		name: "gemini", ownTool: "mcp_trellis_", readTool: "read_file", model: "gemini-2.5-flash-lite", modelID: "flash-lite:stream", restricts: true,
 		configure: func(t *testing.T, home, url string) session.Agent {
 			save(t, filepath.Join(home, ".gemini/settings.json"), encode(object{
 				"security": object{"auth": object{"selectedType": "gemini-api-key"}},

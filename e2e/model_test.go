@@ -24,6 +24,8 @@ type move struct {
 	tool string
 	args object
 	hang bool
+	// thenFail is the HTTP status of every request after this one.
+	thenFail int
 }
 
 func say(text string) move { return move{text: text} }
@@ -65,7 +67,7 @@ func (m *model) failWith(status int) {
 	m.status = status
 }
 
-// seen returns the bodies of the requests that were answered with a move.
+// seen returns the requests that were answered with a move: each one's body, and then its path.
 func (m *model) seen() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -85,7 +87,7 @@ func offered(body string) (names []string) {
 		FunctionDeclarations []struct{ Name string }
 	}
 	var req struct{ Tools []tool }
-	_ = json.Unmarshal([]byte(body), &req)
+	_ = json.NewDecoder(strings.NewReader(body)).Decode(&req)
 	for _, t := range req.Tools {
 		names = append(names, t.Name)
 		for _, f := range t.FunctionDeclarations {
@@ -99,8 +101,8 @@ func (m *model) next(body string) (mv move, id string, status int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.served++
-	switch mv = say("Unscripted."); {
-	case m.status != 0:
+	switch mv, status = say("Unscripted."), m.status; {
+	case status != 0:
 	case len(offered(body)) == 0: // a request on the side, such as for a title
 		mv = say("Title")
 	default:
@@ -108,8 +110,9 @@ func (m *model) next(body string) (mv move, id string, status int) {
 		if len(m.moves) > 0 {
 			mv, m.moves = m.moves[0], m.moves[1:]
 		}
+		m.status = mv.thenFail
 	}
-	return mv, fmt.Sprint(m.served), m.status
+	return mv, fmt.Sprint(m.served), status
 }
 
 func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -126,7 +129,7 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	body, _ := io.ReadAll(r.Body)
-	mv, id, status := m.next(string(body))
+	mv, id, status := m.next(string(body) + r.URL.Path)
 	if status != 0 {
 		kind, message := "api_error", "Internal server error"
 		if status == http.StatusUnauthorized {

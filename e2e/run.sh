@@ -4,6 +4,10 @@
 set -eu
 root=$(cd "$(dirname "$0")/.." && pwd)
 agents=${AGENTS:-claude opencode}
+temporal=${TRELLIS_TEMPORAL_CLI:-$(command -v temporal)} || {
+	echo "The suite needs the Temporal CLI: put it on PATH, or run make e2e." >&2
+	exit 1
+}
 # shellcheck disable=SC2086 # a list of words
 "$root/e2e/install.sh" $agents
 
@@ -14,7 +18,7 @@ go test -c -tags e2e -o "$scratch/e2e.test" .
 
 # Nothing of the user's gets in, and where the system allows it, nothing gets out.
 set -- env -i PATH="$root/.tools/node/bin:$PATH" HOME="$scratch" E2E_AGENTS="$agents" E2E_TOOLS="$root/.tools/agents" \
-	TRELLIS_TEMPORAL_CLI="${TRELLIS_TEMPORAL_CLI:-}" "$scratch/e2e.test" -test.v -test.timeout 30m "$@"
+	TRELLIS_TEMPORAL_CLI="$temporal" "$scratch/e2e.test" -test.v -test.timeout 30m "$@"
 if unshare --net --map-root-user ip link set lo up 2>/dev/null; then
 	unshare --net --map-root-user sh -c 'ip link set lo up && exec "$@"' sh "$@"
 else

@@ -163,18 +163,27 @@ func TestLimits(t *testing.T) {
 
 func TestOutageAndRecovery(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
+		job := r.job(wire.AgentRequest{Prompt: "Find the aardvark.", Permissions: wire.PermitAllow})
+		interrupted := func() {
+			o := r.runner.Run(t.Context(), job, r)
+			require.Equal(t, wire.SessionInterrupted, o.Kind, o.Error)
+			require.Contains(t, o.Error, "the provider is unavailable")
+			job.Progress = o.Progress
+			job.Interruptions++
+			r.api.failWith(0)
+		}
+		// First before the model has said anything, and then in the middle of its work.
 		r.api.failWith(http.StatusInternalServerError)
-		job := r.job(wire.AgentRequest{Prompt: "Find the aardvark."})
-		o := r.runner.Run(t.Context(), job, r)
-		require.Equal(t, wire.SessionInterrupted, o.Kind, o.Error)
-		require.Contains(t, o.Error, "the provider is unavailable")
+		interrupted()
+		look := r.shell("touch burrow")
+		look.thenFail = http.StatusInternalServerError
+		r.api.play(look, say("Found."))
+		interrupted()
 
-		r.api.failWith(0)
-		r.api.play(say("Found."))
-		job.Progress, job.Interruptions = o.Progress, 1
 		res := r.finish(job)
 		require.Equal(t, "Found.", res.Text, res.Error)
-		require.Equal(t, o.Progress.SessionID, res.SessionID)
+		require.Equal(t, job.Progress.SessionID, res.SessionID)
+		require.True(t, strings.Contains(r.api.last(), "touch burrow"), "the model still has its work")
 		require.True(t, strings.Contains(r.api.last(), "aardvark"), "the model still has its task")
 	})
 }

@@ -105,6 +105,13 @@ func (a *app) once(ctx context.Context, req wire.AgentRequest, quiet bool) error
 	if err != nil {
 		return exitf(exitUsage, "%w", err)
 	}
+	attending, done := context.WithCancel(ctx)
+	defer done()
+	go func() {
+		for sleep(attending, 250*time.Millisecond) == nil {
+			person.print(nil) // shows the unfinished line of an agent that has gone quiet
+		}
+	}()
 	name := cmp.Or(req.Profile, set.DefaultAgent)
 	res, err := runner.Attend(ctx, wire.SessionJob{
 		TaskRef:     wire.TaskRef{Run: "once", Task: "once", Node: "once", Attempt: 1},
@@ -177,10 +184,14 @@ func (p *attendant) Append(ctx context.Context, run, stream string, lines ...[]b
 		}
 		items[i].Time = items[i].Chunk.Time
 	}
+	p.print(items)
+	return nil
+}
+
+func (p *attendant) print(items []follow.Item) {
 	p.printing.Lock()
 	defer p.printing.Unlock()
 	p.printer.Print(items)
-	return nil
 }
 
 func (p *attendant) flush() {

@@ -36,7 +36,7 @@ type Result struct {
 	// Questions are those that the agent asked, in order.
 	Questions []Question `json:"questions,omitempty"`
 	// Duration is the time that the agent's processes lived.
-	Duration time.Duration `json:"duration,omitempty"`
+	Duration time.Duration `json:"duration_ns,omitempty"`
 	// Dir is where the session worked, and Branch the branch of its worktree, if it had one.
 	Dir    string `json:"dir,omitempty"`
 	Branch string `json:"branch,omitempty"`

@@ -54,6 +54,7 @@ func Start(cmd *exec.Cmd, dir string, h Handler) (*Agent, error) {
 		// An orphan may hold the output open, and hide the agent's death.
 		<-a.tree.Done()
 		_ = a.tree.Stop(termGrace) // a tree that cannot be ended stays on record
+		_ = stdout.SetReadDeadline(time.Now().Add(10 * time.Second))
 	}()
 	return a, nil
 }

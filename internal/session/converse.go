@@ -84,9 +84,9 @@ func (j *job) prompt(ctx context.Context) (resp acp.PromptResponse, err error) {
 		time.AfterFunc(cancelGrace, giveUp)
 	})()
 	err = j.agent.Call(patience, acp.AgentMethodSessionPrompt, acp.PromptRequest{SessionId: id, Prompt: blocks}, &resp)
-	switch cause := context.Cause(ctx); {
-	case cause != nil && (err != nil || resp.StopReason != acp.StopReasonEndTurn || errors.As(cause, new(*ending))):
-		return resp, cause
+	switch {
+	case ctx.Err() != nil: // whatever the agent says: some call a cancelled turn finished
+		return resp, context.Cause(ctx)
 	case err != nil:
 		return resp, j.promptFailure(err)
 	}

@@ -118,7 +118,7 @@ func (j *job) choosePlace(ctx context.Context) error {
 			} else if err != nil {
 				return err
 			}
-			if j.req.Resume != "" || !j.req.Isolate {
+			if j.req.Resume != "" {
 				j.tree = tree
 				return nil
 			}

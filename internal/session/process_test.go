@@ -139,6 +139,17 @@ func TestHugeLines(t *testing.T) {
 	}
 }
 
+func TestCancelledTurnIsNeverFinished(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, echo, canned(":", "many 1 half; read -r _")) // it answers the cancellation with end_turn
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	done := r.start(ctx, r.job(wire.AgentRequest{}))
+	require.Eventually(t, func() bool { return r.shown(wire.ChunkText) != "" }, time.Minute, 10*time.Millisecond)
+	cancel()
+	require.Equal(t, wire.SessionInterrupted, (<-done).Kind)
+}
+
 func TestUnknownAgentThatReportsNoCostCannotHaveALimit(t *testing.T) {
 	t.Parallel()
 	res := newRig(t, echo, canned(":", "many 1 hi")).call(wire.AgentRequest{MaxCostUSD: 1})

@@ -67,7 +67,8 @@ func (l listener) Update(n acp.SessionNotification) {
 	l.mu.Lock()
 	l.clock.busy++
 	chunks := l.absorb(n)
-	first := len(chunks) > 0 && !l.ledger.Heard
+	// A thought proves nothing: Gemini reports its retries as thoughts, and forgets a message that got no reply.
+	first := len(chunks) > 0 && chunks[0].Kind != wire.ChunkThought && !l.ledger.Heard
 	l.ledger.Heard = l.ledger.Heard || first
 	l.mu.Unlock()
 

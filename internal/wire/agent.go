@@ -132,7 +132,7 @@ type AgentResult struct {
 	CostUSD   *float64      `json:"cost_usd,omitempty"`
 	Denied    []string      `json:"denied,omitempty"`
 	Questions []Exchange    `json:"questions,omitempty"`
-	Duration  time.Duration `json:"duration,omitempty"`
+	Duration  time.Duration `json:"duration_ns,omitempty"`
 	Dir       string        `json:"dir,omitempty"`
 	Branch    string        `json:"branch,omitempty"`
 }

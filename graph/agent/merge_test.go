@@ -1,0 +1,53 @@
+package agent_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/trellis-flow/trellis/graph/agent"
+	"github.com/trellis-flow/trellis/internal/fakeagent/faketest"
+)
+
+func TestMerge(t *testing.T) {
+	t.Parallel()
+	repo := faketest.Repository(t, nil)
+	for branch, file := range map[string]string{"a": "a", "b": "b", "c": "naïve name", "rival": "naïve name", "late": "mine"} {
+		faketest.Git(t, repo, "checkout", "--quiet", "-b", branch, "main")
+		require.NoError(t, os.WriteFile(filepath.Join(repo, file), []byte(branch), 0o600))
+		faketest.Git(t, repo, "add", ".")
+		faketest.Git(t, repo, "commit", "--message", branch)
+	}
+	faketest.Git(t, repo, "checkout", "--quiet", "main")
+
+	var merges errgroup.Group
+	for _, branch := range []string{"a", "b", "c"} {
+		merges.Go(func() error {
+			_, err := agent.Merge(t.Context(), repo, branch)
+			return err
+		})
+	}
+	require.NoError(t, merges.Wait())
+	require.Equal(t, "a\nb\nc\nmain", faketest.Git(t, repo, "branch", "--merged=HEAD", "--format=%(refname:short)"))
+	head := faketest.Git(t, repo, "rev-parse", "HEAD")
+
+	for branch, want := range map[string]agent.Merged{"a": {Commit: head}, "rival": {Conflicts: []string{"naïve name"}}} {
+		merged, err := agent.Merge(t.Context(), repo, branch)
+		require.NoError(t, err)
+		require.Equal(t, want, merged)
+		require.Empty(t, faketest.Git(t, repo, "status", "--porcelain"))
+	}
+
+	require.NoError(t, os.WriteFile(filepath.Join(repo, "mine"), []byte("uncommitted"), 0o600))
+	for _, branch := range []string{"late", "--abort", ""} {
+		_, err := agent.Merge(t.Context(), repo, branch)
+		require.Error(t, err, branch)
+	}
+	mine, err := os.ReadFile(filepath.Join(repo, "mine"))
+	require.NoError(t, err)
+	require.Equal(t, "uncommitted", string(mine))
+	require.Equal(t, head, faketest.Git(t, repo, "rev-parse", "HEAD"))
+}
