@@ -90,11 +90,11 @@ func (c *connection) close() {
 func (c *connection) closed(ctx context.Context, run string) bool {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	described, err := c.client.DescribeWorkflowExecution(ctx, run, "")
+	described, err := c.client.DescribeWorkflow(ctx, run, "")
 	if err != nil {
 		_, gone := errors.AsType[*serviceerror.NotFound](err)
 		return gone
 	}
-	status := described.GetWorkflowExecutionInfo().GetStatus()
+	status := described.Status
 	return status != enums.WORKFLOW_EXECUTION_STATUS_RUNNING && status != enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW
 }

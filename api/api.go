@@ -58,7 +58,7 @@ func New(o Options) http.Handler {
 	o.MaxBody = cmp.Or(o.MaxBody, 64<<20)
 	s := &server{o}
 	e := echo.New()
-	e.HTTPErrorHandler = s.fail
+	e.HTTPErrorHandler, e.JSONSerializer = s.fail, plainJSON{}
 	e.Use(s.observe, s.checkSite)
 	for _, r := range s.routes() {
 		var guards []echo.MiddlewareFunc

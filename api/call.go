@@ -120,6 +120,16 @@ func nestsDeeper(text []byte, limit int) bool {
 	return depth > limit
 }
 
+// plainJSON leaves <, > and & as their author wrote them. Replies are marked nosniff, so no browser takes them for markup.
+type plainJSON struct{ echo.DefaultJSONSerializer }
+
+func (plainJSON) Serialize(c echo.Context, value any, indent string) error {
+	e := json.NewEncoder(c.Response())
+	e.SetEscapeHTML(false)
+	e.SetIndent("", indent)
+	return e.Encode(value)
+}
+
 func errMissing(field, example string) error {
 	return view.Errorf(view.CodeInvalid, "the body has no %s; send one such as %s", field, example)
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/trellis-flow/trellis/internal/schema"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -39,7 +39,7 @@ func (f *frames) add(id, name string, data []byte) {
 }
 
 func (f *frames) addJSON(id, name string, value any) error {
-	data, err := json.Marshal(value)
+	data, err := schema.Encode(value)
 	if err == nil {
 		f.add(id, name, data)
 	}

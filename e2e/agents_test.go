@@ -22,6 +22,8 @@ type subject struct {
 	shell     func(command string) move
 	// ownTool is the prefix of Trellis's tools, and readTool the agent's tool for reading files.
 	ownTool, readTool string
+	// families has a tool of each family but Read, as the model is offered it.
+	families string
 	// model is a Model other than the default, and modelID how it shows in a request.
 	model, modelID string
 
@@ -55,7 +57,8 @@ func save(t *testing.T, path, text string) {
 func claude() subject {
 	return subject{
 		name: "claude", ownTool: "mcp__trellis__", readTool: "Read", model: "haiku", modelID: `"model":"claude-haiku`,
-		forks: true, forksAt: true, restricts: true, costs: true, limitsCost: true,
+		families: "Grep Edit Bash WebFetch Agent",
+		forks:    true, forksAt: true, restricts: true, costs: true, limitsCost: true,
 		configure: func(t *testing.T, _, url string) session.Agent {
 			return session.Agent{
 				Command: []string{installed(t, "claude", ".bin/claude-agent-acp")},
@@ -73,7 +76,8 @@ func claude() subject {
 func opencode() subject {
 	return subject{
 		name: "opencode", ownTool: "trellis_", readTool: "read", model: "anthropic/claude-haiku-4-5", modelID: `"model":"claude-haiku`,
-		forks: true, restricts: true, costs: true,
+		families: "grep edit bash webfetch task",
+		forks:    true, restricts: true, costs: true,
 		configure: func(t *testing.T, _, url string) session.Agent {
 			env := variables(`OPENCODE_DISABLE_AUTOUPDATE=1 OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_DISABLE_LSP_DOWNLOAD=1
 				OPENCODE_DISABLE_DEFAULT_PLUGINS=1 OPENCODE_DISABLE_CLAUDE_CODE=1 npm_config_registry=` + url)
@@ -95,6 +99,7 @@ func opencode() subject {
 func gemini() subject {
 	return subject{
 		name: "gemini", ownTool: "mcp_trellis_", readTool: "read_file", model: "gemini-2.5-flash-lite", modelID: "flash-lite:stream", restricts: true,
+		families: "grep_search replace run_shell_command web_fetch invoke_agent",
 		configure: func(t *testing.T, home, url string) session.Agent {
 			save(t, filepath.Join(home, ".gemini/settings.json"), encode(object{
 				"security": object{"auth": object{"selectedType": "gemini-api-key"}},

@@ -98,6 +98,18 @@ func TestRestrictionHoldsAfterResume(t *testing.T) {
 	})
 }
 
+func TestEachFamilyGrantsItsTools(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		if !r.restricts {
+			t.Skip("the agent refuses Tools")
+		}
+		tools := []wire.AgentTool{wire.ToolSearch, wire.ToolEdit, wire.ToolShell, wire.ToolWeb, wire.ToolDelegate}
+		r.call(done, wire.AgentRequest{Prompt: "Hello.", Tools: tools, Permissions: wire.PermitAllow}, say("Hello."))
+		require.Subset(t, offered(r.api.last()), append(strings.Fields(r.families), r.ownTool+"log"))
+		require.NotContains(t, offered(r.api.last()), r.readTool)
+	})
+}
+
 func TestFork(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		first := r.call(done, wire.AgentRequest{Prompt: "Remember the aardvark."}, say("Noted."))

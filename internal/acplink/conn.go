@@ -128,7 +128,7 @@ func (c *conn) write(m message) {
 	m.JSONRPC = "2.0"
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	_ = json.NewEncoder(c.out).Encode(m)
+	_ = json.NewEncoder(c.out).Encode(m) //nolint:errchkjson // its raw parts were encoded or read here
 }
 
 // Call makes a request and decodes its result into result, unless that is nil.
@@ -172,6 +172,6 @@ func (c *conn) Call(ctx context.Context, method string, params, result any) erro
 
 // Cancel asks the agent to end its turn, and does not wait.
 func (c *conn) Cancel(session acp.SessionId) {
-	params, _ := json.Marshal(acp.CancelNotification{SessionId: session}) // plain data
+	params, _ := json.Marshal(acp.CancelNotification{SessionId: session}) //nolint:errchkjson // it has no _meta
 	go c.write(message{Method: acp.AgentMethodSessionCancel, Params: params})
 }

@@ -196,7 +196,7 @@ func (c *Catalog) Delete(ctx context.Context, name string, persist bool) ([]regi
 	defer unlock()
 	w, registered := c.Registry.Workflow(name)
 	// A row may be deleted though its workflow is gone, or never loaded.
-	if !registered && !(persist && c.hasRow(name)) {
+	if !registered && (!persist || !c.hasRow(name)) {
 		return nil, c.unknown(name)
 	}
 	if persist {

@@ -5,7 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -72,8 +72,7 @@ var executableDigest = sync.OnceValue(func() string {
 
 // versioned returns d with a version that covers its code too.
 func versioned(d *wire.Description, code ...string) *wire.Description {
-	text, _ := json.Marshal(append(code, d.Graph.Version)) // strings always encode
-	sum := sha256.Sum256(text)
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", d.Graph.Version, code))
 	v := *d
 	v.Graph.Version = hex.EncodeToString(sum[:6])
 	return &v

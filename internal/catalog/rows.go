@@ -49,7 +49,7 @@ func each(items []string, f func(string) error) error {
 			return nil
 		})
 	}
-	return errors.Join(append(errs, group.Wait())...)
+	return errors.Join(group.Wait(), errors.Join(errs...))
 }
 
 // fileIsHere reports whether a relative path means the same in the settings file as in the working directory.

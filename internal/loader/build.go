@@ -23,6 +23,9 @@ import (
 // generatedFile is the name of the generated main, which exists only in the overlay.
 const generatedFile = "trellis_generated_main.go"
 
+// flowMark is a linker flag that does nothing. Go records it in the executable, where it tells a flow program from any other.
+const flowMark = "-X main.trellisFlow=1"
+
 // build is one compilation of a target.
 type build struct {
 	loader  *Loader
@@ -67,16 +70,13 @@ func (b *build) run(ctx context.Context, kind kind, where, output string) error 
 		return err
 	}
 	b.flags = append(b.flags, "-overlay="+filepath.Join(b.scratch, "overlay.json"))
-	// Paths stay whole, since errors and the source view show them. Without symbol tables, linking takes a third less.
-	_, err = b.withModules(ctx, "build", append([]string{"-o", output, "-trimpath=false", "-buildvcs=false", "-ldflags=-s -w"}, b.files...)...)
+	// Paths stay whole, since errors and the source view show them. Without symbol tables, linking is quicker.
+	_, err = b.withModules(ctx, "build", append([]string{"-o", output, "-trimpath=false", "-buildvcs=false", "-ldflags=-s -w " + flowMark}, b.files...)...)
 	return err
 }
 
 func (b *build) planFile(ctx context.Context, path string) error {
-	file, err := readSource(path)
-	if err != nil {
-		return err
-	}
+	file := readSource(path)
 	b.home = filepath.Dir(path)
 	neighbours, err := readPackage(b.home)
 	if err != nil {
@@ -173,17 +173,16 @@ func (b *build) find(ctx context.Context, path string) (pkg listed, _ error) {
 // planMain builds files as one main package, whatever they call theirs. That
 // works without a module, and for code that cannot be imported.
 func (b *build) planMain(files, exporters []*source) error {
+	if err := b.take(files); err != nil {
+		return err
+	}
 	for _, f := range files {
-		if f.broken != nil {
-			return f.broken
-		}
 		if first := files[0]; f.syntax.Name.Name != first.syntax.Name.Name {
 			return fmt.Errorf("%s and %s belong to different packages; name one file", first.path, f.path)
 		}
 		if name := filepath.Base(f.path); strings.ContainsAny(name[:1], "_.-") {
 			return fmt.Errorf("%s begins with %q, and Go builds no such file; rename it", name, name[:1])
 		}
-		b.sources = append(b.sources, f.path)
 		if err := b.add(f.path, f.asMain()); err != nil {
 			return err
 		}
@@ -193,17 +192,26 @@ func (b *build) planMain(files, exporters []*source) error {
 
 // planImporter builds a main package that imports pkg.
 func (b *build) planImporter(pkg listed, files []*source) error {
-	for _, f := range files {
-		if f.broken != nil {
-			return f.broken
-		}
-		b.sources = append(b.sources, f.path)
+	if err := b.take(files); err != nil {
+		return err
 	}
 	dir := b.dir
 	if pkg.editable() {
 		dir = pkg.Dir // from below the package, even an internal one may be imported
 	}
 	return b.add(filepath.Join(dir, "trellis_generated", generatedFile), b.generate(pkg.ImportPath, files))
+}
+
+// take records the target's files, and returns the syntax errors of all.
+func (b *build) take(files []*source) error {
+	var errs []error
+	for _, f := range files {
+		b.sources, errs = append(b.sources, f.path), append(errs, f.broken)
+	}
+	if err := errors.Join(errs...); err != nil {
+		return errors.New(b.explain(err.Error()))
+	}
+	return nil
 }
 
 // add makes path an argument of the build, with text as its content.
@@ -257,7 +265,7 @@ func (b *build) withModules(ctx context.Context, verb string, args ...string) ([
 	out, err := b.goCommand(ctx, args...)
 	if err != nil && b.modFile != "" && strings.Contains(err.Error(), "updates to go.mod needed") {
 		// What Trellis requires has requirements of its own that are newer than the author's.
-		if _, err := b.goCommand(ctx, "list", "-m", "-mod=mod", "-modfile="+b.modFile, ModulePath); err != nil {
+		if _, err := b.goCommand(ctx, "list", "-e", "-m", "-mod=mod", "-modfile="+b.modFile, "all"); err != nil {
 			return nil, err
 		}
 		return b.goCommand(ctx, args...)
@@ -309,13 +317,15 @@ func (b *build) explain(output string) string {
 	lines := slices.DeleteFunc(strings.Split(strings.TrimSpace(output), "\n"), func(line string) bool {
 		return strings.HasPrefix(line, "# ") || strings.HasPrefix(line, "go: downloading ") || line == "package command-line-arguments"
 	})
-	output = strings.Join(lines, "\n")
+	output = strings.ReplaceAll(strings.Join(lines, "\n"), ": import lookup disabled by -mod=readonly", "")
 	missing := strings.Contains(output, "provides package") || strings.Contains(output, "providing package")
 	switch {
 	case missing && strings.Contains(output, "package "+ModulePath):
 		output += "\nA target can import " + ModulePath + "/graph and the packages under it. For more of Trellis, its go.mod must replace that module with a checkout."
 	case missing && b.root == "":
 		output += "\nWithout a go.mod, a target can import only the standard library and Trellis. Make a module (trellis init, or go mod init) and go get the rest."
+	case missing && !strings.Contains(output, "go get"):
+		output += "\nAdd it to the module in " + b.root + " with go get."
 	}
 	return output
 }

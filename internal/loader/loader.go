@@ -247,8 +247,9 @@ func checkProgram(path string) error {
 	if errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	isTrellis := func(m *debug.Module) bool { return m.Path == ModulePath }
-	if err != nil || info.Path != "command-line-arguments" || !slices.ContainsFunc(append(info.Deps, &info.Main), isTrellis) {
+	if err != nil || !slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool {
+		return s.Key == "-ldflags" && strings.Contains(s.Value, flowMark)
+	}) {
 		return fmt.Errorf("%s is neither a .go file nor a program made by trellis build", path)
 	}
 	return nil

@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -128,6 +131,10 @@ func TestEveryKindOfTarget(t *testing.T) {
 			"go.mod":                goMod + "require " + loader.ModulePath + " v0.3.0\nreplace " + loader.ModulePath + " => ../gone\n",
 			"x/internal/flows/a.go": flow("flows", "w", `"ok"`),
 		}, "x/internal/flows"},
+		"package in a module that requires less than Trellis's requirements do": {files{
+			"go.mod":     goMod + "require github.com/google/go-cmp v0.1.0\nreplace github.com/google/go-cmp => ./cmp\n",
+			"cmp/go.mod": "module github.com/google/go-cmp\n", "a.go": flow("flows", "w", `"ok"`),
+		}, ""},
 		"main package in a workspace": {files{
 			"go.work": "go 1.21\nuse ./a\nuse ./b\n", "a/go.mod": goMod, "b/go.mod": "module example.test/words\ngo 1.21\n", "b/w.go": word,
 			"a/cmd/a.go": flow("main", "w", "words.Word", `"example.test/words"`), "a/cmd/main.go": "package main\nfunc main() {}\n",
@@ -177,12 +184,12 @@ func TestImportPathOfADependency(t *testing.T) {
 	}
 	refused(t, l, "example.test/lib/absent", link.StageImport, "neither a path")
 	refused(t, l, "all", link.StageImport, "pattern")
-	if e := refused(t, l, "./flows", link.StageImport, "undefined: missing"); !strings.HasPrefix(e.Detail, "flows/broken.go:3:16:") {
-		t.Errorf("the error is not placed from the working directory: %s", e.Detail)
+	if detail := refused(t, l, "./flows", link.StageImport, "undefined: missing"); !strings.HasPrefix(detail, "flows/broken.go:3:16:") {
+		t.Errorf("the error is not placed from the working directory: %s", detail)
 	}
 }
 
-func refused(t *testing.T, l *loader.Loader, target string, stage link.Stage, texts ...string) *loader.Error {
+func refused(t *testing.T, l *loader.Loader, target string, stage link.Stage, texts ...string) (detail string) {
 	t.Helper()
 	p, err := l.Load(t.Context(), target)
 	if err == nil {
@@ -197,7 +204,7 @@ func refused(t *testing.T, l *loader.Loader, target string, stage link.Stage, te
 			t.Errorf("%q: the detail lacks %q:\n%s", target, text, e.Detail)
 		}
 	}
-	return e
+	return e.Detail
 }
 
 func TestMalformedTargets(t *testing.T) {
@@ -222,13 +229,19 @@ func TestEveryStageOfFailure(t *testing.T) {
 		"defect.go":  strings.Replace(flow("flows", "w", `""`), ", graph.Start()", "", 1),
 		"notes.txt":  "text",
 		"empty/x":    "",
+		"mod/go.mod": goMod,
+		"mod/a.go":   flow("flows", "w", `""`, `_ "example.test/absent"`),
 	})
+	self, err := os.Executable()
+	must(t, errors.Join(err, os.Symlink(self, dir+"/program"), os.Symlink("nowhere", dir+"/dangling.go")))
 	for target, c := range map[string]struct {
 		stage link.Stage
 		text  string
 	}{
 		"absent.go":  {link.StageImport, "does not exist"},
 		"notes.txt":  {link.StageImport, "neither a .go file nor"},
+		"program":    {link.StageImport, "neither a .go file nor"},
+		"mod":        {link.StageImport, "with go get"},
 		"empty":      {link.StageImport, "no Go files"},
 		"syntax.go":  {link.StageImport, dir + "/syntax.go:3:6: "},
 		"types.go":   {link.StageImport, dir + "/types.go:7:58: cannot use 42"},
@@ -336,6 +349,31 @@ func TestWrittenModuleServesAProject(t *testing.T) {
 	current := fmt.Sprintf("const Version = %d", link.Version)
 	write(t, dir+"/.copy", files{methods: strings.Replace(copied[methods], current, "const Version = 999", 1)})
 	refused(t, l, dir+"/flows", link.StageImport, "protocol 999", "trellis build")
+}
+
+func TestTrellisIsNeverFetched(t *testing.T) {
+	var asked atomic.Bool
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if asked.Store(true); strings.Contains(r.URL.Path, loader.ModulePath) {
+			t.Errorf("the proxy was asked for %s", r.URL.Path)
+		}
+		http.NotFound(w, r)
+	}))
+	defer proxy.Close()
+	t.Setenv("GOPROXY", proxy.URL)
+	t.Setenv("GOSUMDB", "off")
+	t.Setenv("GOFLAGS", "-mod=mod")
+	// The replacement is of a version that is not the one required, so Go looks for that one.
+	dir := project(t, files{
+		"go.mod": "module example.test/mine\ngo 1.26.0\nrequire example.test/other v1.0.0\n" +
+			"require " + loader.ModulePath + " v0.3.0\nreplace " + loader.ModulePath + " v0.2.0 => ./copy\n",
+		"copy/go.mod": "module " + loader.ModulePath + "\n",
+		"a.go":        flow("flows", "w", `""`, `_ "example.test/other"`),
+	})
+	refused(t, newLoader(t, loader.Options{}), dir+"/a.go", link.StageImport)
+	if !asked.Load() {
+		t.Error("the proxy was not asked for the other module either")
+	}
 }
 
 func TestALoaderClearsAwayOnlyPrograms(t *testing.T) {

@@ -1,7 +1,7 @@
 package loader
 
 import (
-	"fmt"
+	"errors"
 	"go/ast"
 	gobuild "go/build"
 	"go/parser"
@@ -14,7 +14,7 @@ import (
 	"strings"
 )
 
-// source is one of the author's files. One with syntax errors holds what could be read.
+// source is one of the author's files. One that is broken holds what could be read of it.
 type source struct {
 	path   string
 	text   []byte
@@ -35,23 +35,21 @@ type attribute struct {
 	likely bool
 }
 
-func readSource(path string) (*source, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	s := &source{path: path, text: text, declares: map[string]bool{}, uses: map[string]bool{}}
-	s.syntax, err = parser.ParseFile(token.NewFileSet(), path, text, parser.SkipObjectResolution)
-	if err != nil {
+func readSource(path string) *source {
+	s := &source{path: path, declares: map[string]bool{}, uses: map[string]bool{}}
+	s.text, s.broken = os.ReadFile(path)
+	var err error
+	s.syntax, err = parser.ParseFile(token.NewFileSet(), path, string(s.text), parser.SkipObjectResolution)
+	if err != nil && s.broken == nil {
 		var all strings.Builder
 		scanner.PrintError(&all, err)
-		s.broken = fmt.Errorf("%s", strings.TrimSpace(all.String()))
+		s.broken = errors.New(strings.TrimSpace(all.String()))
 	}
 	for _, decl := range s.syntax.Decls {
 		s.declare(decl)
 		ast.Inspect(decl, s.use)
 	}
-	return s, nil
+	return s
 }
 
 func (s *source) declare(decl ast.Decl) {
@@ -144,11 +142,7 @@ func readPackage(dir string) ([]*source, error) {
 		if match, err := gobuild.Default.MatchFile(dir, name); !match && err == nil {
 			continue
 		}
-		s, err := readSource(filepath.Join(dir, name))
-		if err != nil {
-			return nil, err
-		}
-		files = append(files, s)
+		files = append(files, readSource(filepath.Join(dir, name)))
 	}
 	return files, nil
 }

@@ -85,6 +85,6 @@ func named(tools []wire.AgentTool, names map[wire.AgentTool]string) []string {
 
 // quote returns s as a JSON string, which is a TOML string too.
 func quote(s string) string {
-	raw, _ := json.Marshal(s) // a string always encodes
+	raw, _ := json.Marshal(s) //nolint:errchkjson // a string always encodes
 	return strings.ReplaceAll(string(raw), "\x7f", `\u007f`)
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/protocol"
 )
 
 func (s *Service) firstEvent(ctx context.Context, e *execution) (*historypb.HistoryEvent, error) {
@@ -34,7 +35,7 @@ func next(history client.HistoryEventIterator) (*historypb.HistoryEvent, error) 
 
 // encode does for a request made without the SDK what the SDK would: a large payload becomes a reference.
 func (s *Service) encode(ctx context.Context, run string, value any) (*commonpb.Payload, error) {
-	codec, storage := converter.GetDefaultDataConverter(), blob.Payloads(s.o.Values.Store)
+	codec, storage := protocol.Converter(), blob.Payloads(s.o.Values.Store)
 	payload, err := codec.ToPayload(value)
 	size := proto.Size(payload)
 	if err != nil || size < storage.PayloadSizeThreshold {
@@ -57,7 +58,7 @@ func (s *Service) encode(ctx context.Context, run string, value any) (*commonpb.
 
 // decode reads a payload of a history or a memo, whose references the SDK leaves unresolved.
 func (s *Service) decode(ctx context.Context, payload *commonpb.Payload, into any) error {
-	codec := converter.GetDefaultDataConverter()
+	codec := protocol.Converter()
 	var ref sdkpb.ExternalStorageReference
 	if string(payload.GetMetadata()[converter.MetadataMessageType]) != string(proto.MessageName(&ref)) {
 		return codec.FromPayload(payload, into)

@@ -191,13 +191,13 @@ func (s *Service) Answer(ctx context.Context, id string, value json.RawMessage) 
 	if err != nil {
 		return view.Answered{}, err
 	}
+	if value, err = s.compact("answer", value); err != nil {
+		return view.Answered{}, err
+	}
 	if found := schema.Check(r.Schema, value); len(found) > 0 {
 		misfit := view.Errorf(view.CodeInvalidAnswer, "the answer does not fit, so the request is still open: %s", schema.Explain(found))
 		misfit.Problems = problems(found)
 		return view.Answered{}, misfit
-	}
-	if value, err = compact(value); err != nil {
-		return view.Answered{}, err
 	}
 	stored, err := s.o.Values.Save(ctx, e.run, value)
 	if err != nil {

@@ -54,6 +54,8 @@ type Options struct {
 	Events   *events.Hub
 	Tuning   protocol.Tuning
 	Limits   machine.Limits
+	// MaxPayload bounds an input or an answer, in bytes. Zero is no bound.
+	MaxPayload int64
 	// Workspace is the default for runs, and the base of relative ones. Empty is the working directory.
 	Workspace string
 	// Deleted, if set, cleans up after a run that is being deleted, before its blobs go. An error is logged.

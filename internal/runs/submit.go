@@ -132,8 +132,8 @@ func (s *Service) check(ctx context.Context, workflow string, sub view.Submissio
 		return checked, err
 	}
 	if len(sub.Input) > 0 {
-		if checked.Input.JSON, err = compact(sub.Input); err != nil {
-			return checked, view.Errorf(view.CodeInvalidInput, "the input is not JSON: %v", err)
+		if checked.Input.JSON, err = s.compact("input", sub.Input); err != nil {
+			return checked, err
 		}
 	}
 	problem, err := s.o.Catalog.CheckInput(ctx, workflow, checked.Input.JSON)
@@ -147,10 +147,17 @@ func (s *Service) check(ctx context.Context, workflow string, sub view.Submissio
 	return checked, misfit
 }
 
-func compact(raw json.RawMessage) (json.RawMessage, error) {
+// compact returns an input or an answer as a run keeps it.
+func (s *Service) compact(what string, raw json.RawMessage) (json.RawMessage, error) {
 	var b bytes.Buffer
-	err := json.Compact(&b, raw)
-	return b.Bytes(), err
+	if err := json.Compact(&b, raw); err != nil {
+		return nil, view.Errorf(view.CodeBadRequest, "the %s is not JSON: %v", what, err)
+	}
+	if limit := s.o.MaxPayload; limit > 0 && int64(b.Len()) > limit {
+		return nil, view.Errorf(view.CodeTooLarge,
+			"the %s has %d bytes and max_payload is %d; put large data in a file and send its path, or raise the setting", what, b.Len(), limit)
+	}
+	return b.Bytes(), nil
 }
 
 func problems(found []schema.Problem) []view.Problem {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/schema"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -150,7 +151,7 @@ func (s *Service) reopen(ctx context.Context, e *execution, c machine.Command) e
 
 // fork returns a machine that may be changed.
 func (f *final) fork() (*machine.Machine, error) {
-	raw, err := json.Marshal(f.State)
+	raw, err := schema.Encode(f.State)
 	if err != nil {
 		return nil, err
 	}

@@ -29,6 +29,8 @@ type ledger struct {
 	// Sent says that the agent may have been given the message, and Heard that it has begun to reply.
 	Sent  bool `json:"sent,omitempty"`
 	Heard bool `json:"heard,omitempty"`
+	// Since is when the prompt under way was sent. A job that finds it set follows one that was killed.
+	Since time.Time `json:"since,omitzero"`
 
 	Text      string          `json:"text,omitempty"`
 	MessageID string          `json:"message_id,omitempty"`
@@ -51,6 +53,12 @@ func (l *ledger) next(message string) { l.Message, l.Sent, l.Heard = message, fa
 // blank reports whether the agent has yet to say anything in this call.
 func (l *ledger) blank() bool { return l.Message == "" && !l.Heard }
 
+// encode is for this package's own data, whose raw parts were all read as JSON.
+func encode(v any) json.RawMessage {
+	raw, _ := json.Marshal(v) //nolint:errchkjson // so it cannot fail
+	return raw
+}
+
 func (j *job) restore(ctx context.Context) error {
 	if err := json.Unmarshal(j.Request.JSON, &j.req); err != nil {
 		return fmt.Errorf("reading the session's request: %w", err)
@@ -65,6 +73,11 @@ func (j *job) restore(ctx context.Context) error {
 	if err == nil && raw != nil {
 		err = json.Unmarshal(raw, &j.ledger)
 	}
+	if err == nil && !j.ledger.Since.IsZero() {
+		var lost string
+		lost, err = proseSince(ctx, j.runner.opts.Values, j.SessionJob, j.ledger.Since)
+		j.ledger.Text, j.ledger.Since = paragraphs(j.ledger.Text, lost), time.Time{}
+	}
 	if err != nil {
 		return fmt.Errorf("reading the session's checkpoint: %w", err)
 	}
@@ -75,7 +88,7 @@ func (j *job) restore(ctx context.Context) error {
 func (j *job) snapshot() wire.Progress {
 	j.clock.advance(time.Now(), &j.progress)
 	j.progress.Seq++
-	j.progress.Runner, _ = json.Marshal(j.mark) // plain data
+	j.progress.Runner = encode(j.mark)
 	return j.progress
 }
 
@@ -83,7 +96,7 @@ func (j *job) snapshot() wire.Progress {
 func (j *job) store(ctx context.Context) (wire.Progress, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	raw, _ := json.Marshal(j.ledger) // plain data
+	raw := encode(j.ledger)
 	hash, err := j.runner.opts.Values.Put(context.WithoutCancel(ctx), j.Run, raw)
 	if err == nil {
 		j.mark.Ledger = wire.Value{Blob: hash, Size: int64(len(raw))}

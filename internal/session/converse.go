@@ -61,7 +61,7 @@ func (j *job) converse(ctx context.Context) error {
 func (j *job) prompt(ctx context.Context) (resp acp.PromptResponse, err error) {
 	j.mu.Lock()
 	id, blocks, spent := acp.SessionId(j.progress.SessionID), j.compose(), j.exhausted()
-	j.ledger.Sent, j.reply = true, reply{}
+	j.ledger.Sent, j.ledger.Since, j.reply = true, time.Now(), reply{}
 	j.mu.Unlock()
 	if spent != nil {
 		return resp, spent
@@ -96,7 +96,7 @@ func (j *job) prompt(ctx context.Context) (resp acp.PromptResponse, err error) {
 // review takes the end of a prompt, and reports whether another is due. It needs j.mu.
 func (j *job) review(resp acp.PromptResponse, err error) (again bool, _ error) {
 	l, r := &j.ledger, &j.reply
-	r.live = false
+	r.live, l.Since = false, time.Time{}
 	j.count(resp.Usage)
 	if err == nil && resp.StopReason == acp.StopReasonEndTurn {
 		err = r.disguisedFailure(resp.Usage)

@@ -52,7 +52,7 @@ func (j *job) writeHome() {
 	if j.progress.SessionID == "" {
 		return
 	}
-	raw, _ := json.Marshal(home{Dir: j.ledger.Dir, Worktree: j.ledger.Worktree, Reported: j.mark.Reported, Key: j.Key}) // plain data
+	raw := encode(home{Dir: j.ledger.Dir, Worktree: j.ledger.Worktree, Reported: j.mark.Reported, Key: j.Key})
 	if err := renameio.WriteFile(j.homePath(j.progress.SessionID)+".json", raw, 0o600); err != nil {
 		j.log.Warn().Err(err).Msg("cannot note where the session works")
 	}

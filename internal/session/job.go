@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -199,7 +198,7 @@ func (j *job) ended(end *ending) wire.SessionOutcome {
 		j.transcript.notice("Failed: %s", end.Message)
 	}
 	j.log.Debug().Str("session", p.SessionID).Str("reason", string(end.Reason)).Msg("session ended")
-	result, _ := json.Marshal(wire.AgentResult{ // plain data, and a value that was checked
+	result := encode(wire.AgentResult{
 		OK: end.Message == "", StopReason: end.Reason, Error: end.Message,
 		Text: l.Text, Value: l.Value, SessionID: p.SessionID, MessageID: l.MessageID,
 		Attempts: j.Interruptions + 1, Turns: p.Turns, Usage: p.Usage, CostUSD: p.CostUSD, Duration: p.Duration,

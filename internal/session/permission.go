@@ -64,7 +64,8 @@ func (j *job) decide(ctx context.Context, call toolCall) (bool, error) {
 	if call.ours() {
 		return true, nil
 	}
-	source, verdict, ok := wire.FromEngine, "", false
+	var verdict string
+	source, ok := wire.FromEngine, false
 	switch family := call.family(); {
 	case j.req.Tools != nil && family != "" && !slices.Contains(j.req.Tools, family):
 		verdict = "denied, being outside Tools"
@@ -102,7 +103,7 @@ func (j *job) askPermission(ctx context.Context, call toolCall) (answer string, 
 	}
 	wait(1)
 	defer wait(-1)
-	detail, _ := json.Marshal(call) // plain data
+	detail := encode(call)
 	q := choice(fmt.Sprintf("%s asks for permission: %s", j.Agent, call.Title), []string{allow, deny})
 	q.Mode, q.Detail, q.Within = wire.ModePermission, wire.Inline(detail), j.req.Within
 	reply, err := j.host.Permit(ctx, q)

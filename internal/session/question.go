@@ -21,7 +21,7 @@ func choice(prompt string, options []string) wire.Question {
 	q := wire.Question{Prompt: wire.Text(prompt), Mode: wire.ModeText, Schema: json.RawMessage(`{"type":"string"}`)}
 	if len(options) > 0 {
 		q.Mode, q.Options = wire.ModeChoice, options
-		q.Schema, _ = json.Marshal(map[string]any{"type": "string", "enum": options}) // plain data
+		q.Schema = encode(map[string]any{"type": "string", "enum": options})
 	}
 	return q
 }

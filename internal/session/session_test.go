@@ -3,12 +3,15 @@ package session
 import (
 	"context"
 	"encoding/json"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/require"
 
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -173,6 +176,34 @@ say = "Last."`)
 	job.Progress, job.Interruptions = r.lastSaved(), 3
 	require.Equal(t, res, r.finish(job))
 	require.Len(t, r.agent.Seen(), 4)
+}
+
+func TestKilledHostLosesNoFinishedMessage(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "[[reply]]\nsteps = [{say = 'One.'}, {tool = 'look'}, {say = 'Tw'}, {wait = 'go'}, {say = 'Two.'}]")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	job := r.job(wire.AgentRequest{})
+	first := r.start(ctx, job)
+	require.Eventually(t, func() bool { return r.shown(wire.ChunkText) == "One.Tw" }, time.Minute, 10*time.Millisecond)
+	job.Progress = r.lastSaved() // all that a kill would leave
+	cancel()
+	<-first
+	r.agent.Release("go")
+	require.Regexp(t, `^One\.\n\n(Tw)?Two\.$`, r.finish(job).Text)
+}
+
+func TestAuthorsToolServer(t *testing.T) {
+	t.Parallel()
+	server := mcp.NewServer(&mcp.Implementation{Name: "db"}, nil)
+	mcp.AddTool(server, &mcp.Tool{Name: "whoami"}, func(_ context.Context, req *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: req.Extra.Header.Get("X-User")}}}, nil, nil
+	})
+	db := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	defer db.Close()
+	r := newRig(t, "[[reply]]\nsteps = [{call = 'db/whoami'}]\nsay = '{{result}}'")
+	servers := []wire.MCPServer{{Name: "db", URL: db.URL, Headers: map[string]string{"X-User": "reader"}}}
+	require.Equal(t, "reader", r.call(wire.AgentRequest{MCPServers: servers}).Text)
 }
 
 func TestProviderNoticeIsNotAResult(t *testing.T) {

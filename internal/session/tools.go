@@ -74,7 +74,7 @@ func (j *job) closeTools() {
 func (j *job) offerTools() *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: profile.ToolServer, Version: "1"}, nil)
 	offer := func(name, description, properties string, required []string, call func(context.Context, json.RawMessage) (string, error)) {
-		input, _ := json.Marshal(map[string]any{"type": "object", "properties": json.RawMessage(properties), "required": required}) // sound JSON
+		input := encode(map[string]any{"type": "object", "properties": json.RawMessage(properties), "required": required})
 		server.AddTool(&mcp.Tool{
 			Name: name, Description: description, InputSchema: json.RawMessage(input),
 			// Claude would otherwise hide the tool until searched for, and Codex ask before each call.

@@ -46,7 +46,7 @@ func newTranscript(ctx context.Context, store blob.Store, job wire.SessionJob, l
 // batch encodes a chunk and those waiting behind it, joining neighbours that read as one.
 func (t *transcript) batch(held wire.Chunk) (lines [][]byte) {
 	flush := func() {
-		line, _ := json.Marshal(held) // plain data
+		line := encode(held)
 		lines = append(lines, line)
 	}
 	for range len(t.chunks) {
@@ -87,4 +87,27 @@ func (t *transcript) notice(format string, args ...any) {
 func (t *transcript) close() {
 	close(t.chunks)
 	<-t.done
+}
+
+// proseSince reads back the messages that a session has finished since a time.
+func proseSince(ctx context.Context, store blob.Store, job wire.SessionJob, since time.Time) (string, error) {
+	var r reply
+	for cursor := ""; ; {
+		lines, err := store.Read(ctx, job.Run, wire.TranscriptStream(job.Task), cursor, backlog)
+		if err != nil || len(lines) == 0 {
+			return r.text, err
+		}
+		for _, line := range lines {
+			var c wire.Chunk
+			switch cursor = line.Cursor; {
+			case json.Unmarshal(line.Data, &c) != nil || c.Session != job.Key || c.Parent != "" || c.Time.Before(since):
+			case c.Kind == wire.ChunkText:
+				r.message = append(r.message, c.Text...)
+			case c.Kind == wire.ChunkToolCall:
+				r.endMessage()
+			case c.Kind == wire.ChunkPrompt:
+				r.message = nil
+			}
+		}
+	}
 }

@@ -1,0 +1,114 @@
+package api_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/labstack/echo/v4"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/trellis-flow/trellis/api"
+)
+
+type document struct {
+	Paths map[string]map[string]struct {
+		Security  []map[string][]string
+		Responses map[string]struct {
+			Content map[string]struct{ Schema *jsonschema.Schema }
+		}
+	}
+	Components struct{ Schemas map[string]*jsonschema.Schema }
+}
+
+// readDocument returns the host's document, made stricter: no object may have a field that it does not list.
+func readDocument(h *host) *document {
+	var doc document
+	text := strings.ReplaceAll(h.send("GET", "/api/openapi.json", "").text, "#/components/schemas/", "#/$defs/")
+	require.NoError(h.t, json.Unmarshal([]byte(text), &doc))
+	for _, s := range doc.Components.Schemas {
+		s.AdditionalProperties = &jsonschema.Schema{Not: &jsonschema.Schema{}}
+	}
+	return &doc
+}
+
+var placeholder = regexp.MustCompile(`\{\w+\}`)
+
+// check holds a reply against the document, and leaves its body to be read again.
+func (d *document) check(r *http.Response) error {
+	for path, operations := range d.Paths {
+		op, ok := operations[strings.ToLower(r.Request.Method)]
+		if !ok || !regexp.MustCompile("^/api"+placeholder.ReplaceAllString(path, "[^/]+")+"$").MatchString(r.Request.URL.EscapedPath()) {
+			continue
+		}
+		status := strconv.Itoa(r.StatusCode)
+		if r.StatusCode >= http.StatusBadRequest {
+			status = "default"
+		}
+		response, ok := op.Responses[status]
+		media := r.Header.Get("Content-Type")
+		content, typed := response.Content[media]
+		if !ok || typed != (media != "") {
+			return fmt.Errorf("a reply of %s with type %q is not documented", status, media)
+		}
+		if media != echo.MIMEApplicationJSON {
+			return nil
+		}
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			return err
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		var value any
+		if err := json.Unmarshal(body, &value); err != nil {
+			return err
+		}
+		resolved, err := (&jsonschema.Schema{Ref: content.Schema.Ref, Defs: d.Components.Schemas}).Resolve(nil)
+		if err != nil {
+			return err
+		}
+		return resolved.Validate(value)
+	}
+	return errors.New("the route is not documented")
+}
+
+func TestDocumentAndManualHaveEveryRoute(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, "")
+	manual := string(must(os.ReadFile("../docs/rest.md"))(t))
+
+	var routed, documented, open []string
+	router, ok := api.New(api.Options{}).(*echo.Echo)
+	require.True(t, ok)
+	for _, r := range router.Routes() {
+		routed = append(routed, r.Method+" "+regexp.MustCompile(`:(\w+)`).ReplaceAllString(strings.TrimPrefix(r.Path, "/api"), "{$1}"))
+	}
+	for path, operations := range readDocument(h).Paths {
+		for method, op := range operations {
+			method = strings.ToUpper(method)
+			name := method + " " + path
+			documented = append(documented, name)
+			assert.True(t, strings.Contains(manual, "`"+name+"`"), "docs/rest.md lacks %s", name)
+			if len(op.Security) == 0 {
+				open = append(open, name)
+				continue
+			}
+			for _, credentials := range []string{"", "Bearer ", "Bearer " + token + "x", "Basic " + token} {
+				got := h.send(method, "/api"+placeholder.ReplaceAllString(path, "x"), "{}", "Authorization", credentials)
+				assert.Equal(t, http.StatusUnauthorized, got.StatusCode, "%s with %q", name, credentials)
+			}
+		}
+	}
+	assert.ElementsMatch(t, routed, documented)
+	assert.ElementsMatch(t, []string{"GET /health", "GET /health/ready", "GET /sign-in", "POST /session"}, open)
+}
