@@ -19,7 +19,7 @@ WITH_TEMPORAL  := PATH="$(CURDIR)/$(TEMPORAL_DIR)/bin:$$PATH"
 endif
 
 .DEFAULT_GOAL := build
-.PHONY: build test lint demo e2e tools clean
+.PHONY: build test lint demo e2e bench sizes tools clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/trellis ./cmd/trellis
@@ -37,6 +37,14 @@ demo: build $(NEEDS_TEMPORAL)
 
 e2e: $(NEEDS_TEMPORAL)
 	$(WITH_TEMPORAL) e2e/run.sh
+
+MEASURE = $(WITH_TEMPORAL) go test ./bench -run '^$$' -benchtime 1x -timeout 2h -bench
+
+bench: $(NEEDS_TEMPORAL)
+	$(MEASURE) 'Overhead|StockServer|Growth|Reload|Waiting'
+
+sizes: $(NEEDS_TEMPORAL)
+	$(MEASURE) Size
 
 tools: $(GOLANGCI_LINT) $(WORKFLOWCHECK) $(NEEDS_TEMPORAL)
 
