@@ -24,6 +24,7 @@ const (
 	CodeInvalidInput  Code = "invalid_input"
 	CodeInvalidAnswer Code = "invalid_answer"
 	CodeLoadFailed    Code = "workflow_load_failed"
+	CodePluginFailed  Code = "plugin_failed"
 	CodeInternal      Code = "internal"
 	CodeUnavailable   Code = "unavailable"
 )
