@@ -17,6 +17,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/session"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/workers"
+	"github.com/trellis-flow/trellis/ui"
 )
 
 const (
@@ -141,11 +142,12 @@ func (s *Server) newAPI() (_ *http.Server, err error) {
 	s.info.URL, s.info.Token = urlOf(s.listener.Addr()), token
 	s.info.SignInURL = api.SignInURL(s.info.URL, token)
 	named, _, _ := net.SplitHostPort(s.settings.Listen) // it has been listened on
+	handler := api.New(api.Options{
+		Runs: s.runs, Registry: s.catalog, Events: s.events, Token: token, Version: Version(),
+		Hosts: append([]string{named}, s.settings.AllowedHosts...), Static: ui.Handler(), Stopping: s.life.Done(), Log: s.log,
+	})
 	return &http.Server{
-		Handler: api.New(api.Options{
-			Runs: s.runs, Registry: s.catalog, Events: s.events, Token: token, Version: Version(),
-			Hosts: append([]string{named}, s.settings.AllowedHosts...), Stopping: s.life.Done(), Log: s.log,
-		}),
+		Handler:           s.route(handler),
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          stdlog.New(s.log, "", 0),

@@ -34,6 +34,9 @@ type Config struct {
 	Listen string
 	// Data is the data directory: .trellis beside the settings file by default. One host uses it at a time.
 	Data string
+	// Blobs is where large values, logs and transcripts go: a directory, or
+	// s3://BUCKET/PREFIX. The default is blobs in the data directory.
+	Blobs string
 	// Temporal is the host:port of a Temporal server. If neither it nor
 	// Temporal's own environment settings name one, the host runs its own.
 	Temporal string
@@ -46,6 +49,9 @@ type Config struct {
 	Token string
 	// Watch reloads a target whenever its files change.
 	Watch bool
+	// Worker makes a host that joins others: it needs a Temporal server to be named, and
+	// serves probes and metrics but no other API. Listen then defaults to a free port.
+	Worker bool
 	// Log takes the host's log. By default it goes to standard error.
 	Log *zerolog.Logger
 }
@@ -69,6 +75,7 @@ type Info struct {
 type Server struct {
 	settings *settings.Settings
 	watch    bool
+	worker   bool
 	log      zerolog.Logger
 	values   blob.Values
 	events   *events.Hub
@@ -99,14 +106,16 @@ var ErrStopped = errors.New("the Trellis server has stopped")
 
 // New reads the settings and returns a Server. It starts nothing and writes nothing.
 func New(c Config) (*Server, error) {
-	flags := map[string]string{"listen": c.Listen, "data": c.Data, "temporal": c.Temporal, "namespace": c.Namespace, "default_agent": c.Agent}
-	set, err := settings.Load(settings.Sources{File: c.File, Flags: flags})
+	flags := map[string]string{
+		"listen": c.Listen, "data": c.Data, "blobs": c.Blobs, "temporal": c.Temporal, "namespace": c.Namespace, "default_agent": c.Agent,
+	}
+	set, err := settings.Load(settings.Sources{File: c.File, Flags: flags, Worker: c.Worker})
 	if err != nil {
 		return nil, err
 	}
 	set.Token = cmp.Or(c.Token, set.Token)
 	s := &Server{
-		settings: set, watch: c.Watch, values: blob.Values{Store: blob.Dir(filepath.Join(set.Data, "blobs"))},
+		settings: set, watch: c.Watch, worker: c.Worker, values: blob.Values{Store: blob.Dir(set.Blobs)},
 		events: events.NewHub(), registry: registry.New(set.MaxParked), ready: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	if c.Log != nil {

@@ -50,6 +50,9 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 		Address:   cmp.Or(s.settings.Temporal, options.HostPort),
 		Namespace: cmp.Or(s.settings.Namespace, options.Namespace, client.DefaultNamespace),
 	}}
+	if c.Address == "" && s.worker {
+		return nil, errors.New("a worker joins the Temporal server of other hosts; name it with --temporal or TRELLIS_TEMPORAL")
+	}
 	if c.Address == "" {
 		_, port, _ := net.SplitHostPort(s.settings.Listen) // it has been listened on
 		c.managed, err = devserver.Start(ctx, devserver.Options{

@@ -24,24 +24,27 @@ import (
 const handover = 10 * time.Second
 
 // hostFlags are the flags of a verb that may start a host.
-type hostFlags struct{ listen, temporal, namespace, agent, logLevel string }
+type hostFlags struct{ listen, temporal, namespace, blobs, agent, logLevel string }
 
 func (h *hostFlags) bind(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&h.listen, "listen", "", "`ADDR` for the API (serve: 127.0.0.1:7420; otherwise a free port)")
 	flags.StringVar(&h.temporal, "temporal", "", "`ADDR` of a Temporal server to use instead of starting one")
 	flags.StringVar(&h.namespace, "namespace", "", "Temporal's namespace `NAME`")
+	flags.StringVar(&h.blobs, "blobs", "", "`STORE` that all hosts share: a directory or s3://BUCKET/PREFIX")
 	flags.StringVar(&h.agent, "agent", "", "`PROFILE` for agents that name none")
 	flags.StringVar(&h.logLevel, "log-level", "", "`LEVEL`: debug, info, warn or error")
 }
 
 func (h *hostFlags) byKey() map[string]string {
-	return map[string]string{"listen": h.listen, "temporal": h.temporal, "namespace": h.namespace, "default_agent": h.agent, "log_level": h.logLevel}
+	return map[string]string{
+		"listen": h.listen, "temporal": h.temporal, "namespace": h.namespace, "blobs": h.blobs, "default_agent": h.agent, "log_level": h.logLevel,
+	}
 }
 
 // spelled returns the flags that a later host needs too, to go on with a run.
 func (h *hostFlags) spelled() (text string) {
-	for _, flag := range [][2]string{{"temporal", h.temporal}, {"namespace", h.namespace}, {"agent", h.agent}} {
+	for _, flag := range [][2]string{{"temporal", h.temporal}, {"namespace", h.namespace}, {"blobs", h.blobs}, {"agent", h.agent}} {
 		if flag[1] != "" {
 			text += " --" + flag[0] + " " + shellWord(flag[1])
 		}
@@ -50,7 +53,9 @@ func (h *hostFlags) spelled() (text string) {
 }
 
 func (a *app) hostConfig(h hostFlags, log zerolog.Logger) trellis.Config {
-	return trellis.Config{File: a.config, Data: a.data, Listen: h.listen, Temporal: h.temporal, Namespace: h.namespace, Agent: h.agent, Log: &log}
+	return trellis.Config{
+		File: a.config, Data: a.data, Listen: h.listen, Temporal: h.temporal, Namespace: h.namespace, Blobs: h.blobs, Agent: h.agent, Log: &log,
+	}
 }
 
 // registrar gives a host its workflows, before it serves.

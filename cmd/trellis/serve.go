@@ -4,20 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis"
 	"github.com/trellis-flow/trellis/internal/logging"
+	"github.com/trellis-flow/trellis/internal/settings"
 )
 
 func (a *app) newServeCommand() *cobra.Command {
-	var (
-		hosting hostFlags
-		watch   bool
-	)
-	cmd := &cobra.Command{
+	return a.hosting(false, &cobra.Command{
 		Use:   "serve [TARGET...]",
 		Short: "Serve workflows, the API and Temporal",
 		Long: `Serve workflows and the REST API until interrupted. Runs go on when it is next started.
@@ -28,16 +26,24 @@ database in the data directory.`,
 		Example: `  trellis serve --watch
   trellis serve flows/triage.go:Workflow --agent claude
   trellis serve --temporal 127.0.0.1:7233 --listen 127.0.0.1:8080`,
-		RunE: func(cmd *cobra.Command, targets []string) error {
-			return a.serve(cmd.Context(), hosting, watch, targets)
-		},
+	})
+}
+
+// hosting makes cmd a verb that hosts its targets until it is interrupted.
+func (a *app) hosting(worker bool, cmd *cobra.Command) *cobra.Command {
+	var (
+		flags hostFlags
+		watch bool
+	)
+	cmd.RunE = func(cmd *cobra.Command, targets []string) error {
+		return a.serve(cmd.Context(), flags, worker, watch, targets)
 	}
-	hosting.bind(cmd)
+	flags.bind(cmd)
 	cmd.Flags().BoolVar(&watch, "watch", false, "reload a workflow when its files change")
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, flags hostFlags, watch bool, targets []string) error {
+func (a *app) serve(ctx context.Context, flags hostFlags, worker, watch bool, targets []string) error {
 	set, err := a.settings(flags.byKey())
 	if err != nil {
 		return err
@@ -47,7 +53,7 @@ func (a *app) serve(ctx context.Context, flags hostFlags, watch bool, targets []
 		return err
 	}
 	config := a.hostConfig(flags, log)
-	config.Watch = watch
+	config.Worker, config.Watch = worker, watch
 	server, err := trellis.New(config)
 	if err != nil {
 		return err
@@ -79,19 +85,27 @@ func (a *app) serve(ctx context.Context, flags hostFlags, watch bool, targets []
 		if set.Token != "" && !logging.IsTerminal(a.stdout) {
 			info.SignInURL = "with the link from: " + a.command() + " open --print"
 		}
-		_ = a.printf("%s", banner(info, set.Data)) // A closed stdout is no reason to stop serving.
+		_ = a.printf("%s", banner(info, set, worker)) // A closed stdout is no reason to stop serving.
 	}
 	return <-served
 }
 
-func banner(info trellis.Info, data string) string {
+func banner(info trellis.Info, set *settings.Settings, worker bool) string {
 	var t table
-	t.add("  Sign in", info.SignInURL)
+	title, none := "Trellis is serving at ", "none yet; add one with: trellis workflows add TARGET"
+	if worker {
+		title, none = "Trellis is working; its probes and metrics are at ", "none"
+	} else {
+		t.add("  Sign in", info.SignInURL)
+	}
 	t.add("  Temporal", info.Temporal+", namespace "+info.Namespace)
 	if info.TemporalUI != "" {
 		t.add("  Temporal UI", info.TemporalUI)
 	}
-	t.add("  Data", data)
-	t.add("  Workflows", cmp.Or(strings.Join(info.Workflows, ", "), "none yet; add one with: trellis workflows add TARGET"))
-	return "Trellis is serving at " + info.URL + "\n" + t.String()
+	t.add("  Data", set.Data)
+	if filepath.Dir(set.Blobs) != set.Data {
+		t.add("  Blobs", set.Blobs)
+	}
+	t.add("  Workflows", cmp.Or(strings.Join(info.Workflows, ", "), none))
+	return title + info.URL + "\n" + t.String()
 }

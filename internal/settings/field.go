@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -103,6 +104,39 @@ func directory(into *string, base string) field {
 		*into = filepath.Clean(path)
 		return nil
 	}
+}
+
+// store is a directory, or a bucket with a prefix. A URL may hold a password, so a wrong one is not quoted.
+func store(into *string, base string) field {
+	return func(value any) error {
+		s, _ := asText(value)
+		if !strings.Contains(s, "://") {
+			return directory(into, base)(value)
+		}
+		if u, ok := plainURL(s); !ok || u.Scheme != "s3" || u.Port() != "" {
+			return errors.New(`must be a directory or "s3://BUCKET/PREFIX"; the server's address goes in s3_endpoint`)
+		}
+		*into = "s3" + strings.TrimRight(s[len("s3"):], "/")
+		return nil
+	}
+}
+
+func endpoint(into *string) field {
+	return func(value any) error {
+		s, _ := asText(value)
+		u, ok := plainURL(s)
+		if !ok || u.Scheme != "http" && u.Scheme != "https" || strings.Trim(u.Path, "/") != "" {
+			return errors.New(`must be a URL with no path or password, such as "https://s3.example.com:9000"`)
+		}
+		*into = u.Scheme + "://" + u.Host
+		return nil
+	}
+}
+
+// plainURL takes a URL that has only a scheme, a host and perhaps a path.
+func plainURL(s string) (*url.URL, bool) {
+	u, err := url.Parse(s)
+	return u, err == nil && u.Host != "" && u.User == nil && !strings.ContainsAny(s, "?#")
 }
 
 // program is a path, or a bare name to be looked up on PATH.

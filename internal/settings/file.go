@@ -112,6 +112,8 @@ func (d *document) apply(at []string, value any, known, top fields) bool {
 			}
 		case name == "token":
 			d.complain(key, "the token does not belong in this file; set TRELLIS_TOKEN, or let Trellis generate one")
+		case Secret(variable(name)):
+			d.complain(key, "%s does not belong in this file; set %s", name, variable(name))
 		case top[name] != nil:
 			d.complain(key, "unknown key %q; move %s above the first [table]", spelled, name)
 		default:

@@ -27,8 +27,12 @@ type Settings struct {
 	AllowedHosts []string
 	Data         string
 	LogLevel     string
-	// Token is TRELLIS_TOKEN. It is never read from a flag or from the file.
-	Token string
+	// Token and MetricsToken are secrets, which are never read from a flag or from the file.
+	Token, MetricsToken string
+
+	// Blobs is a directory or, if it starts with s3://, a bucket and a prefix.
+	Blobs string
+	S3    S3
 
 	// Temporal and Namespace are empty unless set, so that Temporal's own settings can apply.
 	Temporal    string
@@ -50,6 +54,13 @@ type Settings struct {
 	Workflows map[string]Workflow
 	Pools     map[string]Pool
 	Agents    map[string]Agent
+}
+
+// S3 says how to reach the bucket that Blobs names. Any field may be empty.
+type S3 struct {
+	Endpoint, Region string
+	// AccessKeyID and SecretAccessKey are secrets.
+	AccessKeyID, SecretAccessKey string
 }
 
 // Workflow is a [workflows.NAME] row. Target is as written: relative to the file's directory.
@@ -79,6 +90,8 @@ type Sources struct {
 	Flags map[string]string
 	// Env looks up a variable. Nil is os.Getenv.
 	Env func(string) string
+	// Worker has Listen default to a free port, which leaves the API's to a server on the same machine.
+	Worker bool
 }
 
 // Error is a mistake in the settings.
@@ -113,7 +126,12 @@ func Load(from Sources) (*Settings, error) {
 		return nil, err
 	}
 	s.Data = filepath.Join(filepath.Dir(s.File), ".trellis")
-	s.Token = strings.TrimSpace(env("TRELLIS_TOKEN"))
+	if from.Worker {
+		s.Listen = "127.0.0.1:0"
+	}
+	for key, into := range s.secrets() {
+		*into = strings.TrimSpace(env(variable(key)))
+	}
 
 	text, err := readText(path)
 	if err != nil && (named != "" || !errors.Is(err, fs.ErrNotExist)) {
@@ -129,7 +147,7 @@ func Load(from Sources) (*Settings, error) {
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		where, value := "--"+strings.ReplaceAll(key, "_", "-"), from.Flags[key]
 		if value == "" {
-			where = "TRELLIS_" + strings.ToUpper(key)
+			where = variable(key)
 			value = strings.TrimSpace(env(where))
 		}
 		if value == "" {
@@ -144,10 +162,34 @@ func Load(from Sources) (*Settings, error) {
 			problems = append(problems, fmt.Errorf("no setting is called %s", key))
 		}
 	}
+	if (s.S3.AccessKeyID == "") != (s.S3.SecretAccessKey == "") {
+		problems = append(problems, &Error{"TRELLIS_S3_ACCESS_KEY_ID and TRELLIS_S3_SECRET_ACCESS_KEY", "set both, or neither"})
+	}
 	if err := errors.Join(problems...); err != nil {
 		return nil, err
 	}
+	s.Blobs = cmp.Or(s.Blobs, filepath.Join(s.Data, "blobs"))
 	return s, nil
+}
+
+func variable(key string) string { return "TRELLIS_" + strings.ToUpper(key) }
+
+// secrets returns the settings that only a variable can give, by the key that they would have.
+func (s *Settings) secrets() map[string]*string {
+	return map[string]*string{
+		"token": &s.Token, "metrics_token": &s.MetricsToken,
+		"s3_access_key_id": &s.S3.AccessKeyID, "s3_secret_access_key": &s.S3.SecretAccessKey,
+	}
+}
+
+// Secret reports whether a variable holds one of Trellis's own credentials, which no child of a host may inherit.
+func Secret(name string) bool {
+	for key := range new(Settings).secrets() {
+		if name == variable(key) {
+			return true
+		}
+	}
+	return false
 }
 
 // fields returns the top-level settings by key. Relative paths start at base.
@@ -156,6 +198,9 @@ func (s *Settings) fields(base string) fields {
 		"listen":         hostPort(&s.Listen),
 		"allowed_hosts":  list(&s.AllowedHosts),
 		"data":           directory(&s.Data, base),
+		"blobs":          store(&s.Blobs, base),
+		"s3_endpoint":    endpoint(&s.S3.Endpoint),
+		"s3_region":      text(&s.S3.Region),
 		"log_level":      level(&s.LogLevel),
 		"temporal":       hostPort(&s.Temporal),
 		"namespace":      text(&s.Namespace),
