@@ -27,6 +27,7 @@ func (a *app) newCheckCommand() *cobra.Command {
   trellis check ./examples/audit --graph > audit.mmd`,
 		Args: takes("TARGET"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			a.noteStaleCopy(".")
 			w, err := a.inspect(cmd.Context(), args[0])
 			if err != nil {
 				return err

@@ -71,7 +71,7 @@ func Open(path string) (*Dir, error) {
 	if err := checkFormat(path); err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(path, 0o700); err != nil {
+	if err := create(path); err != nil {
 		return nil, fmt.Errorf("creating the data directory: %w; choose another with --data", err)
 	}
 	d := &Dir{Path: path, lock: flock.New(filepath.Join(path, lockFile))}
@@ -87,6 +87,17 @@ func Open(path string) (*Dir, error) {
 		return nil, errors.Join(fmt.Errorf("preparing the data directory: %w", err), d.lock.Unlock())
 	}
 	return d, nil
+}
+
+// create hides a new directory, and so its token, from git. One that exists may have other uses.
+func create(dir string) error {
+	if _, err := os.Stat(dir); err == nil {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600)
 }
 
 func checkFormat(dir string) error {

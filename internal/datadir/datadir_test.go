@@ -59,6 +59,15 @@ func TestIdentityAndTokenOutliveAHost(t *testing.T) {
 	}
 }
 
+func TestOnlyANewDirectoryIsHiddenFromGit(t *testing.T) {
+	t.Parallel()
+	for path, want := range map[string]string{filepath.Join(t.TempDir(), "new"): "*", t.TempDir(): ""} {
+		if got, err := readLine(filepath.Join(open(t, path).Path, ".gitignore")); got != want || err != nil {
+			t.Errorf("%s ignores %q (%v)", path, got, err)
+		}
+	}
+}
+
 func TestANewerFormatIsRefusedUntouched(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/trellis-flow/trellis/internal/settings"
 )
 
 // The CLI that is built when there is none. Later releases carry a replace
@@ -122,9 +124,12 @@ func serverVersion(ctx context.Context, cli string) (string, error) {
 	return string(m[1]), nil
 }
 
-// environment is this process's, less the operator's token.
+// environment is this process's, less the host's credentials.
 func environment() []string {
-	return slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TRELLIS_TOKEN=") })
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return settings.Secret(name)
+	})
 }
 
 func exists(path string) bool {

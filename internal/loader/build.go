@@ -70,8 +70,12 @@ func (b *build) run(ctx context.Context, kind kind, where, output string) error 
 		return err
 	}
 	b.flags = append(b.flags, "-overlay="+filepath.Join(b.scratch, "overlay.json"))
+	return b.compile(ctx, output)
+}
+
+func (b *build) compile(ctx context.Context, output string) error {
 	// Paths stay whole, since errors and the source view show them. Without symbol tables, linking is quicker.
-	_, err = b.withModules(ctx, "build", append([]string{"-o", output, "-trimpath=false", "-buildvcs=false", "-ldflags=-s -w " + flowMark}, b.files...)...)
+	_, err := b.withModules(ctx, "build", append([]string{"-o", output, "-trimpath=false", "-buildvcs=false", "-ldflags=-s -w " + flowMark}, b.files...)...)
 	return err
 }
 

@@ -149,14 +149,14 @@ func (c *carried) mend(dir string) error {
 	return nil
 }
 
-// WriteModule writes the part of Trellis that authors import to dir, for a
-// go.mod to name in a replace directive. Its go.sum covers what it requires.
-func WriteModule(source fs.FS, dir string) error {
+// Carried returns by path the files of the part of Trellis that authors import: a
+// module for a go.mod to name in a replace directive. Its go.sum covers what it requires.
+func Carried(source fs.FS) (map[string][]byte, error) {
 	c, err := readCarried(source)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return c.write(dir)
+	return c.files, nil
 }
 
 // placeCarried puts the module in the user's cache or, for a user who has none, in the loader's directory.

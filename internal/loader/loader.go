@@ -7,25 +7,21 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"debug/buildinfo"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"github.com/rs/zerolog"
 
 	"github.com/trellis-flow/trellis/internal/link"
+	"github.com/trellis-flow/trellis/internal/settings"
 	"github.com/trellis-flow/trellis/internal/subprocess"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -103,6 +99,8 @@ type Program struct {
 	Inputs func(context.Context) []string
 
 	scratch string
+	// build is nil for a program that was built before.
+	build *build
 }
 
 // Close stops the program and deletes its executable.
@@ -118,30 +116,6 @@ func (l *Loader) Load(ctx context.Context, target string) (*Program, error) {
 		return nil, blame(ctx, target, err)
 	}
 	return p, nil
-}
-
-// Build writes a target's program to path, having checked that it loads. The
-// program needs no Go toolchain to be served. It is built for this machine.
-func (l *Loader) Build(ctx context.Context, target, path string) error {
-	if info, err := os.Stat(path); err == nil && (info.IsDir() || checkProgram(path) != nil) {
-		return fmt.Errorf("%s exists and is not a flow program; remove it or choose another name", path)
-	}
-	p, err := l.Load(ctx, target)
-	if err != nil {
-		return err
-	}
-	defer p.Close()
-	data, err := os.ReadFile(filepath.Join(p.scratch, programFile))
-	if err == nil {
-		err = os.MkdirAll(filepath.Dir(path), 0o750)
-	}
-	if err == nil {
-		err = renameio.WriteFile(path, data, 0o755)
-	}
-	if err != nil {
-		return fmt.Errorf("writing the flow program: %w", err)
-	}
-	return nil
 }
 
 // Each program has a scratch directory, which holds its executable and what that was built from.
@@ -179,9 +153,9 @@ func (l *Loader) load(ctx context.Context, target string) (_ *Program, err error
 		err = copyProgram(path, binary)
 		p.Inputs = func(context.Context) []string { return []string{path} }
 	} else {
-		b := &build{loader: l, scratch: p.scratch, attr: attr}
-		err = b.run(ctx, kind, path, binary)
-		p.Inputs, p.Files = b.inputs, b.sources
+		p.build = &build{loader: l, scratch: p.scratch, attr: attr}
+		err = p.build.run(ctx, kind, path, binary)
+		p.Inputs, p.Files = p.build.inputs, p.build.sources
 	}
 	if err != nil {
 		return nil, err
@@ -222,7 +196,7 @@ func blame(ctx context.Context, target string, err error) error {
 func environment() []string {
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return name == "TRELLIS_TOKEN" || name == "TEMPORAL_API_KEY" || name == "TEMPORAL_TLS_CLIENT_KEY_DATA" ||
+		return settings.Secret(name) || name == "TEMPORAL_API_KEY" || name == "TEMPORAL_TLS_CLIENT_KEY_DATA" ||
 			strings.HasPrefix(name, "TEMPORAL_GRPC_META_")
 	})
 }
@@ -239,33 +213,4 @@ func Digest(path string) (string, error) {
 		return "", err
 	}
 	return hex.EncodeToString(sum.Sum(nil)), nil
-}
-
-// checkProgram tells a flow program from other files without running it.
-func checkProgram(path string) error {
-	info, err := buildinfo.ReadFile(path)
-	if errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	if err != nil || !slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool {
-		return s.Key == "-ldflags" && strings.Contains(s.Value, flowMark)
-	}) {
-		return fmt.Errorf("%s is neither a .go file nor a program made by trellis build", path)
-	}
-	return nil
-}
-
-func copyProgram(from, to string) error {
-	if err := checkProgram(from); err != nil {
-		return err
-	}
-	data, err := os.ReadFile(from)
-	if err != nil {
-		return err
-	}
-	// No fork may happen while the file is open for writing: the child would hold
-	// it until its exec, and until then Linux refuses to run it ("text file busy").
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	return os.WriteFile(to, data, 0o700)
 }

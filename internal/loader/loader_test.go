@@ -70,6 +70,16 @@ func read(tb testing.TB, dir string) files {
 	return content
 }
 
+func copyTrellis(tb testing.TB, dir string) files {
+	tb.Helper()
+	carried, err := loader.Carried(trellis.Source())
+	must(tb, err)
+	for name, data := range carried {
+		write(tb, dir, files{name: string(data)})
+	}
+	return read(tb, dir)
+}
+
 func must(tb testing.TB, err error) {
 	tb.Helper()
 	if err != nil {
@@ -295,8 +305,9 @@ func TestBuiltProgramNeedsNoGoAndOutlivesItsFile(t *testing.T) {
 	dir := project(t, files{"a.go": flow("flows", "w", `"ok"`) + "var Second = Workflow\n"})
 	l := newLoader(t, loader.Options{})
 	binary := filepath.Join(dir, "bin", "flow")
-	must(t, l.Build(t.Context(), dir+"/a.go:Workflow", binary))
-	if err := l.Build(t.Context(), binary, dir+"/a.go"); err == nil {
+	_, err := l.Build(t.Context(), dir+"/a.go:Workflow", loader.Output{Path: binary})
+	must(t, err)
+	if _, err := l.Build(t.Context(), dir+"/a.go:Workflow", loader.Output{Path: dir + "/a.go"}); err == nil {
 		t.Error("Build overwrote a source file")
 	}
 	if out, err := exec.Command(binary).CombinedOutput(); err == nil || !strings.Contains(string(out), "trellis serve") {
@@ -329,8 +340,7 @@ func TestDigestFollowsTheCode(t *testing.T) {
 func TestWrittenModuleServesAProject(t *testing.T) {
 	t.Parallel()
 	dir := project(t, files{"flows/a.go": flow("flows", "w", "graph.Mine")})
-	must(t, loader.WriteModule(trellis.Source(), dir+"/.copy"))
-	copied := read(t, dir+"/.copy")
+	copied := copyTrellis(t, dir+"/.copy")
 	if strings.Contains(copied["go.mod"], "temporal") {
 		t.Errorf("authors inherit the host's requirements:\n%s", copied["go.mod"])
 	}
@@ -422,8 +432,7 @@ func TestDiscovery(t *testing.T) {
 // BenchmarkReload reports the time to load an edited file as a multiple of a plain go build of the same edit.
 func BenchmarkReload(b *testing.B) {
 	dir := project(b, files{})
-	must(b, loader.WriteModule(trellis.Source(), dir+"/plain/.copy"))
-	copied := read(b, dir+"/plain/.copy")
+	copied := copyTrellis(b, dir+"/plain/.copy")
 	write(b, dir, files{"plain/go.sum": copied["go.sum"], "plain/go.mod": strings.Replace(copied["go.mod"], loader.ModulePath, "example.test/mine", 1) +
 		"require " + loader.ModulePath + " v0.0.0\nreplace " + loader.ModulePath + " => ./.copy\n"})
 	l := newLoader(b, loader.Options{})
