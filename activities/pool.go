@@ -30,7 +30,7 @@ func tellPool(ctx context.Context, call protocol.PoolCall) (execution string, er
 
 func checkLeases(ctx context.Context, check protocol.LeaseCheck) (ended []string, err error) {
 	for _, e := range check.Executions {
-		d, err := activity.GetClient(ctx).DescribeWorkflowExecution(ctx, e.Run, e.ID)
+		d, err := activity.GetClient(ctx).DescribeWorkflow(ctx, e.Run, e.ID)
 		if _, gone := errors.AsType[*serviceerror.NotFound](err); gone {
 			ended = append(ended, e.ID)
 			continue
@@ -38,7 +38,7 @@ func checkLeases(ctx context.Context, check protocol.LeaseCheck) (ended []string
 		if err != nil {
 			return nil, err
 		}
-		switch info := d.GetWorkflowExecutionInfo(); info.GetStatus() {
+		switch info := d.RawResponse.GetWorkflowExecutionInfo(); info.GetStatus() {
 		case enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING, enumspb.WORKFLOW_EXECUTION_STATUS_PAUSED:
 		case enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED, enumspb.WORKFLOW_EXECUTION_STATUS_TIMED_OUT:
 			// Its attempts run on until a heartbeat finds that out, or fails to arrive.

@@ -35,7 +35,7 @@ func gives[E, T any](ctx, E) (v T, _ error) { return v, nil }
 
 type service struct{}
 
-func (*service) Fetch_page(ctx) error { return nil } //nolint:staticcheck // the underscore is what is tested
+func (*service) Fetch_page(ctx) error { return nil } // the underscore is what is tested
 
 func TestCheckNamesEachDefect(t *testing.T) {
 	t.Parallel()

@@ -72,7 +72,7 @@ func compile(spec *flow.Spec, nodes []*node) {
 			}
 		}
 	}
-	shape, _ := json.Marshal(d.Graph) // plain data
+	shape, _ := json.Marshal(d.Graph) //nolint:errchkjson // plain data
 	sum := sha256.Sum256(shape)
 	d.Graph.Version = hex.EncodeToString(sum[:6])
 }

@@ -87,7 +87,7 @@ func untilDeadline(ctx context.Context, limit time.Duration) time.Duration {
 
 func digest(kind string, call any) string {
 	h := sha256.New()
-	_ = json.NewEncoder(h).Encode(call) // plain wire data
+	_ = json.NewEncoder(h).Encode(call) //nolint:errchkjson // plain wire data
 	return kind + ":" + hex.EncodeToString(h.Sum(nil)[:12])
 }
 

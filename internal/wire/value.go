@@ -26,6 +26,6 @@ func Inline(raw json.RawMessage) Value { return Value{JSON: raw} }
 
 // Text carries s as a JSON string.
 func Text(s string) Value {
-	raw, _ := json.Marshal(s) // a string always encodes
+	raw, _ := json.Marshal(s) //nolint:errchkjson // a string always encodes
 	return Inline(raw)
 }
