@@ -3,11 +3,14 @@ package activities
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
+
+	"github.com/trellis-flow/trellis/internal/proc"
 )
 
 // errOutOfTouch is the cause with which work stops when Temporal may have given it to someone else.
@@ -18,7 +21,8 @@ const maxBeat = 2 * time.Second
 
 // keepAlive heartbeats until stop is called. The context that it returns ends
 // when the activity is cancelled or gone, its worker stops, life ends, or Temporal
-// has been out of reach for almost the heartbeat timeout.
+// has been out of reach for almost the heartbeat timeout; it may have ended already.
+// It carries that last moment as a lease, for the case that the host stands still.
 //
 // It calls the client rather than activity.RecordHeartbeat, which cancels the
 // activity at the first heartbeat that fails: a restart of Temporal would then cut off hours of work.
@@ -27,9 +31,14 @@ func keepAlive(ctx, life context.Context, details func() any) (work context.Cont
 	interval := min(info.HeartbeatTimeout/5, maxBeat)
 	tenure := info.HeartbeatTimeout - interval
 
-	work, cancel := context.WithCancelCause(ctx)
+	// The timeout has been running since Temporal handed the activity out.
+	age := max(0, time.Since(info.StartedTime))
+	var until atomic.Pointer[time.Time]
+	until.Store(new(time.Now().Add(tenure - age)))
+	left := func() time.Duration { return time.Until(*until.Load()) }
+
+	work, cancel := context.WithCancelCause(proc.WithLease(ctx, left))
 	unlink := context.AfterFunc(life, func() { cancel(context.Canceled) })
-	expiry := time.AfterFunc(tenure, func() { cancel(errOutOfTouch) })
 	beating, quit := context.WithCancel(context.WithoutCancel(ctx))
 
 	beat := func() {
@@ -38,13 +47,18 @@ func keepAlive(ctx, life context.Context, details func() any) (work context.Cont
 		defer done()
 		err := activity.GetClient(ctx).RecordActivityHeartbeat(call, info.TaskToken, details())
 		if err == nil {
-			expiry.Reset(tenure - time.Since(sent))
+			until.Store(new(sent.Add(tenure)))
 		} else if calledOff(err) {
 			cancel(context.Canceled)
 		}
 	}
-	if info.Attempt > 1 {
-		beat() // so that a timeout reports this attempt's number
+	// An activity that is late, as one sent to a frozen host is, may be another's by now.
+	// A repeated one beats so that a timeout reports this attempt's number.
+	if age > interval || info.Attempt > 1 {
+		beat()
+	}
+	if left() <= 0 {
+		cancel(errOutOfTouch)
 	}
 	go func() {
 		ticker := time.NewTicker(interval)
@@ -59,16 +73,21 @@ func keepAlive(ctx, life context.Context, details func() any) (work context.Cont
 		}
 	}()
 	go func() {
-		select {
-		case <-activity.GetWorkerStopChannel(ctx):
-			cancel(context.Canceled)
-		case <-work.Done():
+		for work.Err() == nil {
+			select {
+			case <-time.After(left()):
+				if left() <= 0 {
+					cancel(errOutOfTouch)
+				}
+			case <-activity.GetWorkerStopChannel(ctx):
+				cancel(context.Canceled)
+			case <-work.Done():
+			}
 		}
 	}()
 	return work, func() {
 		quit()
 		unlink()
-		expiry.Stop()
 		cancel(context.Canceled)
 	}
 }

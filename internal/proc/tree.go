@@ -1,15 +1,14 @@
 // Package proc starts programs so that none of their descendants is left behind.
 //
 // Three things see to that. Stop ends a tree on request. A guard in the tree's
-// process group ends that group as soon as the host dies. Sweep ends what
-// escaped the guard, from a record on disk, when a host is back.
+// process group ends that group as soon as the host dies, or stands still past a
+// lease. Sweep ends what escaped the guard, from a record on disk, when a host is back.
 package proc
 
 import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"sync"
@@ -17,9 +16,9 @@ import (
 	"time"
 )
 
-// guard leaves a shell waiting for the end of a pipe that only the host holds,
-// and then becomes the program. Signalling its own group cannot hit a stranger.
-const guard = `( (read -r _ <&%[1]d; trap '' TERM; kill -TERM 0; sleep 2; kill -KILL 0) </dev/null >/dev/null 2>&1 %[2]s & ); exec "$@" %[1]d<&-`
+// guard leaves a shell listening to the lifeline, and then becomes the program.
+// Signalling its own group cannot hit a stranger.
+const guard = `( (while read -r _; do :; done <&%[1]d; trap '' TERM; kill -TERM 0; sleep 2; kill -KILL 0) </dev/null >/dev/null 2>&1 %[2]s & ); exec "$@" %[1]d<&-`
 
 // maxExtraFiles keeps the guard's descriptor to the one digit that every shell can name.
 const maxExtraFiles = 6
@@ -30,7 +29,7 @@ const surveyEvery = 2 * time.Second
 // Tree is a started program and its descendants.
 type Tree struct {
 	pid      int
-	lifeline *os.File
+	lifeline *lifeline
 	done     chan struct{}
 	err      error
 
@@ -50,11 +49,10 @@ func Start(cmd *exec.Cmd, dir string) (*Tree, error) {
 	if err != nil {
 		return nil, fmt.Errorf("recording a process: %w", err)
 	}
-	watched, lifeline, err := os.Pipe()
+	lifeline, err := newLifeline()
 	if err != nil {
 		return nil, errors.Join(err, rec.remove())
 	}
-	defer watched.Close()
 
 	closeExtra := ""
 	for i := range cmd.ExtraFiles {
@@ -64,7 +62,7 @@ func Start(cmd *exec.Cmd, dir string) (*Tree, error) {
 	cmd.Args = append([]string{"sh", "-c", script, "trellis-guard", cmd.Path}, cmd.Args[1:]...)
 	cmd.Path = "/bin/sh"
 	cmd.Env = append(cmd.Environ(), rec.mark())
-	cmd.ExtraFiles = append(cmd.ExtraFiles, watched)
+	cmd.ExtraFiles = append(cmd.ExtraFiles, lifeline.watched)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if cmd.WaitDelay == 0 {
 		cmd.WaitDelay = time.Second // a descendant may hold the program's output open

@@ -25,6 +25,8 @@ func TestMain(m *testing.M) {
 		if _, err := Start(play("launcher", os.Stdout), os.Args[1]); err != nil {
 			panic(err)
 		}
+	case "leasing host":
+		leasingHost(os.Args[1])
 	case "launcher":
 		stubborn := exec.Command("/bin/sh", "-c", `trap '' TERM; echo $$; exec sleep 600`)
 		stubborn.Stdout, stubborn.Env = os.Stdout, []string{}

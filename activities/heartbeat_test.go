@@ -1,0 +1,46 @@
+package activities
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/trellis-flow/trellis/internal/temporaltest"
+)
+
+// A frozen host's polls are still answered, and it finds the activities when it thaws.
+func TestActivityThatTimedOutOnItsWayIsNotBegun(t *testing.T) {
+	t.Parallel()
+	c := temporaltest.New(t).Dial(t, client.Options{})
+	arrived, thaw, verdict := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	w := worker.New(c, "late", worker.Options{})
+	w.RegisterActivityWithOptions(func(ctx context.Context) error {
+		close(arrived)
+		<-thaw
+		work, stop := keepAlive(ctx, context.Background(), func() any { return nil })
+		defer stop()
+		verdict <- work.Err()
+		return nil
+	}, activity.RegisterOptions{Name: "work"})
+	w.RegisterWorkflowWithOptions(func(ctx workflow.Context) error {
+		return workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+			StartToCloseTimeout: time.Hour, HeartbeatTimeout: time.Second, RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
+		}), "work").Get(ctx, nil)
+	}, workflow.RegisterOptions{Name: "late"})
+	require.NoError(t, w.Start())
+	defer w.Stop()
+
+	run, err := c.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{TaskQueue: "late"}, "late")
+	require.NoError(t, err)
+	<-arrived
+	require.True(t, temporal.IsTimeoutError(run.Get(t.Context(), nil)))
+	close(thaw)
+	require.Error(t, <-verdict)
+}
