@@ -16,6 +16,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/trellis-flow/trellis/internal/events"
+	"github.com/trellis-flow/trellis/internal/plugins"
 	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/view"
 )
@@ -30,6 +31,7 @@ type Registry interface {
 	Add(ctx context.Context, r view.Registration) (runs.Workflow, error)
 	Replace(ctx context.Context, name string, r view.Registration) (runs.Workflow, error)
 	Remove(ctx context.Context, name string, persist bool) (view.Removed, error)
+	Plugins() *plugins.Service
 }
 
 // Options configure the handler.
@@ -68,7 +70,7 @@ func New(o Options) http.Handler {
 		if !r.patient {
 			guards = append(guards, limitTime)
 		}
-		e.Add(r.method, prefix+strings.NewReplacer("{", ":", "}", "").Replace(r.path), r.handle, guards...)
+		e.Add(r.method, prefix+strings.NewReplacer(restOfPath, "*", "{", ":", "}", "").Replace(r.path), r.handle, guards...)
 	}
 	e.Use(s.elsewhere)
 	return e

@@ -62,17 +62,25 @@ func (c call) flag(name string, usual bool) (bool, error) {
 	return value, nil
 }
 
-// decode reads the body as a JSON object, whatever its Content-Type. No body is an empty object.
-func (c call) decode(into any, limit int64) error {
+func (c call) body(limit int64) ([]byte, error) {
 	tooLarge := view.Errorf(view.CodeTooLarge, "the request is over the limit of %d bytes; put large data in a file and send its path", limit)
 	if c.Request().ContentLength > limit {
-		return tooLarge
+		return nil, tooLarge
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(c.Response().Writer, c.Request().Body, limit))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return tooLarge
+		return nil, tooLarge
 	} else if err != nil {
-		return view.Errorf(view.CodeBadRequest, "the request's body was cut short: %v", err)
+		return nil, view.Errorf(view.CodeBadRequest, "the request's body was cut short: %v", err)
+	}
+	return body, nil
+}
+
+// decode reads the body as a JSON object, whatever its Content-Type. No body is an empty object.
+func (c call) decode(into any, limit int64) error {
+	body, err := c.body(limit)
+	if err != nil {
+		return err
 	}
 	body = bytes.TrimPrefix(body, []byte("\ufeff"))
 	switch {

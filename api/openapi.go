@@ -101,6 +101,14 @@ func describe(r route) operation {
 	if r.body != nil {
 		o.Body = newMessage(r.body.Name(), echo.MIMEApplicationJSON, r.body)
 	}
+	if r.opaque {
+		anything := map[string]map[string]*jsonschema.Schema{"*/*": {}}
+		o.Responses["2XX"] = &message{Description: "What the plugin gives", Content: anything}
+		if r.method != http.MethodGet && r.method != http.MethodDelete {
+			o.Body = &message{Description: "What the plugin takes", Content: anything}
+		}
+		return o
+	}
 	for _, status := range r.statuses {
 		reply := newMessage(http.StatusText(status), echo.MIMEApplicationJSON, r.reply)
 		if r.stream {
@@ -151,7 +159,10 @@ func component(t reflect.Type, named map[reflect.Type]bool) (*jsonschema.Schema,
 			machine.Completed, machine.Failed, machine.Cancelled),
 		reflect.TypeFor[machine.TaskStatus](): oneOf(machine.TaskReady, machine.TaskRunning, machine.TaskWaiting,
 			machine.TaskDone, machine.TaskDeadLetter, machine.TaskCancelled),
-		reflect.TypeFor[wire.Mode](): oneOf(wire.ModeText, wire.ModeConfirm, wire.ModeChoice, wire.ModeForm, wire.ModePermission),
+		reflect.TypeFor[wire.Mode]():       oneOf(wire.ModeText, wire.ModeConfirm, wire.ModeChoice, wire.ModeForm, wire.ModePermission),
+		reflect.TypeFor[wire.Scope]():      oneOf(wire.ScopeRun, wire.ScopeNode, wire.ScopeWorkflow),
+		reflect.TypeFor[wire.PanelKind]():  oneOf(wire.PanelMarkdown, wire.PanelKeyValue, wire.PanelTable, wire.PanelChart, wire.PanelElement),
+		reflect.TypeFor[wire.ChartStyle](): oneOf(wire.ChartBars, wire.ChartLines),
 	}})
 	if err != nil {
 		return nil, err

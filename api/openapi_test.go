@@ -91,7 +91,7 @@ func TestDocumentAndManualHaveEveryRoute(t *testing.T) {
 	router, ok := api.New(api.Options{}).(*echo.Echo)
 	require.True(t, ok)
 	for _, r := range router.Routes() {
-		routed = append(routed, r.Method+" "+regexp.MustCompile(`:(\w+)`).ReplaceAllString(strings.TrimPrefix(r.Path, "/api"), "{$1}"))
+		routed = append(routed, r.Method+" "+regexp.MustCompile(`:(\w+)`).ReplaceAllString(strings.NewReplacer("/api", "", "*", "{path}").Replace(r.Path), "{$1}"))
 	}
 	for path, operations := range readDocument(h).Paths {
 		for method, op := range operations {

@@ -22,8 +22,13 @@ type route struct {
 	statuses []int
 	// public needs no token; patient has no time limit; stream replies with server-sent events.
 	public, patient, stream bool
-	handle                  echo.HandlerFunc
+	// opaque says that a plugin chooses the bodies and the status.
+	opaque bool
+	handle echo.HandlerFunc
 }
+
+// restOfPath is the one parameter of a path that may hold slashes.
+const restOfPath = "{path}"
 
 // parameter is a part of a query string.
 type parameter struct{ name, kind, about string }
@@ -36,7 +41,7 @@ func (s *server) routes() []route {
 		parameter{"limit", "integer", "The most items in a page, up to 1000."},
 		parameter{"page_token", "string", "The next_page_token of the page before."})
 	after := parameter{"after", "string", "The id of the last event seen. The header Last-Event-ID takes precedence."}
-	return []route{
+	routes := []route{
 		op(s, "GET /health", "health", "Say that the host is alive", s.health, public),
 		op(s, "GET /health/ready", "ready", "Say whether the host can reach Temporal", s.ready, public),
 		raw("GET /openapi.json", "openapi", "Describe the API", reflect.TypeFor[map[string]any](), s.openAPI),
@@ -91,9 +96,21 @@ func (s *server) routes() []route {
 		op(s, "GET /pools", "listPools", "List the pools", s.listPools),
 		op(s, "PUT /pools/{name}", "setPool", "Create or resize a pool", s.setPool),
 
+		op(s, "GET /plugins", "listPlugins", "List what the workflows' plugins declare", s.listPlugins),
+		op(s, "GET /plugins/{workflow}", "getPlugin", "Describe a workflow's plugin", s.getPlugin),
+		raw("GET /plugins/{workflow}/panels/{name}", "readPanel", "Read what a panel shows", reflect.TypeFor[wire.PanelContent](), s.readPanel,
+			patient, with(parameter{"run", "string", "A run's id, unless the panel's scope is workflow."})),
+		op(s, "POST /plugins/{workflow}/actions/{name}", "doAction", "Do an action", s.doAction, patient),
+		raw("GET /plugins/{workflow}/assets/{version}/"+restOfPath, "readAsset", "Read a plugin's file", nil, s.readAsset, opaque),
+
 		raw("GET /events", "streamEvents", "Stream hints of what has changed", reflect.TypeFor[view.Event](), s.events,
 			stream, with(after, parameter{"run", "string", "A run's id, to hear of that run only."})),
 	}
+	for _, method := range []string{"get", "post", "put", "patch", "delete"} {
+		pattern := strings.ToUpper(method) + " /plugins/{workflow}/routes/" + restOfPath
+		routes = append(routes, raw(pattern, method+"PluginRoute", "Call a plugin's own route", nil, s.callRoute, opaque))
+	}
+	return routes
 }
 
 type trait func(*route)
@@ -101,6 +118,7 @@ type trait func(*route)
 func public(r *route)  { r.public = true }
 func patient(r *route) { r.patient = true }
 func stream(r *route)  { r.stream, r.patient = true, true }
+func opaque(r *route)  { r.opaque, r.patient = true, true }
 
 func replies(statuses ...int) trait { return func(r *route) { r.statuses = statuses } }
 func with(query ...parameter) trait { return func(r *route) { r.query = append(r.query, query...) } }

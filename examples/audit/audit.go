@@ -13,6 +13,7 @@ import (
 
 	"github.com/trellis-flow/trellis/graph"
 	"github.com/trellis-flow/trellis/graph/agent"
+	"github.com/trellis-flow/trellis/graph/plugin"
 )
 
 // Workflow is the audit.
@@ -22,6 +23,9 @@ var Workflow = graph.New("audit",
 	graph.Node(collect, graph.Join(), graph.Tolerate(), graph.Description("Gather the findings")),
 	graph.Node(summarise, graph.Description("Have an agent sum them up")),
 	graph.Node(publish, graph.Description("Ask, and write the report")),
+
+	plugin.Table("findings", findings),
+	plugin.Action("audit-again", again, plugin.Description("Start another audit of this repository")),
 )
 
 // Options is the run's input.

@@ -48,6 +48,12 @@ func Main(attrs map[string]any) {
 		r.Release(token)
 		return struct{}{}, nil
 	}))
+	link.Plugin.Handle(handlers, withRuntime(s, func(_ *flow.Runtime, ctx context.Context, call wire.PluginCall) (wire.PluginReply, error) {
+		if s.plugin == nil {
+			return wire.PluginReply{}, errors.New("the workflow declares no plugin since its program was restarted; reload it")
+		}
+		return s.plugin.CallPlugin(ctx, call, s.query)
+	}))
 	s.conn.Run(os.NewFile(link.FromHostFD, "from host"), os.NewFile(link.ToHostFD, "to host"), handlers)
 
 	if r := s.runtime.Load(); r != nil {
@@ -61,6 +67,8 @@ type server struct {
 	attrs   map[string]any
 	conn    *link.Conn
 	runtime atomic.Pointer[flow.Runtime]
+	// plugin is set before runtime is.
+	plugin wire.PluginCode
 }
 
 func (s *server) hello(_ context.Context, g link.Greeting) (link.Welcome, error) {
@@ -78,8 +86,13 @@ func (s *server) hello(_ context.Context, g link.Greeting) (link.Welcome, error)
 		welcome.Refusal = &link.Refusal{Stage: link.StageFinalize, Detail: err.Error()}
 		return welcome, nil
 	}
+	description := r.Describe()
+	if description.Plugin, s.plugin, err = r.Plugin(); err != nil {
+		welcome.Refusal = &link.Refusal{Stage: link.StagePlugins, Detail: err.Error()}
+		return welcome, nil
+	}
 	s.runtime.Store(r)
-	welcome.Attr, welcome.Description = attr, r.Describe()
+	welcome.Attr, welcome.Description = attr, description
 	return welcome, nil
 }
 
@@ -91,6 +104,10 @@ func withRuntime[Arg, Result any](s *server, f func(*flow.Runtime, context.Conte
 		}
 		return f(r, ctx, arg)
 	}
+}
+
+func (s *server) query(ctx context.Context, q wire.PluginQuery) (wire.PluginAnswer, error) {
+	return link.Query.Call(ctx, s.conn, q)
 }
 
 func (s *server) Log(ctx context.Context, run string, entry wire.LogEntry) error {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/events"
 	"github.com/trellis-flow/trellis/internal/loader"
+	"github.com/trellis-flow/trellis/internal/plugins"
 	"github.com/trellis-flow/trellis/internal/registry"
 	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/settings"
@@ -36,6 +37,7 @@ type Options struct {
 
 // Engine is the running host, which acts on registrations.
 type Engine interface {
+	plugins.Runs
 	Serve(workflow string) error
 	Unserve(workflow string)
 	DeclarePool(ctx context.Context, name string, capacity int) error
@@ -52,8 +54,9 @@ type Catalog struct {
 	changes sync.WaitGroup
 
 	mu sync.Mutex
-	// engine is nil until Attach.
-	engine Engine
+	// engine and listener are nil until Attach.
+	engine   Engine
+	listener *plugins.Listener
 	// pools holds the capacities given in Go.
 	pools map[string]int
 	// removed holds the names that discovery must not bring back.
@@ -84,6 +87,8 @@ func New(o Options) *Catalog {
 func (c *Catalog) Attach(ctx context.Context, e Engine) error {
 	c.mu.Lock()
 	c.engine = e
+	c.listener = &plugins.Listener{Service: &plugins.Service{Registry: c.Registry, Runs: e, Log: c.Log}, Hub: c.Events}
+	c.listener.Adjust(c.open)
 	pools := maps.Clone(c.pools)
 	c.mu.Unlock()
 	for name, pool := range c.Settings.Pools {
@@ -111,12 +116,24 @@ func (c *Catalog) attached() Engine {
 	return c.engine
 }
 
-// Close abandons the changes that are under way and refuses further ones. What is registered stays so.
+// Plugins serves the plugins of the registered workflows. The catalog must be attached.
+func (c *Catalog) Plugins() *plugins.Service {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.listener.Service
+}
+
+// Close abandons the changes that are under way, refuses further ones, and ends the calls of event handlers.
+// What is registered stays so.
 func (c *Catalog) Close() {
 	c.mu.Lock()
 	c.close()
+	listener := c.listener
 	c.mu.Unlock()
 	c.changes.Wait()
+	if listener != nil {
+		listener.Wait()
+	}
 }
 
 // begin admits a change. Its context ends with Close too.

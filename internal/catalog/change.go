@@ -218,6 +218,9 @@ func (c *Catalog) Delete(ctx context.Context, name string, persist bool) ([]regi
 func (c *Catalog) announce(w registry.Workflow, status string) {
 	c.mu.Lock()
 	c.removed[w.Name()] = status == view.StatusRemoved
+	if c.listener != nil {
+		c.listener.Adjust(c.open)
+	}
 	c.mu.Unlock()
 	c.Events.Publish(view.Event{Type: view.EventWorkflow, Workflow: w.Name(), Status: status})
 	entry := c.Log.Info().Str("workflow", w.Name()).Str("version", w.Description.Graph.Version)

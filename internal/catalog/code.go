@@ -37,24 +37,34 @@ func (c *Catalog) load(ctx context.Context, change Change) (registry.Workflow, e
 		}
 	}
 	def := (*flow.Definition)(change.Compiled)
+	failed := func(stage link.Stage, err error) (registry.Workflow, error) {
+		return registry.Workflow{}, &loader.Error{Target: cmp.Or(change.Target, change.Compiled.Name()), Stage: stage, Detail: err.Error(), Cause: err}
+	}
 	r, err := flow.NewRuntime(def, c.Services)
 	if err != nil {
-		return registry.Workflow{}, &loader.Error{Target: cmp.Or(change.Target, change.Compiled.Name()), Stage: link.StageFinalize, Detail: err.Error(), Cause: err}
+		return failed(link.StageFinalize, err)
+	}
+	d := r.Describe()
+	var plugin wire.PluginCode
+	if d.Plugin, plugin, err = r.Plugin(); err != nil {
+		r.Close()
+		return failed(link.StagePlugins, err)
 	}
 	// One executable may hold several workflows of one name and shape, which only their order tells apart.
-	d := r.Describe()
 	c.mu.Lock()
 	c.compiled[d.Graph.Name]++
 	nth := c.compiled[d.Graph.Name]
 	c.mu.Unlock()
 	return registry.Workflow{
-		Code: compiled{r}, Description: versioned(d, executableDigest(), strconv.Itoa(nth)), Target: change.Target, Source: readSource(d, nil),
+		Code: compiled{r}, Plugin: plugin, Description: versioned(d, executableDigest(), strconv.Itoa(nth)),
+		Target: change.Target, Source: readSource(d, nil),
 	}, nil
 }
 
 func loaded(p *loader.Program) registry.Workflow {
 	return registry.Workflow{
-		Code: p, Description: versioned(p.Describe(), p.Digest, p.Attr()), Target: p.Target, Source: readSource(p.Describe(), p.Files),
+		Code: p, Plugin: p, Description: versioned(p.Describe(), p.Digest, p.Attr()),
+		Target: p.Target, Source: readSource(p.Describe(), p.Files),
 	}
 }
 

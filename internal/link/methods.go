@@ -11,7 +11,7 @@ const Version = 1
 
 // Rebuild is the remedy for a program that speaks another version.
 const Rebuild = "rebuild the flow program with this version of Trellis (trellis build); " +
-	"if its go.mod replaces Trellis with a directory, bring that copy up to date first"
+	"if your project has a copy of Trellis from trellis init, run trellis init --upgrade first"
 
 // HostEnv is the variable in which a host gives a program its own process id.
 const HostEnv = "_TRELLIS_HOST_PID"
@@ -28,12 +28,16 @@ const (
 	CheckInput Method[Input, string]           = "check_input"
 	Step       Method[wire.Step, wire.Outcome] = "step"
 	Release    Method[string, struct{}]        = "release"
+	// Plugin is for a program whose Description has one.
+	Plugin Method[wire.PluginCall, wire.PluginReply] = "plugin"
 )
 
 // The methods of a host.
 const (
 	Log  Method[LogLine, struct{}]          = "log"
 	Load Method[Reference, json.RawMessage] = "load"
+	// Query is answered during a call of Plugin.
+	Query Method[wire.PluginQuery, wire.PluginAnswer] = "query"
 )
 
 // Greeting chooses the workflow that a program is to serve.

@@ -31,6 +31,8 @@ type Code interface {
 // Workflow is one registration.
 type Workflow struct {
 	Code Code
+	// Plugin serves Description.Plugin, if there is one. It ends with Code.
+	Plugin wire.PluginCode
 	// Description is the code's, with a version that covers the code as well as the shape.
 	Description *wire.Description
 	// Target is empty for a compiled-in workflow.
@@ -214,22 +216,30 @@ func (r *Registry) Serving(workflow string) (g *wire.Graph, life context.Context
 	return &s.current.Description.Graph, s.life, true
 }
 
-// CheckInput says why input does not fit the workflow's start node, or "" if it does.
-func (r *Registry) CheckInput(ctx context.Context, workflow string, input json.RawMessage) (problem string, err error) {
+// Hold returns the current registration of a name, and keeps a replacement from closing its code until
+// release is called. life ends when the name is removed. release may be called even if ok is false.
+func (r *Registry) Hold(name string) (w Workflow, life context.Context, release func(), ok bool) {
 	r.mu.Lock()
-	s := r.served[workflow]
+	defer r.mu.Unlock()
+	s := r.served[name]
 	if s == nil {
-		r.mu.Unlock()
-		return "", fmt.Errorf("%s: %w", workflow, ErrUnknown)
+		return w, nil, func() {}, false
 	}
 	e := s.current
 	e.users++
-	r.mu.Unlock()
-
-	defer func() {
+	return e.Workflow, s.life, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.leave(e)
-	}()
-	return e.Code.CheckInput(ctx, input)
+	}, true
+}
+
+// CheckInput says why input does not fit the workflow's start node, or "" if it does.
+func (r *Registry) CheckInput(ctx context.Context, workflow string, input json.RawMessage) (problem string, err error) {
+	w, _, release, ok := r.Hold(workflow)
+	defer release()
+	if !ok {
+		return "", fmt.Errorf("%s: %w", workflow, ErrUnknown)
+	}
+	return w.Code.CheckInput(ctx, input)
 }

@@ -128,7 +128,7 @@ func spawn(o Options) (*process, error) {
 	readers.Go(func() { p.relay(stdout, "stdout", func(string) {}) })
 	readers.Go(func() { p.relay(stderr, "stderr", p.stderr.add) })
 	readers.Go(func() {
-		p.conn.Run(endsWith{replies, p.end}, requests, handlers(o.Services))
+		p.conn.Run(endsWith{replies, p.end}, requests, handlers(o))
 		p.end()
 	})
 	go func() {
@@ -199,8 +199,15 @@ func (p *process) status() string {
 	return "exit status 0"
 }
 
-func handlers(s wire.Services) link.Handlers {
-	h := link.Handlers{}
+func handlers(o Options) link.Handlers {
+	h, s := link.Handlers{}, o.Services
+	link.Query.Handle(h, func(ctx context.Context, q wire.PluginQuery) (wire.PluginAnswer, error) {
+		host := o.host.Load()
+		if host == nil {
+			return wire.PluginAnswer{}, errors.New("the plugin has not been called")
+		}
+		return (*host)(ctx, q)
+	})
 	if s == nil {
 		return h
 	}

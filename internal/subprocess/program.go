@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -29,6 +30,9 @@ type Options struct {
 	StartTimeout time.Duration
 	Services     wire.Services
 	Log          zerolog.Logger
+
+	// host answers the plugin's queries. Every call of the plugin brings the same one.
+	host *atomic.Pointer[wire.PluginHost]
 }
 
 // Program is a wire.Program in another process.
@@ -47,6 +51,7 @@ var errClosed = errors.New("the flow program has been stopped")
 // Start runs the executable and waits for it to describe its workflow. The
 // error is a *link.Refusal if it runs but has no sound workflow by that name.
 func Start(ctx context.Context, o Options) (*Program, error) {
+	o.host = new(atomic.Pointer[wire.PluginHost])
 	first, welcome, err := start(ctx, o)
 	if err != nil {
 		return nil, err
@@ -73,6 +78,12 @@ func (p *Program) CheckInput(ctx context.Context, input json.RawMessage) (string
 // status and the last that it wrote to standard error.
 func (p *Program) Step(ctx context.Context, step wire.Step) (wire.Outcome, error) {
 	return call(ctx, p, link.Step, step)
+}
+
+// CallPlugin implements wire.PluginCode.
+func (p *Program) CallPlugin(ctx context.Context, c wire.PluginCall, host wire.PluginHost) (wire.PluginReply, error) {
+	p.options.host.Store(&host)
+	return call(ctx, p, link.Plugin, c)
 }
 
 // Release implements wire.Program. It does not wait for the process.

@@ -1,0 +1,20 @@
+package flow
+
+import "github.com/trellis-flow/trellis/internal/wire"
+
+// Declaration is a part from package plugin. The part brings the code that
+// serves it, so that a workflow without one links no HTTP server.
+type Declaration interface {
+	// Assemble checks all the declarations of a sound workflow and puts them together.
+	Assemble(spec Spec) (*wire.Plugin, wire.PluginCode, error)
+}
+
+// Plugin returns the workflow's plugin, or the defects of its declarations. All is nil if it has none.
+func (r *Runtime) Plugin() (*wire.Plugin, wire.PluginCode, error) {
+	for _, part := range r.spec.Extras {
+		if d, ok := part.(Declaration); ok {
+			return d.Assemble(r.spec)
+		}
+	}
+	return nil, nil, nil
+}
