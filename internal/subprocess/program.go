@@ -114,7 +114,11 @@ func call[Arg, Result any](ctx context.Context, p *Program, m link.Method[Arg, R
 	if err != nil {
 		return none, err
 	}
-	result, err := m.Call(ctx, proc.conn, arg)
+	var result Result
+	err = proc.tree.Fence(ctx, func() (err error) {
+		result, err = m.Call(ctx, proc.conn, arg)
+		return err
+	})
 	if errors.Is(err, link.ErrClosed) {
 		return none, proc.death()
 	}
