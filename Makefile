@@ -19,7 +19,7 @@ WITH_TEMPORAL  := PATH="$(CURDIR)/$(TEMPORAL_DIR)/bin:$$PATH"
 endif
 
 .DEFAULT_GOAL := build
-.PHONY: build test lint demo e2e bench sizes tools clean
+.PHONY: build test lint demo e2e chaos bench sizes tools clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/trellis ./cmd/trellis
@@ -37,6 +37,9 @@ demo: build $(NEEDS_TEMPORAL)
 
 e2e: $(NEEDS_TEMPORAL)
 	$(WITH_TEMPORAL) e2e/run.sh
+
+chaos: $(NEEDS_TEMPORAL)
+	$(WITH_TEMPORAL) go test -count=1 -v -timeout 60m ./chaos -run TestChaos -full $(if $(SEED),-seed $(SEED))
 
 MEASURE = $(WITH_TEMPORAL) go test ./bench -run '^$$' -benchtime 1x -timeout 2h -bench
 

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +16,12 @@ var ErrNoAnswer = flow.Final(errors.New("nobody answered in time"))
 
 // NonRetryable makes err dead-letter its task at once, however it is wrapped. It returns nil for nil.
 func NonRetryable(err error) error { return flow.Final(err) }
+
+// Fault returns a graph error: a mistake in the workflow itself. The task that ctx belongs to is
+// dead-lettered even if its body drops the error, so a helper that returns no error can call it too.
+func Fault(ctx context.Context, format string, args ...any) error {
+	return flow.Fault(ctx, format, args...)
+}
 
 // Error lists the defects of a workflow.
 type Error struct {

@@ -3,7 +3,6 @@ package workflows_test
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -120,63 +119,6 @@ func TestQuestionAndHalfFullJoinOutliveAHistory(t *testing.T) {
 	h.Until("the run has several executions", func() bool {
 		return strings.Count(h.Temporal.CLI(t, "workflow", "list"), "ContinuedAsNew") > 1
 	})
-}
-
-func storedBytes(t *testing.T, h *hosttest.Host) (total int64) {
-	t.Helper()
-	check(t, filepath.Walk(filepath.Join(h.Dir, "data", "blobs"), func(_ string, info fs.FileInfo, err error) error {
-		if err == nil && !info.IsDir() {
-			total += info.Size()
-		}
-		return err
-	}))
-	return total
-}
-
-func TestLargeValueIsStoredOnceAndGoesWithItsRun(t *testing.T) {
-	t.Parallel()
-	const size = 500 << 10
-	var visits atomic.Int32
-	h := hosttest.Start(t, "", graph.New("w", start(func(_ ctx, to struct{ A graph.Edge[string] }, text string) (graph.Route, error) {
-		if visits.Add(1) == 20 {
-			return graph.End(len(text)), nil
-		}
-		return to.A(text), nil
-	})))
-	id := h.Submit("w", strings.Repeat("x", size))
-	if got := h.Output(id); got != fmt.Sprint(size) {
-		t.Errorf("output %s", got)
-	}
-	if n := storedBytes(t, h); n < size || n > size*3/2 {
-		t.Errorf("%d bytes are stored for a value of %d", n, size)
-	}
-	check(t, h.API.Delete(t.Context(), id))
-	if n := storedBytes(t, h); n > 1000 {
-		t.Errorf("%d bytes are left", n)
-	}
-}
-
-func TestValuesPastTemporalsLimitsTravel(t *testing.T) {
-	t.Parallel()
-	const branches, size = 20, 500 << 10
-	h := hosttest.Start(t, "", graph.New("w",
-		start(func(_ ctx, to toB[string]) (routes graph.Fanout, _ error) {
-			for i := range branches {
-				routes = append(routes, to.B(strings.Repeat(string(rune('a'+i)), size)))
-			}
-			return routes, nil
-		}),
-		node("b", func(_ ctx, _ toJoin[string], text string) (string, error) { return text[:size/2], nil }),
-		node("join", func(_ ctx, in []graph.Arrival[string]) (all string, _ error) {
-			for _, a := range in {
-				all += a.Value
-			}
-			return all, nil
-		}, graph.Join()),
-	))
-	if got := h.Output(h.Submit("w", nil)); len(got) != branches*size/2+2 || !strings.HasSuffix(got, `t"`) {
-		t.Errorf("the output has %d bytes", len(got))
-	}
 }
 
 func TestMissingBlobIsAClearFailureThatRetryMends(t *testing.T) {

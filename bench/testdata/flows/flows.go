@@ -20,6 +20,8 @@ var (
 	Fan = graph.New("fan", graph.Node(spread, graph.Start()), graph.Node(leaf), graph.Node(sum, graph.Join()))
 	// Nest opens as many frames inside each other as its input says, and closes them all.
 	Nest = graph.New("nest", graph.Node(descend, graph.Start()), graph.Node(ascend, graph.Join()))
+	// Carry hands its input from task to task, 200 times.
+	Carry = graph.New("carry", graph.Node(carry, graph.Start()))
 	// Wait asks a question.
 	Wait = graph.New("wait", graph.Node(ask, graph.Start()))
 )
@@ -29,6 +31,13 @@ func link(c ctx, to struct{ Link graph.Edge[int] }, left int) (graph.Route, erro
 		return to.Link(left - 1), nil
 	}
 	return graph.End(graph.Task(c).ID), nil
+}
+
+func carry(c ctx, to struct{ Carry graph.Edge[string] }, text string) (graph.Route, error) {
+	if graph.Task(c).ID == "t200" {
+		return graph.End(len(text)), nil
+	}
+	return to.Carry(text), nil
 }
 
 // Shape is a number of branches, each with so many bytes there and back.
