@@ -28,6 +28,7 @@ func (a *app) newOnceCommand() *cobra.Command {
 		req         wire.AgentRequest
 		tools       []string
 		permissions string
+		about       string
 		quiet       bool
 	)
 	cmd := &cobra.Command{
@@ -36,18 +37,18 @@ func (a *app) newOnceCommand() *cobra.Command {
 		Long: `Give an agent a prompt, show its work, ask its questions and print its text.
 
 It needs no server and makes no run. It rides out a crash of the agent or an outage
-of its provider, and ends by saying how to go on with the session.`,
+of its provider, and ends by saying how to go on with the session.
+
+With --about, the agent is given a run's records from the server, and reads its
+workspace. The run goes on undisturbed.`,
 		Example: `  trellis once --agent claude "Why does the build fail?" --tools read,search
-  trellis once --agent claude --resume SESSION "Now fix it" --permissions allow`,
+  trellis once --agent claude --resume SESSION "Now fix it" --permissions allow
+  trellis once --agent claude --about 4f2a "What is it stuck on?"`,
 		Args: takes("PROMPT"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			req.Prompt = args[0]
-			if path, isFile := strings.CutPrefix(args[0], "@"); isFile || path == "-" {
-				text, _, err := a.readText(cmd.Context(), path)
-				if err != nil {
-					return err
-				}
-				req.Prompt = string(text)
+			var err error
+			if req.Prompt, err = a.readPrompt(cmd.Context(), args[0]); err != nil {
+				return err
 			}
 			if permissions != "ask" {
 				req.Permissions = wire.Permissions(permissions)
@@ -64,6 +65,11 @@ of its provider, and ends by saying how to go on with the session.`,
 			if err := req.Check(); err != nil {
 				return misuse(cmd, err)
 			}
+			if cmd.Flags().Changed("about") {
+				if err := a.consult(cmd.Context(), about, &req); err != nil {
+					return err
+				}
+			}
 			return a.once(cmd.Context(), req, quiet)
 		},
 	}
@@ -75,13 +81,24 @@ of its provider, and ends by saying how to go on with the session.`,
 	flags.StringVar(&req.Model, "model", "", "the model's `NAME`, as the agent knows it")
 	flags.StringVar(&req.Instructions, "instructions", "", "`TEXT` to add to the agent's system prompt")
 	flags.StringSliceVar(&tools, "tools", nil, "allow only these `TOOLS`: read, search, edit, shell, web, delegate")
-	flags.StringVar(&permissions, "permissions", "ask", "`POLICY` for permission requests: ask, allow or deny")
+	flags.StringVar(&permissions, "permissions", "ask", "`POLICY` for permission requests: ask, allow, deny or read_only")
+	flags.StringVar(&about, "about", "", "ask a side question about the `RUN`, of an agent that only reads")
 	flags.BoolVar(&req.CanAsk, "can-ask", false, "let the agent ask you questions")
 	flags.IntVar(&req.MaxTurns, "max-turns", 0, "stop after `N` replies of the model")
 	flags.Float64Var(&req.MaxCostUSD, "budget", 0, "stop after spending `USD`")
 	flags.DurationVar(&req.Timeout, "timeout", 0, "stop after `DURATION` (default 3h)")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "do not show the agent's work")
+	cmd.MarkFlagsMutuallyExclusive("about", "permissions")
 	return a.withJSON(cmd)
+}
+
+// readPrompt returns an argument, or the text that it names as @FILE or "-".
+func (a *app) readPrompt(ctx context.Context, arg string) (string, error) {
+	if path, isFile := strings.CutPrefix(arg, "@"); isFile || path == "-" {
+		text, _, err := a.readText(ctx, path)
+		return string(text), err
+	}
+	return arg, nil
 }
 
 func (a *app) once(ctx context.Context, req wire.AgentRequest, quiet bool) error {

@@ -44,10 +44,7 @@ Ctrl-C leaves the run alive.`,
 				return err
 			}
 			defer h.close()
-			// An interruption must not lose the id of a run that has started.
-			submitting, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
-			defer cancel()
-			run, err := h.Submit(submitting, name, s)
+			run, err := h.submit(ctx, name, s)
 			if err != nil {
 				return err
 			}
@@ -58,6 +55,13 @@ Ctrl-C leaves the run alive.`,
 	hosting.bind(cmd)
 	bindQuiet(cmd, &quiet)
 	return cmd
+}
+
+// submit is not cut short by an interruption, which would lose the id of a run that has started.
+func (h *host) submit(ctx context.Context, workflow string, s view.Submission) (view.Run, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	return h.Submit(ctx, workflow, s)
 }
 
 // hostFor returns a host that serves what is to be run, and the name under which it does.

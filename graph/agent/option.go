@@ -2,8 +2,11 @@ package agent
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
+
+	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -57,6 +60,16 @@ func In(dir string) Option { return Option{func(c *call) { c.Dir = dir }} }
 // is denied. If a question is not answered in time, the agent is told to go on
 // by its own judgement, and [Result].Questions shows it. By default there is no limit.
 func Within(d time.Duration) Option { return Option{func(c *call) { c.Within = max(d, 1) }} }
+
+// Schema gives [Get] a JSON Schema in place of the one that it infers, for what a Go
+// type cannot say, such as an enum or a minimum. What fits it must decode into the type.
+func Schema(schema json.RawMessage) Option {
+	return Option{func(c *call) {
+		if c.Schema = schema; json.Unmarshal(schema, new(jsonschema.Schema)) != nil {
+			c.err = errors.New("the option Schema was given no JSON Schema")
+		}
+	}}
+}
 
 // Label tells this session apart from the node's others in the manifest.
 func Label(label string) Option { return Option{func(c *call) { c.label = label }} }

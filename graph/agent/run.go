@@ -87,7 +87,12 @@ func (c Call) session(ctx context.Context) (wire.SessionCall, error) {
 	}
 	err := cmp.Or(applied.err, applied.Check())
 	if err == nil && c.Into != nil {
-		applied.Schema, err = schemaOf(c.Into)
+		var inferred json.RawMessage
+		if inferred, err = schemaOf(c.Into); applied.Schema == nil {
+			applied.Schema = inferred
+		}
+	} else if err == nil && applied.Schema != nil {
+		err = errors.New("the option Schema is for Get, or a Call with Into")
 	}
 	if err != nil {
 		return wire.SessionCall{}, err

@@ -73,6 +73,9 @@ const (
 	Ask   Permissions = iota // a person decides, in the same inbox as graph.Ask
 	Allow                    // every request is allowed
 	Deny                     // every request is denied
+	// ReadOnly is for an agent that is to look and change nothing, whichever agent it is. One that can
+	// be limited to Tools has only Read and Search. Any other is denied all but reading and searching.
+	ReadOnly
 )
 
 // MCPServer is a tool server for the agent. It has either a Command or a URL.
@@ -108,6 +111,8 @@ func (s Spec) request(prompt string) wire.AgentRequest {
 		req.Permissions = wire.PermitAllow
 	case Deny:
 		req.Permissions = wire.PermitDeny
+	case ReadOnly:
+		req.Permissions = wire.PermitReadOnly
 	default:
 		req.Permissions = "unknown"
 	}

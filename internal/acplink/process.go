@@ -1,6 +1,7 @@
 package acplink
 
 import (
+	"context"
 	"errors"
 	"os"
 	"os/exec"
@@ -102,3 +103,6 @@ func (t *tail) Write(p []byte) (int, error) {
 	t.last = t.last[max(0, len(t.last)-tailSize):]
 	return len(p), nil
 }
+
+// Fence calls work under ctx's lease; see proc.Tree.Fence.
+func (a *Agent) Fence(ctx context.Context, work func() error) error { return a.tree.Fence(ctx, work) }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/trellis-flow/trellis/graph/steps"
 	"github.com/trellis-flow/trellis/internal/flow"
 	"github.com/trellis-flow/trellis/internal/link"
 	"github.com/trellis-flow/trellis/internal/loader"
@@ -22,8 +23,14 @@ import (
 // maxSourceFile bounds a file that is kept for the source view.
 const maxSourceFile = 1 << 20
 
+// StarterTarget is the workflow of `trellis go`. Every host has it compiled in, so it needs no Go toolchain.
+const StarterTarget = loader.ModulePath + "/graph/steps:Starter"
+
 // load returns a change's code, which the caller must register or close.
 func (c *Catalog) load(ctx context.Context, change Change) (registry.Workflow, error) {
+	if change.Compiled == nil && change.Target == StarterTarget {
+		change.Compiled = steps.Starter()
+	}
 	if change.Compiled == nil {
 		p, err := c.Loader.Load(ctx, change.Target)
 		if err != nil {

@@ -5,7 +5,7 @@ import "github.com/trellis-flow/trellis/internal/wire"
 func codex(l *Launch, req *wire.AgentRequest) error {
 	switch {
 	case req.Tools != nil:
-		return Refuse("Tools", "Codex does all its work through a shell (Permissions: Deny keeps that read-only)")
+		return Refuse("Tools", "Codex does all its work through a shell (Permissions: ReadOnly keeps that read-only)")
 	case req.MaxCostUSD > 0:
 		return Refuse("MaxCostUSD", "Codex reports no cost")
 	}

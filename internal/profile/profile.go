@@ -21,6 +21,8 @@ type Profile struct {
 	Command []string
 	// Package is the npm package that provides Command.
 	Package string
+	// Restricts says that Prepare honours Tools.
+	Restricts bool
 	// Prepare turns a request into a launch, or refuses the fields that the agent cannot honour.
 	Prepare func(l *Launch, req *wire.AgentRequest) error
 }
@@ -56,10 +58,10 @@ func Find(name string) (p Profile, ok bool) {
 
 func builtIn() map[string]Profile {
 	return map[string]Profile{
-		"claude":   {[]string{"claude-agent-acp"}, claudePackage, claude},
-		"opencode": {[]string{"opencode", "acp"}, opencodePackage, opencode},
-		"gemini":   {[]string{"gemini", "--acp"}, geminiPackage, gemini},
-		"codex":    {[]string{"codex-acp"}, codexPackage, codex},
+		"claude":   {[]string{"claude-agent-acp"}, claudePackage, true, claude},
+		"opencode": {[]string{"opencode", "acp"}, opencodePackage, true, opencode},
+		"gemini":   {[]string{"gemini", "--acp"}, geminiPackage, true, gemini},
+		"codex":    {[]string{"codex-acp"}, codexPackage, false, codex},
 	}
 }
 

@@ -31,9 +31,12 @@ func (j *job) drive(ctx context.Context, cmd *exec.Cmd) (err error) {
 		return endf(wire.StopSetup, "starting the agent: %v", err)
 	}
 	watched := j.watch(ctx)
-	if err = j.open(ctx); err == nil {
-		err = j.converse(ctx)
-	}
+	err = j.agent.Fence(ctx, func() error {
+		if err := j.open(ctx); err != nil {
+			return err
+		}
+		return j.converse(ctx)
+	})
 	j.halt(nil)
 	<-watched
 	if err := j.agent.Close(); err != nil {

@@ -56,6 +56,9 @@ func (j *job) prepare() (*exec.Cmd, error) {
 	j.launch = &profile.Launch{Command: slices.Clone(p.Command), Env: profile.Inherit(os.Environ()), Scratch: scratch}
 	maps.Copy(j.launch.Env, configured.Env)
 	maps.Copy(j.launch.Env, j.req.Env)
+	if p.Restricts {
+		j.narrowTools()
+	}
 	// A new process counts from zero, so it is given what is left of each limit.
 	rest := j.req
 	if rest.MaxTurns > 0 {

@@ -45,7 +45,9 @@ func (j *job) open(ctx context.Context) error {
 		return endf(wire.StopSetup, "the agent speaks version %d of ACP, and Trellis version %d", hello.ProtocolVersion, acp.ProtocolVersionNumber)
 	}
 	can := hello.AgentCapabilities
-	_, j.cooperative = can.Meta[extension]
+	if _, j.cooperative = can.Meta[extension]; j.cooperative {
+		j.narrowTools()
+	}
 	if err := j.honours(can); err != nil {
 		return j.refused(err)
 	}

@@ -71,7 +71,9 @@ func (j *job) decide(ctx context.Context, call toolCall) (bool, error) {
 		verdict = "denied, being outside Tools"
 	case j.req.Permissions == wire.PermitAllow:
 		return true, nil
-	case j.req.Permissions == wire.PermitDeny:
+	case j.req.Permissions == wire.PermitReadOnly && j.req.Tools == nil && (call.Kind == acp.ToolKindRead || call.Kind == acp.ToolKindSearch):
+		return true, nil // an agent with Tools asks only about what lies outside its directory
+	case j.req.Permissions == wire.PermitDeny || j.req.Permissions == wire.PermitReadOnly:
 		verdict = "denied by the spec"
 	default:
 		_ = j.record(ctx, wire.FromAgent, "%s asks for permission: %s", j.Agent, call.Title)
@@ -90,6 +92,16 @@ func (j *job) decide(ctx context.Context, call toolCall) (bool, error) {
 	_ = j.record(ctx, source, "permission %s: %s", verdict, call.Title)
 	j.transcript.notice("Permission %s: %s", verdict, call.Title)
 	return ok, nil
+}
+
+// narrowTools leaves a read-only session, whose agent can be restricted, no tool that changes anything.
+func (j *job) narrowTools() {
+	if j.req.Permissions != wire.PermitReadOnly {
+		return
+	}
+	j.req.Tools = slices.DeleteFunc([]wire.AgentTool{wire.ToolRead, wire.ToolSearch}, func(tool wire.AgentTool) bool {
+		return j.req.Tools != nil && !slices.Contains(j.req.Tools, tool)
+	})
 }
 
 // askPermission returns "" if the time ran out.

@@ -76,7 +76,7 @@ func (j *job) offerTools() *mcp.Server {
 	offer := func(name, description, properties string, required []string, call func(context.Context, json.RawMessage) (string, error)) {
 		input := encode(map[string]any{"type": "object", "properties": json.RawMessage(properties), "required": required})
 		server.AddTool(&mcp.Tool{
-			Name: name, Description: description, InputSchema: json.RawMessage(input),
+			Name: name, Description: description, InputSchema: input,
 			// Claude would otherwise hide the tool until searched for, and Codex ask before each call.
 			Meta:        mcp.Meta{"anthropic/alwaysLoad": true},
 			Annotations: &mcp.ToolAnnotations{DestructiveHint: new(false), OpenWorldHint: new(false)},

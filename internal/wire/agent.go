@@ -53,8 +53,8 @@ func (r *AgentRequest) Check() error {
 		return errors.New("a session is either resumed or forked, not both")
 	case r.MaxTurns < 0 || r.MaxCostUSD < 0 || r.Timeout < 0 || r.IdleTimeout < 0:
 		return errors.New("none of MaxTurns, MaxCostUSD, Timeout and IdleTimeout can be negative")
-	case !slices.Contains([]Permissions{PermitAsk, PermitAllow, PermitDeny}, r.Permissions):
-		return errors.New("permissions must be Ask, Allow or Deny")
+	case !slices.Contains([]Permissions{PermitAsk, PermitAllow, PermitDeny, PermitReadOnly}, r.Permissions):
+		return errors.New("permissions must be Ask, Allow, Deny or ReadOnly")
 	}
 	families := []AgentTool{ToolRead, ToolSearch, ToolEdit, ToolShell, ToolWeb, ToolDelegate}
 	for _, tool := range r.Tools {
@@ -103,6 +103,8 @@ const (
 	PermitAsk   Permissions = ""
 	PermitAllow Permissions = "allow"
 	PermitDeny  Permissions = "deny"
+	// PermitReadOnly also narrows Tools, for an agent that can be restricted.
+	PermitReadOnly Permissions = "read_only"
 )
 
 // MCPServer is a tool server for an agent: a command, or else a URL.

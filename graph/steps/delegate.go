@@ -1,0 +1,163 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/trellis-flow/trellis/graph/agent"
+)
+
+// maxReport bounds the part of one agent's report that another is given.
+const maxReport = 4000
+
+// Team configures [Delegate].
+type Team struct {
+	// Worker is each worker's agent; nil means [Worker]. With Isolate, each gets
+	// a worktree, which is merged when it has finished; conflicts are reported to the coordinator.
+	Worker *agent.Spec
+	// Options go with each worker's session, such as agent.Within.
+	Options []agent.Option
+	// Waves limits how often one attempt may hand out work; zero means 20.
+	Waves int
+}
+
+// Delegate returns step with an agent, usually a [Coordinator], that hands the work to others. It submits up to
+// eight assignments, each of which runs at once as a durable session that knows nothing else. It is then given their
+// reports, and so on until it assigns none. The step's Result has its last report as Text, and the whole team's CostUSD.
+func Delegate(step Step, team Team) Step {
+	if step.converse != nil {
+		step.flaw = errors.Join(step.flaw, errors.New("steps.Delegate is for a step of your own, once"))
+	}
+	if team.Waves < 0 {
+		step.flaw = errors.Join(step.flaw, errors.New("its Waves cannot be negative"))
+	}
+	team.Worker, team.Waves = new(*cmp.Or(team.Worker, new(Worker()))), cmp.Or(team.Waves, 20)
+	step.converse = delegation{team, step.Name, step.Options}.converse
+	return step
+}
+
+type delegation struct {
+	Team
+	step string
+	// options are the coordinator's.
+	options []agent.Option
+}
+
+// orders is what a coordinator submits. prompts/orders.json is its schema.
+type orders struct {
+	Report      string       `json:"report"`
+	Assignments []assignment `json:"assignments"`
+}
+
+type assignment struct {
+	Name  string `json:"name"`
+	Brief string `json:"brief"`
+}
+
+func (d delegation) converse(c *Context, call agent.Call) (res agent.Result, err error) {
+	var cost *float64
+	spend := func(r agent.Result) {
+		if r.CostUSD != nil {
+			cost = new(*cmp.Or(cost, new(0.0)) + *r.CostUSD)
+		}
+	}
+	defer func() { res.CostUSD = cost }()
+
+	place := "team-shared"
+	if d.Worker.Isolate {
+		place = "team-isolated"
+	}
+	call.Prompt += "\n\n" + prompt("delegate", "place", prompt(place))
+	for wave, turn := 1, c; ; wave++ {
+		var o orders
+		o, res, err = get[orders](turn, call, "orders")
+		if spend(res); err != nil {
+			return res, err
+		}
+		if res.Text = o.Report; len(o.Assignments) == 0 {
+			return res, nil
+		}
+		if wave > d.Waves {
+			return res, fmt.Errorf("the coordinator had not finished after %d waves of workers", d.Waves)
+		}
+		results, err := d.assign(c, res.Dir, o.Assignments)
+		if err != nil {
+			return res, err
+		}
+		for _, r := range results {
+			if spend(r); r.StopReason == agent.StopSetup { // no other assignment would fare better
+				res.OK, res.StopReason, res.Error = false, r.StopReason, "a worker could not start: "+r.Error
+			}
+		}
+		if !res.OK {
+			return res, errors.New(res.Error)
+		}
+		if call.Prompt, err = d.collect(c, res.Dir, o.Assignments, results); err != nil {
+			return res, err
+		}
+		call.Options, turn = append(slices.Clip(d.options), agent.Resume(res.SessionID)), c.labelled(fmt.Sprintf("reports %d", wave))
+	}
+}
+
+// assign runs the workers. That some fail is no error.
+func (d delegation) assign(c *Context, dir string, assignments []assignment) ([]agent.Result, error) {
+	bench, err := record(c, d.step+"/workbench", func(c *Context) (string, error) {
+		if _, err := c.Workbench(); err != nil {
+			return "", err
+		}
+		return introduceWorkbench(c)
+	})
+	if err != nil {
+		return nil, err
+	}
+	calls := make([]agent.Call, len(assignments))
+	for i, a := range assignments {
+		own := []agent.Option{agent.In(dir), agent.Label(c.labelled("worker " + oneLine(a.Name)).label)}
+		calls[i] = agent.Call{Spec: *d.Worker, Prompt: a.Brief + bench, Options: slices.Concat(d.Options, own)}
+	}
+	results, _ := agent.All(c, calls...) // each Result holds its own
+	return results, context.Cause(c)
+}
+
+// collect merges the workers' branches in order, and returns the coordinator's next message.
+func (d delegation) collect(c *Context, dir string, assignments []assignment, results []agent.Result) (string, error) {
+	var reports []string
+	for i, r := range results {
+		name, outcome := oneLine(assignments[i].Name), "Finished."
+		switch {
+		case !r.OK:
+			outcome = "Failed: " + r.Error
+		case r.Branch != "":
+			var err error
+			if outcome, err = record(c, d.step+"/merge", func(c *Context) (string, error) { return merge(c, name, dir, r.Branch) }); err != nil {
+				return "", err
+			}
+		}
+		if len(r.Denied) > 0 {
+			outcome += " It was not permitted to do this: " + clip(strings.Join(r.Denied, "; "), 500)
+		}
+		// A report comes last, after whatever the worker said along the way.
+		text := r.Text
+		if len(text) > maxReport {
+			text = "…" + strings.ToValidUTF8(text[len(text)-maxReport:], "")
+		}
+		reports = append(reports, strings.TrimSpace(fmt.Sprintf("## %s\n\n%s\n\n%s", name, outcome, text)))
+	}
+	return prompt("reports", "reports", strings.Join(reports, "\n\n")), nil
+}
+
+// merge says what became of a worker's branch.
+func merge(c *Context, worker, dir, branch string) (string, error) {
+	outcome := "Finished, and merged."
+	if merged, err := agent.Merge(c, dir, branch); err != nil {
+		outcome = prompt("unmerged", "branch", branch, "cause", err.Error())
+	} else if len(merged.Conflicts) > 0 {
+		outcome = prompt("unmerged", "branch", branch, "cause", "it conflicts in "+strings.Join(merged.Conflicts, ", "))
+	}
+	c.logf("Worker %s: %s", worker, outcome)
+	return outcome, context.Cause(c)
+}

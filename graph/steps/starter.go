@@ -1,0 +1,76 @@
+package steps
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/trellis-flow/trellis/graph"
+	"github.com/trellis-flow/trellis/graph/agent"
+)
+
+// Request is the input of [Starter].
+type Request struct {
+	Want string `json:"want,omitempty" jsonschema:"What you want. It may be empty where there is a brief to go on with."`
+	// Rounds is that of [Judging], and JudgeCanRun its CanRun.
+	Rounds      uint16 `json:"rounds,omitempty" jsonschema:"Rounds of judged work; 3 by default."`
+	JudgeCanRun bool   `json:"judge_can_run,omitempty" jsonschema:"Let the judge run commands, in a throwaway copy."`
+	// TimeoutSeconds limits each wait for a person; nil means 30 minutes. With zero, the clarifier asks nothing.
+	TimeoutSeconds *uint32 `json:"timeout_seconds,omitempty" jsonschema:"How long to wait for each answer; 1800 by default."`
+	Isolate        bool    `json:"isolate,omitempty" jsonschema:"Give each worker a git worktree, and merge it afterwards."`
+	Allow          bool    `json:"allow,omitempty" jsonschema:"Allow workers whatever they ask for."`
+	NoGoal         bool    `json:"no_goal,omitempty" jsonschema:"Work from the brief, with no checklist and no judge."`
+	ClarifyOnly    bool    `json:"clarify_only,omitempty" jsonschema:"Stop once there is a brief."`
+}
+
+// Starter returns the workflow behind `trellis go`, which is called starter: [Clarify] as the step
+// brief, [Goal] as the step goal, and as the step work a [Coordinator] and its workers under [WithGoal].
+func Starter() *graph.Workflow {
+	// Each step depends on the run's input.
+	from := func(name string, build func(Request) Step) Step {
+		return Step{Name: name, part: part{build: func(c *Context) (Step, error) {
+			r, err := Input[Request](c)
+			return build(r), err
+		}}}
+	}
+	return Chain("starter", []Step{from("brief", Request.brief), from("goal", Request.goal), from("work", Request.work)}, Takes[Request]())
+}
+
+func (r Request) within() time.Duration {
+	if r.TimeoutSeconds == nil {
+		return patience
+	}
+	return max(time.Duration(*r.TimeoutSeconds)*time.Second, 1)
+}
+
+func (r Request) brief() Step {
+	s := Clarify("brief", Text(r.Want))
+	s.Agent.CanAsk, s.Options = r.within() >= time.Second, []agent.Option{agent.Within(r.within())}
+	return s
+}
+
+func (r Request) goal() Step {
+	s := Goal("goal", "brief")
+	s.When = func(*Context) (bool, error) { return !r.ClarifyOnly && !r.NoGoal, nil }
+	return s
+}
+
+func (r Request) work() Step {
+	write := func(file string) func(*Context) (string, error) {
+		return func(c *Context) (string, error) {
+			brief, err := briefOf(c, "brief")
+			return prompt(file, "brief", brief.String(), "words", cmp.Or(r.Want, "Go on.")), err
+		}
+	}
+	worker := Worker()
+	if worker.Isolate = r.Isolate; r.Allow {
+		worker.Permissions = agent.Allow
+	}
+	s := Delegate(Step{
+		Name: "work", Agent: Coordinator(), Prompt: write("work"), ResumePrompt: write("work-again"),
+		When: func(*Context) (bool, error) { return !r.ClarifyOnly, nil },
+	}, Team{Worker: &worker, Options: []agent.Option{agent.Within(r.within())}})
+	if r.NoGoal {
+		return s
+	}
+	return WithGoal(s, r.goal(), Judging{Rounds: int(r.Rounds), CanRun: r.JudgeCanRun, Within: r.within()})
+}
