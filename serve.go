@@ -3,30 +3,24 @@ package trellis
 import (
 	"context"
 	"fmt"
-	stdlog "log"
-	"net"
-	"net/http"
-	"strconv"
 	"sync"
 	"time"
 
-	"github.com/trellis-flow/trellis/api"
+	"go.temporal.io/sdk/interceptor"
+
+	"github.com/trellis-flow/trellis/internal/hosts"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/session"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/workers"
-	"github.com/trellis-flow/trellis/ui"
 )
 
 const (
 	watchInterval = 250 * time.Millisecond
-	// A run with a body parked for sweepAge is looked up, at most one each sweepPause, to see if it has closed.
-	sweepAge   = time.Minute
-	sweepPause = 200 * time.Millisecond
-	// drain is the time that requests get to finish when the host stops.
-	drain = 3 * time.Second
+	// sweepAge is how often the bodies of runs that were ended by force are dropped.
+	sweepAge = time.Minute
 )
 
 // serve starts the parts of a host in order, and stops them in reverse, except that the workers stop first.
@@ -44,13 +38,25 @@ func (s *Server) serve(ctx context.Context) error {
 	}
 	defer temporal.close()
 
-	service := s.newService(temporal, sessions)
+	bond, err := s.join(ctx, temporal)
+	if err != nil {
+		return err
+	}
+	roster := hosts.NewRoster(hosts.Options{
+		ID: s.dir.HostID, Bond: bond, Store: s.store, Local: s.catalog, Heartbeat: s.settings.Heartbeat, Log: s.log,
+	})
+	service := s.newService(temporal, sessions, roster, bond)
 	if err := service.Prepare(ctx); err != nil {
 		return err
 	}
+	announcer := roster.Announcer()
 	running, err := workers.Start(workers.Options{
-		Client: temporal.client, HostID: s.dir.HostID, Programs: s.registry, Sessions: sessions, Values: s.values,
-		MaxPayload: s.settings.MaxPayload, Changed: service.Changed, Log: s.log,
+		Client: temporal.client, HostID: s.dir.HostID, Programs: s.metrics.Programs(s.registry), Sessions: s.metrics.Sessions(sessions),
+		Values: s.values, MaxPayload: s.settings.MaxPayload, Interceptors: []interceptor.WorkerInterceptor{s.metrics.Endings()}, Log: s.log,
+		Changed: func(workflowID string) {
+			service.Changed(workflowID)
+			announcer.Changed(workflowID)
+		},
 	})
 	if err != nil {
 		return err
@@ -67,20 +73,20 @@ func (s *Server) serve(ctx context.Context) error {
 		return err
 	}
 	background.Go(func() { service.Watch(s.life) })
-	background.Go(func() { s.registry.Sweep(s.life, sweepAge, sweepPause, temporal.closed) })
+	background.Go(func() { s.registry.Sweep(s.life, sweepAge, 0, service.Abandoned(sweepAge)) })
+	background.Go(func() { roster.Follow(s.life, s.events, service.Changed) })
+	announcer.Announce(ctx)
+	background.Go(func() { announcer.Keep(s.life) })
 	if s.watch {
 		background.Go(func() { s.catalog.Watch(s.life, watchInterval) })
 	}
 	s.runs = service
 	s.info = Info{Temporal: temporal.Address, Namespace: temporal.Namespace, TemporalUI: temporal.UI}
 
-	web, err := s.newAPI()
-	if err != nil {
+	if s.handler, err = s.newAPI(roster); err != nil {
 		return err
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- web.Serve(s.listener) }()
-	defer shutDown(ctx, web)
+	defer s.shutDown()
 	defer handBack()
 	if err := s.dir.Announce(s.info.URL); err != nil {
 		return fmt.Errorf("recording the server's address: %w", err)
@@ -92,7 +98,7 @@ func (s *Server) serve(ctx context.Context) error {
 	case <-ctx.Done():
 		s.log.Info().Msg("stopping")
 		return nil
-	case err := <-failed:
+	case err := <-s.webFailed:
 		return fmt.Errorf("serving the API: %w", err)
 	}
 }
@@ -114,13 +120,14 @@ func (s *Server) newRunner() (*session.Runner, error) {
 	})
 }
 
-func (s *Server) newService(temporal *connection, sessions *session.Runner) *runs.Service {
+func (s *Server) newService(temporal *connection, sessions *session.Runner, roster *hosts.Roster, bond hosts.Bond) *runs.Service {
 	set := s.settings
 	return runs.New(runs.Options{
-		Client: temporal.client, Temporal: temporal.Temporal, Identity: s.identity(),
-		Values: s.values, Catalog: s.catalog, Events: s.events, Log: s.log,
-		Tuning: protocol.Tuning{Heartbeat: set.Heartbeat, HistoryEvents: set.HistoryEvents},
-		Limits: machine.Limits{Fanout: set.MaxFanout, Nesting: set.MaxNesting, Tasks: set.MaxTasks},
+		Client: temporal.client, Temporal: temporal.Temporal, Identity: s.identity(), MaxPayload: set.MaxPayload,
+		Values: s.values, Catalog: roster, Events: s.events, Log: s.log,
+		Tuning:     protocol.Tuning{Heartbeat: set.Heartbeat, HistoryEvents: set.HistoryEvents},
+		Limits:     machine.Limits{Fanout: set.MaxFanout, Nesting: set.MaxNesting, Tasks: set.MaxTasks},
+		CheckStore: func(ctx context.Context) error { return bond.Check(ctx, s.store) },
 		Deleted: func(ctx context.Context, run view.Run) error {
 			kept, err := sessions.Forget(ctx, run.ID)
 			if len(kept) > 0 {
@@ -129,43 +136,4 @@ func (s *Server) newService(temporal *connection, sessions *session.Runner) *run
 			return err
 		},
 	})
-}
-
-// newAPI returns the HTTP server, and fills in the part of s.info that is about it.
-func (s *Server) newAPI() (_ *http.Server, err error) {
-	token := s.settings.Token
-	if token == "" {
-		if token, err = s.dir.Token(); err != nil {
-			return nil, err
-		}
-	}
-	s.info.URL, s.info.Token = urlOf(s.listener.Addr()), token
-	s.info.SignInURL = api.SignInURL(s.info.URL, token)
-	named, _, _ := net.SplitHostPort(s.settings.Listen) // it has been listened on
-	handler := api.New(api.Options{
-		Runs: s.runs, Registry: s.catalog, Events: s.events, Token: token, Version: Version(),
-		Hosts: append([]string{named}, s.settings.AllowedHosts...), Static: ui.Handler(), Stopping: s.life.Done(), Log: s.log,
-	})
-	return &http.Server{
-		Handler:           s.route(handler),
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          stdlog.New(s.log, "", 0),
-	}, nil
-}
-
-// urlOf returns the URL at which this machine reaches a listener.
-func urlOf(addr net.Addr) string {
-	if tcp, ok := addr.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
-		return "http://127.0.0.1:" + strconv.Itoa(tcp.Port)
-	}
-	return "http://" + addr.String()
-}
-
-func shutDown(ctx context.Context, web *http.Server) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drain)
-	defer cancel()
-	if web.Shutdown(ctx) != nil {
-		_ = web.Close() // cuts off the requests that are left
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
@@ -19,6 +20,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/events"
 	"github.com/trellis-flow/trellis/internal/loader"
 	"github.com/trellis-flow/trellis/internal/logging"
+	"github.com/trellis-flow/trellis/internal/metrics"
 	"github.com/trellis-flow/trellis/internal/registry"
 	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/settings"
@@ -77,6 +79,9 @@ type Server struct {
 	watch    bool
 	worker   bool
 	log      zerolog.Logger
+	metrics  *metrics.Metrics
+	// store is values without the measuring.
+	store    blob.Store
 	values   blob.Values
 	events   *events.Hub
 	registry *registry.Registry
@@ -90,14 +95,17 @@ type Server struct {
 	// setup is held by a registration before Serve, and by whatever ends that phase, which sets begun.
 	setup sync.Mutex
 	begun bool
-	// listener and dir are set by claim.
-	listener net.Listener
-	dir      *datadir.Dir
+	// listener, web and dir are set by claim. webFailed gets the error with which web stops.
+	listener  net.Listener
+	web       *http.Server
+	webFailed chan error
+	dir       *datadir.Dir
 
-	// ready is closed once info and runs are set; stopped, once err is and all is released.
+	// ready is closed once info, runs and handler are set; stopped, once err is and all is released.
 	ready, stopped chan struct{}
 	info           Info
 	runs           *runs.Service
+	handler        http.Handler
 	err            error
 }
 
@@ -115,9 +123,13 @@ func New(c Config) (*Server, error) {
 	}
 	set.Token = cmp.Or(c.Token, set.Token)
 	s := &Server{
-		settings: set, watch: c.Watch, worker: c.Worker, values: blob.Values{Store: blob.Dir(set.Blobs)},
+		settings: set, watch: c.Watch, worker: c.Worker, metrics: metrics.New(Version()),
 		events: events.NewHub(), registry: registry.New(set.MaxParked), ready: make(chan struct{}), stopped: make(chan struct{}),
 	}
+	if s.store, err = openStore(set); err != nil {
+		return nil, err
+	}
+	s.values = blob.Values{Store: s.metrics.Store(s.store)}
 	if c.Log != nil {
 		s.log = *c.Log
 	} else if s.log, err = logging.New(os.Stderr, set.LogLevel); err != nil {
@@ -153,6 +165,7 @@ func (s *Server) claim(ctx context.Context) error {
 		return errors.Join(err, listener.Close())
 	}
 	s.listener, s.dir = listener, dir
+	s.listen()
 	return nil
 }
 
@@ -192,7 +205,7 @@ func (s *Server) finish(err error) {
 	s.catalog.Close()
 	s.registry.Close()
 	if s.dir != nil {
-		_ = s.listener.Close() // the HTTP server has closed it, if that ever started
+		s.shutDown()
 		err = errors.Join(err, s.loader.Close(), s.dir.Close())
 	}
 	s.err = err

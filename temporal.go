@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"go.temporal.io/api/enums/v1"
-	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
 	"go.temporal.io/sdk/worker"
@@ -66,7 +64,7 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 	}
 	options.HostPort, options.Namespace, options.Identity = c.Address, c.Namespace, s.identity()
 	options.Logger, options.ExternalStorage = logging.Temporal(s.log), blob.Payloads(s.values.Store)
-	options.DataConverter = protocol.Converter()
+	options.DataConverter, options.MetricsHandler = protocol.Converter(), s.metrics.Temporal()
 
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
@@ -87,17 +85,4 @@ func (c *connection) close() {
 	if c.managed != nil {
 		c.managed.Stop()
 	}
-}
-
-// closed reports whether a run is known to have ended or been deleted.
-func (c *connection) closed(ctx context.Context, run string) bool {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	described, err := c.client.DescribeWorkflow(ctx, run, "")
-	if err != nil {
-		_, gone := errors.AsType[*serviceerror.NotFound](err)
-		return gone
-	}
-	status := described.Status
-	return status != enums.WORKFLOW_EXECUTION_STATUS_RUNNING && status != enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW
 }

@@ -12,10 +12,12 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/trellis-flow/trellis/graph"
 	"github.com/trellis-flow/trellis/internal/logging"
+	"github.com/trellis-flow/trellis/internal/settings"
 )
 
 // Run serves wf, with settings from the environment and trellis.toml, until the
@@ -38,7 +40,11 @@ func run(ctx context.Context, wf *graph.Workflow, options []Option) error {
 		return err
 	}
 	defer s.Close()
-	_ = os.Unsetenv("TRELLIS_TOKEN") // bodies run in this process, and their children would inherit it
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); settings.Secret(name) {
+			_ = os.Unsetenv(name) // bodies run in this process, and their children would inherit it
+		}
+	}
 	if err := s.Register(wf, options...); err != nil {
 		return err
 	}

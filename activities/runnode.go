@@ -66,6 +66,9 @@ func (h *Host) step(ctx, life context.Context, step wire.Step, terms protocol.Te
 	if err := expandStep(ctx, h.Values, &step); err != nil {
 		return stopped(wire.Failed, err)
 	}
+	if err := ctx.Err(); err != nil { // the activity reached a host that had stood still
+		return stopped(wire.Lost, err)
+	}
 	outcome, err := h.Programs.Step(ctx, step)
 	if err != nil {
 		return stopped(wire.Lost, err)

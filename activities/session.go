@@ -50,7 +50,19 @@ func (h *Host) agentSession(ctx context.Context, call protocol.JobCall) (protoco
 		log := h.logger(job.TaskRef)
 		log.Error().Err(err).Msg("cannot store a session's result")
 	}
-	return protocol.JobResult{SessionOutcome: outcome}, nil
+	if stopping(ctx) && outcome.Kind != wire.SessionEnded {
+		refusal.UnservedBy = h.ID // or the next job would wait for this host, where the body is parked
+	}
+	return protocol.JobResult{SessionOutcome: outcome, Refusal: refusal}, nil
+}
+
+func stopping(ctx context.Context) bool {
+	select {
+	case <-activity.GetWorkerStopChannel(ctx):
+		return true
+	default:
+		return false
+	}
 }
 
 func nonce() string { return strings.ToLower(rand.Text()[:12]) }

@@ -4,8 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,29 +13,22 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 )
-
-// readBudget is the number of bytes past which Read stops early.
-const readBudget = 4 << 20
 
 // Dir is a Store in a directory, with a subdirectory for each run.
 type Dir string
 
 func (d Dir) path(elems ...string) (string, error) {
-	for _, e := range elems {
-		if !filepath.IsLocal(e) || e == "." || filepath.Base(e) != e {
-			return "", fmt.Errorf("%q cannot name anything in the blob store", e)
-		}
-	}
-	return filepath.Join(append([]string{string(d)}, elems...)...), nil
+	return filepath.Join(append([]string{string(d)}, elems...)...), checkNames(elems...)
 }
 
 // Put implements Store.
 func (d Dir) Put(_ context.Context, run string, data []byte) (string, error) {
-	sum := sha256.Sum256(data)
-	hash := hex.EncodeToString(sum[:])
+	hash := hashOf(data)
 	path, err := d.path(run, hash)
 	if err != nil {
 		return "", err
@@ -45,10 +36,7 @@ func (d Dir) Put(_ context.Context, run string, data []byte) (string, error) {
 	if info, err := os.Stat(path); err == nil && info.Size() == int64(len(data)) {
 		return hash, nil
 	}
-	if err := writeDurably(path, data); err != nil {
-		return "", fmt.Errorf("storing %d bytes for run %s: %w", len(data), run, err)
-	}
-	return hash, nil
+	return hash, fault(writeDurably(path, data), "store %d bytes", len(data))
 }
 
 // writeDurably syncs the directory too: a history may name the blob as soon as this returns.
@@ -75,31 +63,35 @@ func (d Dir) Get(_ context.Context, run, hash string, offset, size int64) ([]byt
 	}
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: %s; restore it from a backup, or give every host the same blob store", ErrMissing, path)
+		return nil, errMissing(path)
 	}
 	if err != nil {
-		return nil, err
+		return nil, fault(err, "read a blob")
 	}
 	defer f.Close()
 	info, err := f.Stat()
 	if err != nil {
-		return nil, err
+		return nil, fault(err, "read a blob")
 	}
 	if offset < 0 || size < 0 || size > info.Size()-offset {
-		return nil, fmt.Errorf("blob %s has %d bytes, too few for %d at offset %d", path, info.Size(), size, offset)
+		return nil, errShort(path, offset, size)
 	}
 	data := make([]byte, size)
 	_, err = f.ReadAt(data, offset)
-	return data, err
+	return data, fault(err, "read a blob")
 }
 
-// Append implements Store. It makes one write, so that writers do not mix their
-// lines, and starts it with a newline, so that a line torn by a crash spoils no other.
+// Append implements Store. It starts with a newline, so that a line torn by a crash spoils no other.
 func (d Dir) Append(_ context.Context, run, stream string, lines ...[]byte) error {
 	path, err := d.path(run, stream+".jsonl")
 	if err != nil {
 		return err
 	}
+	return fault(appendLocked(path, fmt.Appendf(nil, "\n%s\n", bytes.Join(lines, []byte("\n")))), "append to a stream")
+}
+
+// appendLocked takes a lock because O_APPEND alone does not keep the clients of NFS from overwriting each other.
+func appendLocked(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -107,7 +99,11 @@ func (d Dir) Append(_ context.Context, run, stream string, lines ...[]byte) erro
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(fmt.Appendf(nil, "\n%s\n", bytes.Join(lines, []byte("\n"))))
+	if err = syscall.Flock(int(f.Fd()), syscall.LOCK_EX); err == nil {
+		_, err = f.Write(data)
+		// A child that is being started shares the lock, so closing would not be enough.
+		err = errors.Join(err, syscall.Flock(int(f.Fd()), syscall.LOCK_UN))
+	}
 	return errors.Join(err, f.Close())
 }
 
@@ -128,7 +124,7 @@ func (d Dir) Read(_ context.Context, run, stream, cursor string, limit int) ([]L
 		return nil, nil
 	}
 	if err != nil {
-		return nil, err
+		return nil, fault(err, "read a stream")
 	}
 	defer f.Close()
 
@@ -140,7 +136,7 @@ func (d Dir) Read(_ context.Context, run, stream, cursor string, limit int) ([]L
 			break // what is left is still being written
 		}
 		if err != nil {
-			return nil, err
+			return nil, fault(err, "read a stream")
 		}
 		at += int64(len(data))
 		if data = data[:len(data)-1]; json.Valid(data) {
@@ -156,5 +152,41 @@ func (d Dir) Delete(_ context.Context, run string) error {
 	if err != nil {
 		return err
 	}
-	return os.RemoveAll(path)
+	return fault(os.RemoveAll(path), "delete")
+}
+
+const noteSuffix = ".json"
+
+// SetNote implements Store.
+func (d Dir) SetNote(_ context.Context, name string, data []byte) error {
+	path, err := d.path(notes, name)
+	switch {
+	case err != nil:
+		return err
+	case data == nil:
+		return fault(os.RemoveAll(path+noteSuffix), "remove a note")
+	}
+	return fault(writeDurably(path+noteSuffix, data), "store a note")
+}
+
+// Notes implements Store.
+func (d Dir) Notes(context.Context) (map[string][]byte, error) {
+	dir := filepath.Join(string(d), notes)
+	files, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fault(err, "list notes")
+	}
+	found := map[string][]byte{}
+	for _, file := range files {
+		name, ok := strings.CutSuffix(file.Name(), noteSuffix)
+		if !ok {
+			continue // it is being written
+		}
+		if data, err := os.ReadFile(filepath.Join(dir, file.Name())); err == nil {
+			found[name] = data
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, fault(err, "read a note")
+		}
+	}
+	return found, nil
 }

@@ -4,8 +4,23 @@ package blob
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
+	"fmt"
+	"path/filepath"
+	"syscall"
 )
+
+const (
+	// readBudget is the number of bytes past which Read stops early.
+	readBudget = 4 << 20
+	// notes is where notes are filed. Like all of Trellis's own names, it starts with a dot, which no run's id does.
+	notes = ".notes"
+)
+
+// ErrFault is wrapped by the error of a store that cannot be read or written just now.
+var ErrFault = errors.New("the blob store failed")
 
 // ErrMissing is wrapped by the error for a blob that is not there.
 var ErrMissing = errors.New("blob is missing")
@@ -27,6 +42,11 @@ type Store interface {
 	Read(ctx context.Context, run, stream, cursor string, limit int) ([]Line, error)
 	// Delete removes all that is stored for a run.
 	Delete(ctx context.Context, run string) error
+
+	// SetNote replaces, in one step, a small document that belongs to no run. Nil removes it.
+	SetNote(ctx context.Context, name string, data []byte) error
+	// Notes returns every note, by name.
+	Notes(ctx context.Context) (map[string][]byte, error)
 }
 
 // Line is one line of a stream.
@@ -34,4 +54,38 @@ type Line struct {
 	Data []byte
 	// Cursor is the URL-safe position after the line.
 	Cursor string
+}
+
+func checkNames(names ...string) error {
+	for _, name := range names {
+		if !filepath.IsLocal(name) || name == "." || filepath.Base(name) != name {
+			return fmt.Errorf("%q cannot name anything in the blob store", name)
+		}
+	}
+	return nil
+}
+
+func hashOf(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+// fault says what the store could not do, unless err is nil.
+func fault(err error, format string, args ...any) error {
+	if err == nil {
+		return nil
+	}
+	remedy := "retry once it works again"
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		remedy = "free some space, as `trellis rm` does, and retry"
+	}
+	return fmt.Errorf("%w to %s: %w; %s", ErrFault, fmt.Sprintf(format, args...), err, remedy)
+}
+
+func errMissing(where string) error {
+	return fmt.Errorf("%w: %s; restore it from a backup, and retry", ErrMissing, where)
+}
+
+func errShort(where string, offset, size int64) error {
+	return fmt.Errorf("%w in part: %s has no %d bytes at offset %d; restore it from a backup, and retry", ErrMissing, where, size, offset)
 }

@@ -2,6 +2,7 @@ package logging
 
 import (
 	"fmt"
+	"regexp"
 
 	"github.com/rs/zerolog"
 	"go.temporal.io/sdk/log"
@@ -12,6 +13,9 @@ import (
 func Temporal(l zerolog.Logger) log.Logger {
 	return sdkLogger{l.With().Str("component", "temporal").Logger()}
 }
+
+// taskOfActivity matches the ids that the interpreter gives to the steps and sessions of a task.
+var taskOfActivity = regexp.MustCompile(`^(t\d+)-\d+$`)
 
 type sdkLogger struct{ log zerolog.Logger }
 
@@ -26,8 +30,15 @@ func emit(e *zerolog.Event, msg string, pairs []any) {
 	}
 	for ; len(pairs) >= 2; pairs = pairs[2:] {
 		key := fmt.Sprint(pairs[0])
-		if key == "WorkflowID" {
+		switch key {
+		case "WorkflowID":
 			key = "run"
+		case "RunID":
+			key = "execution"
+		case "ActivityID":
+			if task := taskOfActivity.FindStringSubmatch(fmt.Sprint(pairs[1])); task != nil {
+				e.Str("task", task[1])
+			}
 		}
 		switch value := pairs[1].(type) {
 		case error, fmt.Stringer:

@@ -30,7 +30,7 @@ func newChanges() *changes {
 	return &changes{local: newCache[string, time.Time](maxRecent), wake: make(chan struct{}, 1), unreported: map[string]struct{}{}}
 }
 
-// Changed notes that a run or a pool has changed on this host. It does not block.
+// Changed notes that a run or a pool has changed, here or on another host. It does not block.
 func (s *Service) Changed(workflowID string) {
 	s.changes.local.Add(workflowID, time.Now())
 	if s.o.Events.Heard() {

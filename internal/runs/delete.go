@@ -2,17 +2,12 @@ package runs
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"maps"
-	"sync"
 	"time"
 
 	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
-
-	"github.com/trellis-flow/trellis/internal/view"
 )
 
 // cancelGrace is how long a run that is being deleted has to stop its work before it is terminated.
@@ -53,7 +48,7 @@ func (s *Service) Delete(ctx context.Context, id string) error {
 		s.finals.Remove(execution)
 	}
 	if s.o.Deleted != nil {
-		if err := s.o.Deleted(ctx, s.present(ctx, e.summary, e.id)); err != nil {
+		if err := s.o.Deleted(ctx, s.present(e.summary, e.id)); err != nil {
 			s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot clean up after a deleted run")
 		}
 	}
@@ -74,80 +69,4 @@ func (s *Service) stop(ctx context.Context, e *execution) error {
 		return nil
 	}
 	return s.o.Client.TerminateWorkflow(ctx, e.run, e.id, "the run is being deleted")
-}
-
-// Temporal takes up to minutes to delete an execution. Until then a line in the
-// blob store tells every host that it is gone. No run can have graveyard as its id.
-const (
-	graveyard   = ".deleted"
-	graveStream = "runs"
-	// graveLife is how long a host remembers a deleted execution.
-	graveLife = 24 * time.Hour
-)
-
-type grave struct {
-	Run        string    `json:"run"`
-	Executions []string  `json:"executions"`
-	At         time.Time `json:"at"`
-}
-
-// graves is what this host has read of the graveyard.
-type graves struct {
-	mu         sync.Mutex
-	cursor     string
-	read       time.Time
-	executions map[string]time.Time
-	// since is when this host started. Earlier deletions are no news.
-	since time.Time
-}
-
-func (s *Service) bury(ctx context.Context, g grave) error {
-	line, err := json.Marshal(g)
-	if err != nil {
-		return err
-	}
-	if err := s.o.Values.Append(ctx, graveyard, graveStream, line); err != nil {
-		return fmt.Errorf("recording the deletion of run %s: %w", g.Run, err)
-	}
-	s.graves.mu.Lock()
-	defer s.graves.mu.Unlock()
-	return s.readGraves(ctx)
-}
-
-// buried reports whether an execution has been deleted, by this host or, half a second ago or more, by another.
-func (s *Service) buried(ctx context.Context, execution string) bool {
-	s.graves.mu.Lock()
-	defer s.graves.mu.Unlock()
-	if time.Since(s.graves.read) > 500*time.Millisecond {
-		if err := s.readGraves(ctx); err != nil && ctx.Err() == nil {
-			s.o.Log.Warn().Err(err).Msg("cannot read which runs were deleted")
-		}
-	}
-	_, ok := s.graves.executions[execution]
-	return ok
-}
-
-func (s *Service) readGraves(ctx context.Context) error {
-	g := &s.graves
-	g.read = time.Now()
-	for {
-		lines, err := s.o.Values.Read(ctx, graveyard, graveStream, g.cursor, maxPage)
-		if err != nil || len(lines) == 0 {
-			return err
-		}
-		maps.DeleteFunc(g.executions, func(_ string, at time.Time) bool { return time.Since(at) > graveLife })
-		for _, line := range lines {
-			g.cursor = line.Cursor
-			var dead grave
-			if json.Unmarshal(line.Data, &dead) != nil || time.Since(dead.At) > graveLife {
-				continue
-			}
-			for _, execution := range dead.Executions {
-				g.executions[execution] = dead.At
-			}
-			if dead.At.After(g.since) {
-				s.o.Events.Publish(view.Event{Type: view.EventRun, RunID: dead.Run, Status: view.StatusDeleted})
-			}
-		}
-	}
 }

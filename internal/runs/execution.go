@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
@@ -76,14 +77,14 @@ func (s *Service) locate(ctx context.Context, id string) (*execution, error) {
 		return nil, errNoRun(id)
 	}
 	for {
-		found, err := s.o.Client.DescribeWorkflowExecution(ctx, id, "")
+		found, err := s.o.Client.DescribeWorkflow(ctx, id, "")
 		if is[*serviceerror.NotFound](err) {
 			return nil, errNoRun(id)
 		}
 		if err != nil {
 			return nil, err
 		}
-		info := found.GetWorkflowExecutionInfo()
+		info := found.RawResponse.GetWorkflowExecutionInfo()
 		if info.GetType().GetName() != protocol.RunWorkflow {
 			return nil, errNoRun(id)
 		}
@@ -94,7 +95,7 @@ func (s *Service) locate(ctx context.Context, id string) (*execution, error) {
 			continue
 		}
 		e := s.newExecution(ctx, info)
-		e.pending, e.idle = found.GetPendingActivities(), found.GetPendingWorkflowTask() == nil
+		e.pending, e.idle = found.RawResponse.GetPendingActivities(), found.RawResponse.GetPendingWorkflowTask() == nil
 		if !e.open() && s.buried(ctx, e.id) {
 			return nil, errNoRun(id)
 		}
@@ -107,12 +108,25 @@ const settle = 10 * time.Millisecond
 
 var errClosed = errors.New("the execution has closed")
 
+// birth bounds the wait for an execution's first workflow task, which Temporal holds back after a quick continue-as-new.
+const birth = 20 * time.Second
+
+// unborn reports whether a query reached an execution before its code had run, and so found no handler.
+func unborn(err error) bool {
+	failed, ok := errors.AsType[*serviceerror.QueryFailed](err)
+	return ok && strings.HasPrefix(failed.Message, "unknown queryType")
+}
+
 // query asks an open execution, and fails with errClosed if it is no longer that.
 func query[T any](ctx context.Context, s *Service, e *execution, name string, args ...any) (T, error) {
 	var result T
-	reply, err := s.o.Client.QueryWorkflowWithOptions(ctx, &client.QueryWorkflowWithOptionsRequest{
+	request := &client.QueryWorkflowWithOptionsRequest{
 		WorkflowID: e.run, RunID: e.id, QueryType: name, Args: args, QueryRejectCondition: enums.QUERY_REJECT_CONDITION_NOT_OPEN,
-	})
+	}
+	reply, err := s.o.Client.QueryWorkflowWithOptions(ctx, request)
+	for began := time.Now(); unborn(err) && time.Since(began) < birth && pause(ctx, 5*settle) == nil; {
+		reply, err = s.o.Client.QueryWorkflowWithOptions(ctx, request)
+	}
 	switch {
 	case is[*serviceerror.NotFound](err), err == nil && reply.QueryRejected != nil:
 		return result, errClosed

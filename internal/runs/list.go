@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"go.temporal.io/api/workflowservice/v1"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/trellis-flow/trellis/internal/machine"
@@ -17,7 +18,12 @@ import (
 // validName holds for the name of any workflow or pool, and for nothing that could end a quoted term.
 var validName = regexp.MustCompile(`^[\pL\pM\pN_][\pL\pM\pN_.-]{0,199}$`)
 
-const isOpen = "ExecutionStatus = 'Running'"
+const (
+	isOpen = "ExecutionStatus = 'Running'"
+	// isForced selects the executions that ended without their interpreter's knowing, and isCancelled all that read as cancelled.
+	isForced    = "ExecutionStatus = 'Terminated' OR ExecutionStatus = 'TimedOut'"
+	isCancelled = "ExecutionStatus = 'Canceled' OR " + isForced
+)
 
 // statusTerm selects the executions that read as status.
 func statusTerm(status machine.RunStatus) (string, error) {
@@ -30,7 +36,7 @@ func statusTerm(status machine.RunStatus) (string, error) {
 	case machine.Failed:
 		return term + " OR ExecutionStatus = 'Failed'", nil
 	case machine.Cancelled:
-		return term + " OR ExecutionStatus = 'Canceled' OR ExecutionStatus = 'Terminated' OR ExecutionStatus = 'TimedOut'", nil
+		return term + " OR " + isCancelled, nil
 	}
 	return "", view.Errorf(view.CodeBadRequest,
 		"%q is no state of a run; use queued, running, waiting, paused, completed, failed or cancelled", status)
@@ -84,12 +90,26 @@ func (s *Service) List(ctx context.Context, q view.RunQuery) (view.RunList, erro
 	s.freshen(ctx, found)
 	list := view.RunList{Runs: make([]view.Run, len(found))}
 	for i, e := range found {
-		list.Runs[i] = s.present(ctx, e.summary, e.id)
+		list.Runs[i] = s.present(e.summary, e.id)
 	}
 	if next != (place{}) {
 		list.NextPageToken = writeToken(next)
 	}
 	return list, nil
+}
+
+// CountOpen returns the number of runs in each state that is not an end, as Temporal's lists have them.
+func (s *Service) CountOpen(ctx context.Context) (map[machine.RunStatus]int, error) {
+	counts := map[machine.RunStatus]int{}
+	for _, status := range []machine.RunStatus{machine.Queued, machine.Running, machine.Waiting, machine.Paused} {
+		term, _ := statusTerm(status)
+		found, err := s.o.Client.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{Query: isRun + " AND " + term})
+		if err != nil {
+			return nil, err
+		}
+		counts[status] = int(found.GetCount())
+	}
+	return counts, nil
 }
 
 // freshen updates what the memo of a running run lacks: its nodes and its number

@@ -72,12 +72,11 @@ func (s *Service) HasPool(ctx context.Context, name string) (bool, error) {
 	if !validName.MatchString(name) {
 		return false, nil
 	}
-	found, err := s.o.Client.DescribeWorkflowExecution(ctx, protocol.PoolID(name), "")
+	found, err := s.o.Client.DescribeWorkflow(ctx, protocol.PoolID(name), "")
 	if is[*serviceerror.NotFound](err) {
 		return false, nil
 	}
-	status := found.GetWorkflowExecutionInfo().GetStatus()
-	return status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || status == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW, err
+	return err == nil && (found.Status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || found.Status == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW), err
 }
 
 func (s *Service) pool(ctx context.Context, name string) (protocol.PoolStatus, error) {

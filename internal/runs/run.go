@@ -9,9 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
-	taskqueuepb "go.temporal.io/api/taskqueue/v1"
 
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
@@ -29,7 +27,7 @@ func (s *Service) Get(ctx context.Context, id string) (view.Run, error) {
 	if err != nil {
 		return view.Run{}, err
 	}
-	run := s.present(ctx, d.Summary, e.id)
+	run := s.present(d.Summary, e.id)
 	if run.Input, err = s.o.Values.Load(ctx, id, d.Input); err != nil || d.Status != machine.Completed {
 		return run, err
 	}
@@ -83,10 +81,11 @@ func (s *Service) awaitEnd(ctx context.Context, id string) (view.Run, error) {
 	return s.Get(ctx, id)
 }
 
-func (s *Service) present(ctx context.Context, m machine.Summary, execution string) view.Run {
+func (s *Service) present(m machine.Summary, execution string) view.Run {
+	_, served := s.o.Catalog.Workflow(m.Workflow)
 	run := view.Run{
 		ID: m.ID, Workflow: m.Workflow, Version: m.Version, Title: m.Title, Status: m.Status, Workspace: m.Workspace,
-		Unregistered: !s.isServed(ctx, m.Workflow),
+		Unregistered: !served,
 		Spend:        m.Spend, BudgetUSD: m.BudgetUSD, OverBudget: m.OverBudget, Pool: m.Pool,
 		Nodes: append([]string{}, m.Nodes...), Requests: m.Requests, Tasks: m.Tasks, Created: m.Created, Ended: m.Ended,
 	}
@@ -98,32 +97,6 @@ func (s *Service) present(ctx context.Context, m machine.Summary, execution stri
 			"/workflows/" + m.ID + "/" + execution + "/history"
 	}
 	return run
-}
-
-// sighting records whether another host was polling for a workflow.
-type sighting struct {
-	at     time.Time
-	served bool
-}
-
-// pollGap is longer than a live worker leaves between two polls.
-const pollGap = 75 * time.Second
-
-func (s *Service) isServed(ctx context.Context, workflow string) bool {
-	if _, ok := s.o.Catalog.Workflow(workflow); ok {
-		return true
-	}
-	last, _ := s.served.Get(workflow)
-	if time.Since(last.at) < 2*time.Second {
-		return last.served
-	}
-	if queue, err := s.o.Client.DescribeTaskQueue(ctx, protocol.WorkflowQueue(workflow), enums.TASK_QUEUE_TYPE_ACTIVITY); err == nil {
-		last.served = slices.ContainsFunc(queue.GetPollers(), func(p *taskqueuepb.PollerInfo) bool {
-			return p.GetIdentity() != s.o.Identity && time.Since(p.GetLastAccessTime().AsTime()) < pollGap
-		})
-	}
-	s.served.Add(workflow, sighting{time.Now(), last.served})
-	return last.served
 }
 
 // Graph returns the graph that a run follows, with the state of each node.

@@ -76,7 +76,7 @@ type filter struct {
 // scan returns up to want runs after a place, and the place to go on from, which is zero at the end.
 //
 // Visibility lags, and lists every execution of a run, so it only nominates ids.
-// So do the runs that changed on this host of late. Each id is then located, and
+// So do the runs that are known to have changed of late. Each id is then located, and
 // counts at the place of its current execution, so that it is on one page only.
 func (s *Service) scan(ctx context.Context, f filter, after place, want int) ([]*execution, place, error) {
 	terms := append([]string{isRun, "ExecutionStatus != 'ContinuedAsNew'"}, f.terms...)

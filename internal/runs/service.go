@@ -26,15 +26,17 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// Workflow is a workflow that this host serves.
+// Workflow is a workflow that some host serves.
 type Workflow struct {
 	Description *wire.Description
 	Target      string
 	// Pool is the capped pool that the workflow is in, if any.
 	Pool string
+	// Remote says that only other hosts serve it.
+	Remote bool
 }
 
-// Catalog holds the workflows that this host serves.
+// Catalog holds the workflows that any host serves.
 type Catalog interface {
 	// Workflows returns them all, by name.
 	Workflows() []Workflow
@@ -47,7 +49,7 @@ type Catalog interface {
 type Options struct {
 	Client   client.Client
 	Temporal view.Temporal
-	// Identity is that of this host's workers, which tells them from other hosts' among a queue's pollers.
+	// Identity names this host in histories.
 	Identity string
 	Values   blob.Values
 	Catalog  Catalog
@@ -58,6 +60,8 @@ type Options struct {
 	MaxPayload int64
 	// Workspace is the default for runs, and the base of relative ones. Empty is the working directory.
 	Workspace string
+	// CheckStore, if set, fails unless the blob store can be read and is the namespace's.
+	CheckStore func(ctx context.Context) error
 	// Deleted, if set, cleans up after a run that is being deleted, before its blobs go. An error is logged.
 	Deleted func(ctx context.Context, run view.Run) error
 	Log     zerolog.Logger
@@ -68,7 +72,6 @@ type Service struct {
 	o       Options
 	finals  *lru.Cache[string, *final]
 	asked   *lru.Cache[moment, []machine.Request]
-	served  *lru.Cache[string, sighting]
 	changes *changes
 	graves  graves
 	// senders keeps the signals that await a receipt fewer than the receipts that a run keeps.
@@ -85,9 +88,8 @@ func New(o Options) *Service {
 		o:          o,
 		finals:     newCache[string, *final](64),
 		asked:      newCache[moment, []machine.Request](2048),
-		served:     newCache[string, sighting](256),
 		changes:    newChanges(),
-		graves:     graves{executions: map[string]time.Time{}, since: time.Now()},
+		graves:     graves{executions: map[string]*grave{}, cursors: map[string]string{}, since: time.Now()},
 		senders:    make(chan struct{}, 128),
 		capacities: map[string]int{},
 	}
@@ -106,10 +108,17 @@ func (s *Service) Prepare(ctx context.Context) error {
 // Temporal says which Temporal the service uses.
 func (s *Service) Temporal() view.Temporal { return s.o.Temporal }
 
-// Ready fails unless Temporal is serving.
+// Ready fails unless Temporal and the blob store are serving.
 func (s *Service) Ready(ctx context.Context) error {
 	if _, err := s.o.Client.CheckHealth(ctx, nil); err != nil {
 		return s.unavailable(err)
+	}
+	if s.o.CheckStore == nil {
+		return nil
+	}
+	if err := s.o.CheckStore(ctx); err != nil { // which anyone may ask, so the store goes unnamed
+		s.o.Log.Warn().Err(err).Msg("not ready")
+		return view.Errorf(view.CodeUnavailable, "the blob store cannot be read; the host's log says why")
 	}
 	return nil
 }
@@ -120,6 +129,8 @@ func (s *Service) Explain(err error) *view.Error {
 		return e
 	}
 	switch {
+	case errors.Is(err, blob.ErrFault), errors.Is(err, blob.ErrMissing):
+		return view.Errorf(view.CodeUnavailable, "%v", err)
 	case transient(err):
 		return s.unavailable(err)
 	case errors.Is(err, blob.ErrCursor):

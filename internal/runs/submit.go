@@ -31,7 +31,7 @@ var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
 // maxTitle, in characters, keeps the memo small.
 const maxTitle = 500
 
-// Submit starts a run of a workflow that this host serves. If the submission's
+// Submit starts a run of a workflow that some host serves. If the submission's
 // ID is that of an earlier run of the workflow, it returns that run instead.
 func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submission) (run view.Run, created bool, err error) {
 	if sub.ID == "" {
@@ -67,7 +67,7 @@ func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submissi
 	}
 	s.Changed(sub.ID)
 	s.o.Log.Info().Str("run", sub.ID).Str("workflow", workflow).Msg("run submitted")
-	run = s.present(ctx, summary, execution)
+	run = s.present(summary, execution)
 	run.Input = input
 	return run, true, nil
 }
@@ -101,7 +101,7 @@ func (s *Service) start(ctx context.Context, sub machine.Submission, summary mac
 	return started.GetRunID(), nil
 }
 
-// Workflow returns a workflow that this host serves, or an error that lists them.
+// Workflow returns a workflow that some host serves, or an error that lists them.
 func (s *Service) Workflow(name string) (Workflow, error) {
 	if w, ok := s.o.Catalog.Workflow(name); ok {
 		return w, nil

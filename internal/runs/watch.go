@@ -10,16 +10,13 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
 const (
-	// pollEvery is how often Temporal is asked what has happened elsewhere.
+	// pollEvery is how often Temporal is asked for runs that its tools have ended.
 	pollEvery = 2 * time.Second
-	// pollRows bounds what one such question returns.
-	pollRows = 250
 	// reportEvery is the least time between two rounds of events.
 	reportEvery = 50 * time.Millisecond
 	// watched bounds the runs whose last look is remembered. One that is forgotten gives extra events.
@@ -31,11 +28,9 @@ type watcher struct {
 	*Service
 	seed  maphash.Seed
 	looks *lru.Cache[string, look]
-	// listed holds a digest of each execution's row in visibility.
-	listed *lru.Cache[string, uint64]
+	// forced holds the terminated executions that the last poll found.
+	forced map[string]bool
 	polled time.Time
-	// sweep is the page at which the round of all open runs goes on.
-	sweep []byte
 }
 
 // look is what a run or a pool was like, in digests.
@@ -46,12 +41,9 @@ type look struct {
 }
 
 // Watch publishes events about runs, tasks, requests and pools until ctx ends.
-// While nobody reads events it asks Temporal nothing.
+// It reads only what has Changed, and while nobody reads events it asks Temporal nothing.
 func (s *Service) Watch(ctx context.Context) {
-	w := &watcher{
-		Service: s, seed: maphash.MakeSeed(), polled: time.Now(),
-		looks: newCache[string, look](watched), listed: newCache[string, uint64](watched),
-	}
+	w := &watcher{Service: s, seed: maphash.MakeSeed(), polled: time.Now(), looks: newCache[string, look](watched)}
 	ticker := time.NewTicker(pollEvery)
 	defer ticker.Stop()
 	for {
@@ -76,56 +68,29 @@ func (w *watcher) digest(value any) uint64 {
 	return maphash.Bytes(w.seed, raw)
 }
 
-// poll flags what other hosts and Temporal's tools may have changed: the runs that are
-// running or have just started or closed, one page of the other open ones, and the pools.
+// poll finds what no interpreter reports: the runs that were terminated, and those that other hosts deleted.
 func (w *watcher) poll(ctx context.Context) error {
 	now := time.Now()
 	if !w.o.Events.Heard() {
 		w.looks.Purge()
-		w.listed.Purge()
-		w.polled, w.sweep = now, nil
+		w.polled, w.forced = now, nil
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	w.buried(ctx, "") // reads of other hosts' deletions
+	w.buried(ctx, "")
 
-	since := stamp(w.polled.Add(-visibilityLag))
-	running, _ := statusTerm(machine.Running)
-	lively, _, err := w.rowPage(ctx, isRun+" AND (StartTime > "+since+" OR CloseTime > "+since+" OR "+running+")", maxPage, nil)
-	if err != nil {
-		return err
-	}
-	w.polled = now
-	for _, row := range lively {
-		_, differs := w.note(row)
-		if differs || row.open() && row.summary.Status == machine.Running && !w.changes.since(row.run, now.Add(-pollEvery)) {
+	forced := map[string]bool{}
+	for row, err := range w.rows(ctx, isRun+" AND ("+isForced+") AND CloseTime > "+stamp(w.polled.Add(-visibilityLag)), maxPage) {
+		if err != nil {
+			return err
+		}
+		if forced[row.id] = true; !w.forced[row.id] {
 			w.changes.flag(row.run)
 		}
 	}
-
-	var resting []*execution
-	if resting, w.sweep, err = w.rowPage(ctx, isRun+" AND "+isOpen, pollRows, w.sweep); err != nil {
-		return err
-	}
-	for _, row := range resting {
-		if known, differs := w.note(row); known && differs {
-			w.changes.flag(row.run)
-		}
-	}
-
-	pools, err := w.poolNames(ctx)
-	for _, name := range pools {
-		w.changes.flag(protocol.PoolID(name))
-	}
-	return err
-}
-
-func (w *watcher) note(row *execution) (known, differs bool) {
-	digest := w.digest(row.summary)
-	last, known := w.listed.Get(row.id)
-	w.listed.Add(row.id, digest)
-	return known, last != digest
+	w.polled, w.forced = now, forced
+	return nil
 }
 
 // report publishes what has changed in a run or a pool.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rs/zerolog"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/worker"
 
 	"github.com/trellis-flow/trellis/activities"
@@ -30,7 +31,9 @@ type Options struct {
 	MaxPayload int64
 	// Changed is told of each change to a run or a pool that is interpreted here. It must not block.
 	Changed func(workflowID string)
-	Log     zerolog.Logger
+	// Interceptors see the interpreter and the pool.
+	Interceptors []interceptor.WorkerInterceptor
+	Log          zerolog.Logger
 }
 
 // Workers is the running workers of a host.
@@ -49,7 +52,7 @@ func Start(o Options) (*Workers, error) {
 		ID: o.HostID, Programs: o.Programs, Sessions: o.Sessions, Values: o.Values, MaxPayload: o.MaxPayload, Log: o.Log,
 	}}
 	options := activityOptions()
-	options.DisableWorkflowWorker = false
+	options.DisableWorkflowWorker, options.Interceptors = false, o.Interceptors
 	options.MaxConcurrentWorkflowTaskPollers = 8
 	options.MaxConcurrentActivityTaskPollers = 8
 	options.MaxEagerActivityReservationsPerWorkflowTask = new(protocol.Window)

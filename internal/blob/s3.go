@@ -1,0 +1,212 @@
+package blob
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/minio/minio-go/v7/pkg/s3utils"
+	"golang.org/x/sync/errgroup"
+)
+
+// writePatience bounds a write, which its caller often lets outlast a cancellation.
+const writePatience = 2 * time.Minute
+
+// S3Options say how to reach a bucket.
+type S3Options struct {
+	// Endpoint is the URL of a server other than Amazon's. An empty Region is asked of the server.
+	Endpoint, Region string
+	// Without these, credentials are looked for where Amazon's tools keep them.
+	AccessKeyID, SecretAccessKey string
+}
+
+// S3 is a Store under a prefix of a bucket. Its blobs have the names that they would have in a Dir.
+type S3 struct {
+	client         *minio.Client
+	bucket, prefix string
+
+	mu sync.Mutex
+	// writers holds the streams that this process has appended to of late.
+	writers *lru.Cache[string, *streamWriter]
+}
+
+// NewS3 returns the store at a location such as s3://bucket/prefix. It makes no request.
+func NewS3(location string, o S3Options) (*S3, error) {
+	s := &S3{}
+	s.bucket, s.prefix, _ = strings.Cut(strings.TrimPrefix(location, "s3://"), "/")
+	s.writers, _ = lru.New[string, *streamWriter](4096) // fails only for a size below 1
+	endpoint, err := url.Parse(cmp.Or(o.Endpoint, "https://s3.amazonaws.com"))
+	if err = cmp.Or(err, s3utils.CheckValidBucketName(s.bucket)); err == nil {
+		s.client, err = minio.New(endpoint.Host, &minio.Options{
+			Creds: credentials.NewChainCredentials(o.providers()), Secure: endpoint.Scheme == "https", Region: o.Region, MaxRetries: 5,
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot use %s as the blob store: %w", location, err)
+	}
+	return s, nil
+}
+
+// providers asks for a machine's or a pod's role only on behalf of Amazon's own server, as no other would honour it.
+func (o S3Options) providers() []credentials.Provider {
+	if o.AccessKeyID != "" {
+		return []credentials.Provider{&credentials.Static{Value: credentials.Value{
+			AccessKeyID: o.AccessKeyID, SecretAccessKey: o.SecretAccessKey, SignerType: credentials.SignatureV4,
+		}}}
+	}
+	chain := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}
+	if o.Endpoint == "" {
+		chain = append(chain, &credentials.IAM{})
+	}
+	return chain
+}
+
+func (s *S3) key(names ...string) (string, error) {
+	return path.Join(append([]string{s.prefix}, names...)...), checkNames(names...)
+}
+
+func (s *S3) url(key string) string { return "s3://" + s.bucket + "/" + key }
+
+func absent(err error) bool { return minio.ToErrorResponse(err).Code == minio.NoSuchKey }
+
+func (s *S3) put(ctx context.Context, key string, data []byte, o minio.PutObjectOptions) error {
+	ctx, cancel := context.WithTimeout(ctx, writePatience)
+	defer cancel()
+	// One request, with a checksum, in the form that the most servers understand.
+	o.DisableMultipart, o.DisableContentSha256, o.SendContentMd5 = true, true, true
+	_, err := s.client.PutObject(ctx, s.bucket, key, bytes.NewReader(data), int64(len(data)), o)
+	return err
+}
+
+func (s *S3) get(ctx context.Context, key string, o minio.GetObjectOptions) ([]byte, error) {
+	body, _, _, err := minio.Core{Client: s.client}.GetObject(ctx, s.bucket, key, o)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	return io.ReadAll(body)
+}
+
+// list yields the objects under dir that come after a key. The last may hold an error instead.
+func (s *S3) list(ctx context.Context, dir, after string) iter.Seq[minio.ObjectInfo] {
+	return s.client.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{Prefix: dir + "/", StartAfter: after, Recursive: true})
+}
+
+// Put implements Store.
+func (s *S3) Put(ctx context.Context, run string, data []byte) (string, error) {
+	hash := hashOf(data)
+	key, err := s.key(run, hash)
+	if err != nil {
+		return "", err
+	}
+	if info, err := s.client.StatObject(ctx, s.bucket, key, minio.StatObjectOptions{}); err == nil && info.Size == int64(len(data)) {
+		return hash, nil
+	}
+	return hash, fault(s.put(ctx, key, data, minio.PutObjectOptions{}), "store %d bytes at %s", len(data), s.url(key))
+}
+
+// Get implements Store.
+func (s *S3) Get(ctx context.Context, run, hash string, offset, size int64) ([]byte, error) {
+	key, err := s.key(run, hash)
+	if err != nil || size == 0 { // no range is empty
+		return []byte{}, err
+	}
+	var o minio.GetObjectOptions
+	if offset < 0 || size < 0 || o.SetRange(offset, offset+size-1) != nil {
+		return nil, errShort(s.url(key), offset, size)
+	}
+	data, err := s.get(ctx, key, o)
+	switch {
+	case absent(err):
+		return nil, errMissing(s.url(key))
+	case minio.ToErrorResponse(err).StatusCode == http.StatusRequestedRangeNotSatisfiable, err == nil && int64(len(data)) != size:
+		return nil, errShort(s.url(key), offset, size)
+	}
+	return data, fault(err, "read %s", s.url(key))
+}
+
+// Delete implements Store.
+func (s *S3) Delete(ctx context.Context, run string) error {
+	dir, err := s.key(run)
+	if err != nil {
+		return err
+	}
+	var listing, removal error
+	results, err := s.client.RemoveObjectsWithIter(ctx, s.bucket, func(yield func(minio.ObjectInfo) bool) {
+		for object := range s.list(ctx, dir, "") {
+			if listing = object.Err; listing != nil || !yield(object) {
+				return
+			}
+		}
+	}, minio.RemoveObjectsOptions{})
+	if err == nil {
+		for result := range results {
+			removal = cmp.Or(removal, result.Err)
+		}
+	}
+	return fault(errors.Join(err, listing, removal, ctx.Err()), "delete %s", s.url(dir))
+}
+
+// SetNote implements Store.
+func (s *S3) SetNote(ctx context.Context, name string, data []byte) error {
+	key, err := s.key(notes, name)
+	switch {
+	case err != nil:
+		return err
+	case data == nil:
+		return fault(s.client.RemoveObject(ctx, s.bucket, key, minio.RemoveObjectOptions{}), "remove %s", s.url(key))
+	}
+	return fault(s.put(ctx, key, data, minio.PutObjectOptions{}), "store %s", s.url(key))
+}
+
+// Notes implements Store.
+func (s *S3) Notes(ctx context.Context) (map[string][]byte, error) {
+	dir := path.Join(s.prefix, notes)
+	var keys []string
+	for object := range s.list(ctx, dir, "") {
+		if object.Err != nil {
+			return nil, fault(object.Err, "list %s", s.url(dir))
+		}
+		keys = append(keys, object.Key)
+	}
+	texts, err := s.getAll(ctx, keys)
+	found := map[string][]byte{}
+	for i, text := range texts {
+		if text != nil {
+			found[path.Base(keys[i])] = text
+		}
+	}
+	return found, fault(cmp.Or(err, ctx.Err()), "read %s", s.url(dir))
+}
+
+// maxFetches bounds the requests that one read makes at once.
+const maxFetches = 16
+
+// getAll returns nil for each object that is not there.
+func (s *S3) getAll(ctx context.Context, keys []string) ([][]byte, error) {
+	objects := make([][]byte, len(keys))
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(maxFetches)
+	for i, key := range keys {
+		g.Go(func() (err error) {
+			if objects[i], err = s.get(ctx, key, minio.GetObjectOptions{}); absent(err) {
+				return nil
+			}
+			return err
+		})
+	}
+	return objects, g.Wait()
+}

@@ -1,0 +1,136 @@
+package trellis
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/json"
+	stdlog "log"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/trellis-flow/trellis/api"
+	"github.com/trellis-flow/trellis/internal/hosts"
+	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/ui"
+)
+
+// drain is the time that requests get to finish when the host stops.
+const drain = 3 * time.Second
+
+// The routes that a worker has too.
+const (
+	livenessPath  = "/api/health"
+	readinessPath = "/api/health/ready"
+	metricsPath   = "/api/metrics"
+)
+
+// listen starts the HTTP server. A host that is still building its targets is
+// alive but not ready, and says so. Any other request waits until it serves.
+func (s *Server) listen() {
+	front := func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case <-s.ready:
+		default:
+			if !s.answerEarly(w, r) {
+				return
+			}
+		}
+		s.handler.ServeHTTP(w, r)
+	}
+	s.web = &http.Server{
+		Handler: http.HandlerFunc(front), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: stdlog.New(s.log, "", 0),
+	}
+	s.webFailed = make(chan error, 1)
+	go func() { s.webFailed <- s.web.Serve(s.listener) }()
+}
+
+// answerEarly answers a request that has come before the host serves, or returns true once it does.
+func (s *Server) answerEarly(w http.ResponseWriter, r *http.Request) (serving bool) {
+	switch r.URL.Path {
+	case livenessPath:
+		reply(w, http.StatusOK, view.Health{OK: true, Version: Version()})
+	case readinessPath:
+		refuse(w, view.CodeUnavailable, "the host is starting")
+	default:
+		select {
+		case <-s.ready:
+			return true
+		case <-s.life.Done():
+			refuse(w, view.CodeUnavailable, "the host is stopping")
+		case <-r.Context().Done():
+		}
+	}
+	return false
+}
+
+func (s *Server) shutDown() {
+	ctx, cancel := context.WithTimeout(context.Background(), drain)
+	defer cancel()
+	if s.web.Shutdown(ctx) != nil {
+		_ = s.web.Close() // cuts off the requests that are left
+	}
+	_ = s.listener.Close() // in case the server had not yet taken it
+}
+
+// newAPI returns all that a serving host answers, and fills in the part of s.info that is about it.
+func (s *Server) newAPI(roster *hosts.Roster) (_ http.Handler, err error) {
+	token := s.settings.Token
+	if token == "" {
+		if token, err = s.dir.Token(); err != nil {
+			return nil, err
+		}
+	}
+	s.info.URL, s.info.Token = urlOf(s.listener.Addr()), token
+	if !s.worker {
+		s.info.SignInURL = api.SignInURL(s.info.URL, token)
+		s.metrics.Namespace(s.runs)
+	}
+	named, _, _ := net.SplitHostPort(s.settings.Listen) // it has been listened on
+	rest := api.New(api.Options{
+		Runs: s.runs, Registry: everywhere{s.catalog, roster}, Events: s.events, Token: token, Version: Version(),
+		Hosts: append([]string{named}, s.settings.AllowedHosts...), Static: ui.Handler(), Stopping: s.life.Done(), Log: s.log,
+	})
+	metrics := s.metrics.Handler()
+	return s.metrics.Requests(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch path := r.URL.Path; {
+		case path == metricsPath && (bears(r, token) || bears(r, s.settings.MetricsToken)):
+			metrics.ServeHTTP(w, r)
+		case path == metricsPath:
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			refuse(w, view.CodeUnauthorized, "this needs the header `Authorization: Bearer TOKEN`, with the host's token or its TRELLIS_METRICS_TOKEN")
+		case !s.worker || path == livenessPath || path == readinessPath:
+			rest.ServeHTTP(w, r)
+		default:
+			refuse(w, view.CodeNotFound, "this host is a worker, which has no API; name a host that runs `trellis serve` with --server URL")
+		}
+	})), nil
+}
+
+// bears compares digests, so that the time it takes tells nothing of the token.
+func bears(r *http.Request, token string) bool {
+	scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	given, wanted := sha256.Sum256([]byte(strings.TrimSpace(text))), sha256.Sum256([]byte(token))
+	return token != "" && strings.EqualFold(scheme, "Bearer") && hmac.Equal(given[:], wanted[:])
+}
+
+func refuse(w http.ResponseWriter, code view.Code, why string) {
+	reply(w, code.Status(), view.Errorf(code, "%s", why))
+}
+
+func reply(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) //nolint:errchkjson // the caller has gone
+}
+
+// urlOf returns the URL at which this machine reaches a listener.
+func urlOf(addr net.Addr) string {
+	if tcp, ok := addr.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
+		return "http://127.0.0.1:" + strconv.Itoa(tcp.Port)
+	}
+	return "http://" + addr.String()
+}
