@@ -40,7 +40,11 @@ func Main(attrs map[string]any) {
 	s := &server{attrs: attrs, conn: link.NewConn()}
 	handlers := link.Handlers{}
 	link.Hello.Handle(handlers, s.hello)
-	link.Step.Handle(handlers, withRuntime(s, (*flow.Runtime).Step))
+	var speakers link.Speakers
+	link.Step.Handle(handlers, withRuntime(s, func(r *flow.Runtime, ctx context.Context, step wire.Step) (wire.Outcome, error) {
+		defer speakers.Begin(step.Run, step.Task)()
+		return r.Step(ctx, step)
+	}))
 	link.CheckInput.Handle(handlers, withRuntime(s, func(r *flow.Runtime, ctx context.Context, in link.Input) (string, error) {
 		return r.CheckInput(ctx, in.Value)
 	}))

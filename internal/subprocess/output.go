@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"io"
 	"strings"
+
+	"github.com/trellis-flow/trellis/internal/link"
 )
 
 const (
@@ -16,15 +18,27 @@ const (
 // relay logs each line that the process prints, and hands it to keep.
 func (p *process) relay(r io.Reader, stream string, keep func(line string)) {
 	lines := bufio.NewReaderSize(r, maxLine)
-	for {
+	for speaker := (link.Speaker{}); ; {
 		data, _, err := lines.ReadLine()
 		if err != nil {
 			return
 		}
-		line := string(data)
-		keep(line)
+		line, next, changes := link.CutSpeaker(string(data))
+		if line != "" || !changes {
+			keep(line)
+		}
 		if strings.TrimSpace(line) != "" {
-			p.log.Load().Info().Str("stream", stream).Msg(line)
+			entry := p.log.Load().Info().Str("stream", stream)
+			if speaker.Run != "" {
+				entry.Str("run", speaker.Run)
+			}
+			if speaker.Task != "" {
+				entry.Str("task", speaker.Task)
+			}
+			entry.Msg(line)
+		}
+		if changes {
+			speaker = next
 		}
 	}
 }
