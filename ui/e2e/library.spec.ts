@@ -1,0 +1,86 @@
+import { button, confirm, dialog, expect, link, node, region, runStatus, test } from "./rig";
+
+const source = (body: string) => `package late
+
+import (
+	"context"
+
+	"github.com/trellis-flow/trellis/graph"
+)
+
+var Workflow = graph.New("late", graph.Node(first, graph.Start()))
+
+func first(ctx context.Context) (bool, error) { return ${body} }
+`;
+
+test("a workflow is added, reloaded and removed, and another page follows", async ({ page, host, context }) => {
+  const other = await context.newPage();
+  await other.goto("/");
+  await button(other, "New run").click();
+  const choice = dialog(other).getByRole("option", { name: "late" });
+
+  host.edit("flows/late.go", () => source("missing(), absent"));
+  await link(page, "Library").click();
+  await button(page, "Add workflow").click();
+  await dialog(page).getByLabel("Target").fill("flows/late.go:Workflow");
+  await button(dialog(page), "Add").click();
+  await expect(dialog(page).getByRole("alert")).toContainText(/late.go:11.*undefined: missing[^]*undefined: absent/);
+  host.edit("flows/late.go", () => source('graph.Ask[bool](ctx, "Old?")'));
+  await confirm(page, "Add");
+  await expect(choice).toHaveCount(1);
+
+  await link(page, "late").click();
+  await expect(node(page, "first")).toBeVisible();
+  await expect(page.locator(".source")).toContainText("Old?");
+  host.edit("flows/late.go", (text) => text.replace("Old?", "New?").replaceAll("first", "renamed"));
+  await button(page, "Reload").click();
+  await confirm(page, "Reload");
+  await expect(node(page, "renamed")).toBeVisible();
+  await expect(page.locator(".source")).toContainText("New?");
+
+  await dialog(other).getByLabel("Workflow").selectOption("late");
+  await confirm(other, "Start run");
+  await expect(runStatus(other)).toHaveText("Waiting");
+  await button(page, "Remove").click();
+  await confirm(page, "Remove");
+  await expect(link(page, "review")).toBeVisible();
+  await expect(link(page, "late")).toBeHidden();
+  await expect(other.getByText("unregistered")).toBeVisible();
+  await host.api("POST", "/workflows", { target: "flows/late.go:Workflow" });
+  await expect(other.getByText("unregistered")).toBeHidden();
+  await host.api("DELETE", "/workflows/late");
+});
+
+test("a plugin's panels and action work, and a change to its script asks for a reload", async ({ page, host }) => {
+  host.edit("two.go.hold");
+  await page.goto(`/runs/${await host.submit("review", "Plugged", { goal: "g", files: ["one.go", "two.go"] })}`);
+  await link(page, "Findings").click();
+  await expect(region(page, "Findings").getByRole("cell")).toHaveText(["one.go", "102"]);
+  host.remove("two.go.hold");
+  await expect(region(page, "Findings").getByRole("cell")).toHaveText(["one.go", "102", "two.go", "102"]);
+  await node(page, "check").click();
+  await expect(region(page, "Sizes").getByRole("img")).toHaveAccessibleName("one.go: 102; two.go: 102");
+
+  await button(page, "Recheck a file").click();
+  await dialog(page).getByRole("textbox").fill("notes.txt");
+  await button(dialog(page), "Recheck a file").click();
+  await expect(dialog(page).getByRole("textbox")).toHaveAccessibleDescription(/is no Go file/);
+  await dialog(page).getByRole("textbox").fill("three.go");
+  await confirm(page, "Recheck a file");
+  await expect(page.getByText(/^Started review-/)).toBeVisible();
+
+  await link(page, "Gauge").click();
+  await expect(region(page, "Gauge")).toHaveText("2 files measured");
+  const pane = page.getByRole("navigation", { name: "Panes" }).getByText("Trend");
+  await host.api("DELETE", "/workflows/review");
+  await expect(pane).toBeHidden();
+  await host.api("POST", "/workflows", { target: "flows/review:Workflow" });
+  await expect(pane).toBeVisible();
+  await expect(button(page, "Reload the page")).toBeHidden();
+
+  host.edit("flows/review/gauge.js", (text) => text.replace("measured", "weighed"));
+  await host.api("PUT", "/workflows/review", {});
+  await Promise.all([page.waitForEvent("load", { timeout: 0 }), button(page, "Reload the page").click()]);
+  await expect(region(page, "Gauge")).toHaveText("2 files weighed");
+  await expect(button(page, "Reload the page")).toBeHidden();
+});

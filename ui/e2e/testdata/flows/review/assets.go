@@ -1,0 +1,6 @@
+package review
+
+import "embed"
+
+//go:embed gauge.js
+var assets embed.FS

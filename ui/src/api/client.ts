@@ -1,0 +1,59 @@
+import { createStore } from "../kit/store";
+import { parseExact } from "./json";
+import type { Problem } from "./types";
+
+/** Whether the server admits this browser; undefined until it has said. */
+export const admitted = createStore<boolean | undefined>(undefined);
+
+interface Refusal {
+  error: string;
+  code: string;
+  detail?: string;
+  problems?: Problem[];
+}
+
+export class ApiError extends Error {
+  readonly code: string;
+  readonly detail: string | undefined;
+  readonly problems: Problem[];
+
+  constructor(body: Refusal) {
+    super(body.error);
+    this.code = body.code;
+    this.detail = body.detail;
+    this.problems = body.problems ?? [];
+  }
+}
+
+export const hasCode = (error: unknown, ...codes: string[]) => error instanceof ApiError && codes.includes(error.code);
+
+/** A template tag for paths, which escapes what is put into them. */
+export const path = (parts: TemplateStringsArray, ...values: string[]) =>
+  String.raw(parts, ...values.map(encodeURIComponent));
+
+/** A query string of the values that are not empty. */
+export const search = (values: Record<string, string | undefined>) =>
+  `?${new URLSearchParams(Object.entries(values).filter((entry): entry is [string, string] => !!entry[1])).toString()}`;
+
+/** Returns a successful reply, or throws an ApiError. */
+export async function reach(route: string, init: RequestInit): Promise<Response> {
+  const reply = await fetch(`/api${route}`, init).catch(() => {
+    throw new ApiError({ code: "unreachable", error: "The server cannot be reached." });
+  });
+  if (reply.ok) return reply;
+  if (reply.status === 401) admitted.set(false);
+  if (reply.headers.get("Content-Type")?.includes("json")) throw new ApiError((await reply.json()) as Refusal);
+  throw new ApiError({ code: "unreachable", error: `A proxy replied ${reply.status} ${reply.statusText}.` });
+}
+
+/** Calls the API. A body that is a string is JSON text already. */
+export async function call<T = unknown>(method: string, route: string, body?: object | string): Promise<T> {
+  const reply = await reach(route, {
+    method,
+    headers: body ? { "Content-Type": "application/json" } : {},
+    body: typeof body === "object" ? JSON.stringify(body) : body,
+  });
+  return parseExact((await reply.text()) || "null") as T;
+}
+
+export const get = <T>(route: string) => call<T>("GET", route);

@@ -1,0 +1,81 @@
+import { useEffect } from "react";
+import { useVisible } from "../kit/environment";
+import { createStore } from "../kit/store";
+import { refresh } from "./cache";
+import { listen } from "./stream";
+
+export const connection = createStore<"connecting" | "live" | "lost">("connecting");
+
+interface Change {
+  type: "run" | "task" | "request" | "pool" | "workflow" | "resync";
+  run_id?: string;
+  workflow?: string;
+}
+
+// Each part is refreshed by itself, so that a slow plugin holds up nothing else.
+const parts = ["runs", "run", "questions", "workflows", "pools", "plugins", "panel", "pane", "health"];
+
+export function refreshAll() {
+  for (const part of parts) refresh(part);
+}
+
+export function refreshRun(id: string) {
+  refresh("runs");
+  refresh("run", id);
+  refresh("panel", id);
+}
+
+function apply({ type, run_id: run = "", workflow = "" }: Change) {
+  switch (type) {
+    case "run":
+      refresh("pane", workflow);
+      refreshRun(run);
+      break;
+    case "task":
+      refreshRun(run);
+      break;
+    case "request":
+      refresh("questions");
+      refreshRun(run);
+      break;
+    case "pool":
+      refresh("pools");
+      break;
+    case "workflow":
+    case "resync":
+      refreshAll();
+  }
+}
+
+const follow = (signal: AbortSignal) =>
+  listen(signal, {
+    route: () => "/events",
+    onOpen() {
+      connection.set("live");
+      refreshAll();
+    },
+    onEvent: ({ data }) => apply(JSON.parse(data) as Change),
+    onBreak: () => connection.set("lost"),
+  });
+
+/**
+ * Keeps the cache current. A browser gives all its tabs six connections to a host, so of the hidden tabs
+ * only one listens, and the others look into the inbox now and then.
+ */
+export function useLive() {
+  const visible = useVisible();
+  useEffect(() => {
+    const stop = new AbortController();
+    const { signal } = stop;
+    if (visible) {
+      void follow(signal);
+    } else {
+      const poll = setInterval(() => refresh("questions"), 20_000);
+      signal.addEventListener("abort", () => clearInterval(poll));
+      // The request is rejected when the tab is shown before its turn.
+      if (isSecureContext)
+        navigator.locks.request("trellis.events", { signal }, () => follow(signal)).catch(() => null);
+    }
+    return () => stop.abort();
+  }, [visible]);
+}

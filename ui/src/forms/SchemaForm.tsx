@@ -1,0 +1,168 @@
+import Form from "@rjsf/core";
+import { ariaDescribedByIds } from "@rjsf/utils";
+import type { DescriptionFieldProps, IconButtonProps, ValidatorType, WidgetProps } from "@rjsf/utils";
+import { ArrowDown, ArrowUp, Plus, X, type LucideIcon } from "lucide-react";
+import { useId, useMemo, type ReactNode } from "react";
+import { ApiError } from "../api/client";
+import type { Schema } from "../api/types";
+import { IconButton } from "../kit/controls";
+import { Failure } from "../kit/states";
+import { encode, formSchema, placeProblems } from "./schema";
+
+// The server validates. The library's own validator compiles schemas with eval, which the page's policy forbids.
+const validator: ValidatorType = {
+  validateFormData: () => ({ errors: [], errorSchema: {} }),
+  isValid: () => true,
+  rawValidation: () => ({}),
+};
+
+const placeholders: Record<string, string> = { json: "JSON, or plain text", "date-time": "2030-01-31T09:00:00Z" };
+
+/** A text box that grows with its text, since any string may be a prompt of many lines. */
+function TextWidget({ id, value, schema, required, rawErrors, onChange }: WidgetProps) {
+  const Box = schema.$comment === "number" ? "input" : "textarea";
+  return (
+    <Box
+      id={id}
+      className={schema.$comment}
+      value={typeof value === "string" ? value : ""}
+      placeholder={placeholders[schema.$comment ?? ""]}
+      aria-required={required}
+      aria-invalid={!!rawErrors?.length}
+      aria-describedby={ariaDescribedByIds(id)}
+      autoComplete="off"
+      onChange={(event) => onChange(event.target.value)}
+    />
+  );
+}
+
+const tool = (icon: LucideIcon, label: string) =>
+  function Tool({ onClick, disabled }: IconButtonProps) {
+    return <IconButton icon={icon} label={label} onClick={onClick} disabled={disabled} />;
+  };
+
+const widgets = { TextWidget };
+const templates = {
+  DescriptionFieldTemplate: ({ id, description }: DescriptionFieldProps) =>
+    description ? (
+      <p id={id} className="hint">
+        {description}
+      </p>
+    ) : null,
+  ButtonTemplates: {
+    AddButton: ({ onClick }: IconButtonProps) => (
+      <button type="button" className="button add" onClick={onClick}>
+        <Plus /> Add
+      </button>
+    ),
+    RemoveButton: tool(X, "Remove"),
+    MoveUpButton: tool(ArrowUp, "Move up"),
+    MoveDownButton: tool(ArrowDown, "Move down"),
+  },
+};
+
+/** What has been typed: into the fields, or as JSON if that is set. */
+export interface Draft {
+  fields?: unknown;
+  json?: string | undefined;
+}
+
+interface Props {
+  /** Null for a form that has only its children. */
+  schema: Schema | null;
+  /** Names a value that is no object. */
+  label: string;
+  draft: Draft;
+  onDraft: (draft: Draft) => void;
+  /** Gets the value's JSON text. */
+  onSubmit: (value: string | undefined) => void;
+  submission: { error: Error | null; isPending: boolean };
+  verb: string;
+  disabled?: boolean;
+  children?: ReactNode;
+}
+
+export function SchemaForm({ schema, label, draft, onDraft, onSubmit, submission, verb, disabled, children }: Props) {
+  const id = useId();
+  const { error, isPending } = submission;
+  const drawn = useMemo(() => {
+    const drawn = formSchema(schema ?? true, label);
+    return drawn.type === "object" ? { ...drawn, title: "" } : drawn;
+  }, [schema, label]);
+  const inFields = schema !== null && draft.json === undefined;
+  const problems = useMemo(
+    () =>
+      inFields && error instanceof ApiError && error.problems.length > 0
+        ? placeProblems(schema, error.problems)
+        : undefined,
+    [inFields, schema, error],
+  );
+  const value = () => (schema === null ? undefined : (draft.json ?? encode(schema, draft.fields)));
+
+  function check(box: HTMLTextAreaElement) {
+    try {
+      JSON.parse(box.value);
+      box.setCustomValidity("");
+    } catch (cause) {
+      box.setCustomValidity(String(cause));
+    }
+  }
+
+  return (
+    <form
+      className="stack"
+      onSubmit={(event) => {
+        event.preventDefault();
+        if (!isPending && !disabled) onSubmit(value());
+      }}
+      onKeyDown={(event) => {
+        if (event.key === "Enter" && (event.metaKey || event.ctrlKey)) event.currentTarget.requestSubmit();
+      }}
+    >
+      {inFields && (
+        <Form
+          tagName="div"
+          idPrefix={id}
+          schema={drawn}
+          formData={draft.fields}
+          onChange={({ formData }) => onDraft({ fields: formData })}
+          validator={validator}
+          extraErrors={problems}
+          showErrorList={false}
+          widgets={widgets}
+          templates={templates}
+        >
+          <></>
+        </Form>
+      )}
+      {schema !== null && !inFields && (
+        <textarea
+          className="json tall"
+          aria-label={`${label} as JSON`}
+          spellCheck={false}
+          value={draft.json}
+          ref={(box) => {
+            if (box) check(box);
+          }}
+          onChange={(event) => onDraft({ ...draft, json: event.target.value })}
+        />
+      )}
+      {children}
+      {error && <Failure error={problems ? "Correct what is marked above, and try again." : error} />}
+      <div className="buttons">
+        <button className="button primary" disabled={isPending || disabled}>
+          {isPending ? "Working…" : verb}
+        </button>
+        {schema !== null && (drawn.type === "object" || drawn.type === "array" || !inFields) && (
+          <button
+            type="button"
+            className="button quiet"
+            onClick={() => onDraft({ ...draft, json: inFields ? (value() ?? "") : undefined })}
+          >
+            {inFields ? "Edit as JSON" : "Back to the fields"}
+          </button>
+        )}
+      </div>
+    </form>
+  );
+}

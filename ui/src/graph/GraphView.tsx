@@ -1,0 +1,146 @@
+import { GitMerge, Maximize2, Minimize2, Play, Square } from "lucide-react";
+import { useEffect, useId, useMemo, useRef, useState } from "react";
+import { taskStatuses, type Graph, type GraphNode } from "../api/types";
+import { IconButton } from "../kit/controls";
+import { usePhone } from "../kit/environment";
+import { count, words } from "../kit/format";
+import { StatusIcon } from "../kit/Status";
+import { layOut, nodeSize, type Shape } from "./layout";
+
+/** A node shows the first of these that one of its tasks is in. */
+const urgency = ["dead_letter", "running", "waiting", "ready", "done", "cancelled"] as const;
+
+export const taskCount = (node: GraphNode | undefined) => Object.values(node?.tasks ?? {}).reduce((a, b) => a + b, 0);
+
+function caption(node: GraphNode) {
+  if (node.tasks === undefined) return node.description ?? (node.join ? "Join" : "");
+  if (node.expected) return `${count(node.arrived ?? 0)} of ${count(node.expected)}`;
+  const present = urgency.filter((status) => node.tasks?.[status]);
+  if (taskCount(node) <= 1) return words(present[0] ?? "not reached");
+  return present.map((status) => `${count(node.tasks?.[status] ?? 0)} ${status.replace("_letter", "")}`).join(" · ");
+}
+
+function NodeFace({ node, start }: { node: GraphNode; start: boolean }) {
+  const status = urgency.find((s) => node.tasks?.[s]);
+  const total = taskCount(node);
+  const Role = node.join ? GitMerge : start ? Play : Square;
+  const shares = node.expected
+    ? { done: node.arrived ?? 0, ready: node.expected - (node.arrived ?? 0) }
+    : total > 1 && node.tasks;
+  const text = caption(node);
+  return (
+    <span className="node-face" data-status={status ?? (node.tasks !== undefined && !node.expected ? "idle" : "")}>
+      <span className="node-name">
+        {status ? <StatusIcon status={status} /> : <Role />}
+        <span className="clip">{node.label || node.name}</span>
+        {total > 1 && <span className="node-count">×{count(total)}</span>}
+      </span>
+      {text && (
+        <span className="node-caption clip" title={text}>
+          {text}
+        </span>
+      )}
+      {shares && (
+        <span className="node-shares">
+          {taskStatuses.toReversed().map((s) => (
+            <span key={s} data-status={s} style={{ flexGrow: (shares as GraphNode["tasks"])?.[s] ?? 0 }} />
+          ))}
+        </span>
+      )}
+    </span>
+  );
+}
+
+interface Props {
+  graph: Graph;
+  selected: string;
+  /** Gets "" when the selected node is chosen again. */
+  onSelect: (node: string) => void;
+}
+
+/** A workflow's graph or, with the state of its nodes, a run's. */
+export function GraphView({ graph, selected, onSelect }: Props) {
+  const id = useId();
+  const phone = usePhone();
+  // As text, so that a change of state alone does not lay the graph out again.
+  const shape = JSON.stringify({
+    start: graph.start,
+    edges: graph.nodes.map((n) => [n.name, n.edges]),
+  } satisfies Shape);
+  const { width, height, corners, lines } = useMemo(() => layOut(JSON.parse(shape) as Shape, phone), [shape, phone]);
+
+  const frame = useRef<HTMLDivElement>(null);
+  const [room, setRoom] = useState(width);
+  useEffect(() => {
+    const observer = new ResizeObserver(([entry]) => setRoom(entry?.contentRect.width ?? 0));
+    if (frame.current) observer.observe(frame.current);
+    return () => observer.disconnect();
+  }, []);
+  // A graph shrinks to fit while it stays legible. Beyond that it scrolls, unless the reader asks for all of it.
+  const [whole, setWhole] = useState(false);
+  const fit = Math.min(1, room / width);
+  const scale = whole ? fit : Math.max(fit, 0.75);
+
+  const nodes = new Map(graph.nodes.map((node) => [node.name, node]));
+  const taken = (from: GraphNode | undefined, to: GraphNode | undefined, back: boolean) =>
+    !!from?.tasks?.done && (taskCount(to) > (back ? 1 : 0) || !!to?.expected);
+
+  return (
+    <section className="graph card" aria-label="Graph">
+      <div ref={frame} className="graph-frame">
+        <div className="graph-extent" style={{ width: width * scale, height: height * scale }}>
+          <div className="graph-canvas" style={{ width, height, scale }}>
+            <svg width={width} height={height} aria-hidden>
+              {["open", "taken"].map((kind) => (
+                <marker
+                  key={kind}
+                  id={id + kind}
+                  className={kind}
+                  viewBox="0 0 8 8"
+                  refX="7.5"
+                  refY="4"
+                  markerWidth="5"
+                  markerHeight="5"
+                  orient="auto"
+                >
+                  <path d="M0,0L8,4L0,8z" />
+                </marker>
+              ))}
+              {lines.map(({ from, to, back, path }) => {
+                const kind = taken(nodes.get(from), nodes.get(to), back) ? "taken" : "open";
+                return (
+                  <path
+                    key={`${from}>${to}`}
+                    d={path}
+                    className={`edge ${kind}`}
+                    data-back={back}
+                    markerEnd={`url(#${id}${kind})`}
+                  />
+                );
+              })}
+            </svg>
+            {graph.nodes.map((node) => (
+              <button
+                key={node.name}
+                className="node"
+                style={{ ...nodeSize, left: corners.get(node.name)?.x, top: corners.get(node.name)?.y }}
+                aria-pressed={node.name === selected}
+                title={node.edges.length > 0 ? `${node.name} leads to ${node.edges.join(", ")}` : node.name}
+                onClick={() => onSelect(node.name === selected ? "" : node.name)}
+              >
+                <NodeFace node={node} start={node.name === graph.start} />
+              </button>
+            ))}
+          </div>
+        </div>
+      </div>
+      {fit < 0.75 && (
+        <IconButton
+          icon={whole ? Maximize2 : Minimize2}
+          label={whole ? "Zoom in" : "Fit the graph"}
+          onClick={() => setWhole(!whole)}
+        />
+      )}
+    </section>
+  );
+}

@@ -1,0 +1,118 @@
+import { useMutation } from "@tanstack/react-query";
+import { MessageCircleQuestion, ShieldAlert } from "lucide-react";
+import { memo } from "react";
+import { Link } from "wouter";
+import { cache, refresh } from "../api/cache";
+import { call, path } from "../api/client";
+import { objectText } from "../api/json";
+import type { Question } from "../api/types";
+import { encode } from "../forms/schema";
+import { SchemaForm, type Draft } from "../forms/SchemaForm";
+import { Code } from "../kit/Code";
+import { words } from "../kit/format";
+import { Markdown } from "../kit/Markdown";
+import { Failure, Notice } from "../kit/states";
+import { Time } from "../kit/Time";
+import { dropDraft, keepDraft } from "./drafts";
+
+/** The buttons of a question that needs no typing. */
+function choices({ mode, options }: Question): { label: string; value: unknown }[] | undefined {
+  if (mode === "confirm") {
+    return [
+      { label: "Yes", value: true },
+      { label: "No", value: false },
+    ];
+  }
+  if (mode === "text" || mode === "form") return undefined;
+  return options?.map((value) => ({ label: mode === "permission" ? words(value) : value, value }));
+}
+
+interface Props {
+  question: Question;
+  draft: Draft | undefined;
+  closed: boolean;
+  withRun: boolean;
+}
+
+export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}, closed, withRun }: Props) {
+  const answer = useMutation({
+    mutationFn: (value: string | undefined) =>
+      call("POST", path`/requests/${q.id}/answer`, objectText({ value: value ?? (q.mode === "text" ? '""' : "null") })),
+    onSuccess() {
+      dropDraft(q.id);
+      cache.setQueryData<Question[]>(["questions"], (all) => all?.filter(({ id }) => id !== q.id));
+    },
+    onSettled: () => refresh("questions"),
+  });
+  const permission = q.mode === "permission";
+  const buttons = choices(q);
+  const discard = (
+    <button className="button" onClick={() => dropDraft(q.id)}>
+      Discard
+    </button>
+  );
+
+  return (
+    <article
+      className="card padded stack question"
+      aria-label={`${permission ? "Permission" : "Question"} from ${q.node}`}
+    >
+      <div className="row wrap question-head">
+        {permission ? <ShieldAlert /> : <MessageCircleQuestion />}
+        <Link className="clip" href={path`/runs/${q.run_id}?task=${q.task_id}`} data-row>
+          {withRun ? q.run_title || q.run_id : `${q.node} ${q.task_id}`}
+        </Link>
+        <span className="muted grow clip">{withRun && `${q.workflow} / ${q.node}`}</span>
+        {q.deadline && (
+          <span className="badge" data-status="waiting">
+            closes <Time at={q.deadline} future />
+          </span>
+        )}
+        <span className="muted">
+          <Time at={q.created_at} />
+        </span>
+      </div>
+      {/* What is to be allowed is shown to the letter: Markdown would hide a command's * and `. */}
+      {permission ? <p className="verbatim">{q.prompt}</p> : <Markdown text={q.prompt} />}
+      {!!q.detail?.paths?.length && <Code text={q.detail.paths.join("\n")} />}
+      {q.detail?.input !== undefined && <Code text={JSON.stringify(q.detail.input, null, 2)} language="json" />}
+      {q.detail?.content && <Code text={q.detail.content} />}
+      {closed && !answer.isPending && (
+        <Notice tone="waiting" action={discard}>
+          This question was answered elsewhere or withdrawn. What you typed has not been sent.
+        </Notice>
+      )}
+      {buttons ? (
+        <>
+          {answer.error && <Failure error={answer.error} />}
+          <div className="buttons choices">
+            {buttons.map(({ label, value }, i) => (
+              <button
+                key={i}
+                className={i === 0 && q.mode !== "choice" ? "button primary" : "button"}
+                disabled={answer.isPending}
+                onClick={() => answer.mutate(JSON.stringify(value))}
+              >
+                {label}
+              </button>
+            ))}
+          </div>
+        </>
+      ) : (
+        <SchemaForm
+          schema={q.schema}
+          label="Your answer"
+          draft={draft}
+          onDraft={(next) => {
+            if (next.json === undefined && encode(q.schema, next.fields, false) === undefined) dropDraft(q.id);
+            else keepDraft(q, next);
+          }}
+          onSubmit={answer.mutate}
+          submission={answer}
+          verb="Send answer"
+          disabled={closed}
+        />
+      )}
+    </article>
+  );
+});

@@ -1,0 +1,39 @@
+import { useState, type ReactNode } from "react";
+import { byAge } from "../api/queries";
+import type { Question } from "../api/types";
+import { count } from "../kit/format";
+import { useStore } from "../kit/store";
+import { drafts } from "./drafts";
+import { QuestionCard } from "./QuestionCard";
+
+interface Props {
+  questions: Question[];
+  /** Keeps to one run. */
+  run?: string;
+  /** How many are shown at first, and added at a time. */
+  step: number;
+  empty?: ReactNode;
+}
+
+/** The open questions, and those that closed while their answer was being typed. */
+export function Questions({ questions, run, step, empty }: Props) {
+  const [limit, setLimit] = useState(step);
+  const typed = useStore(drafts);
+  const open = new Set(questions.map((q) => q.id));
+  const closed = [...typed.values()].map((d) => d.question).filter((q) => !open.has(q.id));
+  const all = [...questions, ...closed].filter((q) => !run || q.run_id === run).sort(byAge);
+  const shown = all.filter((q, i) => i < limit || typed.has(q.id));
+  if (all.length === 0) return empty;
+  return (
+    <>
+      {shown.map((q) => (
+        <QuestionCard key={q.id} question={q} draft={typed.get(q.id)?.draft} closed={!open.has(q.id)} withRun={!run} />
+      ))}
+      {all.length > shown.length && (
+        <button className="button" onClick={() => setLimit(limit + step)}>
+          Show more ({count(all.length - shown.length)} left)
+        </button>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,15 @@
+import type { Question } from "../api/types";
+import type { Draft } from "../forms/SchemaForm";
+import { createStore } from "../kit/store";
+
+/** Answers that are being typed, by question. They outlast their form, and even their question. */
+export const drafts = createStore(new Map<string, { question: Question; draft: Draft }>());
+
+export const keepDraft = (question: Question, draft: Draft) =>
+  drafts.set(new Map(drafts.get()).set(question.id, { question, draft }));
+
+export function dropDraft(id: string) {
+  const rest = new Map(drafts.get());
+  rest.delete(id);
+  drafts.set(rest);
+}

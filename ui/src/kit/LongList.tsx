@@ -1,0 +1,76 @@
+import { useVirtualizer } from "@tanstack/react-virtual";
+import { ArrowDown } from "lucide-react";
+import { useEffect, useLayoutEffect, useRef, useState, type ReactNode } from "react";
+
+interface Props<T> {
+  label: string;
+  items: readonly T[];
+  /** A guess; rows are measured. */
+  rowHeight: number;
+  /** Stay at the end as the list grows, until the reader scrolls up. */
+  follow?: boolean;
+  onNearEnd?: (() => void) | undefined;
+  children: (item: T, index: number) => ReactNode;
+}
+
+/** A list that renders only the rows in view. */
+export function LongList<T>({ label, items, rowHeight, follow = false, onNearEnd, children }: Props<T>) {
+  const scroller = useRef<HTMLDivElement>(null);
+  const last = useRef({ top: 0, height: 0 });
+  const [pinned, setPinned] = useState(follow);
+  const list = useVirtualizer({
+    count: items.length,
+    getScrollElement: () => scroller.current,
+    estimateSize: () => rowHeight,
+    overscan: 6,
+  });
+  const rows = list.getVirtualItems();
+  const height = list.getTotalSize();
+
+  useLayoutEffect(() => {
+    if (pinned) scroller.current?.scrollTo({ top: height });
+  }, [pinned, height]);
+
+  const nearEnd = (rows.at(-1)?.index ?? 0) >= items.length - 50;
+  useEffect(() => {
+    if (nearEnd) onNearEnd?.();
+  }, [nearEnd, onNearEnd]);
+
+  function scrolled({ scrollTop: top, scrollHeight, clientHeight }: HTMLElement) {
+    // Measuring rows moves the position too, but no further than it changes the height.
+    const rose = last.current.top - top - Math.max(0, last.current.height - scrollHeight);
+    if (scrollHeight - top - clientHeight < 8) setPinned(true);
+    else if (rose > 1) setPinned(false);
+    last.current = { top, height: scrollHeight };
+  }
+
+  return (
+    <div className="long-list">
+      <div
+        ref={scroller}
+        className="scroller"
+        role="region"
+        aria-label={label}
+        tabIndex={0}
+        onScroll={follow ? (event) => scrolled(event.currentTarget) : undefined}
+        // What the reader unfolds must stay where it is.
+        onClick={({ target }) => {
+          if (target instanceof Element && target.closest("summary")) setPinned(false);
+        }}
+      >
+        <ul style={{ height }}>
+          {rows.map(({ key, index, start }) => (
+            <li key={key} ref={list.measureElement} data-index={index} style={{ top: start }}>
+              {children(items[index] as T, index)}
+            </li>
+          ))}
+        </ul>
+      </div>
+      {follow && !pinned && height > (list.scrollRect?.height ?? 0) && (
+        <button className="button to-end" onClick={() => setPinned(true)}>
+          <ArrowDown /> Latest
+        </button>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,128 @@
+import * as Dropdown from "@radix-ui/react-dropdown-menu";
+import { Ellipsis, type LucideIcon } from "lucide-react";
+import { useId, type ComponentProps, type ReactNode } from "react";
+import { toast } from "sonner";
+import { Link } from "wouter";
+import { useSelection } from "./environment";
+
+/** Something that a person can do: a button, a menu's item or a line of the palette. */
+export interface Verb {
+  label: string;
+  icon: LucideIcon;
+  danger?: boolean;
+  perform: () => void;
+}
+
+/** Lets an action that has no dialog go its way, and reports if it fails. */
+export function attempt(action: Promise<unknown>) {
+  action.catch((error: unknown) => toast.error(error instanceof Error ? error.message : String(error)));
+}
+
+export function VerbButton({ verb: { label, icon: Icon, perform }, primary }: { verb: Verb; primary?: boolean }) {
+  return (
+    <button type="button" className={primary ? "button primary" : "button"} onClick={perform}>
+      <Icon />
+      {label}
+    </button>
+  );
+}
+
+export function IconButton({
+  icon: Icon,
+  label,
+  ...rest
+}: { icon: LucideIcon; label: string } & ComponentProps<"button">) {
+  return (
+    <button type="button" className="button quiet icon" aria-label={label} title={label} {...rest}>
+      <Icon />
+    </button>
+  );
+}
+
+export function Menu({ label, verbs, icon = Ellipsis }: { label: string; verbs: Verb[]; icon?: LucideIcon }) {
+  return (
+    <Dropdown.Root modal={false}>
+      <Dropdown.Trigger asChild>
+        <IconButton icon={icon} label={label} />
+      </Dropdown.Trigger>
+      <Dropdown.Portal>
+        <Dropdown.Content className="menu" align="end" sideOffset={4} collisionPadding={8}>
+          {verbs.map(({ label, icon: Icon, danger, perform }) => (
+            <Dropdown.Item key={label} className="menu-item" data-danger={danger} onSelect={perform}>
+              <Icon />
+              {label}
+            </Dropdown.Item>
+          ))}
+        </Dropdown.Content>
+      </Dropdown.Portal>
+    </Dropdown.Root>
+  );
+}
+
+export function Field({ label, hint, ...input }: { label: string; hint?: string } & ComponentProps<"input">) {
+  const id = useId();
+  return (
+    <div className={input.type === "checkbox" ? "field checkbox" : "field"}>
+      <label htmlFor={id}>{label}</label>
+      <input id={id} aria-describedby={hint && `${id}-hint`} autoComplete="off" {...input} />
+      {hint && (
+        <p id={`${id}-hint`} className="hint">
+          {hint}
+        </p>
+      )}
+    </div>
+  );
+}
+
+export function Select({ label, ...select }: { label: string } & ComponentProps<"select">) {
+  const id = useId();
+  return (
+    <div className="field">
+      <label htmlFor={id}>{label}</label>
+      <select id={id} {...select} />
+    </div>
+  );
+}
+
+export interface Tab {
+  id: string;
+  label: string;
+  content: ReactNode;
+}
+
+/** Tabs whose choice is a parameter of the URL. The first is the default. */
+export function Tabs({ label, param, tabs }: { label: string; param: string; tabs: Tab[] }) {
+  const selection = useSelection();
+  const chosen = tabs.find((tab) => tab.id === selection.get(param)) ?? tabs[0];
+  return (
+    <>
+      <nav className="tabs" aria-label={label}>
+        {tabs.map((tab) => (
+          <Link key={tab.id} href={selection.href({ [param]: tab.id })} replace aria-current={tab === chosen}>
+            {tab.label}
+          </Link>
+        ))}
+      </nav>
+      <div key={chosen?.id} className="tab stack">
+        {chosen?.content}
+      </div>
+    </>
+  );
+}
+
+/** Terms with their values. Those without a value are left out. */
+export function Facts({ facts, className = "facts" }: { facts: [string, ReactNode][]; className?: string }) {
+  return (
+    <dl className={className}>
+      {facts.map(
+        ([term, value], i) =>
+          !!value && (
+            <div key={i}>
+              <dt>{term}</dt>
+              <dd>{value}</dd>
+            </div>
+          ),
+      )}
+    </dl>
+  );
+}

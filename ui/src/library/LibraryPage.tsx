@@ -1,0 +1,51 @@
+import { Library } from "lucide-react";
+import { Link } from "wouter";
+import { path } from "../api/client";
+import { useWorkflows } from "../api/queries";
+import { VerbButton } from "../kit/controls";
+import { plural } from "../kit/format";
+import { Page } from "../kit/Page";
+import { Empty, Loaded } from "../kit/states";
+import { newRun } from "../runs/NewRun";
+import { addWorkflow } from "./verbs";
+
+export function LibraryPage() {
+  return (
+    <Page title="Library" actions={<VerbButton verb={addWorkflow} primary />}>
+      <Loaded query={useWorkflows()}>
+        {(workflows) =>
+          workflows.length === 0 ? (
+            <div className="card">
+              <Empty icon={Library} title="No workflow is registered">
+                <p>
+                  Add a Go file that exports one. <code>trellis init</code> writes an example.
+                </p>
+              </Empty>
+            </div>
+          ) : (
+            <ul className="tiles" aria-label="Workflows">
+              {workflows.map(({ name, nodes, target, pool }) => (
+                <li key={name} className="card padded tile">
+                  <div className="row">
+                    <h2 className="grow clip">
+                      <Link href={path`/library/${name}`} data-row>
+                        {name}
+                      </Link>
+                    </h2>
+                    <VerbButton verb={newRun(name)} />
+                  </div>
+                  <p className="muted clip">{nodes.map((node) => node.name).join(" · ")}</p>
+                  <div className="row">
+                    <span className="badge">{plural(nodes.length, "node")}</span>
+                    {pool && <span className="badge">pool {pool}</span>}
+                    <code className="muted clip">{target || "compiled in"}</code>
+                  </div>
+                </li>
+              ))}
+            </ul>
+          )
+        }
+      </Loaded>
+    </Page>
+  );
+}

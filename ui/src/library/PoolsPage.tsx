@@ -1,0 +1,96 @@
+import { Gauge, Plus, SlidersHorizontal } from "lucide-react";
+import { Link } from "wouter";
+import { refresh } from "../api/cache";
+import { call, path } from "../api/client";
+import { usePools } from "../api/queries";
+import type { Pool } from "../api/types";
+import { Field, VerbButton, type Verb } from "../kit/controls";
+import { Confirm, openDialog } from "../kit/Dialog";
+import { plural } from "../kit/format";
+import { Page } from "../kit/Page";
+import { Empty, Loaded } from "../kit/states";
+import { Queue } from "./Queue";
+
+/** Resizes a pool, or creates one. */
+const setPool = (pool?: Pool): Verb => ({
+  label: pool ? "Resize" : "New pool",
+  icon: pool ? SlidersHorizontal : Plus,
+  perform: () =>
+    openDialog(
+      <Confirm
+        title={pool ? `Resize ${pool.name}` : "New pool"}
+        verb="Save"
+        act={async (field) => {
+          await call("PUT", path`/pools/${pool?.name ?? field("name")}`, { capacity: Number(field("capacity")) });
+          refresh("pools");
+        }}
+      >
+        {!pool && <Field label="Name" name="name" required autoCapitalize="off" />}
+        <Field
+          label="Capacity"
+          name="capacity"
+          type="number"
+          min={0}
+          required
+          defaultValue={pool?.capacity ?? 1}
+          hint="Attempts that may run at once; 0 parks them. A capacity in trellis.toml applies again when the host starts."
+        />
+      </Confirm>,
+    ),
+});
+
+function PoolCard({ pool }: { pool: Pool }) {
+  const { name, capacity, in_use: used } = pool;
+  return (
+    <section className="card" aria-label={`Pool ${name}`}>
+      <div className="padded stack">
+        <div className="row">
+          <h2 className="clip">{name}</h2>
+          {capacity === 0 && (
+            <span className="badge" data-status="paused">
+              parked
+            </span>
+          )}
+          <span className="muted grow">
+            {used} of {plural(capacity, "slot")} in use
+          </span>
+          <VerbButton verb={setPool(pool)} />
+        </div>
+        <span className="track">
+          {used > 0 && (
+            <span data-status="running" style={{ left: 0, width: `${(100 * used) / Math.max(used, capacity)}%` }} />
+          )}
+        </span>
+        <p className="row wrap muted">
+          {pool.workflows.length > 0 ? "Caps" : "No workflow of this host is in it."}
+          {pool.workflows.map((workflow) => (
+            <Link key={workflow} href={path`/library/${workflow}`}>
+              {workflow}
+            </Link>
+          ))}
+        </p>
+      </div>
+      {pool.queue.length > 0 && <Queue pool={pool} />}
+    </section>
+  );
+}
+
+export function PoolsPage() {
+  return (
+    <Page title="Pools" narrow actions={<VerbButton verb={setPool()} primary />}>
+      <Loaded query={usePools()}>
+        {(pools) =>
+          pools.length > 0 ? (
+            pools.map((pool) => <PoolCard key={pool.name} pool={pool} />)
+          ) : (
+            <div className="card">
+              <Empty icon={Gauge} title="No pools">
+                <p>A pool caps how many attempts of its workflows run at once.</p>
+              </Empty>
+            </div>
+          )
+        }
+      </Loaded>
+    </Page>
+  );
+}

@@ -1,0 +1,75 @@
+import { FilePlus, RefreshCw, Trash2 } from "lucide-react";
+import { toast } from "sonner";
+import { navigate } from "wouter/use-browser-location";
+import { call, path } from "../api/client";
+import { refreshAll } from "../api/live";
+import { usePools } from "../api/queries";
+import type { Workflow } from "../api/types";
+import { Field, Select, type Verb } from "../kit/controls";
+import { Confirm, openDialog } from "../kit/Dialog";
+import { plural } from "../kit/format";
+
+/** The form that adds a workflow or, given one, loads it again. */
+function Registration({ workflow }: { workflow?: Workflow }) {
+  const pools = new Set([workflow?.pool ?? "", ...(usePools().data?.map((pool) => pool.name) ?? [])]);
+  async function act(field: (name: string) => string) {
+    const body = { target: field("target"), pool: field("pool"), persist: !!field("persist") };
+    const { name } = await (workflow
+      ? call<Workflow>("PUT", path`/workflows/${workflow.name}`, body)
+      : call<Workflow>("POST", "/workflows", body));
+    refreshAll();
+    toast.success(`${workflow ? "Reloaded" : "Added"} ${name}`);
+  }
+  return (
+    <Confirm
+      title={workflow ? `Reload ${workflow.name}` : "Add a workflow"}
+      verb={workflow ? "Reload" : "Add"}
+      act={act}
+    >
+      {workflow && <p>Attempts under way finish on the old code. Every run’s next task uses the new.</p>}
+      <Field
+        label="Target"
+        name="target"
+        required
+        spellCheck={false}
+        autoCapitalize="off"
+        defaultValue={workflow?.target}
+        placeholder="flows/triage.go:Workflow"
+        hint="A Go file, a package or a built program on the host, then the workflow’s name in it."
+      />
+      <Select label="Pool" name="pool" defaultValue={workflow?.pool}>
+        <option value="">None</option>
+        {[...pools].filter(Boolean).map((name) => (
+          <option key={name}>{name}</option>
+        ))}
+      </Select>
+      <Field label="Save in trellis.toml" name="persist" type="checkbox" />
+    </Confirm>
+  );
+}
+
+export const addWorkflow: Verb = { label: "Add workflow", icon: FilePlus, perform: () => openDialog(<Registration />) };
+
+function remove(name: string) {
+  async function act(field: (name: string) => string) {
+    const route = path`/workflows/${name}?persist=${String(!!field("persist"))}`;
+    const interrupted = (await call<{ task_ids: string[] }>("DELETE", route)).task_ids.length;
+    navigate("/library");
+    refreshAll();
+    toast.success(`Removed ${name}${interrupted > 0 ? `, and interrupted ${plural(interrupted, "task")}` : ""}`);
+  }
+  openDialog(
+    <Confirm title={`Remove ${name}?`} verb="Remove" danger act={act}>
+      <p>Its attempts are interrupted. Its runs stay, and go on when it is added again.</p>
+      <Field label="Also delete it from trellis.toml" name="persist" type="checkbox" />
+    </Confirm>,
+  );
+}
+
+/** A workflow that is compiled into its host has no target to load again. */
+export const workflowVerbs = (workflow: Workflow): Verb[] => [
+  ...(workflow.target
+    ? [{ label: "Reload", icon: RefreshCw, perform: () => openDialog(<Registration workflow={workflow} />) }]
+    : []),
+  { label: "Remove", icon: Trash2, danger: true, perform: () => remove(workflow.name) },
+];

@@ -1,0 +1,21 @@
+import { QueryClientProvider } from "@tanstack/react-query";
+import { StrictMode } from "react";
+import { createRoot } from "react-dom/client";
+import { cache } from "./api/cache";
+import { App } from "./shell/App";
+import "./styles/base.css";
+import "./styles/controls.css";
+import "./styles/forms.css";
+import "./styles/content.css";
+import "./styles/shell.css";
+import "./styles/lists.css";
+import "./styles/graph.css";
+import "./styles/run.css";
+
+createRoot(document.getElementById("root") as HTMLElement).render(
+  <StrictMode>
+    <QueryClientProvider client={cache}>
+      <App />
+    </QueryClientProvider>
+  </StrictMode>,
+);

@@ -1,0 +1,88 @@
+import type { Chart } from "../api/types";
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+/** Round values, a few steps apart, that span zero and all of the data. */
+function ticksFor(values: number[]) {
+  const low = values.reduce((a, b) => Math.min(a, b), 0);
+  const high = values.reduce((a, b) => Math.max(a, b), 0) || Number(low === 0);
+  const magnitude = 10 ** Math.floor(Math.log10((high - low) / 4));
+  const step = magnitude * ([1, 2, 5].find((m) => (high - low) / (m * magnitude) <= 5) ?? 10);
+  const first = Math.floor(low / step);
+  return Array.from({ length: Math.ceil(high / step) - first + 1 }, (_, i) => (first + i) * step);
+}
+
+/** Bars or lines. Lengths are percentages, so the chart fills any width and its text keeps its size. */
+export function ChartView({ chart: { style, labels, series } }: { chart: Chart }) {
+  const ticks = ticksFor(series.flatMap((s) => s.values));
+  const [low = 0, high = 1] = [ticks[0], ticks.at(-1)];
+  const y = (value: number) => (100 * (high - value)) / (high - low);
+  const slot = 100 / labels.length;
+  const x = (i: number) => slot * (i + 0.5);
+  const bar = Math.min(slot * 0.7, 14) / series.length;
+  const labelEvery = Math.ceil(labels.length / 8);
+  const reading = (name: string, i: number, value: number) => `${name && `${name}, `}${labels[i] ?? ""}: ${value}`;
+
+  return (
+    <figure className="chart">
+      <svg
+        role="img"
+        aria-label={series.flatMap((s) => s.values.slice(0, 50).map((v, i) => reading(s.name, i, v))).join("; ")}
+      >
+        {ticks.map((tick) => (
+          <g key={tick} className="tick">
+            <line x2="100%" y1={`${y(tick)}%`} y2={`${y(tick)}%`} />
+            <text x={-8} y={`${y(tick)}%`}>
+              {compact.format(tick)}
+            </text>
+          </g>
+        ))}
+        {series.map(({ name, values }, n) => (
+          <g key={n} data-series={n % 5}>
+            {style === "line" && (
+              <svg viewBox="0 0 100 100" preserveAspectRatio="none">
+                <polyline points={values.map((value, i) => `${x(i)},${y(value)}`).join(" ")} />
+              </svg>
+            )}
+            {values.map((value, i) => (
+              <g key={i}>
+                <title>{reading(name, i, value)}</title>
+                {style === "line" ? (
+                  <circle cx={`${x(i)}%`} cy={`${y(value)}%`} r={labels.length > 60 ? 1 : 3} />
+                ) : (
+                  <rect
+                    x={`${x(i) + bar * (n - series.length / 2)}%`}
+                    y={`${y(Math.max(value, 0))}%`}
+                    width={`${bar * 0.92}%`}
+                    height={`${Math.abs(y(value) - y(0))}%`}
+                    rx={2}
+                  />
+                )}
+              </g>
+            ))}
+          </g>
+        ))}
+      </svg>
+      <div className="chart-labels" aria-hidden>
+        {labels.map(
+          (label, i) =>
+            i % labelEvery === 0 && (
+              <span key={i} className="clip" style={{ left: `${x(i)}%`, width: `${slot * labelEvery}%` }}>
+                {label}
+              </span>
+            ),
+        )}
+      </div>
+      <figcaption className="row wrap">
+        {series.map(
+          ({ name }, n) =>
+            name && (
+              <span key={n} data-series={n % 5}>
+                {name}
+              </span>
+            ),
+        )}
+      </figcaption>
+    </figure>
+  );
+}

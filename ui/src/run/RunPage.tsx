@@ -1,0 +1,154 @@
+import { ExternalLink, SearchX } from "lucide-react";
+import { Link } from "wouter";
+import { hasCode, path } from "../api/client";
+import { useQuestions, useRun, useRunGraph } from "../api/queries";
+import type { Run } from "../api/types";
+import { GraphView } from "../graph/GraphView";
+import { Questions } from "../inbox/Questions";
+import { Value } from "../kit/Code";
+import { Facts, Menu, Tabs, VerbButton } from "../kit/controls";
+import { useSelection } from "../kit/environment";
+import { count, dollars } from "../kit/format";
+import { Page } from "../kit/Page";
+import { Empty, Loaded, Notice } from "../kit/states";
+import { Status, Unregistered } from "../kit/Status";
+import { Elapsed, Time } from "../kit/Time";
+import { actionVerbs } from "../plugins/actions";
+import { panelTabs } from "../plugins/Panel";
+import { usePlugin } from "../plugins/plugin";
+import { usePageVerbs } from "../shell/Palette";
+import { Cost } from "./Cost";
+import { Log } from "./Log";
+import { Tasks } from "./Tasks";
+import { editRun, retryTask, runVerbs } from "./verbs";
+
+export function RunPage({ id }: { id: string }) {
+  const run = useRun(id);
+  const gone = hasCode(run.error, "not_found");
+  if (run.data && !gone) return <RunView run={run.data} error={<Loaded query={run}>{() => null}</Loaded>} />;
+  return (
+    <Page title={id} crumbs={<Link href="/">Runs</Link>}>
+      {gone ? (
+        <Empty icon={SearchX} title="There is no such run">
+          <p>It may have been deleted.</p>
+        </Empty>
+      ) : (
+        <Loaded query={run}>{() => null}</Loaded>
+      )}
+    </Page>
+  );
+}
+
+function Notices({ run }: { run: Run }) {
+  const blamed = run.error?.task_id;
+  return (
+    <>
+      {run.error && (
+        <Notice tone="failed" action={blamed && <VerbButton verb={retryTask(run, blamed, `Retry task ${blamed}`)} />}>
+          {run.error.message}
+        </Notice>
+      )}
+      {run.over_budget && (
+        <Notice tone="waiting" action={<VerbButton verb={editRun(run, "Raise the budget")} />}>
+          The run is paused, because it has spent its budget of {dollars(run.budget_usd)}.
+        </Notice>
+      )}
+      {run.unregistered && (
+        <Notice tone="waiting">
+          No host serves {run.workflow}. Tasks can go on once it is added to the <Link href="/library">library</Link>.
+        </Notice>
+      )}
+    </>
+  );
+}
+
+function RunView({ run, error }: { run: Run; error: React.ReactNode }) {
+  const selection = useSelection();
+  const graph = useRunGraph(run.id);
+  const plugin = usePlugin(run.workflow);
+  const questions = useQuestions().data ?? [];
+  const verbs = runVerbs(run);
+  const actions = actionVerbs(plugin, { scope: "run", run: run.id });
+  usePageVerbs([...verbs, ...actions]);
+  const [main, ...rest] = verbs;
+  const nodes = graph.data?.nodes ?? [];
+
+  return (
+    <Page
+      title={run.title || run.id}
+      crumbs={
+        <>
+          <Link href="/">Runs</Link> / <Link href={path`/library/${run.workflow}`}>{run.workflow}</Link>
+        </>
+      }
+      badges={
+        <>
+          <Status status={run.status} />
+          {run.unregistered && <Unregistered />}
+        </>
+      }
+      actions={
+        <>
+          {[...actions, ...(main ? [main] : [])].map((verb, i) => (
+            <VerbButton key={i} verb={verb} />
+          ))}
+          {run.temporal_url && (
+            <a className="button" href={run.temporal_url} target="_blank" rel="noreferrer">
+              <ExternalLink /> Temporal
+            </a>
+          )}
+          <Menu label="More actions" verbs={rest} />
+        </>
+      }
+    >
+      <Facts
+        facts={[
+          ["Started", <Time at={run.created_at} />],
+          ["Duration", <Elapsed from={run.created_at} to={run.ended_at} />],
+          ["Tasks", count(run.tasks)],
+          ["Cost", run.cost_usd !== undefined && dollars(run.cost_usd)],
+          ["Budget", run.budget_usd !== undefined && dollars(run.budget_usd)],
+          ["Pool", run.pool],
+          ["Id", <code>{run.id}</code>],
+        ]}
+      />
+      {error}
+      <Notices run={run} />
+      <Questions questions={questions} run={run.id} step={3} />
+      <Loaded query={graph}>
+        {(graph) => (
+          <GraphView
+            graph={graph}
+            selected={selection.get("node")}
+            onSelect={(node) => selection.set({ node, tab: "", task: "" }, true)}
+          />
+        )}
+      </Loaded>
+      <Tabs
+        label="Views of the run"
+        param="tab"
+        tabs={[
+          { id: "tasks", label: "Tasks", content: <Tasks run={run} nodes={nodes} /> },
+          { id: "output", label: "Output", content: <Output run={run} /> },
+          { id: "log", label: "Log", content: <Log run={run} /> },
+          { id: "cost", label: "Cost", content: <Cost run={run} nodes={nodes} /> },
+          ...panelTabs(plugin, { scope: "run", run: run.id }),
+        ]}
+      />
+    </Page>
+  );
+}
+
+function Output({ run }: { run: Run }) {
+  return (
+    <div className="card padded stack">
+      {run.status === "completed" ? (
+        <Value label="Output" value={run.output} />
+      ) : (
+        <p className="muted">The run has an output once it has completed.</p>
+      )}
+      {run.input !== undefined && <Value label="Input" value={run.input} />}
+      <Facts facts={[["Workspace", run.workspace && <code>{run.workspace}</code>]]} />
+    </div>
+  );
+}

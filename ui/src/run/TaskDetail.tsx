@@ -1,0 +1,119 @@
+import { X } from "lucide-react";
+import { Link } from "wouter";
+import { useLog, useTask } from "../api/queries";
+import type { GraphNode, Run, Task } from "../api/types";
+import { Value } from "../kit/Code";
+import { Facts, Tabs, VerbButton } from "../kit/controls";
+import { useSelection } from "../kit/environment";
+import { dollars, duration, plural } from "../kit/format";
+import { LongList } from "../kit/LongList";
+import { Loaded, Notice } from "../kit/states";
+import { Status } from "../kit/Status";
+import { Elapsed, Time } from "../kit/Time";
+import { LogLine } from "./Log";
+import { Transcript } from "./Transcript";
+import { taskVerbs } from "./verbs";
+
+/** On a phone the task takes the place of the list, of which the reader may have scrolled far down. */
+function reveal(heading: HTMLElement | null) {
+  heading?.scrollIntoView({ block: "nearest" });
+}
+
+export function TaskDetail({ run, id, nodes }: { run: Run; id: string; nodes: GraphNode[] }) {
+  const { href } = useSelection();
+  const query = useTask(run.id, id);
+  const task = query.data;
+  return (
+    <section className="card padded stack task-detail" aria-label={`Task ${id}`}>
+      <div className="row wrap" ref={reveal}>
+        <h2 className="clip">
+          {task?.node} <span className="muted">{id}</span>
+        </h2>
+        {task && <Status status={task.status} />}
+        <div className="buttons end grow">
+          {task && taskVerbs(run, task, nodes).map((verb) => <VerbButton key={verb.label} verb={verb} />)}
+          <Link className="button quiet icon" href={href({ task: "" })} aria-label="Close the task">
+            <X />
+          </Link>
+        </div>
+      </div>
+      <Loaded query={query}>
+        {(task) => (
+          <>
+            {task.error && (
+              <Notice tone={task.status === "dead_letter" ? "failed" : "waiting"}>
+                {task.error}
+                {task.excused && " (This does not fail the run.)"}
+              </Notice>
+            )}
+            <Tabs
+              label="Views of the task"
+              param="view"
+              tabs={[
+                ...(task.session_count
+                  ? [{ id: "transcript", label: "Transcript", content: <Transcript run={run.id} task={task} /> }]
+                  : []),
+                { id: "values", label: "Details", content: <Details task={task} /> },
+                { id: "attempts", label: "Attempts", content: <Attempts run={run} task={task} /> },
+              ]}
+            />
+          </>
+        )}
+      </Loaded>
+    </section>
+  );
+}
+
+function Details({ task }: { task: Task }) {
+  const { href } = useSelection();
+  return (
+    <>
+      <Facts
+        facts={[
+          ["Started", task.started_at && <Time at={task.started_at} />],
+          ["Duration", task.started_at && <Elapsed from={task.started_at} to={task.ended_at} />],
+          ["Wakes", task.wakes_at && <Time at={task.wakes_at} future />],
+          ["Cost", task.cost_usd !== undefined && dollars(task.cost_usd)],
+          ["Branch", task.branch.join(".")],
+          ["From", task.parent_id && <Link href={href({ task: task.parent_id })}>{task.parent_id}</Link>],
+          ["To", task.next?.join(", ")],
+        ]}
+      />
+      {task.payload !== undefined && <Value label="Payload" value={task.payload} />}
+      {task.result !== undefined && <Value label="Result" value={task.result} />}
+    </>
+  );
+}
+
+/** Each attempt with its agent sessions and its lines of the work log, which say how it failed. */
+function Attempts({ run, task }: { run: Run; task: Task }) {
+  return (
+    <Loaded query={useLog(run)}>
+      {(log) => {
+        const own = log.filter((entry) => entry.task_id === task.id);
+        const last = own.reduce((n, entry) => Math.max(n, entry.attempt ?? 0), task.attempt);
+        const rows = Array.from({ length: last }, (_, i) => i + 1).flatMap((n) => [
+          <h3 className="attempt row">
+            Attempt {n} {n === last ? <Status status={task.status} /> : <span className="badge">Superseded</span>}
+          </h3>,
+          ...(task.sessions ?? [])
+            .filter((session) => session.attempt === n)
+            .map((s) => (
+              <p className="session">
+                <strong>{s.label ?? s.agent}</strong> · {s.outcome} · {plural(s.turns, "turn")} ·{" "}
+                {duration(s.duration_ms)}
+                {s.cost_usd !== undefined && ` · ${dollars(s.cost_usd)}`}
+                {s.error && ` · ${s.error}`}
+              </p>
+            )),
+          ...own.filter((entry) => (entry.attempt ?? last) === n).map((entry) => <LogLine entry={entry} />),
+        ]);
+        return (
+          <LongList label="Attempts" items={rows} rowHeight={32}>
+            {(row) => row}
+          </LongList>
+        );
+      }}
+    </Loaded>
+  );
+}

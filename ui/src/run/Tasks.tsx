@@ -1,0 +1,120 @@
+import { Bot, ListX } from "lucide-react";
+import { useMemo } from "react";
+import { Link } from "wouter";
+import { useTasks } from "../api/queries";
+import { taskStatuses, type GraphNode, type Run, type Task } from "../api/types";
+import { VerbButton } from "../kit/controls";
+import { useNow, useSelection } from "../kit/environment";
+import { plural, words } from "../kit/format";
+import { LongList } from "../kit/LongList";
+import { Empty, Loaded } from "../kit/states";
+import { StatusIcon } from "../kit/Status";
+import { Elapsed } from "../kit/Time";
+import { actionVerbs } from "../plugins/actions";
+import { NodePanels } from "../plugins/Panel";
+import { usePlugin } from "../plugins/plugin";
+import { TaskDetail } from "./TaskDetail";
+import { nodeVerbs } from "./verbs";
+
+/** A run's tasks as a timeline, beside the one that is selected. */
+export function Tasks({ run, nodes }: { run: Run; nodes: GraphNode[] }) {
+  const { get, set } = useSelection();
+  const filter = { node: get("node"), status: get("status") };
+  const selected = get("task");
+  const query = useTasks(run.id, filter);
+  const plugin = usePlugin(run.workflow);
+  const node = nodes.find((n) => n.name === filter.node);
+  const place = { scope: "node", run: run.id, node: filter.node } as const;
+  const more = query.hasNextPage && !query.isFetching && !query.isError;
+
+  return (
+    <>
+      <div className="filters">
+        <select
+          aria-label="Node"
+          value={filter.node}
+          onChange={(event) => set({ node: event.target.value, task: "" }, true)}
+        >
+          <option value="">All nodes</option>
+          {nodes.map(({ name }) => (
+            <option key={name}>{name}</option>
+          ))}
+        </select>
+        <select
+          aria-label="Task status"
+          value={filter.status}
+          onChange={(event) => set({ status: event.target.value, task: "" }, true)}
+        >
+          <option value="">Any status</option>
+          {taskStatuses.map((status) => (
+            <option key={status} value={status}>
+              {words(status)}
+            </option>
+          ))}
+        </select>
+        {node &&
+          [...nodeVerbs(run, node), ...actionVerbs(plugin, place)].map((verb, i) => <VerbButton key={i} verb={verb} />)}
+        {query.data && (
+          <span className="muted tally">
+            {plural(query.data.length, "task")}
+            {query.hasNextPage && ", and more below"}
+          </span>
+        )}
+      </div>
+      <NodePanels plugin={plugin} place={place} />
+      <div className="split" data-selected={!!selected}>
+        <div className="card timeline">
+          <Loaded query={query}>
+            {(tasks) =>
+              tasks.length === 0 && !query.hasNextPage ? (
+                <Empty icon={ListX} title="No tasks match" />
+              ) : (
+                <Timeline run={run} tasks={tasks} onNearEnd={more ? () => void query.fetchNextPage() : undefined} />
+              )
+            }
+          </Loaded>
+        </div>
+        {selected && <TaskDetail key={selected} run={run} id={selected} nodes={nodes} />}
+      </div>
+    </>
+  );
+}
+
+function Timeline({ run, tasks, onNearEnd }: { run: Run; tasks: Task[]; onNearEnd: (() => void) | undefined }) {
+  const { get, href } = useSelection();
+  const now = useNow();
+  const origin = Date.parse(run.created_at);
+  // The server's clock may be ahead of this one.
+  const newest = useMemo(
+    () => tasks.reduce((t, task) => Math.max(t, Date.parse(task.ended_at ?? task.created_at)), 0),
+    [tasks],
+  );
+  const end = Math.max(run.ended_at ? Date.parse(run.ended_at) : now, newest, origin + 1);
+  const share = (at: string | undefined) => (100 * ((at ? Date.parse(at) : end) - origin)) / (end - origin);
+
+  return (
+    <LongList label="Tasks" items={tasks} rowHeight={36} onNearEnd={onNearEnd}>
+      {(task) => {
+        const from = task.started_at ?? task.created_at;
+        return (
+          <Link className="task" href={href({ task: task.id })} aria-current={task.id === get("task")} data-row>
+            <StatusIcon status={task.status} />
+            <span className="row task-name">
+              <span className="clip">{task.node}</span>
+              {task.branch.length > 0 && <span className="muted">#{task.branch.join(".")}</span>}
+              {!!task.session_count && <Bot className="muted" role="img" aria-label="with an agent" />}
+              {task.attempt > 1 && <span className="badge">attempt {task.attempt}</span>}
+            </span>
+            <span className="track">
+              <span
+                data-status={task.status}
+                style={{ left: `${share(from)}%`, width: `${share(task.ended_at) - share(from)}%` }}
+              />
+            </span>
+            <span className="task-time">{task.started_at ? <Elapsed from={from} to={task.ended_at} /> : "–"}</span>
+          </Link>
+        );
+      }}
+    </LongList>
+  );
+}

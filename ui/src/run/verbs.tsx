@@ -1,0 +1,176 @@
+// The operator's verbs. Each function returns those that the present state allows.
+import {
+  ArrowUpToLine,
+  Ban,
+  CopyPlus,
+  CornerUpRight,
+  Pause,
+  Pencil,
+  Play,
+  RefreshCw,
+  RotateCcw,
+  Trash2,
+} from "lucide-react";
+import { navigate } from "wouter/use-browser-location";
+import { call, path } from "../api/client";
+import { refreshRun } from "../api/live";
+import { hasEnded, type GraphNode, type Run, type Task } from "../api/types";
+import { attempt, Field, Select, type Verb } from "../kit/controls";
+import { Confirm, openDialog } from "../kit/Dialog";
+import { newRun } from "../runs/NewRun";
+
+const runPath = (run: Run) => path`/runs/${run.id}`;
+
+async function steer(run: Run, route: string, body?: object) {
+  const { task_id } = await call<{ task_id?: string }>("POST", runPath(run) + route, body);
+  refreshRun(run.id);
+  if (task_id) navigate(`${runPath(run)}?task=${task_id}`);
+}
+
+const allowed = (...verbs: (Verb | false)[]) => verbs.filter((verb) => !!verb);
+
+export const editRun = (run: Run, label = "Edit title or budget"): Verb => ({
+  label,
+  icon: Pencil,
+  perform: () =>
+    openDialog(
+      <Confirm
+        title="Edit the run"
+        verb="Save"
+        act={async (field) => {
+          const budget = field("budget");
+          await call("PATCH", runPath(run), { title: field("title"), budget_usd: budget ? Number(budget) : undefined });
+          refreshRun(run.id);
+        }}
+      >
+        <Field label="Title" name="title" defaultValue={run.title} maxLength={500} />
+        <Field
+          label="Budget in USD"
+          name="budget"
+          type="number"
+          min={0}
+          step="any"
+          defaultValue={run.budget_usd}
+          required={run.budget_usd !== undefined}
+        />
+      </Confirm>,
+    ),
+});
+
+const cancelRun = (run: Run): Verb => ({
+  label: "Cancel run",
+  icon: Ban,
+  danger: true,
+  perform: () =>
+    openDialog(
+      <Confirm title="Cancel this run?" verb="Cancel run" danger act={() => steer(run, "/cancel")}>
+        <p>
+          All tasks of <strong>{run.title || run.id}</strong> stop, and their questions are withdrawn.
+        </p>
+      </Confirm>,
+    ),
+});
+
+const deleteRun = (run: Run): Verb => ({
+  label: "Delete run",
+  icon: Trash2,
+  danger: true,
+  perform: () =>
+    openDialog(
+      <Confirm
+        title="Delete this run?"
+        verb="Delete run"
+        danger
+        act={async () => {
+          await call("DELETE", runPath(run));
+          navigate("/");
+          refreshRun(run.id);
+        }}
+      >
+        <p>
+          <strong>{run.title || run.id}</strong> is deleted with its history, log and transcripts. This cannot be
+          undone.
+        </p>
+      </Confirm>,
+    ),
+});
+
+export function runVerbs(run: Run): Verb[] {
+  const open = !hasEnded(run);
+  const paused = run.status === "paused";
+  const input = run.input === undefined ? undefined : JSON.stringify(run.input, null, 2);
+  return allowed(
+    open && !paused && { label: "Pause", icon: Pause, perform: () => attempt(steer(run, "/pause")) },
+    paused && !run.over_budget && { label: "Resume", icon: Play, perform: () => attempt(steer(run, "/resume")) },
+    !run.unregistered && { ...newRun(run.workflow, input), label: "Run again", icon: CopyPlus },
+    editRun(run),
+    open &&
+      !!run.pool && {
+        label: "Move to the front of the queue",
+        icon: ArrowUpToLine,
+        perform: () => attempt(steer(run, "/position", { index: 0 })),
+      },
+    open && cancelRun(run),
+    deleteRun(run),
+  );
+}
+
+export function nodeVerbs(run: Run, { name, tasks }: GraphNode): Verb[] {
+  return allowed(
+    !!(tasks?.done || tasks?.dead_letter || tasks?.cancelled) && {
+      label: "Rerun node",
+      icon: RefreshCw,
+      perform: () =>
+        openDialog(
+          <Confirm title={`Rerun ${name}?`} verb="Rerun" act={() => steer(run, "/rerun", { node: name })}>
+            <p>The node runs again with its last payload, and so does all that follows it. Agents are paid anew.</p>
+          </Confirm>,
+        ),
+    },
+  );
+}
+
+export const retryTask = (run: Run, task: string, label = "Retry"): Verb => ({
+  label,
+  icon: RotateCcw,
+  perform: () => attempt(steer(run, path`/tasks/${task}/retry`)),
+});
+
+export function taskVerbs(run: Run, task: Task, nodes: GraphNode[]): Verb[] {
+  const route = path`/tasks/${task.id}`;
+  return allowed(
+    hasEnded(task) && task.status !== "done" && retryTask(run, task.id),
+    {
+      label: "Move",
+      icon: CornerUpRight,
+      perform: () =>
+        openDialog(
+          <Confirm
+            title={`Move task ${task.id}?`}
+            verb="Move task"
+            act={(field) => steer(run, `${route}/move`, { node: field("node") })}
+          >
+            <p>Its payload goes to a new task at another node.{!hasEnded(task) && " This task is stopped."}</p>
+            <Select label="Node" name="node" defaultValue={nodes.find((n) => !n.join && n.name !== task.node)?.name}>
+              {nodes.map((node) => !node.join && <option key={node.name}>{node.name}</option>)}
+            </Select>
+          </Confirm>,
+        ),
+    },
+    !hasEnded(task) && {
+      label: "Cancel task",
+      icon: Ban,
+      perform: () =>
+        openDialog(
+          <Confirm
+            title={`Cancel task ${task.id}?`}
+            verb="Cancel task"
+            danger
+            act={() => steer(run, `${route}/cancel`)}
+          >
+            <p>Its work at {task.node} stops, and the other branches go on. It can be retried later.</p>
+          </Confirm>,
+        ),
+    },
+  );
+}

@@ -1,0 +1,139 @@
+import { useMutation } from "@tanstack/react-query";
+import { Library, Plus } from "lucide-react";
+import { useState } from "react";
+import { Link } from "wouter";
+import { navigate } from "wouter/use-browser-location";
+import { call, path } from "../api/client";
+import { objectText } from "../api/json";
+import { refreshRun } from "../api/live";
+import { useWorkflows } from "../api/queries";
+import type { Run, Workflow } from "../api/types";
+import { SchemaForm, type Draft } from "../forms/SchemaForm";
+import { Field, Select, type Verb } from "../kit/controls";
+import { closeDialog, Dialog, openDialog } from "../kit/Dialog";
+import { Empty, Loaded, Notice } from "../kit/states";
+
+/** Opens the form, on a workflow if one is named, and with an input's JSON text if one is given. */
+export const newRun = (workflow = "", input?: string): Verb => ({
+  label: "New run",
+  icon: Plus,
+  perform: () => openDialog(<NewRun first={workflow} input={input} />),
+});
+
+interface Start {
+  first: string;
+  input: string | undefined;
+}
+
+function NewRun(start: Start) {
+  return (
+    <Dialog title="New run">
+      <Loaded query={useWorkflows()}>{(workflows) => <RunForm workflows={workflows} {...start} />}</Loaded>
+    </Dialog>
+  );
+}
+
+const randomId = () =>
+  Array.from(crypto.getRandomValues(new Uint8Array(6)), (b) => b.toString(16).padStart(2, "0")).join("");
+const quoted = (text: string) => (text.trim() ? JSON.stringify(text.trim()) : undefined);
+
+function RunForm({ workflows, first, input }: Start & { workflows: Workflow[] }) {
+  // The choice is held whole, so that the form stays as typed while its workflow is away.
+  const [held, hold] = useState(workflows.find((w) => w.name === first));
+  const registered = held ? workflows.find((w) => w.name === held.name) : workflows[0];
+  if (registered && registered !== held) hold(registered);
+
+  const [drafts, setDrafts] = useState(new Map<string, Draft>([[first, { json: input }]]));
+  const [options, setOptions] = useState({ title: "", workspace: "", budget: "", fresh: false });
+  // With an id of its own, a submission that seemed to fail can be sent again without starting a second run.
+  const [suffix] = useState(randomId);
+  const submission = useMutation({
+    mutationFn: ({ name, value }: { name: string; value: string | undefined }) =>
+      call<Run>(
+        "POST",
+        path`/workflows/${name}/runs`,
+        objectText({
+          id: quoted(`${/^[a-z]\w{0,59}$/i.test(name) ? name : "run"}-${suffix}`),
+          input: value,
+          title: quoted(options.title),
+          workspace: quoted(options.workspace),
+          budget_usd: options.budget && String(Number(options.budget)),
+          fresh: String(options.fresh),
+        }),
+      ),
+    onSuccess({ id }) {
+      refreshRun(id);
+      closeDialog();
+      navigate(path`/runs/${id}`);
+    },
+  });
+
+  if (!held) {
+    return (
+      <Empty icon={Library} title="No workflow is registered">
+        <Link href="/library" onClick={closeDialog}>
+          Add one in the library
+        </Link>
+      </Empty>
+    );
+  }
+  const { name } = held;
+  const bound = (key: "title" | "workspace" | "budget") => ({
+    value: options[key],
+    onChange: (event: { target: { value: string } }) => setOptions({ ...options, [key]: event.target.value }),
+  });
+  return (
+    <div className="stack">
+      <Select
+        label="Workflow"
+        value={name}
+        onChange={(event) => {
+          hold(workflows.find((w) => w.name === event.target.value));
+          submission.reset();
+        }}
+      >
+        {(registered ? workflows : [held, ...workflows]).map((w) => (
+          <option key={w.name}>{w.name}</option>
+        ))}
+      </Select>
+      {!registered && <Notice tone="waiting">{name} is no longer registered.</Notice>}
+      <SchemaForm
+        key={name}
+        schema={held.input_schema}
+        label="Input"
+        draft={drafts.get(name) ?? {}}
+        onDraft={(draft) => setDrafts(new Map(drafts).set(name, draft))}
+        onSubmit={(value) => submission.mutate({ name, value })}
+        submission={submission}
+        verb="Start run"
+        disabled={!registered}
+      >
+        <Field label="Run title" placeholder="Optional" maxLength={500} {...bound("title")} />
+        <details className="fold">
+          <summary>Workspace, budget and sessions</summary>
+          <div className="stack">
+            <Field
+              label="Workspace"
+              hint="A directory on the host; its working directory by default."
+              {...bound("workspace")}
+            />
+            <Field
+              label="Budget in USD"
+              hint="The run pauses once its agents have spent this much."
+              type="number"
+              min={0}
+              step="any"
+              {...bound("budget")}
+            />
+            <Field
+              label="Start agent sessions anew"
+              type="checkbox"
+              checked={options.fresh}
+              onChange={(event) => setOptions({ ...options, fresh: event.target.checked })}
+            />
+          </div>
+        </details>
+      </SchemaForm>
+    </div>
+  );
+}

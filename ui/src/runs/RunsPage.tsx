@@ -1,0 +1,122 @@
+import { ChevronRight, ChevronsLeft, Search, SearchX, Workflow } from "lucide-react";
+import { useEffect, useEffectEvent, useState } from "react";
+import { Link } from "wouter";
+import { usePools, useRuns, useWorkflows } from "../api/queries";
+import { runStatuses } from "../api/types";
+import { VerbButton } from "../kit/controls";
+import { useSelection } from "../kit/environment";
+import { plural, words } from "../kit/format";
+import { Page } from "../kit/Page";
+import { Empty, Loaded } from "../kit/states";
+import { Queue } from "../library/Queue";
+import { newRun } from "./NewRun";
+import { RunTable } from "./RunTable";
+
+function SearchBox({ value, onSettle }: { value: string; onSettle: (text: string) => void }) {
+  const [typed, setTyped] = useState<string>();
+  const settle = useEffectEvent((text: string) => {
+    onSettle(text);
+    setTyped(undefined);
+  });
+  useEffect(() => {
+    if (typed === undefined) return;
+    const timer = setTimeout(() => settle(typed), 250);
+    return () => clearTimeout(timer);
+  }, [typed]);
+  return (
+    <label className="search">
+      <Search />
+      <input
+        type="search"
+        aria-label="Search runs"
+        placeholder="Search by title, id or workflow"
+        value={typed ?? value}
+        onChange={(event) => setTyped(event.target.value)}
+      />
+    </label>
+  );
+}
+
+export function RunsPage() {
+  const { get, set, href } = useSelection();
+  const filter = { status: get("status"), workflow: get("workflow"), q: get("q") };
+  const page = get("page");
+  const runs = useRuns({ ...filter, page_token: page });
+  const workflows = useWorkflows().data?.map((w) => w.name) ?? [];
+  const crowded = usePools().data?.filter((pool) => pool.queue.length > 1) ?? [];
+  const filtered = Object.values(filter).some(Boolean) || !!page;
+  const names = new Set([...workflows, ...(runs.data?.runs.map((r) => r.workflow) ?? []), filter.workflow]);
+
+  const nothing = filtered ? (
+    <Empty icon={SearchX} title={runs.data?.next ? "No match among the runs searched so far" : "No runs match"}>
+      <Link href="/">Clear the filters</Link>
+    </Empty>
+  ) : (
+    <Empty icon={Workflow} title="No runs yet">
+      <p>
+        Start one with New run, or from a terminal with <code>trellis run</code>.
+      </p>
+    </Empty>
+  );
+
+  return (
+    <Page title="Runs" actions={<VerbButton verb={newRun(filter.workflow)} primary />}>
+      <div className="filters">
+        <SearchBox value={filter.q} onSettle={(q) => set({ q, page: "" }, true)} />
+        <select aria-label="Status" value={filter.status} onChange={(e) => set({ status: e.target.value, page: "" })}>
+          <option value="">Any status</option>
+          <option value="queued,running,waiting,paused">Open</option>
+          {runStatuses.map((status) => (
+            <option key={status} value={status}>
+              {words(status)}
+            </option>
+          ))}
+        </select>
+        <select
+          aria-label="Workflow"
+          value={filter.workflow}
+          onChange={(e) => set({ workflow: e.target.value, page: "" })}
+        >
+          <option value="">Any workflow</option>
+          {[...names]
+            .filter(Boolean)
+            .sort()
+            .map((name) => (
+              <option key={name}>{name}</option>
+            ))}
+        </select>
+      </div>
+      {crowded.map((pool) => (
+        <details key={pool.name} className="card fold">
+          <summary>
+            Queue of {pool.name} <span className="muted">· {plural(pool.queue.length, "run")}</span>
+          </summary>
+          <Queue pool={pool} />
+        </details>
+      ))}
+      <Loaded query={runs}>
+        {({ runs: rows, next }) => (
+          <>
+            <div className="card" aria-busy={runs.isPlaceholderData}>
+              {rows.length > 0 ? <RunTable runs={rows} /> : nothing}
+            </div>
+            {(page || next) && (
+              <nav className="buttons end" aria-label="Pages">
+                {page && (
+                  <Link className="button" href={href({ page: "" })}>
+                    <ChevronsLeft /> First page
+                  </Link>
+                )}
+                {next && (
+                  <Link className="button" href={href({ page: next })} onClick={() => scrollTo(0, 0)}>
+                    Next page <ChevronRight />
+                  </Link>
+                )}
+              </nav>
+            )}
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}

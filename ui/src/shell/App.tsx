@@ -1,0 +1,88 @@
+import { useQuery } from "@tanstack/react-query";
+import { SearchX } from "lucide-react";
+import { useEffect } from "react";
+import { ErrorBoundary } from "react-error-boundary";
+import { Toaster } from "sonner";
+import { Link, Route, Switch, useLocation } from "wouter";
+import { admitted, get } from "../api/client";
+import { connection, useLive } from "../api/live";
+import { InboxPage } from "../inbox/InboxPage";
+import { useNotifications } from "../inbox/notifications";
+import { DialogOutlet } from "../kit/Dialog";
+import { Page } from "../kit/Page";
+import { Empty, Failure, Loaded, Notice } from "../kit/states";
+import { useStore } from "../kit/store";
+import { LibraryPage } from "../library/LibraryPage";
+import { PoolsPage } from "../library/PoolsPage";
+import { WorkflowPage } from "../library/WorkflowPage";
+import { ReloadNotice } from "../plugins/PluginElement";
+import { RunPage } from "../run/RunPage";
+import { RunsPage } from "../runs/RunsPage";
+import { useShortcuts } from "./keyboard";
+import { Sidebar } from "./Sidebar";
+import { SignIn } from "./SignIn";
+
+export function App() {
+  const state = useStore(admitted);
+  const session = useQuery({
+    queryKey: ["session"],
+    queryFn: () => get("/session").then(() => (admitted.set(true), true)),
+    enabled: state === undefined,
+    refetchInterval: 3000,
+  });
+  if (state === undefined) {
+    return (
+      <main className="gate">
+        <Loaded query={session}>{() => null}</Loaded>
+      </main>
+    );
+  }
+  return state ? <Dashboard /> : <SignIn />;
+}
+
+function Dashboard() {
+  useLive();
+  useShortcuts();
+  useNotifications();
+  const [pathname] = useLocation();
+  useEffect(() => {
+    scrollTo(0, 0);
+  }, [pathname]);
+  return (
+    <div className="shell">
+      <a className="button skip" href="#main">
+        Skip to the content
+      </a>
+      <Sidebar />
+      <main id="main" tabIndex={-1}>
+        <div className="banners">
+          {useStore(connection) === "lost" && (
+            <Notice tone="failed">
+              Disconnected from the server, and trying again. What you see may be out of date.
+            </Notice>
+          )}
+          <ReloadNotice />
+        </div>
+        <ErrorBoundary key={pathname} FallbackComponent={Failure}>
+          <Switch>
+            <Route path="/" component={RunsPage} />
+            <Route path="/runs/:id">{({ id }) => <RunPage id={id} />}</Route>
+            <Route path="/inbox" component={InboxPage} />
+            <Route path="/library" component={LibraryPage} />
+            <Route path="/library/:name">{({ name }) => <WorkflowPage name={name} />}</Route>
+            <Route path="/pools" component={PoolsPage} />
+            <Route>
+              <Page title="Not found">
+                <Empty icon={SearchX} title="There is no such page">
+                  <Link href="/">Go to the runs</Link>
+                </Empty>
+              </Page>
+            </Route>
+          </Switch>
+        </ErrorBoundary>
+      </main>
+      <DialogOutlet />
+      <Toaster position="bottom-right" mobileOffset={{ bottom: 76 }} />
+    </div>
+  );
+}

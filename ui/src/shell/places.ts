@@ -1,0 +1,24 @@
+import { Gauge, Inbox, Library, PanelTop, Workflow } from "lucide-react";
+import { path } from "../api/client";
+import { usePlugins } from "../api/queries";
+import { panelTab } from "../plugins/Panel";
+import { placedAt } from "../plugins/plugin";
+
+/** The dashboard's sections. "g" and then the key goes there. */
+export const sections = [
+  { label: "Runs", href: "/", within: /^\/(runs\/|$)/, icon: Workflow, key: "r" },
+  { label: "Inbox", href: "/inbox", within: /^\/inbox/, icon: Inbox, key: "i" },
+  { label: "Library", href: "/library", within: /^\/library/, icon: Library, key: "l" },
+  { label: "Pools", href: "/pools", within: /^\/pools/, icon: Gauge, key: "p" },
+];
+
+/** The panels that plugins have for a whole workflow. */
+export const usePanes = () =>
+  (usePlugins().data ?? []).flatMap(({ workflow, panels }) =>
+    placedAt(panels, { scope: "workflow" }).map((panel) => ({
+      label: panel.title,
+      workflow,
+      icon: PanelTop,
+      href: path`/library/${workflow}?tab=${panelTab(panel)}`,
+    })),
+  );
