@@ -1,0 +1,111 @@
+package compat
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"testing/fstest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/trellis-flow/trellis/internal/datadir"
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+func TestRecordedDataOpensAndFinishes(t *testing.T) {
+	t.Parallel()
+	for _, archive := range recordings(t, "data.zip") {
+		t.Run(archive, func(t *testing.T) { finish(t, serve(t, unpack(t, archive), "")) })
+	}
+}
+
+// finish checks that the three runs are as they were left, and completes them.
+func finish(t *testing.T, h *host) {
+	t.Helper()
+	list, err := h.API.Runs(t.Context(), view.RunQuery{})
+	require.NoError(t, err)
+	statuses := map[string]machine.RunStatus{}
+	for _, run := range list.Runs {
+		statuses[run.ID] = run.Status
+	}
+	assert.Equal(t, map[string]machine.RunStatus{"finished": machine.Completed, "failed": machine.Failed, "waiting": machine.Waiting}, statuses)
+
+	assert.Equal(t, `"true true"`, h.Output("finished"))
+	assert.Contains(t, h.Log("finished"), "published")
+	assert.Len(t, h.Tasks("finished", view.TaskQuery{}), 4)
+
+	failure := h.Run("failed").Error
+	require.NotNil(t, failure)
+	assert.Contains(t, failure.Message, "the printer is on fire")
+	_, err = h.API.RetryTask(t.Context(), "failed", failure.TaskID)
+	require.NoError(t, err)
+	assert.Equal(t, `"true true"`, h.Output("failed"))
+
+	question := h.Questions("waiting", 1)[0]
+	assert.Equal(t, "Which title?", question.Prompt)
+	h.Answer(question, "Dawn")
+	assert.Equal(t, `"true Drafted. true Dawn true"`, h.Output("waiting"))
+	assert.Equal(t, new(0.5), h.Run("waiting").CostUSD)
+}
+
+// The steps are those of the manual.
+func TestBackups(t *testing.T) {
+	t.Parallel()
+	data := unpack(t, recordings(t, "data.zip")[0])
+	require.NoError(t, os.WriteFile(filepath.Join(data, "temporal", "server.json"), []byte(`{"version": "1.0.0"}`), 0o600))
+	h := serve(t, data, "")
+	id := h.Submit("review", "finished")
+	output := h.Output(id)
+	require.NoError(t, h.server.Close())
+
+	restored := t.TempDir()
+	sh(t, data, `tar -czf "$1/backup.tar.gz" . && cd "$1" && mkdir data && tar -xzf backup.tar.gz -C data`, restored)
+	require.NoError(t, os.RemoveAll(data))
+	data = filepath.Join(restored, "data")
+	again := serve(t, data, "")
+	assert.Equal(t, h.info.Token, again.info.Token)
+	assert.Equal(t, output, again.Output(id))
+	again.Answer(again.Questions("waiting", 1)[0], "Dusk")
+	assert.Contains(t, again.Output("waiting"), "Dusk")
+	require.NoError(t, again.server.Close())
+
+	// The database as it was before this Temporal first opened it.
+	sh(t, filepath.Join(data, "temporal"), `rm temporal.db* && cp backup-1.0.0-*/* .`)
+	finish(t, serve(t, data, ""))
+}
+
+func sh(t *testing.T, dir, script string, args ...string) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "sh", append([]string{"-c", script, "sh"}, args...)...)
+	cmd.Dir = dir
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+}
+
+func TestANewerFormatIsRefusedUntouched(t *testing.T) {
+	t.Parallel()
+	data := unpack(t, recordings(t, "data.zip")[0])
+	require.NoError(t, os.WriteFile(filepath.Join(data, "format"), fmt.Append(nil, datadir.Format+1), 0o600))
+	before := snapshot(t, data)
+	_, err := start(t, data, "")
+	require.ErrorContains(t, err, "upgrade Trellis")
+	assert.True(t, assert.ObjectsAreEqual(before, snapshot(t, data)), "the directory has changed")
+}
+
+func snapshot(t *testing.T, dir string) fstest.MapFS {
+	t.Helper()
+	files := fstest.MapFS{}
+	require.NoError(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, d fs.DirEntry, err error) error {
+		if err == nil && !d.IsDir() {
+			files[name] = &fstest.MapFile{Mode: 0o644}
+			files[name].Data, err = os.ReadFile(filepath.Join(dir, name))
+		}
+		return err
+	}))
+	return files
+}
