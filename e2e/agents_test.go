@@ -20,6 +20,10 @@ type subject struct {
 	configure func(t *testing.T, home, url string) session.Agent
 	write     func(path, text string) move
 	shell     func(command string) move
+	// read is nil for an agent that reads through its shell.
+	read func(path string) move
+	// instructed is the field of a request to the model that holds Instructions.
+	instructed string
 	// ownTool is the prefix of Trellis's tools, and readTool the agent's tool for reading files.
 	ownTool, readTool string
 	// families has a tool of each family but Read, as the model is offered it.
@@ -69,7 +73,9 @@ func claude() subject {
 		write: func(path, text string) move {
 			return move{tool: "Write", args: object{"file_path": path, "content": text}}
 		},
-		shell: func(command string) move { return move{tool: "Bash", args: object{"command": command}} },
+		read:       func(path string) move { return move{tool: "Read", args: object{"file_path": path}} },
+		instructed: "system",
+		shell:      func(command string) move { return move{tool: "Bash", args: object{"command": command}} },
 	}
 }
 
@@ -90,6 +96,8 @@ func opencode() subject {
 		write: func(path, text string) move {
 			return move{tool: "write", args: object{"filePath": path, "content": text}}
 		},
+		read:       func(path string) move { return move{tool: "read", args: object{"filePath": path}} },
+		instructed: "system",
 		shell: func(command string) move {
 			return move{tool: "bash", args: object{"command": command, "description": "Run it"}}
 		},
@@ -114,7 +122,9 @@ func gemini() subject {
 		write: func(path, text string) move {
 			return move{tool: "write_file", args: object{"file_path": path, "content": text}}
 		},
-		shell: func(command string) move { return move{tool: "run_shell_command", args: object{"command": command}} },
+		read:       func(path string) move { return move{tool: "read_file", args: object{"file_path": path}} },
+		instructed: "contents",
+		shell:      func(command string) move { return move{tool: "run_shell_command", args: object{"command": command}} },
 	}
 }
 
@@ -143,6 +153,6 @@ stream_max_retries = 0`)
 			return session.Agent{Command: []string{installed(t, "codex", "@zed-industries/codex-acp-*/bin/codex-acp")}, Env: variables("OPENAI_API_KEY=dummy")}
 		},
 		write: func(path, text string) move { return shell("printf " + text + " > " + path) },
-		shell: shell,
+		shell: shell, instructed: "input",
 	}
 }

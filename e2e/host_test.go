@@ -54,15 +54,21 @@ func startHost(t *testing.T, dir string) (*exec.Cmd, *apiclient.Client) {
 	return cmd, apiclient.New(contact.URL, contact.Token)
 }
 
+// project returns a directory whose settings make the rig's agent the default.
+func (r *rig) project(heartbeat string) string {
+	dir := r.t.TempDir()
+	settings, err := toml.Marshal(object{
+		"listen": "127.0.0.1:0", "log_level": "warn", "heartbeat": heartbeat, "default_agent": r.name,
+		"agents": object{r.name: object{"command": r.profile.Command, "env": r.profile.Env}},
+	})
+	require.NoError(r.t, err)
+	save(r.t, filepath.Join(dir, "trellis.toml"), string(settings))
+	return dir
+}
+
 func TestHostKilledMidTurn(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
-		dir := t.TempDir()
-		settings, err := toml.Marshal(object{
-			"listen": "127.0.0.1:0", "log_level": "warn", "heartbeat": "4s", "default_agent": r.name,
-			"agents": object{r.name: object{"command": r.profile.Command, "env": r.profile.Env}},
-		})
-		require.NoError(t, err)
-		save(t, filepath.Join(dir, "trellis.toml"), string(settings))
+		dir := r.project("4s")
 		command, started := r.sleeper()
 		r.api.play(r.shell("touch first"), command, move{hang: true})
 

@@ -15,10 +15,11 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$root/e2e"
 go test -c -tags e2e -o "$scratch/e2e.test" .
+go build -o "$scratch/trellis" ../cmd/trellis
 
 # Nothing of the user's gets in, and where the system allows it, nothing gets out.
 set -- env -i PATH="$root/.tools/node/bin:$PATH" HOME="$scratch" E2E_AGENTS="$agents" E2E_TOOLS="$root/.tools/agents" \
-	TRELLIS_TEMPORAL_CLI="$temporal" "$scratch/e2e.test" -test.v -test.timeout 30m "$@"
+	E2E_TRELLIS="$scratch/trellis" TRELLIS_TEMPORAL_CLI="$temporal" "$scratch/e2e.test" -test.v -test.timeout 30m "$@"
 if unshare --net --map-root-user ip link set lo up 2>/dev/null; then
 	unshare --net --map-root-user sh -c 'ip link set lo up && exec "$@"' sh "$@"
 else

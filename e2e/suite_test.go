@@ -31,8 +31,14 @@ func TestEdit(t *testing.T) {
 		require.Equal(t, "Written.", res.Text)
 		require.Equal(t, 2, res.Turns)
 		require.Equal(t, r.costs, res.CostUSD != nil && *res.CostUSD > 0)
-		require.True(t, strings.Contains(r.api.last(), req.Instructions), "the instructions reach the model")
-		require.True(t, strings.Contains(r.api.last(), r.modelID), "the model is the one asked for")
+		req.Resume = res.SessionID
+		r.call(done, req, say("Already written."))
+		for _, body := range r.api.seen() {
+			var fields map[string]json.RawMessage
+			require.NoError(t, json.NewDecoder(strings.NewReader(body)).Decode(&fields))
+			require.True(t, strings.Contains(string(fields[r.instructed]), req.Instructions), "the instructions reach the model, after a resume too")
+			require.True(t, strings.Contains(body, r.modelID), "the model is the one asked for, after a resume too")
+		}
 		for _, kind := range []wire.ChunkKind{wire.ChunkToolCall, wire.ChunkToolResult, wire.ChunkText} {
 			require.True(t, slices.ContainsFunc(r.transcript(), func(c wire.Chunk) bool { return c.Kind == kind }), kind)
 		}
@@ -98,6 +104,17 @@ func TestRestrictionHoldsAfterResume(t *testing.T) {
 	})
 }
 
+func TestReadOnly(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		res := r.call(done, wire.AgentRequest{Prompt: "Only look.", Permissions: wire.PermitReadOnly},
+			r.write(r.path("a.txt"), "x"), r.shell("touch b.txt"), say("I cannot."))
+		require.Equal(t, "I cannot.", res.Text)
+		require.NoFileExists(t, r.path("a.txt"))
+		require.NoFileExists(t, r.path("b.txt"))
+		require.Equal(t, r.restricts, !slices.Contains(offered(r.api.last()), r.shell("").tool))
+	})
+}
+
 func TestEachFamilyGrantsItsTools(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		if !r.restricts {
@@ -139,6 +156,9 @@ func TestFork(t *testing.T) {
 		if fork.ForkAt = first.MessageID; r.forksAt {
 			r.call(done, fork, say("Noted."))
 			require.Equal(t, []string{"aardvark", "badger"}, knows())
+		} else {
+			fork.ForkAt = "a-message"
+			require.Contains(t, r.call(wire.StopSetup, fork).Error, "cannot honour ForkAt")
 		}
 	})
 }

@@ -83,6 +83,8 @@ func (f *goFlags) submission(a *app, cmd *cobra.Command, args []string) (s view.
 		return s, misuse(cmd, fmt.Errorf("--timeout cannot be %s", f.timeout))
 	case f.permissions != "ask" && f.permissions != "allow":
 		return s, misuse(cmd, fmt.Errorf("--permissions must be ask or allow, not %q", f.permissions))
+	case f.timeout == 0 && f.permissions == "ask" && !r.ClarifyOnly:
+		return s, misuse(cmd, errors.New("with --timeout 0, workers would be denied all that they ask for; add --permissions allow"))
 	case r.NoGoal && (r.JudgeCanRun || cmd.Flags().Changed("rounds")):
 		return s, misuse(cmd, errors.New("--no-goal leaves no judge for --judge-can-run or --rounds"))
 	}

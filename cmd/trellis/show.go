@@ -163,9 +163,10 @@ func taskTable(tasks []view.Task) string {
 }
 
 func sessionTable(sessions []view.Session) string {
-	t := table{{"TASK", "NODE", "ATTEMPT", "AGENT", "SESSION", "OUTCOME", "TURNS", "COST", "TIME"}}
+	t := table{{"TASK", "NODE", "ATTEMPT", "AGENT", "SESSION", "OUTCOME", "TURNS", "COST", "TIME", "LABEL"}}
 	for _, s := range sessions {
-		t.add(s.TaskID, s.Node, s.Attempt, s.Agent, cmp.Or(s.SessionID, "-"), s.Outcome, s.Turns, follow.Dollars(s.CostUSD), time.Duration(s.DurationMS)*time.Millisecond)
+		t.add(s.TaskID, s.Node, s.Attempt, s.Agent, cmp.Or(s.SessionID, "-"), s.Outcome, s.Turns, follow.Dollars(s.CostUSD), time.Duration(s.DurationMS)*time.Millisecond,
+			cmp.Or(s.Label, "-"))
 	}
 	return t.String()
 }

@@ -51,6 +51,7 @@ type scope struct {
 	path    string
 	records map[string]int
 	changes state
+	outer   *scope
 }
 
 // NewContext returns a Context for [Run] in any node's body. A body makes one, and uses it for all its
@@ -74,7 +75,7 @@ func record[T any](c *Context, name string, fn func(*Context) (T, error)) (T, er
 	path := fmt.Sprintf("%s/%q#%d", c.path, name, c.records[name])
 	o, err := graph.Once(c, path, func(ctx context.Context) (outcome, error) {
 		inner := *c
-		inner.Context, inner.scope = ctx, &scope{path: path, records: map[string]int{}}
+		inner.Context, inner.scope = ctx, &scope{path: path, records: map[string]int{}, outer: c.scope}
 		v, err := fn(&inner)
 		return outcome{v, inner.changes}, err
 	})
@@ -103,12 +104,16 @@ func (c *Context) labelled(label string) *Context {
 	return &next
 }
 
-func (c *Context) put(name string, e entry) {
-	c.state.put(name, e)
-	c.changes.put(name, e)
+// change applies fn to the state, and to the changes of each function that is being recorded.
+func (c *Context) change(fn func(*state)) {
+	fn(c.state)
+	for s := c.scope; s != nil; s = s.outer {
+		fn(&s.changes)
+	}
 }
 
-func (c *Context) setWoke(n int) { c.state.Woke, c.changes.Woke = n, n }
+func (c *Context) put(name string, e entry) { c.change(func(s *state) { s.put(name, e) }) }
+func (c *Context) setWoke(n int)            { c.change(func(s *state) { s.Woke = n }) }
 
 func (c *Context) logf(format string, args ...any) { graph.Log(c, fmt.Sprintf(format, args...)) }
 

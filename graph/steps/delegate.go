@@ -84,7 +84,7 @@ func (d delegation) converse(c *Context, call agent.Call) (res agent.Result, err
 		if wave > d.Waves {
 			return res, fmt.Errorf("the coordinator had not finished after %d waves of workers", d.Waves)
 		}
-		results, err := d.assign(c, res.Dir, o.Assignments)
+		results, err := d.assign(c.labelled(fmt.Sprintf("wave %d", wave)), res.Dir, o.Assignments)
 		if err != nil {
 			return res, err
 		}
@@ -116,8 +116,9 @@ func (d delegation) assign(c *Context, dir string, assignments []assignment) ([]
 	}
 	calls := make([]agent.Call, len(assignments))
 	for i, a := range assignments {
-		own := []agent.Option{agent.In(dir), agent.Label(c.labelled("worker " + oneLine(a.Name)).label)}
-		calls[i] = agent.Call{Spec: *d.Worker, Prompt: a.Brief + bench, Options: slices.Concat(d.Options, own)}
+		calls[i] = agent.Call{Spec: *d.Worker, Prompt: a.Brief + bench, Options: append(slices.Clip(d.Options), agent.In(dir))}
+		// Their transcripts and permission requests come interleaved.
+		calls[i].Spec.Name = oneLine(d.Worker.Name + " " + a.Name)
 	}
 	results, _ := agent.All(c, calls...) // each Result holds its own
 	return results, context.Cause(c)

@@ -67,7 +67,7 @@ type verdict struct {
 func (v verdict) findings() string {
 	text := v.Reason
 	for _, f := range v.Failed {
-		text += fmt.Sprintf("\n- %s: %s", oneLine(f.Check), oneLine(f.Evidence))
+		text += fmt.Sprintf("\n- %s\n  Seen: %s", oneLine(f.Check), oneLine(f.Evidence))
 	}
 	return text
 }

@@ -65,8 +65,8 @@ func TestVerdicts(t *testing.T) {
 		feedback, failure string
 	}{
 		"achieved":      {verdicts: []graphtest.Reply{achieved}, want: []string{first, judged}},
-		"not yet":       {verdicts: []graphtest.Reply{notYet, achieved}, want: again, feedback: "- Check 1: It is mute."},
-		"muddled":       {verdicts: []graphtest.Reply{muddled, achieved}, want: again, feedback: "- Check 1: It is mute."},
+		"not yet":       {verdicts: []graphtest.Reply{notYet, achieved}, want: again, feedback: "- Check 1\n  Seen: It is mute."},
+		"muddled":       {verdicts: []graphtest.Reply{muddled, achieved}, want: again, feedback: "- Check 1\n  Seen: It is mute."},
 		"out of rounds": {rounds: 2, verdicts: []graphtest.Reply{notYet, notYet}, want: again, failure: "after 2 attempts, judged not_yet: Nearly."},
 		"three rounds by default": {
 			verdicts: []graphtest.Reply{notYet, notYet, notYet}, failure: "after 3 attempts",
@@ -210,11 +210,8 @@ func TestDelegation(t *testing.T) {
 			graphtest.Agent("Do a", graphtest.Reply{Text: strings.Repeat("é", 9000) + "A is done.", CostUSD: 2}),
 			graphtest.Agent("Do b", graphtest.Reply{Error: "it broke"}))
 		require.Equal(t, map[string]string{"work": "So far.4"}, graphtest.Output[map[string]string](t, r))
-		var labels []string
-		for _, s := range r.Sessions {
-			labels = append(labels, s.Label)
-		}
-		require.ElementsMatch(t, []string{"first", "first / worker a", "first / worker b", "first / reports 1"}, labels)
+		require.Regexp(t, `^coordinator\|first\|1,worker [ab]\|first / wave 1\|2,worker [ab]\|first / wave 1\|3,coordinator\|first / reports 1\|1$`,
+			strings.Join(cast(r), ","))
 		require.NotContains(t, r.Sessions[1].Prompt, "Lead.")
 		require.Contains(t, r.Sessions[1].Prompt, "# Workbench")
 		last := r.Sessions[3]

@@ -73,9 +73,11 @@ func (j *job) prompt(ctx context.Context) (resp acp.PromptResponse, err error) {
 	if err := j.save(ctx); err != nil {
 		return resp, cmp.Or(context.Cause(ctx), err)
 	}
+	var whole string
 	for _, b := range blocks {
-		j.transcript.write(wire.Chunk{Kind: wire.ChunkPrompt, Text: b.Text.Text})
+		whole += b.Text.Text
 	}
+	j.transcript.write(wire.Chunk{Kind: wire.ChunkPrompt, Text: whole})
 	j.mu.Lock()
 	j.reply.live, j.clock.heard = true, time.Now()
 	j.mu.Unlock()

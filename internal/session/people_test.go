@@ -65,6 +65,23 @@ steps = [{tool = "trellis/log", kind = "execute", permission = true}]`)
 	require.Equal(t, []string{"trellis/log"}, res.Denied)
 }
 
+func TestReadOnlySuitsAnyAgent(t *testing.T) {
+	t.Parallel()
+	const script = `[[reply]]
+steps = [{tool = "Look", kind = "read", permission = true}, {write = "a.txt", text = "A", permission = true}]`
+	plain := newRig(t, "lacks = ['restrictions']\n"+script)
+	res := plain.call(wire.AgentRequest{Permissions: wire.PermitReadOnly})
+	require.True(t, res.OK, res.Error)
+	require.Equal(t, []string{"Write a.txt"}, res.Denied)
+
+	restricted := newRig(t, script)
+	restricted.call(wire.AgentRequest{Permissions: wire.PermitReadOnly})
+	restricted.call(wire.AgentRequest{Permissions: wire.PermitReadOnly, Tools: []wire.AgentTool{wire.ToolRead, wire.ToolEdit}})
+	require.EqualValues(t, []string{"read", "search"}, restricted.agent.Seen()[0].Tools)
+	require.EqualValues(t, []string{"read"}, restricted.agent.Seen()[1].Tools)
+	require.NoFileExists(t, filepath.Join(restricted.workspace, "a.txt"))
+}
+
 func TestQuestionsHoldNoProcess(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, `[[reply]]

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -39,6 +40,19 @@ func TestNoDescendantIsLeft(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNoDescendantOutlivesATimeout(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "[[reply]]\nsteps = [{wait = 'never'}]")
+	r.opts.Agents["scripted"] = Agent{Command: r.agent.Stubborn()}
+	require.Equal(t, wire.StopIdle, r.call(wire.AgentRequest{IdleTimeout: time.Millisecond}).StopReason)
+	family, err := os.ReadFile(r.agent.Path("family"))
+	require.NoError(t, err)
+	var launcher, helper int
+	_, err = fmt.Sscan(string(family), &launcher, &helper)
+	require.NoError(t, err)
+	require.False(t, faketest.Running(launcher) || faketest.Running(helper))
 }
 
 func TestDeathIsSeenThoughAnOrphanHoldsThePipe(t *testing.T) {
