@@ -3,6 +3,7 @@ package trellis_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -117,6 +118,61 @@ func TestOneHostAtATime(t *testing.T) {
 	}
 	if again, _ := serve(t, newServer(t, c)); again.Token != info.Token || log.has(info.Token) {
 		t.Error("the token changed, or was logged")
+	}
+}
+
+func TestAHostThatIsStartingIsAliveButNotReady(t *testing.T) {
+	t.Parallel()
+	c, _ := config(t, t.TempDir())
+	var s *trellis.Server
+	err := error(syscall.EADDRINUSE)
+	for errors.Is(err, syscall.EADDRINUSE) { // someone else may take a port that was free
+		free, failed := net.Listen("tcp", "127.0.0.1:0")
+		must(t, failed)
+		c.Listen = free.Addr().String()
+		must(t, free.Close())
+		s = newServer(t, c)
+		err = s.RegisterConfigured() // which takes the port
+	}
+	must(t, err)
+	api := apiclient.New("http://"+c.Listen, "")
+	_, err = api.Health(t.Context())
+	must(t, err)
+	if _, err = api.Ready(t.Context()); err == nil || !strings.Contains(err.Error(), "the host is starting") {
+		t.Errorf("got %v", err)
+	}
+	serve(t, s)
+	_, err = api.Ready(t.Context())
+	must(t, err)
+}
+
+func TestANamespaceKeepsToItsBlobStore(t *testing.T) {
+	t.Parallel()
+	c, _ := config(t, t.TempDir())
+	c.Blobs = filepath.Join(t.TempDir(), "first")
+	moved, fresh := c.Blobs+"-moved", t.TempDir()
+	visit := func() error {
+		s := newServer(t, c)
+		go func() { _ = s.Serve(context.Background()) }() // Ready returns its error
+		_, err := s.Ready(t.Context())
+		return errors.Join(err, s.Close())
+	}
+	must(t, visit())
+	must(t, os.Rename(c.Blobs, moved))
+	c.Blobs = moved
+	must(t, visit())
+
+	c.Blobs = fresh
+	_, remedy, found := strings.Cut(fmt.Sprint(visit()), "take a new one with: temporal ")
+	if !found {
+		t.Fatal("another store was not refused")
+	}
+	(&temporaltest.Env{Address: c.Temporal}).CLI(t, strings.Fields(remedy)...)
+	must(t, visit())
+
+	c.Temporal, c.Worker = "", true
+	if err := visit(); err == nil || !strings.Contains(err.Error(), "--temporal") {
+		t.Errorf("a worker with no Temporal got %v", err)
 	}
 }
 

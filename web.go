@@ -93,6 +93,7 @@ func (s *Server) newAPI(roster *hosts.Roster) (_ http.Handler, err error) {
 	rest := api.New(api.Options{
 		Runs: s.runs, Registry: everywhere{s.catalog, roster}, Events: s.events, Token: token, Version: Version(),
 		Hosts: append([]string{named}, s.settings.AllowedHosts...), Static: ui.Handler(), Stopping: s.life.Done(), Log: s.log,
+		MaxBody: max(64<<20, s.settings.MaxPayload+1<<20),
 	})
 	metrics := s.metrics.Handler()
 	return s.metrics.Requests(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

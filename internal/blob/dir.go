@@ -26,6 +26,11 @@ func (d Dir) path(elems ...string) (string, error) {
 	return filepath.Join(append([]string{string(d)}, elems...)...), checkNames(elems...)
 }
 
+func (d Dir) streamPath(run, stream string) (string, error) {
+	path, err := d.path(run, stream)
+	return path + ".jsonl", err
+}
+
 // Put implements Store.
 func (d Dir) Put(_ context.Context, run string, data []byte) (string, error) {
 	hash := hashOf(data)
@@ -83,7 +88,7 @@ func (d Dir) Get(_ context.Context, run, hash string, offset, size int64) ([]byt
 
 // Append implements Store. It starts with a newline, so that a line torn by a crash spoils no other.
 func (d Dir) Append(_ context.Context, run, stream string, lines ...[]byte) error {
-	path, err := d.path(run, stream+".jsonl")
+	path, err := d.streamPath(run, stream)
 	if err != nil {
 		return err
 	}
@@ -109,7 +114,7 @@ func appendLocked(path string, data []byte) error {
 
 // Read implements Store. A cursor is a byte offset.
 func (d Dir) Read(_ context.Context, run, stream, cursor string, limit int) ([]Line, error) {
-	path, err := d.path(run, stream+".jsonl")
+	path, err := d.streamPath(run, stream)
 	if err != nil {
 		return nil, err
 	}

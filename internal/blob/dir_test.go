@@ -37,13 +37,9 @@ func TestTornLineSpoilsNoOther(t *testing.T) {
 	}
 }
 
-func TestNamesStayInsideTheStore(t *testing.T) {
-	store := blob.Dir(t.TempDir())
-	for _, run := range []string{"", ".", "..", "../x", "a/b", "/etc"} {
-		if err := store.Delete(t.Context(), run); err == nil {
-			t.Errorf("%q was taken for a run", run)
-		}
-	}
+func TestDir(t *testing.T) {
+	dir := blob.Dir(filepath.Join(t.TempDir(), "store"))
+	suite(t, func() blob.Store { return dir })
 }
 
 func TestSmallValuesShareABlobAndComeBackWhole(t *testing.T) {

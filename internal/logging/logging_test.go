@@ -39,11 +39,12 @@ func TestTheSDKLogsThroughZerolog(t *testing.T) {
 	require.NoError(t, err)
 	sdk := logging.Temporal(log)
 	sdk.Info("Started Worker")
-	sdk.Warn("slow", "WorkflowID", "r1", "Error", errors.New("why"), "Attempt", 2, "odd")
+	sdk.Warn("slow", "WorkflowID", "r1", "RunID", "e1", "ActivityID", "t3-7", "Error", errors.New("why"), "Attempt", 2, "odd")
 	var line map[string]any
 	require.NoError(t, json.Unmarshal([]byte(out.String()), &line))
 	delete(line, "time")
 	assert.Equal(t, map[string]any{
 		"level": "warn", "component": "temporal", "message": "slow", "run": "r1", "Error": "why", "Attempt": 2.0, "extra": "odd",
+		"execution": "e1", "task": "t3", "ActivityID": "t3-7",
 	}, line)
 }

@@ -7,12 +7,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.temporal.io/sdk/client"
 
-	"github.com/trellis-flow/trellis/internal/blob"
-	"github.com/trellis-flow/trellis/internal/events"
 	"github.com/trellis-flow/trellis/internal/machine"
-	"github.com/trellis-flow/trellis/internal/temporaltest"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -23,11 +19,7 @@ func (everyWorkflow) Workflow(string) (Workflow, bool) { return Workflow{}, true
 // BenchmarkList shows how a page's cost grows with the number of waiting runs.
 // A list reads only their memos, so they need no worker.
 func BenchmarkList(b *testing.B) {
-	env := temporaltest.New(b)
-	s := New(Options{
-		Client: env.Dial(b, client.Options{}), Values: blob.Values{Store: blob.Dir(b.TempDir())},
-		Catalog: everyWorkflow{}, Events: events.NewHub(),
-	})
+	s := unserved(b)
 	var ids []string
 	for _, size := range []int{100, 5000} {
 		had := len(ids)

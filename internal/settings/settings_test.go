@@ -89,6 +89,11 @@ func TestMistakesSayWhereAndWhat(t *testing.T) {
 		"#\n[pools.a]":                        `:2: [pools.a] needs a capacity`,
 		"[[workflows]]\ntarget = 'x'":         `:1: workflows must hold tables`,
 		"token = 'hunter2'":                   `:1: the token does not belong in this file`,
+		"s3_secret_access_key = 'x'":          `:1: s3_secret_access_key does not belong in this file; set TRELLIS_S3_SECRET_ACCESS_KEY`,
+		"blobs = 'gs://a/b'":                  `:1: blobs must be a directory or "s3://BUCKET/PREFIX"`,
+		"blobs = 's3://a:9000/b'":             `:1: blobs must be a directory or`,
+		"s3_endpoint = 'a:9000'":              `:1: s3_endpoint must be a URL`,
+		"s3_endpoint = 'http://a/bucket'":     `:1: s3_endpoint must be a URL with no path`,
 		"heartbeat = 20":                      `:1: heartbeat must be a duration`,
 		"max_payload = '1,5 MB'":              `:1: max_payload must be a number of bytes`,
 		"listen = 'http://a:1'":               `:1: listen must be an address`,
@@ -104,6 +109,24 @@ func TestMistakesSayWhereAndWhat(t *testing.T) {
 	require.ErrorContains(t, err, `--log-level: must be debug, info, warn or error, not "loud"`)
 	_, err = load(filepath.Join(t.TempDir(), "gone.toml"), nil, nil)
 	require.ErrorContains(t, err, "gone.toml: cannot read the settings file")
+}
+
+func TestTheBlobStore(t *testing.T) {
+	file := write(t, "blobs = 'shared'\ns3_endpoint = 'http://127.0.0.1:8333/'\ns3_region = 'eu'")
+	s, err := load(file, nil, nil)
+	require.NoError(t, err)
+	assert.Equal(t, filepath.Join(filepath.Dir(file), "shared"), s.Blobs)
+
+	env := map[string]string{"TRELLIS_S3_ACCESS_KEY_ID": "id", "TRELLIS_S3_SECRET_ACCESS_KEY": "key\n"}
+	s, err = load(file, env, map[string]string{"blobs": "S3://bucket/a/b/"})
+	require.NoError(t, err)
+	assert.Equal(t, "s3://bucket/a/b", s.Blobs)
+	assert.Equal(t, settings.S3{Endpoint: "http://127.0.0.1:8333", Region: "eu", AccessKeyID: "id", SecretAccessKey: "key"}, s.S3)
+
+	_, err = load(file, map[string]string{"TRELLIS_S3_ACCESS_KEY_ID": "id", "TRELLIS_BLOBS": "s3://id:hunter2@bucket"}, nil)
+	require.ErrorContains(t, err, "set both, or neither")
+	require.ErrorContains(t, err, "TRELLIS_BLOBS: must be")
+	assert.NotContains(t, err.Error(), "hunter2")
 }
 
 func TestEditingARowKeepsTheRest(t *testing.T) {

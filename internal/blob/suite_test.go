@@ -1,0 +1,183 @@
+package blob_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/trellis-flow/trellis/internal/blob"
+)
+
+// suite is what every Store must do. Each call of open is another host's view of the same store.
+func suite(t *testing.T, open func() blob.Store) {
+	for name, test := range map[string]func(t *testing.T, a, b blob.Store){
+		"blobs": testBlobs, "streams": testStreams, "writers": testWritersOnTwoHosts, "deletion": testDeletion,
+		"notes": testNotes, "names": testNames, "budget": testReadsAreBounded,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, open(), open()) })
+	}
+}
+
+func readAll(t *testing.T, s blob.Store, run, stream, cursor string, limit int) (all []string, end string) {
+	t.Helper()
+	for {
+		lines, err := s.Read(t.Context(), run, stream, cursor, limit)
+		require.NoError(t, err)
+		require.LessOrEqual(t, len(lines), limit)
+		if len(lines) == 0 {
+			return all, cursor
+		}
+		for _, line := range lines {
+			all, cursor = append(all, string(line.Data)), line.Cursor
+		}
+	}
+}
+
+func add(t *testing.T, s blob.Store, run, stream string, lines ...string) {
+	t.Helper()
+	assert.NoError(t, s.Append(t.Context(), run, stream, bytes.Fields([]byte(strings.Join(lines, " ")))...))
+}
+
+func testBlobs(t *testing.T, a, b blob.Store) {
+	ctx := t.Context()
+	data := bytes.Repeat([]byte("0123456789"), 2<<20)
+	size := int64(len(data))
+	hash, err := a.Put(ctx, "blobs", data)
+	require.NoError(t, err)
+	again, err := b.Put(ctx, "blobs", data)
+	require.NoError(t, err)
+	assert.Equal(t, hash, again)
+	for _, part := range [][2]int64{{0, size}, {0, 1}, {3, 4}, {size - 1, 1}, {5, 0}} {
+		got, err := b.Get(ctx, "blobs", hash, part[0], part[1])
+		require.NoError(t, err)
+		assert.True(t, bytes.Equal(data[part[0]:][:part[1]], got), "part %v", part)
+	}
+	for _, part := range [][2]int64{{size - 1, 2}, {size, 1}, {-1, 1}} {
+		_, err = b.Get(ctx, "blobs", hash, part[0], part[1])
+		require.ErrorIs(t, err, blob.ErrMissing, "part %v", part)
+	}
+	_, err = b.Get(ctx, "another", hash, 0, 1)
+	require.ErrorIs(t, err, blob.ErrMissing)
+	assert.ErrorContains(t, err, "another/"+hash)
+}
+
+func testStreams(t *testing.T, a, b blob.Store) {
+	got, _ := readAll(t, b, "streams", "log", "", 10)
+	assert.Empty(t, got)
+	add(t, a, "streams", "log", "1", "2", "3")
+	add(t, b, "streams", "log", `"é"`)
+	add(t, a, "streams", "log", "5")
+	add(t, a, "streams", "transcript-t1", "0")
+	var end string
+	for _, limit := range []int{1, 2, 100} {
+		got, end = readAll(t, b, "streams", "log", "", limit)
+		assert.Equal(t, []string{"1", "2", "3", `"é"`, "5"}, got)
+	}
+	add(t, b, "streams", "log", "6")
+	got, _ = readAll(t, a, "streams", "log", end, 10)
+	assert.Equal(t, []string{"6"}, got, "one host's cursor is good on another")
+	for _, cursor := range []string{"x", "-1", "1.1.1", "../1"} {
+		_, err := a.Read(t.Context(), "streams", "log", cursor, 0)
+		assert.ErrorIs(t, err, blob.ErrCursor, cursor)
+	}
+}
+
+// A reader that follows the stream must get just what one gets who comes afterwards.
+func testWritersOnTwoHosts(t *testing.T, a, b blob.Store) {
+	const writers, each = 8, 25
+	var writing sync.WaitGroup
+	defer writing.Wait()
+	for w := range writers {
+		writing.Go(func() {
+			for i := range each {
+				add(t, []blob.Store{a, b}[w%2], "writers", "log", fmt.Sprintf("[%d,%d]", w, i))
+			}
+		})
+	}
+	written := make(chan struct{})
+	go func() {
+		writing.Wait()
+		close(written)
+	}()
+	var followed, more []string
+	for cursor, last := "", false; !last; followed = append(followed, more...) {
+		select {
+		case <-written:
+			last = true
+		default:
+		}
+		more, cursor = readAll(t, a, "writers", "log", cursor, 7)
+	}
+	all, _ := readAll(t, b, "writers", "log", "", 1000)
+	require.Len(t, all, writers*each)
+	assert.Equal(t, all, followed)
+	var next [writers]int
+	for _, line := range all {
+		var from [2]int
+		require.NoError(t, json.Unmarshal([]byte(line), &from))
+		require.Equal(t, next[from[0]], from[1], "a writer's lines are in order")
+		next[from[0]]++
+	}
+}
+
+func testDeletion(t *testing.T, a, b blob.Store) {
+	ctx := t.Context()
+	var hash string
+	for _, run := range []string{"gone", "gone2"} {
+		var err error
+		hash, err = a.Put(ctx, run, []byte("x"))
+		require.NoError(t, err)
+		add(t, a, run, "log", "1")
+		add(t, a, run, "log", "2")
+	}
+	require.NoError(t, b.Delete(ctx, "gone"))
+	require.NoError(t, b.Delete(ctx, "gone"))
+	_, err := a.Get(ctx, "gone", hash, 0, 1)
+	require.ErrorIs(t, err, blob.ErrMissing)
+	_, err = a.Get(ctx, "gone2", hash, 0, 1)
+	require.NoError(t, err)
+
+	add(t, a, "gone", "log", "3")
+	got, _ := readAll(t, b, "gone", "log", "", 10)
+	assert.Equal(t, []string{"3"}, got, "a run that takes the id starts afresh")
+}
+
+func testNotes(t *testing.T, a, b blob.Store) {
+	ctx := t.Context()
+	notes, err := b.Notes(ctx)
+	require.NoError(t, err)
+	assert.Empty(t, notes)
+	for _, change := range []struct {
+		name string
+		data []byte
+	}{{"a", []byte("1")}, {"b", []byte("2")}, {"a", []byte("3")}, {"b", nil}, {"never", nil}} {
+		require.NoError(t, a.SetNote(ctx, change.name, change.data))
+	}
+	notes, err = b.Notes(ctx)
+	require.NoError(t, err)
+	assert.Equal(t, map[string][]byte{"a": []byte("3")}, notes)
+}
+
+func testNames(t *testing.T, a, _ blob.Store) {
+	for _, name := range []string{"", ".", "..", "../x", "a/b", "/abs"} {
+		assert.ErrorContains(t, a.Append(t.Context(), "names", name, []byte("1")), "cannot name anything", "%q", name)
+		assert.ErrorContains(t, a.SetNote(t.Context(), name, nil), "cannot name anything", "%q", name)
+		assert.ErrorContains(t, a.Delete(t.Context(), name), "cannot name anything", "%q", name)
+	}
+}
+
+func testReadsAreBounded(t *testing.T, a, b blob.Store) {
+	line := `"` + strings.Repeat("x", 3<<20) + `"`
+	add(t, a, "budget", "log", line, line, line)
+	lines, err := b.Read(t.Context(), "budget", "log", "", 10)
+	require.NoError(t, err)
+	require.Len(t, lines, 2)
+	rest, _ := readAll(t, b, "budget", "log", lines[1].Cursor, 10)
+	assert.Len(t, rest, 1)
+}

@@ -1,0 +1,47 @@
+package runs
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
+
+	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/events"
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/temporaltest"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+// unserved returns a Service whose runs no worker takes.
+func unserved(tb testing.TB) *Service {
+	env := temporaltest.New(tb)
+	return New(Options{
+		Client: env.Dial(tb, client.Options{}), Temporal: view.Temporal{Namespace: env.Namespace},
+		Values: blob.Values{Store: blob.Dir(tb.TempDir())}, Catalog: everyWorkflow{}, Events: events.NewHub(),
+	})
+}
+
+func TestAbandonedRunsAreToldFromOpenOnes(t *testing.T) {
+	ctx, s := t.Context(), unserved(t)
+	start := func(id string) {
+		_, err := s.start(ctx, machine.Submission{ID: id}, machine.Summary{ID: id})
+		require.NoError(t, err)
+	}
+	for _, id := range []string{"open", "terminated", "deleted", "reused"} {
+		if start(id); id != "open" {
+			require.NoError(t, s.o.Client.TerminateWorkflow(ctx, id, "", "test"))
+		}
+	}
+	require.NoError(t, s.Delete(ctx, "deleted"))
+	require.NoError(t, s.Delete(ctx, "reused"))
+	start("reused")
+
+	require.Eventually(t, func() bool { return s.Abandoned(time.Hour)(ctx, "terminated") }, 3*time.Minute, 50*time.Millisecond)
+	abandoned := s.Abandoned(time.Hour)
+	for id, want := range map[string]bool{"open": false, "deleted": true, "reused": false} {
+		assert.Equal(t, want, abandoned(ctx, id), id)
+	}
+}
