@@ -5,7 +5,7 @@ export default defineConfig({
   plugins: [react()],
   build: {
     license: { fileName: "licenses.txt" },
-    chunkSizeWarningLimit: 1000,
+    chunkSizeWarningLimit: 1100,
     // The libraries have a file of their own, so most changes leave it as it is in git and in caches.
     rolldownOptions: { output: { codeSplitting: { groups: [{ name: "libraries", test: /node_modules/ }] } } },
   },

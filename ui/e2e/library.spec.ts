@@ -19,20 +19,20 @@ test("a workflow is added, reloaded and removed, and another page follows", asyn
   await button(other, "New run").click();
   const choice = dialog(other).getByRole("option", { name: "late" });
 
-  host.edit("flows/late.go", () => source("missing(), absent"));
+  host.edit("targets/late.go", () => source("missing(), absent"));
   await link(page, "Library").click();
   await button(page, "Add workflow").click();
-  await dialog(page).getByLabel("Target").fill("flows/late.go:Workflow");
+  await dialog(page).getByLabel("Target").fill("targets/late.go:Workflow");
   await button(dialog(page), "Add").click();
   await expect(dialog(page).getByRole("alert")).toContainText(/late.go:11.*undefined: missing[^]*undefined: absent/);
-  host.edit("flows/late.go", () => source('graph.Ask[bool](ctx, "Old?")'));
+  host.edit("targets/late.go", () => source('graph.Ask[bool](ctx, "Old?")'));
   await confirm(page, "Add");
   await expect(choice).toHaveCount(1);
 
   await link(page, "late").click();
   await expect(node(page, "first")).toBeVisible();
   await expect(page.locator(".source")).toContainText("Old?");
-  host.edit("flows/late.go", (text) => text.replace("Old?", "New?").replaceAll("first", "renamed"));
+  host.edit("targets/late.go", (text) => text.replace("Old?", "New?").replaceAll("first", "renamed"));
   await button(page, "Reload").click();
   await confirm(page, "Reload");
   await expect(node(page, "renamed")).toBeVisible();
@@ -46,9 +46,9 @@ test("a workflow is added, reloaded and removed, and another page follows", asyn
   await expect(link(page, "review")).toBeVisible();
   await expect(link(page, "late")).toBeHidden();
   await expect(other.getByText("unregistered")).toBeVisible();
-  await host.api("POST", "/workflows", { target: "flows/late.go:Workflow" });
+  await host.api("POST", "/workflows", { target: "targets/late.go:Workflow" });
   await expect(other.getByText("unregistered")).toBeHidden();
-  await host.api("DELETE", "/workflows/late");
+  await host.api("DELETE", "/worktargets/late");
 });
 
 test("a plugin's panels and action work, and a change to its script asks for a reload", async ({ page, host }) => {
@@ -72,14 +72,14 @@ test("a plugin's panels and action work, and a change to its script asks for a r
   await link(page, "Gauge").click();
   await expect(region(page, "Gauge")).toHaveText("2 files measured");
   const pane = page.getByRole("navigation", { name: "Panes" }).getByText("Trend");
-  await host.api("DELETE", "/workflows/review");
+  await host.api("DELETE", "/worktargets/review");
   await expect(pane).toBeHidden();
-  await host.api("POST", "/workflows", { target: "flows/review:Workflow" });
+  await host.api("POST", "/workflows", { target: "targets/review:Workflow" });
   await expect(pane).toBeVisible();
   await expect(button(page, "Reload the page")).toBeHidden();
 
-  host.edit("flows/review/gauge.js", (text) => text.replace("measured", "weighed"));
-  await host.api("PUT", "/workflows/review", {});
+  host.edit("targets/review/gauge.js", (text) => text.replace("measured", "weighed"));
+  await host.api("PUT", "/worktargets/review", {});
   await Promise.all([page.waitForEvent("load", { timeout: 0 }), button(page, "Reload the page").click()]);
   await expect(region(page, "Gauge")).toHaveText("2 files weighed");
   await expect(button(page, "Reload the page")).toBeHidden();

@@ -40,7 +40,7 @@ function countRequests(page: Page, pathname: string) {
 }
 
 test("5,000 runs, and an event for each", async ({ page, host }) => {
-  await host.api("POST", "/workflows", { target: "flows/small:Ping" });
+  await host.api("POST", "/workflows", { target: "targets/small:Ping" });
   const titles = range(5000).map((n) => `Job ${n} of many`);
   if (real) {
     const queue = titles.values();
@@ -75,7 +75,7 @@ test("5,000 runs, and an event for each", async ({ page, host }) => {
 });
 
 test("a fan-out of 2,000", async ({ page, host }) => {
-  await host.api("POST", "/workflows", { target: "flows/small:Wide" });
+  await host.api("POST", "/workflows", { target: "targets/small:Wide" });
   const id = await host.submit("wide", "Wide", real ? 2000 : 1);
   if (!real) {
     await host.until(id, "completed");

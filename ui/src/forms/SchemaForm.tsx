@@ -1,4 +1,5 @@
-import Form from "@rjsf/core";
+// The package's index also exports a test helper, which needs Ajv.
+import Form from "@rjsf/core/lib/components/Form.js";
 import { ariaDescribedByIds } from "@rjsf/utils";
 import type { DescriptionFieldProps, IconButtonProps, ValidatorType, WidgetProps } from "@rjsf/utils";
 import { ArrowDown, ArrowUp, Plus, X, type LucideIcon } from "lucide-react";

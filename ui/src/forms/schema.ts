@@ -10,7 +10,7 @@ type Kind = "object" | "array" | "string" | "boolean" | "number" | "json";
 function kindOf(schema: Schema): Kind {
   if (typeof schema === "boolean") return "json";
   const [type, ...others] = [schema.type].flat().filter((t) => t !== "null");
-  if (!type || type === "null" || others.length > 0) return "json";
+  if (!type || others.length > 0) return "json";
   if (type === "object" && !schema.properties && schema.additionalProperties !== false) {
     return kindOf(schema.additionalProperties ?? true) === "json" ? "json" : "object";
   }
@@ -71,7 +71,7 @@ export function encode(schema: Schema, data: unknown, required = true): string |
   switch (kind) {
     case "object": {
       const given = new Map(Object.entries(data ?? {}));
-      const names = [...new Set([...Object.keys(s.properties ?? {}), ...given.keys()])];
+      const names = [...new Set([...Object.keys(s.properties ?? {}), ...(s.additionalProperties ? given.keys() : [])])];
       const members = (complete: boolean) =>
         objectText(
           Object.fromEntries(

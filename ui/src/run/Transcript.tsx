@@ -43,10 +43,10 @@ function useTranscript(run: string, task: Task) {
       route: () => path`/runs/${run}/tasks/${task.id}/stream` + reader.cursor(),
       onOpen: show,
       onEvent({ event, id, data }) {
-        if (event === "failure") return fail(new ApiError(JSON.parse(data) as { error: string; code: string }));
+        if (event === "failure") fail(new ApiError(JSON.parse(data) as { error: string; code: string }));
+        else show();
+        if (event === "chunk") reader.add(id, JSON.parse(data) as Chunk);
         if (event === "end") stop.abort();
-        else reader.add(id, JSON.parse(data) as Chunk);
-        show();
       },
       onBreak(error) {
         if (error instanceof ApiError && !hasCode(error, "unreachable")) fail(error);
