@@ -118,6 +118,6 @@ func items(n int) string {
 }
 
 func mustJSON[T string | []string](v T) json.RawMessage {
-	raw, _ := json.Marshal(v) //nolint:errchkjson // strings encode
+	raw, _ := json.Marshal(v) // strings encode
 	return raw
 }

@@ -142,7 +142,7 @@ func TestStaticFilesNeedNoTokenAndBodiesAreBounded(t *testing.T) {
 	assert.Equal(t, 401, h.send("GET", "/api/nothing", "", "Authorization", "").StatusCode)
 	assert.Equal(t, 403, h.send("GET", "/", "", "Host", "other.example").StatusCode)
 
-	unsized := must(http.NewRequestWithContext(h.ctx, "PUT", h.url+"/api/pools/p", io.MultiReader(strings.NewReader(strings.Repeat(" ", 101)))))(t)
+	unsized := must(http.NewRequestWithContext(h.ctx, http.MethodPut, h.url+"/api/pools/p", io.MultiReader(strings.NewReader(strings.Repeat(" ", 101)))))(t)
 	unsized.Header.Set("Authorization", "Bearer "+token)
 	resp, err := http.DefaultClient.Do(unsized)
 	require.NoError(t, err)

@@ -30,13 +30,19 @@ func presentWorkflow(w runs.Workflow, err error) (view.Workflow, error) {
 	if err != nil {
 		return view.Workflow{}, err
 	}
-	return view.NewWorkflow(w.Description, w.Target, w.Pool), nil
+	return showWorkflow(w), nil
+}
+
+func showWorkflow(w runs.Workflow) view.Workflow {
+	shown := view.NewWorkflow(w.Description, w.Target, w.Pool)
+	shown.Remote = w.Remote
+	return shown
 }
 
 func (s *server) listWorkflows(call, nothing) (view.WorkflowList, error) {
 	list := view.WorkflowList{Workflows: []view.Workflow{}}
 	for _, w := range s.Registry.Workflows() {
-		list.Workflows = append(list.Workflows, view.NewWorkflow(w.Description, w.Target, w.Pool))
+		list.Workflows = append(list.Workflows, showWorkflow(w))
 	}
 	return list, nil
 }

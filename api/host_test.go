@@ -62,9 +62,14 @@ type host struct {
 // newHost serves workflows, with the given text as its settings file.
 func newHost(t *testing.T, settings string, workflows ...*graph.Workflow) *host {
 	t.Helper()
+	return hostOn(t, temporaltest.New(t), settings, workflows...)
+}
+
+func hostOn(t *testing.T, temporal *temporaltest.Env, settings string, workflows ...*graph.Workflow) *host {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	t.Cleanup(cancel)
-	h := &host{t: t, ctx: ctx, temporal: temporaltest.New(t), dir: t.TempDir(), log: &lockedBuffer{}}
+	h := &host{t: t, ctx: ctx, temporal: temporal, dir: t.TempDir(), log: &lockedBuffer{}}
 	require.NoError(t, os.WriteFile(filepath.Join(h.dir, "trellis.toml"), []byte(settings), 0o600))
 	h.start(workflows...)
 	return h
@@ -238,14 +243,14 @@ func must[T any](value T, err error) func(*testing.T) T {
 }
 
 // refused requires a refusal with this status, whose message has these words.
-func refused[T any](_ T, err error) func(t *testing.T, status int, words string) *view.Error {
-	return func(t *testing.T, status int, words string) *view.Error {
+func refused[T any](_ T, err error) func(t *testing.T, status int, words string) view.Error {
+	return func(t *testing.T, status int, words string) view.Error {
 		t.Helper()
 		var e *view.Error
 		require.ErrorAs(t, err, &e)
 		require.Equal(t, status, e.Status, e.Message)
 		require.Contains(t, e.Message, words)
-		return e
+		return *e
 	}
 }
 

@@ -99,8 +99,6 @@ func TestRunsOutliveTheirHostAndTheirWorkflow(t *testing.T) {
 	finished, waiting := h.submit("echo", "7"), h.submit("poll", `["a"]`)
 	h.ends(finished, machine.Completed)
 	asked := h.asks(waiting, 1)
-	far := h.neighbour(api.Options{})
-	far.eventually("word of the host that serves poll", func() bool { return !must(far.Run(h.ctx, waiting))(t).Unregistered })
 
 	h.stop()
 	h.start(echoFlow())

@@ -72,7 +72,9 @@ func TestValuesComeBackExactly(t *testing.T) {
 	h := newHost(t, "max_payload = 4194304", echoFlow())
 	for _, input := range []string{`12345678901234567890.50`, `{"z":"<&>","a":null}`, `"` + strings.Repeat("large ", 500_000) + `"`} {
 		run := h.ends(h.submit("echo", input), machine.Completed)
-		assert.True(t, input == string(run.Input) && input == string(run.Output), "%.40s came back as %.40s", input, run.Output)
+		for _, back := range []json.RawMessage{run.Input, run.Output} {
+			assert.True(t, input == string(back), "%.40s came back as %.40s", input, back)
+		}
 	}
 	refused(h.Submit(h.ctx, "echo", view.Submission{Input: mustJSON(strings.Repeat("x", 4<<20))}))(t, 413, "max_payload")
 }
@@ -158,7 +160,10 @@ func TestALongRunIsReadAcrossItsExecutions(t *testing.T) {
 	}))
 	const width = 600
 	id := h.submit("wide", items(width))
-	h.eventually("all but one branch", func() bool { return must(h.Graph(h.ctx, id))(t).Nodes[2].Arrived == width-1 })
+	h.eventually("all but one branch", func() bool {
+		g, err := h.Graph(h.ctx, id) // on a loaded machine, a query can time out behind the fan-out's workflow tasks
+		return view.CodeOf(err) != view.CodeUnavailable && must(g, err)(t).Nodes[2].Arrived == width-1
+	})
 	h.answer(h.asks(id, 1)[0], `"yes"`)
 	h.ends(id, machine.Completed)
 	require.Contains(t, h.temporal.CLI(t, "workflow", "show", "-w", id, "-o", "json"), "continuedExecutionRunId")

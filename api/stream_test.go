@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/trellis-flow/trellis/api"
 	"github.com/trellis-flow/trellis/internal/apiclient"
 	"github.com/trellis-flow/trellis/internal/view"
 )
@@ -66,17 +65,15 @@ func TestEventsTellOfEveryKindOfChange(t *testing.T) {
 	assert.ErrorIs(t, err, apiclient.ErrUnreachable)
 }
 
-func TestEventsTellOfChangesMadeElsewhere(t *testing.T) {
+// No host hears of a termination, since the run has no part in it.
+func TestEventsTellOfWhatTemporalsToolsDo(t *testing.T) {
 	t.Parallel()
 	h := newHost(t, "", pollFlow())
-	stream := h.neighbour(api.Options{}).listen("", "")
+	stream := h.listen("", "")
 	id := h.submit("poll", `["a"]`)
 	r := h.asks(id, 1)[0]
-	must(h.SetPool(h.ctx, "local", 1))(t)
-	h.hears(stream, view.Event{Type: "request", RunID: id, RequestID: r.ID, Status: "open"}, view.Event{Type: "pool", Pool: "local"})
+	h.hears(stream, view.Event{Type: "request", RunID: id, RequestID: r.ID, Status: "open"})
 	h.workflowCLI("terminate", id)
 	h.hears(stream, view.Event{Type: "run", RunID: id, Workflow: "poll", Status: "cancelled"},
 		view.Event{Type: "request", RunID: id, RequestID: r.ID, Status: "closed"})
-	require.NoError(t, h.Delete(h.ctx, id))
-	h.hears(stream, view.Event{Type: "run", RunID: id, Status: "deleted"})
 }

@@ -2,7 +2,14 @@ package api_test
 
 import (
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -11,6 +18,7 @@ import (
 
 	"github.com/trellis-flow/trellis"
 	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/temporaltest"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -106,4 +114,32 @@ func TestAPoolThatTemporalEndedComesBack(t *testing.T) {
 	h.workflowCLI("terminate", "trellis-pool:local")
 	assert.Empty(t, must(h.Pools(h.ctx))(t))
 	h.ends(h.submit("echo", "1"), machine.Completed)
+}
+
+// It sets the environment, so it runs before the parallel tests.
+func TestARemoteTemporalIsReachedOverTLSWithItsKey(t *testing.T) {
+	env := temporaltest.New(t)
+	plain := &http.Transport{Protocols: new(http.Protocols)}
+	plain.Protocols.SetUnencryptedHTTP2(true)
+	defer plain.CloseIdleConnections()
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: env.Address})
+	proxy.Transport, proxy.FlushInterval, proxy.ErrorLog = plain, -1, log.New(io.Discard, "", 0)
+	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if assert.Equal(t, "Bearer the-key", r.Header.Get("Authorization"), r.URL.Path) {
+			proxy.ServeHTTP(w, r)
+		}
+	}))
+	front.EnableHTTP2 = true
+	front.StartTLS()
+	defer front.Close()
+	defer front.CloseClientConnections()
+
+	t.Setenv("TEMPORAL_ADDRESS", front.Listener.Addr().String())
+	t.Setenv("TEMPORAL_NAMESPACE", env.Namespace)
+	t.Setenv("TEMPORAL_API_KEY", "the-key")
+	t.Setenv("TEMPORAL_TLS_SERVER_CA_CERT_DATA", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})))
+	h := hostOn(t, &temporaltest.Env{}, "", echoFlow())
+	defer h.stop()
+	assert.JSONEq(t, `"far"`, string(h.ends(h.submit("echo", `"far"`), machine.Completed).Output))
+	assert.NotContains(t, h.log.String(), "the-key")
 }

@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"context"
 	"encoding/json"
 	"path/filepath"
 	"strings"
@@ -166,4 +167,27 @@ func TestAPoolsQueueIsReordered(t *testing.T) {
 		b.proceed <- struct{}{}
 		h.ends(id, machine.Completed)
 	}
+}
+
+// Temporal's client copies the names of task queues and workflow ids into a header, which must be ASCII.
+func TestPoolsAndWorkflowsHaveNamesInAnyScript(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, "")
+	wf := spread("名字", func(_ context.Context, item string) (string, error) { return item, nil })
+	require.NoError(t, h.server.Add(h.ctx, wf, trellis.InPool("größe", 0)))
+	id := h.submit("名字", `["a"]`)
+	h.eventually("the queue", func() bool {
+		pools := must(h.Pools(h.ctx))(t)
+		require.Len(t, pools, 1)
+		return pools[0].Name == "größe" && len(pools[0].Queue) == 1
+	})
+
+	// The run's next task waits on the workflow's own queue.
+	must(h.RemoveWorkflow(h.ctx, "名字", false))(t)
+	must(h.SetPool(h.ctx, "größe", 1))(t)
+	h.eventually("the run to wait for its workflow", func() bool {
+		return strings.Contains(h.workflowCLI("show", id, "--output", "json"), "trellis-flow-")
+	})
+	require.NoError(t, h.server.Add(h.ctx, wf))
+	assert.JSONEq(t, `["a"]`, string(h.ends(id, machine.Completed).Output))
 }

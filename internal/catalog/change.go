@@ -149,7 +149,7 @@ func (c *Catalog) prepare(ctx context.Context, w registry.Workflow, change Chang
 // Reserved reports whether name is a verb of the CLI, which no workflow may be called.
 func Reserved(name string) bool {
 	return slices.Contains([]string{
-		"answer", "attach", "build", "cancel", "check", "completion", "go", "help", "init", "logs", "ls", "move", "once", "open", "pause",
+		"answer", "attach", "build", "cancel", "check", "completion", "edit", "go", "help", "init", "logs", "ls", "move", "once", "open", "pause",
 		"pools", "requests", "rerun", "resume", "retry", "rm", "run", "serve", "show", "submit", "version", "worker", "workflows",
 	}, name)
 }

@@ -17,6 +17,8 @@ type Workflow struct {
 	Pool        string          `json:"pool"`
 	// Target is empty for a workflow that is compiled into its host.
 	Target string `json:"target"`
+	// Remote says that only other hosts serve the workflow, so that this one cannot replace or remove it.
+	Remote bool `json:"remote,omitempty"`
 }
 
 // Node is a node of a workflow.
