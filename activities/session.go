@@ -50,8 +50,8 @@ func (h *Host) agentSession(ctx context.Context, call protocol.JobCall) (protoco
 		log := h.logger(job.TaskRef)
 		log.Error().Err(err).Msg("cannot store a session's result")
 	}
-	if stopping(ctx) && outcome.Kind != wire.SessionEnded {
-		refusal.UnservedBy = h.ID // or the next job would wait for this host, where the body is parked
+	if stopping(ctx) {
+		refusal.UnservedBy = h.ID // or the task would wait for this host, where the body is parked
 	}
 	return protocol.JobResult{SessionOutcome: outcome, Refusal: refusal}, nil
 }

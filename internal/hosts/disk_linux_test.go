@@ -22,7 +22,9 @@ func (c *cluster) fullDisk(front, worker *host) {
 			require.NoError(t, unix.Prlimit(h.cmd.Process.Pid, unix.RLIMIT_FSIZE, &to, nil))
 		}
 	}
-	limit(unix.Rlimit{Cur: 50_000, Max: roomy.Max})
+	limit(unix.Rlimit{Cur: 12_000, Max: roomy.Max})
+	// Each value is small enough for Temporal's history, but the state with which the run closes is not.
+	stuck := front.Submit("errand", order{"cargo": strings.Repeat("y", 7000), "pad": 7000})
 	heavy := view.Submission{ID: "heavy", Input: json.RawMessage(`{"cargo": "` + strings.Repeat("y", 100_000) + `"}`)}
 	_, err := front.API.Submit(ctx, "errand", heavy)
 	assert.Equal(t, view.CodeUnavailable, view.CodeOf(err))
@@ -32,10 +34,15 @@ func (c *cluster) fullDisk(front, worker *host) {
 	run := front.Ended(id)
 	require.Equal(t, machine.Failed, run.Status)
 	assert.Regexp(t, "the blob store failed to store .* file too large; retry", run.Error.Message)
-	line := worker.logged("the blob store failed")
+	line := worker.logged("will not be retried: the blob store failed")
 	assert.Equal(t, []any{id, "t1"}, []any{line["run"], line["task"]})
 	_, metrics := get(t, worker.url+"/api/metrics", token)
-	assert.Contains(t, metrics, `trellis_blob_failures_total{operation="put"} 1`)
+	assert.Regexp(t, `trellis_blob_failures_total\{operation="put"\} [1-9]`, metrics)
+	front.Until("the run is said to stand still", func() bool {
+		_, err = front.API.Run(ctx, stuck)
+		return err != nil && strings.Contains(err.Error(), "stands still")
+	})
+	require.ErrorContains(t, err, "the blob store failed to store")
 
 	limit(roomy)
 	_, err = front.API.RetryTask(ctx, id, run.Error.TaskID)
@@ -43,5 +50,9 @@ func (c *cluster) fullDisk(front, worker *host) {
 	assert.Len(t, front.report(t, id).Pad, 100_000)
 	_, err = front.API.Submit(ctx, "errand", heavy)
 	require.NoError(t, err)
+	front.Until("the run has gone on", func() bool {
+		run, _ := front.API.Run(ctx, stuck)
+		return run.Status == machine.Completed
+	})
 	assert.Equal(t, 100_000, front.report(t, heavy.ID).Cargo)
 }

@@ -29,10 +29,10 @@ func TestHostsOnADirectory(t *testing.T) {
 
 // story has a serve with no workflows answer for two workers, one after the other. It returns the serve and the second.
 func (c *cluster) story(otherStore string) (front, second *host) {
+	first := c.start("worker", "./errand")
 	front = c.start("serve")
 	events := front.listen(c.t)
-	first := c.start("worker", "./errand")
-	events.hears(view.Event{Type: view.EventWorkflow, Workflow: "errand", Status: view.StatusAdded})
+	events.hears(view.Event{Type: view.EventResync})
 	c.workerOnlyWorkflow(front, first)
 	c.metrics(front, first, c.runElsewhere(front, first, events))
 	c.endedByOthers(front, events)
@@ -125,10 +125,6 @@ func (c *cluster) endedByOthers(front *host, events *listener) {
 	t := c.t
 	other := c.start("serve")
 	defer other.stop()
-	other.Until("the workflow is known", func() bool {
-		_, err := other.API.Workflow(t.Context(), "errand")
-		return err == nil
-	})
 	id := other.Submit("errand", order{"asks": 1})
 	events.hears(view.Event{Type: view.EventRun, RunID: id, Workflow: "errand", Status: "waiting"})
 	_, err := other.API.SetPool(t.Context(), "remote", 1)
@@ -242,4 +238,8 @@ func (c *cluster) lastWorkerLeaves(front, worker *host) {
 	events.hears(view.Event{Type: view.EventWorkflow, Workflow: "errand", Status: view.StatusRemoved})
 	_, err := front.API.Submit(t.Context(), "errand", view.Submission{})
 	assert.Equal(t, view.CodeNotFound, view.CodeOf(err))
+
+	c.start("worker", "./errand")
+	events.hears(view.Event{Type: view.EventWorkflow, Workflow: "errand", Status: view.StatusAdded})
+	assert.False(t, front.Run(id).Unregistered)
 }

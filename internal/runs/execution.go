@@ -130,6 +130,8 @@ func query[T any](ctx context.Context, s *Service, e *execution, name string, ar
 	switch {
 	case is[*serviceerror.NotFound](err), err == nil && reply.QueryRejected != nil:
 		return result, errClosed
+	case is[*serviceerror.WorkflowNotReady](err):
+		return result, errors.Join(s.stalled(ctx, e), err)
 	case err != nil:
 		return result, fmt.Errorf("reading run %s: %w", e.run, err)
 	case !reply.QueryResult.HasValue():

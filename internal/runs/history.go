@@ -8,16 +8,33 @@ import (
 	"go.temporal.io/api/enums/v1"
 	historypb "go.temporal.io/api/history/v1"
 	sdkpb "go.temporal.io/api/sdk/v1"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/view"
 )
 
 func (s *Service) firstEvent(ctx context.Context, e *execution) (*historypb.HistoryEvent, error) {
 	return next(s.o.Client.GetWorkflowHistory(ctx, e.run, e.id, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT))
+}
+
+// stalled says why an execution answers no query: its interpreter keeps failing, as it does while its state cannot be stored.
+func (s *Service) stalled(ctx context.Context, e *execution) error {
+	cause := "the hosts' logs say why"
+	latest, _ := s.o.Client.WorkflowService().GetWorkflowExecutionHistoryReverse(ctx, &workflowservice.GetWorkflowExecutionHistoryReverseRequest{
+		Namespace: s.o.Temporal.Namespace, Execution: &commonpb.WorkflowExecution{WorkflowId: e.run, RunId: e.id}, MaximumPageSize: 20,
+	})
+	for _, event := range latest.GetHistory().GetEvents() {
+		if failure := event.GetWorkflowTaskFailedEventAttributes().GetFailure(); failure != nil {
+			cause = failure.GetMessage()
+			break
+		}
+	}
+	return view.Errorf(view.CodeUnavailable, "run %s stands still, and goes on by itself once the cause is gone: %s", e.run, cause)
 }
 
 // awaitClose returns when e has closed, on whichever host and by whatever means.
