@@ -64,10 +64,13 @@ func (h *Host) admit(ctx context.Context, workflow string, terms protocol.Terms)
 	return life, protocol.Refusal{}
 }
 
+// smallValue is a size in bytes of which a run's state can hold tens of thousands.
+const smallValue = 256
+
 // inlineBudget is how many bytes of values one result may carry inline.
 func inlineBudget(terms protocol.Terms) int {
 	if terms.Crowded {
-		return 256
+		return smallValue
 	}
 	return wire.InlineLimit
 }

@@ -40,8 +40,9 @@ func checkLeases(ctx context.Context, check protocol.LeaseCheck) (ended []string
 		}
 		switch info := d.RawResponse.GetWorkflowExecutionInfo(); info.GetStatus() {
 		case enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING, enumspb.WORKFLOW_EXECUTION_STATUS_PAUSED:
-		case enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED, enumspb.WORKFLOW_EXECUTION_STATUS_TIMED_OUT:
-			// Its attempts run on until a heartbeat finds that out, or fails to arrive.
+		case enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED, enumspb.WORKFLOW_EXECUTION_STATUS_TIMED_OUT,
+			enumspb.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW:
+			// Its attempts run on until a heartbeat finds that out, or fails to arrive; or its successor is about to take over.
 			if time.Since(info.GetCloseTime().AsTime()) > check.Tuning.Heartbeat {
 				ended = append(ended, e.ID)
 			}

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -21,12 +23,16 @@ func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.St
 	}
 	result := protocol.StepResult{Outcome: wire.Outcome{Kind: wire.Interrupted}}
 	var life context.Context
-	if life, result.Refusal = h.admit(ctx, step.Workflow, call.Terms); life != nil {
+	if life, result.Refusal = h.admit(ctx, step.Workflow, call.Terms); life != nil && !pausedSince(ctx) {
 		work, stop := keepAlive(ctx, life, func() any { return step.Attempt })
 		defer stop()
 		result.Outcome = h.step(work, life, step, call.Terms)
 	}
-	result.Attempt = step.Attempt
+	text := strings.ToValidUTF8(result.Error, "\uFFFD") // or Temporal could not be told of the failure
+	result.Attempt, result.Error = step.Attempt, text
+	if call.Crowded && len(text) > crowdedError {
+		result.Error = strings.ToValidUTF8(text[:crowdedError], "") + "…"
+	}
 
 	retries := 0
 	if g, _, ok := h.Programs.Serving(step.Workflow); ok {
@@ -37,19 +43,39 @@ func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.St
 			retries = node.Retries
 		}
 	}
-	options := temporal.ApplicationErrorOptions{Details: []any{result}, Category: temporal.ApplicationErrorCategoryBenign}
+	options := temporal.ApplicationErrorOptions{
+		Details: []any{result}, Category: temporal.ApplicationErrorCategoryBenign,
+		NonRetryable: result.Salvage != nil, // Temporal's retry would not have the record, so the machine makes it
+	}
 	switch {
 	case result.Kind == wire.Lost:
-		h.report(ctx, step.TaskRef, "the body's process was lost, which spends no retry: "+result.Error)
+		h.report(ctx, step.TaskRef, "the body's process was lost, which spends no retry: "+text)
 		return result, temporal.NewApplicationErrorWithOptions(result.Error, protocol.ErrorLost, options)
 	case result.Kind == wire.Failed && (result.Final || step.Retried >= retries):
-		h.report(ctx, step.TaskRef, fmt.Sprintf("attempt %d failed, and will not be retried: %s", step.Attempt, result.Error))
+		h.report(ctx, step.TaskRef, fmt.Sprintf("attempt %d failed, and will not be retried: %s", step.Attempt, text))
 		return result, temporal.NewApplicationErrorWithOptions(result.Error, protocol.ErrorFinal, options)
 	case result.Kind == wire.Failed:
-		h.report(ctx, step.TaskRef, fmt.Sprintf("attempt %d failed, and will be retried: %s", step.Attempt, result.Error))
+		h.report(ctx, step.TaskRef, fmt.Sprintf("attempt %d failed, and will be retried: %s", step.Attempt, text))
 		return result, temporal.NewApplicationErrorWithOptions(result.Error, protocol.ErrorFailed, options)
 	}
 	return result, nil
+}
+
+// crowdedError is how many bytes of an error a crowded run keeps. The work log has the rest.
+const crowdedError = 300
+
+// pausedSince reports whether Temporal is retrying this activity for a run that has been paused meanwhile.
+func pausedSince(ctx context.Context) bool {
+	info := activity.GetInfo(ctx)
+	if info.Attempt == 1 {
+		return false
+	}
+	run, err := activity.GetClient(ctx).DescribeWorkflow(ctx, info.WorkflowExecution.ID, info.WorkflowExecution.RunID)
+	if err != nil {
+		return false
+	}
+	status, _ := run.TypedSearchAttributes.GetKeyword(protocol.AttrStatus)
+	return status == string(machine.Paused)
 }
 
 // step fetches the step's values, runs it, and stores the outcome's.

@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -42,7 +43,7 @@ func expandStep(ctx context.Context, store blob.Values, step *wire.Step) error {
 func (h *Host) shrinkOutcome(ctx context.Context, run string, o *wire.Outcome, terms protocol.Terms) (final bool, err error) {
 	var values []*wire.Value
 	budget := inlineBudget(terms)
-	switch y := o.Yield; {
+	switch y := cmp.Or(o.Yield, o.Salvage); {
 	case o.Route != nil:
 		values = append(values, &o.Route.Value)
 		for i := range o.Route.Hops {
@@ -52,6 +53,7 @@ func (h *Host) shrinkOutcome(ctx context.Context, run string, o *wire.Outcome, t
 	case y.Question != nil:
 		values = append(values, &y.Question.Prompt)
 	case y.Once != nil:
+		budget = smallValue // a task may make thousands
 		values = append(values, &y.Once.Value)
 	default:
 		budget = 0 // a request may hold secrets

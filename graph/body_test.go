@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/big"
 	"slices"
 	"strings"
 	"sync"
@@ -178,5 +179,28 @@ func TestTimeoutDoesNotWaitForABodyThatIgnoresIt(t *testing.T) {
 	}, graph.Timeout(time.Millisecond), graph.Retries(0)), nil)
 	if r.Err == nil || !strings.Contains(r.Err.Error(), "timed out after 1ms") {
 		t.Errorf("got %v", r.Err)
+	}
+}
+
+func TestSleepUntilASetTimeKeepsItsRecord(t *testing.T) {
+	t.Parallel()
+	starts, until := 0, time.Now().Add(time.Hour)
+	r := graphtest.Run(t, single(func(c ctx) error {
+		if starts++; starts > 2 {
+			return graph.NonRetryable(errors.New("the sleep was slept again"))
+		}
+		return graph.Sleep(c, time.Until(until))
+	}), nil, graphtest.Crashes())
+	if r.Err != nil {
+		t.Error(r.Err)
+	}
+}
+
+func TestMarshalerOnAPointerIsFoundInAValue(t *testing.T) {
+	t.Parallel()
+	type amount struct{ N big.Int }
+	r := graphtest.Run(t, single(func(ctx) (amount, error) { return amount{*big.NewInt(5)}, nil }), nil)
+	if string(r.Output) != `{"N":5}` {
+		t.Errorf("got %s, %v", r.Output, r.Err)
 	}
 }

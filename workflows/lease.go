@@ -3,6 +3,8 @@ package workflows
 import (
 	"time"
 
+	"go.temporal.io/sdk/workflow"
+
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 )
@@ -15,7 +17,7 @@ type lease struct {
 	received, returned, yield int
 
 	seq     int
-	told    protocol.Demand // without Seq and Received
+	told    protocol.Demand // without Seq, Received and Succeeds
 	toldAt  time.Time
 	telling bool
 	left    bool // the account is closed, so more work needs a new execution
@@ -50,12 +52,9 @@ func (r *interpreter) voidLeases(stale, actual string) {
 }
 
 // negotiate gives back the leases that the run cannot or may not use, and tells the pool what it wants.
-func (r *interpreter) negotiate(orders machine.Orders, ending bool) {
+func (r *interpreter) negotiate(orders machine.Orders) {
 	l := &r.lease
 	wants := orders.Appetite
-	if r.placement.awaiting {
-		wants = machine.Appetite{Wants: orders.Slots}
-	}
 	spare := max(0, l.received-l.returned-orders.Slots)
 	if wants.Wants > orders.Slots {
 		spare = min(spare, max(0, l.yield-l.returned))
@@ -65,7 +64,7 @@ func (r *interpreter) negotiate(orders machine.Orders, ending bool) {
 	wants = machine.Appetite{Wants: min(wants.Wants, held+reach), Woken: min(wants.Woken, reach)}
 
 	demand := protocol.Demand{Run: r.m.ID, Execution: l.execution, Position: r.m.Position, Appetite: wants, Returned: l.returned}
-	if l.left = l.left || ending; l.left {
+	if l.left = l.left || r.m.Finished(); l.left {
 		demand = protocol.Demand{Run: r.m.ID, Execution: l.execution, Leaving: true}
 	}
 	starved := demand.Wants > 0 && held == 0
@@ -82,7 +81,7 @@ func (r *interpreter) tell(demand protocol.Demand) {
 	l := &r.lease
 	l.seq++
 	l.told, l.toldAt, l.telling = demand, r.now(), true
-	demand.Seq, demand.Received = l.seq, l.received
+	demand.Seq, demand.Received, demand.Succeeds = l.seq, l.received, workflow.GetInfo(r.ctx).ContinuedExecutionRunID
 	future := r.chore(protocol.TellPool, "pool "+r.m.Pool, protocol.PoolCall{Pool: r.m.Pool, Demand: demand})
 	r.mustFinish(future, func() {
 		l.telling = false

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -31,8 +32,16 @@ const (
 // pool ignores cancellation, since runs would wait for it for ever.
 func (h host) pool(ctx workflow.Context, state protocol.PoolState) error {
 	p := &pool{loop: newLoop(ctx), PoolState: state, checked: workflow.Now(ctx)}
-	if err := onQuery(p.ctx, protocol.QueryPool, p.status); err != nil {
+	if err := errors.Join(
+		onQuery(p.ctx, protocol.QueryPool, p.status),
+		onQuery(p.ctx, protocol.QueryTenants, func() []*protocol.Tenant { return p.Tenants }),
+	); err != nil {
 		return err
+	}
+	for _, t := range p.Tenants {
+		if holds(t) > 0 && workflow.GetInfo(ctx).ContinuedExecutionRunID == "" {
+			p.grant(t, 0) // the last word of a terminated pool may not have been sent
+		}
 	}
 	onSignal(&p.loop, protocol.SignalCapacity, func(n int) { p.Capacity = max(0, n) })
 	onSignal(&p.loop, protocol.SignalDemand, p.hear)
@@ -63,8 +72,21 @@ func (p *pool) hear(d protocol.Demand) {
 	}
 	if t := p.Tenants[i]; d.Seq > t.Seq {
 		t.Demand, t.Granted = d, max(t.Granted, d.Received)
+		p.bequeath(t)
 	}
 	p.prune()
+}
+
+// bequeath passes the slots of an execution that has continued as new to its successor.
+func (p *pool) bequeath(heir *protocol.Tenant) {
+	for _, t := range p.Tenants {
+		if t.Execution == heir.Succeeds {
+			t.Leaving = true
+			if n := min(holds(t), heir.Wants); n > 0 {
+				p.grant(heir, n)
+			}
+		}
+	}
 }
 
 func (p *pool) prune() {

@@ -186,3 +186,50 @@ func TestCapHoldsThroughCancelTerminateAndReset(t *testing.T) {
 	h.Output(one)
 	h.Output(other)
 }
+
+func TestRunKeepsItsSlotWhenItContinuesAsNew(t *testing.T) {
+	t.Parallel()
+	const passes = 15
+	var g gauge
+	h := hosttest.Start(t, "heartbeat = \"2m\"\nhistory_events = 40\n")
+	h.Add(graph.New("w", start(func(c ctx, to struct{ A graph.Edge[string] }, name string) (graph.Route, error) {
+		defer g.enter(name)()
+		if _, err := graph.Once(c, "x", func(ctx) (int, error) { return 1, nil }); err != nil || graph.Task(c).ID == machine.TaskID(passes) {
+			return graph.End(nil), err
+		}
+		return to.A(name), nil
+	})), trellis.InPool("p", 1))
+	first := h.Submit("w", "a")
+	h.Until("the first has begun", func() bool { _, peak := g.read(); return peak > 0 })
+	h.Output(h.Submit("w", "b"))
+	h.Output(first)
+	if order, peak := g.read(); order+" " != strings.Repeat("a ", passes)+strings.Repeat("b ", passes) || peak != 1 {
+		t.Errorf("order %s, with %d at once", order, peak)
+	}
+}
+
+func TestTerminatedPoolComesBackWithItsLeasesAndQueue(t *testing.T) {
+	t.Parallel()
+	var g gauge
+	release := make(chan struct{})
+	h := hosttest.Start(t, "")
+	h.Add(graph.New("w", start(func(_ ctx, name string) error {
+		defer g.enter(name)()
+		<-release
+		return nil
+	})), trellis.InPool("p", 1))
+	ids := []string{h.Submit("w", "a")}
+	h.Until("the first holds the slot", func() bool { _, peak := g.read(); return peak > 0 })
+	ids = append(ids, h.Submit("w", "b"))
+	h.Until("the second is queued", func() bool { return len(poolOf(t, h).Queue) == 2 })
+	h.Temporal.CLI(t, "workflow", "terminate", "-w", "trellis-pool:p")
+	ids = append(ids, h.Submit("w", "c"))
+	h.Until("all three are known", func() bool { return len(poolOf(t, h).Queue) == 3 })
+	close(release)
+	for _, id := range ids {
+		h.Output(id)
+	}
+	if order, peak := g.read(); order != "a b c" || peak != 1 {
+		t.Errorf("order %s, with %d at once", order, peak)
+	}
+}

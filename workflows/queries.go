@@ -14,7 +14,7 @@ func (r *interpreter) serveQueries() error {
 	return errors.Join(
 		onQuery(r.ctx, protocol.QuerySummary, r.m.Summary),
 		onQuery(r.ctx, protocol.QueryDetail, r.m.Detail),
-		onQuery(r.ctx, protocol.QueryRequests, func() []*machine.Request { return r.m.Requests }),
+		onQueryWith(r.ctx, protocol.QueryRequests, func(q machine.RequestQuery) []*machine.Request { return q.Select(r.m.Requests) }),
 		onQuery(r.ctx, protocol.QueryState, func() *machine.State { return r.m.State }),
 		onQueryWith(r.ctx, protocol.QueryTasks, r.m.ListTasks),
 		onQueryWith(r.ctx, protocol.QueryPermit, r.m.PermitReply),
@@ -41,6 +41,6 @@ func transient(v any) (converter.RawValue, error) {
 	if err != nil {
 		return converter.RawValue{}, err
 	}
-	payload.Metadata[protocol.Transient] = []byte("true")
+	payload.Data = append(payload.Data, protocol.Transient...)
 	return converter.NewRawValue(payload), nil
 }

@@ -118,15 +118,16 @@ func (r *interpreter) act(renewing bool) error {
 	}
 	r.release(orders.Release)
 	for _, f := range orders.Start {
-		r.fly(f, orders.Appetite.Wants > crowd)
+		r.fly(f, orders.Slots+orders.Backlog > crowd)
 	}
 	r.wakeAt(orders.Wake)
 
-	ending := r.m.InFlight() == 0 && (renewing || r.m.Finished())
-	if r.m.Pool != "" {
-		r.negotiate(orders, ending)
+	// An execution that is about to continue as new leaves its leases to its successor.
+	handingOver := renewing && r.m.InFlight() == 0 && !r.m.Finished()
+	if r.m.Pool != "" && !handingOver {
+		r.negotiate(orders)
 	}
-	if ending && !r.m.Finished() && r.chores == 0 {
+	if handingOver && r.chores == 0 {
 		r.seal()
 	}
 	return r.publish()
@@ -143,14 +144,15 @@ const (
 
 // mustRenew reports whether to start no more work in this execution. Continuing
 // as new would cancel what is in flight, so Temporal's suggestion is taken only
-// when nothing is, until the history nears its limit.
+// when nothing is, and no attempt holds a pool's slot, until the history nears its limit.
 func (r *interpreter) mustRenew() bool {
 	info := workflow.GetInfo(r.ctx)
 	events := info.GetCurrentHistoryLength()
 	early := r.tuning.HistoryEvents
+	quiet := r.m.InFlight() == 0 && (r.m.Pool == "" || !r.m.Attempting())
 	return r.lease.left || events >= drainEvents || info.GetCurrentHistorySize() >= drainBytes ||
 		(r.worked && early > 0 && events >= 2*early) ||
-		(r.m.InFlight() == 0 && (info.GetContinueAsNewSuggested() || (r.worked && early > 0 && events >= early)))
+		(quiet && (info.GetContinueAsNewSuggested() || (r.worked && early > 0 && events >= early)))
 }
 
 // seal moves a page of finished tasks out of the state, so that what is carried over stays small.

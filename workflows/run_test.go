@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -162,5 +163,86 @@ func TestLimitsNameTheNodeAndTheSetting(t *testing.T) {
 		if e := h.Ended(h.Submit(setting, nil)).Error; e == nil || !strings.Contains(e.Message, setting) || !strings.Contains(e.Message, "node a") {
 			t.Errorf("%s: %+v", setting, e)
 		}
+	}
+}
+
+func TestOnceThatSucceedsAsItsAttemptEndsIsKept(t *testing.T) {
+	t.Parallel()
+	var charges sync.Map // by run
+	began := make(chan struct{}, 8)
+	charge := func(c ctx) (int, error) {
+		return graph.Once(c, "charge", func(c ctx) (int, error) {
+			if _, again := charges.LoadOrStore(graph.Task(c).RunID, true); again {
+				return 2, nil
+			}
+			began <- struct{}{}
+			<-c.Done()
+			return 1, nil
+		})
+	}
+	timed, plain := graph.New("timed", start(charge, graph.Timeout(2*time.Second))), graph.New("plain", start(charge))
+	h := hosttest.Start(t, "", timed, plain)
+	late := h.Submit("timed", nil)
+	<-began
+	h.Output(late)
+
+	cancelled, stopped := h.Submit("plain", nil), h.Submit("plain", nil)
+	<-began
+	<-began
+	must[view.Acted](t)(h.API.Cancel(t.Context(), cancelled))
+	must[view.Acted](t)(h.API.RetryTask(t.Context(), cancelled, "t1"))
+	h.Output(cancelled)
+	h.Restart(timed, plain)
+	for after, id := range map[string]string{"a timeout": late, "a cancel": cancelled, "a restart": stopped} {
+		if got := h.Output(id); got != "1" {
+			t.Errorf("after %s, the result is that of call %s", after, got)
+		}
+	}
+}
+
+func TestErrorThatIsNoUTF8IsAFailureLikeAnyOther(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t, "", graph.New("w", start(func(ctx) error { return graph.NonRetryable(errors.New("bad \xff byte")) })))
+	if e := h.Ended(h.Submit("w", nil)).Error; e == nil || !strings.Contains(e.Message, "bad \uFFFD byte") {
+		t.Errorf("got %+v", e)
+	}
+}
+
+func TestPauseHoldsBackRetries(t *testing.T) {
+	t.Parallel()
+	var attempts atomic.Int32
+	paused := make(chan struct{})
+	h := hosttest.Start(t, "", graph.New("w", start(func(c ctx) (int, error) {
+		if attempts.Add(1) == 1 {
+			<-paused
+			return 0, errors.New("not yet")
+		}
+		return graph.Task(c).Attempt, nil
+	})))
+	id := h.Submit("w", nil)
+	h.Until("the first attempt runs", func() bool { return attempts.Load() == 1 })
+	must[view.Acted](t)(h.API.Pause(t.Context(), id))
+	close(paused)
+	h.Until("the retry is due", func() bool { return h.Tasks(id, view.TaskQuery{})[0].Status != machine.TaskRunning })
+	if n := attempts.Load(); n != 1 {
+		t.Fatalf("a paused run made %d attempts", n)
+	}
+	must[view.Acted](t)(h.API.Resume(t.Context(), id))
+	if got := h.Output(id); got != "2" {
+		t.Errorf("it ended in attempt %s", got)
+	}
+}
+
+func TestResetDoesNotRepeatAnOperatorsCancel(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t, "", graph.New("w", start(func(c ctx) (bool, error) { return graph.Ask[bool](c, "?") })))
+	id := h.Submit("w", nil)
+	h.Questions(id, 1)
+	must[view.Acted](t)(h.API.Cancel(t.Context(), id))
+	h.Ended(id)
+	h.Temporal.CLI(t, "workflow", "reset", "-w", id, "--type", "FirstWorkflowTask", "--reason", "test")
+	h.Answer(h.Questions(id, 1)[0], true)
+	if got := h.Output(id); got != "true" {
+		t.Errorf("output %s", got)
 	}
 }

@@ -18,8 +18,17 @@ func (r *interpreter) listen() {
 		}
 	})
 	onSignal(&r.loop, protocol.SignalAnswer, r.answer)
-	onSignal(&r.loop, protocol.SignalCommand, func(c machine.Command) { r.m.Apply(c, r.now()) })
+	onSignal(&r.loop, protocol.SignalCommand, r.command)
 	onSignal(&r.loop, protocol.SignalGrant, r.granted)
+}
+
+func (r *interpreter) command(c protocol.Command) {
+	// Recorded, because a replay after a reset runs under another id.
+	var ours bool
+	verdict := workflow.SideEffect(r.ctx, func(ctx workflow.Context) any { return c.Execution == workflow.GetInfo(ctx).WorkflowExecution.RunID })
+	if verdict.Get(&ours) == nil && ours {
+		r.m.Apply(c.Command, r.now())
+	}
 }
 
 // answer checks the value itself, since anyone may send the signal.

@@ -75,11 +75,12 @@ target that does not load; 3 no server; 130 interrupted, with the run still aliv
 			root.AddCommand(c)
 		}
 	}
-	group("Run", a.newRunCommand(), a.newSubmitCommand(), a.newAttachCommand(), a.newCheckCommand(), a.newOnceCommand())
+	group("Write", a.newInitCommand(), a.newCheckCommand(), a.newBuildCommand())
+	group("Run", a.newRunCommand(), a.newSubmitCommand(), a.newAttachCommand(), a.newOnceCommand(), a.newGoCommand())
 	group("Look", a.newListCommand(), a.newShowCommand(), a.newLogsCommand(), a.newRequestsCommand(), a.newOpenCommand())
 	group("Steer", a.newAnswerCommand(), a.newPauseCommand(), a.newResumeCommand(), a.newCancelCommand(), a.newRetryCommand(),
 		a.newRerunCommand(), a.newMoveCommand(), a.newEditCommand(), a.newRemoveCommand())
-	group("Host", a.newServeCommand(), a.newWorkflowsCommand(), a.newPoolsCommand(), a.newFakeAgentCommand())
+	group("Host", a.newServeCommand(), a.newWorkerCommand(), a.newWorkflowsCommand(), a.newPoolsCommand(), a.newFakeAgentCommand())
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error { return a.printf("trellis version %s\n", trellis.Version()) },

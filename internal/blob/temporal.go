@@ -1,6 +1,7 @@
 package blob
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strconv"
@@ -29,7 +30,7 @@ func (driver) Type() string { return "trellis" }
 
 // SelectDriver leaves the answers to queries inline where Temporal allows it: stored, they would pile up.
 func (d driver) SelectDriver(_ converter.StorageDriverSelectContext, p *commonpb.Payload) (converter.StorageDriver, error) {
-	if _, ok := p.GetMetadata()[protocol.Transient]; ok && len(p.GetData()) < 1500<<10 {
+	if bytes.HasSuffix(p.GetData(), []byte(protocol.Transient)) && len(p.GetData()) < 1500<<10 {
 		return nil, nil
 	}
 	return d, nil

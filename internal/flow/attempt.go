@@ -35,6 +35,7 @@ type attempt struct {
 	position int           // the number of records behind it
 	once     map[string]wire.Value
 	named    map[string]bool // the names of Once that this attempt has used
+	salvage  *wire.Yield
 }
 
 // returned is the cause with which a successful attempt's context ends.
@@ -101,17 +102,22 @@ func (a *attempt) run(body Body) {
 
 // outcome reads an attempt whose context has ended.
 func (a *attempt) outcome() (wire.Outcome, error) {
+	a.mu.Lock()
+	salvage := a.salvage
+	a.mu.Unlock()
 	cause := context.Cause(a.ctx)
 	if r, ok := errors.AsType[returned](cause); ok {
 		return wire.Outcome{Kind: wire.Returned, Route: r.route}, nil
 	}
-	if f, ok := errors.AsType[failed](cause); ok {
+	switch f, ok := errors.AsType[failed](cause); {
+	case ok:
 		return wire.Outcome{Kind: wire.Failed, Error: f.message, Final: f.final}, nil
+	case !errors.Is(cause, context.Canceled):
+		return wire.Outcome{Kind: wire.Failed, Error: clip(cause.Error(), maxError), Final: isFinal(cause), Salvage: salvage}, nil
+	case salvage != nil:
+		return wire.Outcome{Kind: wire.Interrupted, Salvage: salvage}, nil
 	}
-	if errors.Is(cause, context.Canceled) {
-		return wire.Outcome{}, cause
-	}
-	return wire.Outcome{Kind: wire.Failed, Error: clip(cause.Error(), maxError), Final: isFinal(cause)}, nil
+	return wire.Outcome{}, cause
 }
 
 // log outlasts the attempt's context, so that a body can say why it stops.

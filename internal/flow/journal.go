@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -46,7 +47,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 	defer s.leave()
 	wait := untilDeadline(ctx, max(d, 1))
-	if _, err = s.attempt.effect(ctx, "graph.Sleep", &wire.Yield{Call: digest("sleep", d), Sleep: &wait}); err == nil && wait < d {
+	if _, err = s.attempt.effect(ctx, "graph.Sleep", &wire.Yield{Call: sleepCall + d.String(), Sleep: &wait}); err == nil && wait < d {
 		return context.DeadlineExceeded
 	}
 	return err
@@ -91,6 +92,16 @@ func digest(kind string, call any) string {
 	return kind + ":" + hex.EncodeToString(h.Sum(nil)[:12])
 }
 
+const sleepCall = "sleep:"
+
+// serves reports whether a record may be handed to a call. A sleep serves any
+// that is no longer, since one until a set time is shorter at each start.
+func serves(recorded, call string) bool {
+	slept, err := time.ParseDuration(strings.TrimPrefix(recorded, sleepCall))
+	wanted, other := time.ParseDuration(strings.TrimPrefix(call, sleepCall))
+	return recorded == call || (err == nil && other == nil && wanted <= slept)
+}
+
 // effect returns the call's record from the journal, or else parks for a new one.
 func (a *attempt) effect(ctx context.Context, name string, y *wire.Yield) ([]wire.Value, error) {
 	if err := ctx.Err(); err != nil {
@@ -99,7 +110,7 @@ func (a *attempt) effect(ctx context.Context, name string, y *wire.Yield) ([]wir
 	a.mu.Lock()
 	ahead, at := a.ahead, a.position
 	a.position++
-	if len(ahead) > 0 && ahead[0].Call == y.Call {
+	if len(ahead) > 0 && serves(ahead[0].Call, y.Call) {
 		a.ahead = ahead[1:]
 		a.mu.Unlock()
 		return ahead[0].Values, nil
@@ -118,18 +129,24 @@ func (a *attempt) effect(ctx context.Context, name string, y *wire.Yield) ([]wir
 
 // yield ends the current step, and returns what the next one brings.
 func (a *attempt) yield(y *wire.Yield) ([]wire.Value, error) {
-	var values []wire.Value
 	if a.ctx.Err() == nil {
 		select {
 		case a.yields <- y:
 			select {
-			case values = <-a.wake:
+			case values := <-a.wake:
+				return values, context.Cause(a.ctx)
 			case <-a.ctx.Done():
+				return nil, context.Cause(a.ctx)
 			}
 		case <-a.ctx.Done():
 		}
 	}
-	return values, context.Cause(a.ctx)
+	if y.Once != nil {
+		a.mu.Lock()
+		a.salvage = y
+		a.mu.Unlock()
+	}
+	return nil, context.Cause(a.ctx)
 }
 
 func (a *attempt) replaying() bool {

@@ -36,6 +36,9 @@ func Once(ctx context.Context, name string,
 		a.log(wire.FromEngine, fmt.Sprintf("the record of Once %q does not fit the call (%v); it is dropped, and the body goes on live", name, misfit))
 	}
 
+	if err := context.Cause(a.ctx); err != nil {
+		return err
+	}
 	raw, err := compute(withScope(ctx, a))
 	if err != nil {
 		a.mu.Lock()

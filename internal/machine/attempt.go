@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -21,6 +22,9 @@ const maxLosses = 10
 func (m *Machine) LandStep(f *Flight, o wire.Outcome, now time.Time) {
 	defer m.conclude(now)
 	t := f.task
+	if y := cmp.Or(o.Yield, o.Salvage); y != nil {
+		t.amend(y) // even if the step was called off: a retry must not repeat a Once
+	}
 	if !m.touchDown(f) {
 		if o.Yield != nil {
 			m.orders.Release = append(m.orders.Release, Parked{Token: o.Yield.Token, Host: o.Yield.Host})
@@ -85,15 +89,24 @@ func backoff(first, limit time.Duration, doublings int) time.Duration {
 	return min(first<<min(doublings, 16), limit)
 }
 
-func (m *Machine) yield(t *Task, y *wire.Yield, now time.Time) {
-	t.Losses, t.Spent = 0, y.Spent
-	t.Parked = &Parked{Token: y.Token, Host: y.Host}
+// amend brings a task's records into line with what its body says of them.
+func (t *Task) amend(y *wire.Yield) {
 	t.Journal = slices.Delete(t.Journal, min(y.DropFrom, len(t.Journal)), min(y.DropTo, len(t.Journal)))
 	if y.Once != nil {
 		if t.Once == nil {
 			t.Once = map[string]wire.Value{}
 		}
 		t.Once[y.Once.Name] = y.Once.Value
+	}
+}
+
+func (m *Machine) yield(t *Task, y *wire.Yield, now time.Time) {
+	// Making a dropped record again is no progress: a body that then crashes would ask, or pay, for ever.
+	if reach := len(t.Journal) + len(t.Once) + 1; reach > t.Reach {
+		t.Reach, t.Losses = reach, 0
+	}
+	t.Spent, t.Parked = y.Spent, &Parked{Token: y.Token, Host: y.Host}
+	if y.Once != nil {
 		return
 	}
 	t.Wait = &Wait{Call: y.Call}

@@ -145,7 +145,7 @@ func (m *Machine) Terminate(now time.Time) {
 }
 
 func (m *Machine) cancel(now time.Time) {
-	m.Cancelled = true
+	m.Cancelled, m.Requests = true, nil
 	for _, t := range slices.Backward(slices.Collect(m.live.all())) {
 		m.stop(t, TaskCancelled, "cancelled with its run", now)
 	}

@@ -35,6 +35,8 @@ type Orders struct {
 	Appetite Appetite
 	// Slots is the number of slots that tasks hold, after these orders.
 	Slots int
+	// Backlog is the number of tasks that are due and found no room.
+	Backlog int
 }
 
 // Room bounds what may be under way at once.
@@ -46,7 +48,7 @@ type Room struct {
 
 // Appetite is a run's demand for slots.
 type Appetite struct {
-	// Wants counts the tasks that hold a slot or need one.
+	// Wants counts the tasks that hold a slot, or need one and would have room for a flight.
 	Wants int `json:"wants,omitempty"`
 	// Woken counts those of them that need one and are back from a wait.
 	Woken int `json:"woken,omitempty"`
@@ -69,7 +71,10 @@ func (m *Machine) Dispatch(now time.Time, room Room) Orders {
 	for i, t := range slices.Concat(woken, others) {
 		if len(m.flights) < room.Flights && (t.slot || m.slots < room.Slots) {
 			m.launch(t, now, room.Flights)
-		} else if !t.slot {
+			continue
+		}
+		m.orders.Backlog++
+		if !t.slot && len(m.flights)+m.orders.Appetite.Wants < room.Flights {
 			m.orders.Appetite.Wants++
 			if i < len(woken) {
 				m.orders.Appetite.Woken++
@@ -85,6 +90,9 @@ func (m *Machine) Dispatch(now time.Time, room Room) Orders {
 
 // InFlight returns the number of flights that have not landed.
 func (m *Machine) InFlight() int { return len(m.flights) }
+
+// Attempting reports whether some attempt is under way, be it between two flights.
+func (m *Machine) Attempting() bool { return m.slots > 0 }
 
 // tick ends a task's sleep, and notes when it next needs the clock.
 func (m *Machine) tick(t *Task, now time.Time) {
@@ -155,7 +163,8 @@ func (m *Machine) stepFlight(t *Task) *Flight {
 	if t.Parked == nil || t.Parked.Host == "" {
 		f.Step.Replay = &wire.Replay{Payload: t.Payload, Arrivals: t.Arrivals, Input: m.Input, Journal: t.Journal, Once: t.Once}
 	}
-	if t.Parked == nil && len(t.Journal) == 0 {
+	// Temporal retries a step that starts an attempt; not in a pool, where the back-off would hold the slot.
+	if t.Parked == nil && len(t.Journal) == 0 && m.Pool == "" {
 		f.Retries = max(0, m.node(t.Node).Retries-t.Retried)
 	}
 	return f

@@ -177,6 +177,6 @@ func (m *Machine) endAttempt(t *Task) {
 	if t.Wait != nil {
 		m.closeRequests(func(r *Request) bool { return r.Task == t.N })
 	}
-	t.Journal, t.Parked, t.Wait, t.Spent, t.Woken = nil, nil, nil, 0, false
+	t.Journal, t.Parked, t.Wait, t.Spent, t.Reach, t.Woken = nil, nil, nil, 0, 0, false
 	m.freeSlot(t)
 }

@@ -1,7 +1,9 @@
 package machine
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -29,6 +31,36 @@ func (m *Machine) Request(id string) *Request {
 	return nil
 }
 
+// Turn orders the requests of one run.
+type Turn struct {
+	At   int64  `json:"t"`
+	Task int    `json:"n"`
+	ID   string `json:"id"`
+}
+
+// Turn returns the request's place in that order.
+func (r *Request) Turn() Turn { return Turn{r.Created.UnixNano(), r.Task, r.ID} }
+
+func (t Turn) compare(o Turn) int {
+	return cmp.Or(cmp.Compare(t.At, o.At), t.Task-o.Task, strings.Compare(t.ID, o.ID))
+}
+
+// RequestQuery chooses among open requests. A zero field does not narrow them.
+type RequestQuery struct {
+	ID    string `json:"id,omitempty"`
+	After Turn   `json:"after,omitzero"`
+	Limit int    `json:"limit,omitempty"`
+}
+
+// Select returns the requests that q chooses, in turn.
+func (q RequestQuery) Select(open []*Request) []*Request {
+	chosen := slices.DeleteFunc(append([]*Request{}, open...), func(r *Request) bool {
+		return (q.ID != "" && r.ID != q.ID) || r.Turn().compare(q.After) <= 0
+	})
+	slices.SortFunc(chosen, func(a, b *Request) int { return a.Turn().compare(b.Turn()) })
+	return chosen[:min(len(chosen), cmp.Or(q.Limit, len(chosen)))]
+}
+
 // Answer closes a request with a person's reply. One that does not fit leaves the request open.
 func (m *Machine) Answer(a Answer) Receipt {
 	if r, ok := m.Receipt(a.Nonce); ok {
@@ -41,21 +73,27 @@ func (m *Machine) Answer(a Answer) Receipt {
 	case a.Misfit != "":
 		return m.file(a.Nonce, refuse(Invalid, "the answer does not fit: %s", a.Misfit))
 	}
+	m.closeRequests(func(o *Request) bool { return o == r })
 	m.reply(r, a.Value)
 	return m.file(a.Nonce, Receipt{})
 }
 
 func (m *Machine) expireRequests(now time.Time) {
-	for _, r := range slices.Clone(m.Requests) {
-		if !r.Deadline.IsZero() && m.reached(r.Deadline, now) {
-			m.reply(r, wire.Value{})
+	var expired []*Request
+	m.closeRequests(func(r *Request) bool {
+		over := !r.Deadline.IsZero() && m.reached(r.Deadline, now)
+		if over {
+			expired = append(expired, r)
 		}
+		return over
+	})
+	for _, r := range expired {
+		m.reply(r, wire.Value{})
 	}
 }
 
-// reply hands a value, zero if the time ran out, to whoever asked.
+// reply hands a value, zero if the time ran out, to whoever made a request that has been closed.
 func (m *Machine) reply(r *Request, value wire.Value) {
-	m.closeRequests(func(o *Request) bool { return o == r })
 	t := m.task(r.Task)
 	switch {
 	case r.Session != "":

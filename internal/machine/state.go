@@ -124,8 +124,9 @@ type Task struct {
 	Attempt int `json:"attempt"`
 	// Retried counts the retries spent since the task was created or an operator revived it.
 	Retried int `json:"retried,omitempty"`
-	// Losses counts the processes lost since the task last made progress.
+	// Losses counts the processes lost since the task last made progress, which is to go past Reach, its furthest durable call.
 	Losses    int           `json:"losses,omitempty"`
+	Reach     int           `json:"reach,omitempty"`
 	NotBefore time.Time     `json:"not_before,omitzero"`
 	Spent     time.Duration `json:"spent,omitempty"`
 

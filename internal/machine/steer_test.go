@@ -225,3 +225,29 @@ func TestNewerFormatIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// Each start of the body makes another call than the one recorded, as with the time in a prompt, and then crashes.
+func TestRemakingADroppedRecordIsNoProgress(t *testing.T) {
+	r := newRig(t, false)
+	r.arrive("t3", "b")
+	for starts := 1; !r.Finished(); starts++ {
+		if starts > 10 {
+			t.Fatal("the task goes on after ten losses")
+		}
+		r.now = r.now.Add(time.Minute)
+		r.land("t2", wire.Outcome{Kind: wire.Yielded, Yield: &wire.Yield{Token: "x", Call: "ask", DropTo: 1, Question: &wire.Question{}}})
+		r.Answer(machine.Answer{Request: r.Requests[0].ID, Value: wire.Text("yes")})
+		r.land("t2", wire.Outcome{Kind: wire.Lost})
+	}
+	if e := r.Summary().Error; e == nil || !strings.Contains(e.Message, "lost 10 times") {
+		t.Errorf("got %+v", e)
+	}
+}
+
+func TestRunWantsNoSlotThatItHasNoRoomToUse(t *testing.T) {
+	for flights := range 3 {
+		if o := newRig(t, false).Dispatch(time.Unix(2e9, 0), machine.Room{Flights: flights}); o.Appetite.Wants != flights {
+			t.Errorf("with room for %d flights, the run wants %d slots", flights, o.Appetite.Wants)
+		}
+	}
+}

@@ -7,5 +7,6 @@ const PayloadLimit = 12 << 10
 // PayloadLimit it keeps a workflow task under Temporal's 4 MB for a request.
 const Window = 256
 
-// Transient is the metadata key that marks a payload which no history will hold.
-const Transient = "trellis-transient"
+// Transient ends the JSON of a payload that no history will hold. With a mark in
+// its metadata instead, Temporal's CLI would print the payload as base64.
+const Transient = "\n"

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"net/url"
 	"strings"
 
 	"github.com/trellis-flow/trellis/internal/machine"
@@ -12,21 +13,24 @@ const PoolWorkflow = "trellis.Pool"
 // poolPrefix holds a colon, which no run id does.
 const poolPrefix = "trellis-pool:"
 
-// PoolID is the Workflow Id of a pool.
-func PoolID(name string) string { return poolPrefix + name }
+// PoolID is the Workflow Id of a pool. Ids and queues travel in a gRPC header, which takes only ASCII.
+func PoolID(name string) string { return poolPrefix + url.PathEscape(name) }
 
 // PoolName reverses PoolID.
 func PoolName(workflowID string) (name string, ok bool) {
-	return strings.CutPrefix(workflowID, poolPrefix)
+	escaped, ok := strings.CutPrefix(workflowID, poolPrefix)
+	name, err := url.PathUnescape(escaped)
+	return name, ok && err == nil
 }
 
-// The signals and the query of a pool, and the signal that it sends to runs.
+// The signals and queries of a pool, and the signal that it sends to runs.
 const (
 	// SignalCapacity carries an int. Sent with signal-with-start, it also creates the pool.
 	SignalCapacity = "capacity"
-	SignalDemand   = "demand" // Demand
-	SignalGrant    = "grant"  // Grant
-	QueryPool      = "pool"   // → PoolStatus
+	SignalDemand   = "demand"  // Demand
+	SignalGrant    = "grant"   // Grant
+	QueryPool      = "pool"    // → PoolStatus
+	QueryTenants   = "tenants" // → []*Tenant, with which a pool that was terminated starts again
 )
 
 // PoolState is a pool's argument. A new pool needs only Name, Capacity and Tuning.
@@ -42,6 +46,8 @@ type PoolState struct {
 type Demand struct {
 	Run       string `json:"run"`
 	Execution string `json:"execution"`
+	// Succeeds is the execution that continued as this one, and whose slots it takes over.
+	Succeeds string `json:"succeeds,omitempty"`
 	// Seq rises with each demand of the execution.
 	Seq      int     `json:"seq"`
 	Position float64 `json:"position"`

@@ -5,6 +5,7 @@ package protocol
 
 import (
 	"encoding/json"
+	"net/url"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
@@ -20,7 +21,7 @@ const RunWorkflow = "trellis.Run"
 const SharedQueue = "trellis"
 
 // WorkflowQueue is polled by the hosts that serve a workflow.
-func WorkflowQueue(name string) string { return "trellis-flow-" + name }
+func WorkflowQueue(name string) string { return "trellis-flow-" + url.PathEscape(name) }
 
 // HostQueue is polled by one host.
 func HostQueue(id string) string { return "trellis-host-" + id }
@@ -52,9 +53,16 @@ type Final struct {
 // The signals of a run.
 const (
 	SignalAnswer  = "answer"  // Answer
-	SignalCommand = "command" // machine.Command
+	SignalCommand = "command" // Command
 	SignalSession = "session" // SessionSignal
 )
+
+// Command is an operator's request to one execution. A reset sends the signals that followed
+// its point again, and a cancel or a move among them must not hit the new execution.
+type Command struct {
+	machine.Command
+	Execution string `json:"execution"`
+}
 
 // Answer is a person's reply. From Temporal's own tools it has only Request and Value.
 type Answer struct {
@@ -80,7 +88,7 @@ const (
 	QuerySummary  = "summary"  // → machine.Summary
 	QueryDetail   = "detail"   // → machine.Detail
 	QueryTasks    = "tasks"    // machine.TaskQuery → machine.TaskList
-	QueryRequests = "requests" // → []machine.Request
+	QueryRequests = "requests" // machine.RequestQuery → []machine.Request
 	QueryReceipt  = "receipt"  // nonce → *machine.Receipt, nil if unknown
 	QueryPermit   = "permit"   // nonce → *wire.Reply, nil while open
 	QueryState    = "state"    // → machine.State; for a terminated run, which has no Final

@@ -43,9 +43,9 @@ func (r *Registry) Step(ctx context.Context, step wire.Step) (wire.Outcome, erro
 	defer r.leave(e)
 	delete(e.service.running, task)
 	switch {
-	case life.Err() != nil && (err != nil || outcome.Kind != wire.Returned):
-		return wire.Outcome{Kind: wire.Interrupted}, nil
-	case alive != nil:
+	case life.Err() != nil && (err != nil || outcome.Kind == wire.Failed):
+		return wire.Outcome{Kind: wire.Interrupted, Salvage: outcome.Salvage}, nil
+	case life.Err() == nil && alive != nil:
 		r.park(alive, &body{token: outcome.Yield.Token, task: *task, edition: e})
 	}
 	return outcome, err

@@ -28,8 +28,9 @@ func (s *Service) DeclarePool(ctx context.Context, name string, capacity int) er
 	if capacity < 0 {
 		return view.Errorf(view.CodeInvalid, "the capacity of pool %s is %d; use 0 to park its tasks, or more", name, capacity)
 	}
+	state := protocol.PoolState{Name: name, Capacity: capacity, Tuning: s.o.Tuning, Tenants: s.strandedTenants(ctx, name)}
 	_, err := s.o.Client.SignalWithStartWorkflow(ctx, protocol.PoolID(name), protocol.SignalCapacity, capacity,
-		poolOptions(name), protocol.PoolWorkflow, protocol.PoolState{Name: name, Capacity: capacity, Tuning: s.o.Tuning})
+		poolOptions(name), protocol.PoolWorkflow, state)
 	if err != nil {
 		return fmt.Errorf("setting the capacity of pool %s: %w", name, err)
 	}
@@ -38,6 +39,22 @@ func (s *Service) DeclarePool(ctx context.Context, name string, capacity int) er
 	s.mu.Unlock()
 	s.Changed(protocol.PoolID(name))
 	return nil
+}
+
+// strandedTenants returns the leases and the queue of a pool whose workflow was terminated, so that no slot is granted twice.
+func (s *Service) strandedTenants(ctx context.Context, name string) (tenants []*protocol.Tenant) {
+	found, err := s.o.Client.DescribeWorkflow(ctx, protocol.PoolID(name), "")
+	if err != nil || found.Status != enums.WORKFLOW_EXECUTION_STATUS_TERMINATED {
+		return nil
+	}
+	reply, err := s.o.Client.QueryWorkflow(ctx, protocol.PoolID(name), found.WorkflowExecution.RunID, protocol.QueryTenants)
+	if err == nil {
+		err = reply.Get(&tenants)
+	}
+	if err != nil {
+		s.o.Log.Warn().Err(err).Str("pool", name).Msg("a terminated pool cannot be read, so it starts empty; attempts under way do not count against it")
+	}
+	return tenants
 }
 
 // SetPool creates or resizes a pool for an operator.

@@ -1,13 +1,11 @@
 package runs
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"slices"
-	"strings"
 
 	"go.temporal.io/api/serviceerror"
 
@@ -23,23 +21,24 @@ type moment struct {
 	events    int64
 }
 
-// openRequests returns a run's requests in order of turn. The slice is shared. A run that
-// waits has usually left its worker's cache, so the memory of the last answer spares a replay.
-func (s *Service) openRequests(ctx context.Context, e *execution) ([]machine.Request, error) {
+// openRequests returns some of a run's requests, which are shared. A run that waits has
+// usually left its worker's cache, so remembering them, if they are few, spares a replay.
+func (s *Service) openRequests(ctx context.Context, e *execution, q machine.RequestQuery) ([]*machine.Request, error) {
 	for e.open() {
 		now := moment{e.id, e.events}
 		if requests, ok := s.asked.Get(now); ok {
-			return requests, nil
+			return q.Select(requests), nil
 		}
-		requests, err := query[[]machine.Request](ctx, s, e, protocol.QueryRequests)
-		if err == nil {
-			slices.SortFunc(requests, func(a, b machine.Request) int { return turnOf(a).compare(turnOf(b)) })
-			if len(requests) <= 16 && e.idle {
-				s.asked.Add(now, requests)
-			}
+		wanted, few := q, e.idle && e.summary.Requests <= 16
+		if few {
+			wanted = machine.RequestQuery{}
+		}
+		requests, err := query[[]*machine.Request](ctx, s, e, protocol.QueryRequests, wanted)
+		if err == nil && few {
+			s.asked.Add(now, requests)
 		}
 		if !errors.Is(err, errClosed) {
-			return requests, err
+			return q.Select(requests), err
 		}
 		if e, err = s.locate(ctx, e.run); err != nil {
 			return nil, err
@@ -48,23 +47,10 @@ func (s *Service) openRequests(ctx context.Context, e *execution) ([]machine.Req
 	return nil, nil
 }
 
-// turn orders the requests of one run.
-type turn struct {
-	At   int64  `json:"t"`
-	Task int    `json:"n"`
-	ID   string `json:"id"`
-}
-
-func turnOf(r machine.Request) turn { return turn{r.Created.UnixNano(), r.Task, r.ID} }
-
-func (t turn) compare(o turn) int {
-	return cmp.Or(cmp.Compare(t.At, o.At), t.Task-o.Task, strings.Compare(t.ID, o.ID))
-}
-
 // inboxPlace is a position among the requests of all runs: the last one read, and the place of its run.
 type inboxPlace struct {
-	Place place `json:"p"`
-	Turn  turn  `json:"q,omitzero"`
+	Place place        `json:"p"`
+	Turn  machine.Turn `json:"q,omitzero"`
 }
 
 // Requests returns a page of open requests.
@@ -81,8 +67,12 @@ func (s *Service) Requests(ctx context.Context, q view.RequestQuery) (view.Reque
 	list := view.RequestList{Requests: []view.Request{}}
 	var last inboxPlace
 	for batch := range slices.Chunk(asking, 2*fanOut) {
-		open, err := each(ctx, batch, func(ctx context.Context, e *execution) ([]machine.Request, error) {
-			requests, err := s.openRequests(ctx, e)
+		open, err := each(ctx, batch, func(ctx context.Context, e *execution) ([]*machine.Request, error) {
+			page := machine.RequestQuery{Limit: size + 1}
+			if e.run == after.Place.Run {
+				page.After = after.Turn
+			}
+			requests, err := s.openRequests(ctx, e, page)
 			if q.Run == "" && (missing(err) || is[*serviceerror.QueryFailed](err) || is[*serviceerror.WorkflowNotReady](err)) {
 				s.o.Log.Warn().Err(err).Str("run", e.run).Msg("a run's requests are left out of the list")
 				return nil, nil
@@ -94,18 +84,15 @@ func (s *Service) Requests(ctx context.Context, q view.RequestQuery) (view.Reque
 		}
 		for i, e := range batch {
 			for _, r := range open[i] {
-				if e.run == after.Place.Run && after.Turn.compare(turnOf(r)) >= 0 {
-					continue
-				}
 				if len(list.Requests) == size {
 					list.NextPageToken = writeToken(last)
 					return list, nil
 				}
-				shown, err := s.presentRequest(ctx, e, r)
+				shown, err := s.presentRequest(ctx, e, *r)
 				if err != nil {
 					return view.RequestList{}, err
 				}
-				list.Requests, last = append(list.Requests, shown), inboxPlace{e.place(), turnOf(r)}
+				list.Requests, last = append(list.Requests, shown), inboxPlace{e.place(), r.Turn()}
 			}
 		}
 	}
@@ -162,13 +149,13 @@ func (s *Service) request(ctx context.Context, id string, gone view.Code) (machi
 	if !validID.MatchString(run) {
 		return machine.Request{}, nil, view.Errorf(view.CodeNotFound, "there is no request %q; `trellis requests` lists the open ones", id)
 	}
-	var requests []machine.Request
+	var requests []*machine.Request
 	e, err := s.locate(ctx, run)
 	if err == nil {
-		requests, err = s.openRequests(ctx, e)
+		requests, err = s.openRequests(ctx, e, machine.RequestQuery{ID: id})
 	}
-	if i := slices.IndexFunc(requests, func(r machine.Request) bool { return r.ID == id }); i >= 0 {
-		return requests[i], e, nil
+	if len(requests) > 0 {
+		return *requests[0], e, nil
 	}
 	if err == nil || missing(err) {
 		err = errNotOpen(gone, id)
@@ -208,7 +195,7 @@ func (s *Service) Answer(ctx context.Context, id string, value json.RawMessage) 
 		answer.Stored = stored
 	}
 	receipt, err := s.deliver(ctx, e, message{
-		signal: protocol.SignalAnswer, body: answer, nonce: answer.Nonce,
+		signal: protocol.SignalAnswer, body: func(*execution) any { return answer }, nonce: answer.Nonce,
 		closed: func(*execution) error { return errNotOpen(view.CodeConflict, id) },
 	})
 	if err != nil {

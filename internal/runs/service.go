@@ -71,7 +71,7 @@ type Options struct {
 type Service struct {
 	o       Options
 	finals  *lru.Cache[string, *final]
-	asked   *lru.Cache[moment, []machine.Request]
+	asked   *lru.Cache[moment, []*machine.Request]
 	changes *changes
 	graves  graves
 	// senders keeps the signals that await a receipt fewer than the receipts that a run keeps.
@@ -87,7 +87,7 @@ func New(o Options) *Service {
 	return &Service{
 		o:          o,
 		finals:     newCache[string, *final](64),
-		asked:      newCache[moment, []machine.Request](2048),
+		asked:      newCache[moment, []*machine.Request](2048),
 		changes:    newChanges(),
 		graves:     graves{executions: map[string]*grave{}, cursors: map[string]string{}, since: time.Now()},
 		senders:    make(chan struct{}, 128),

@@ -47,7 +47,8 @@ func (s *Service) command(ctx context.Context, id string, c machine.Command) (ma
 		}
 	}
 	receipt, err := s.deliver(ctx, e, message{
-		signal: protocol.SignalCommand, body: c, nonce: c.Nonce,
+		signal: protocol.SignalCommand, nonce: c.Nonce,
+		body:   func(e *execution) any { return protocol.Command{Command: c, Execution: e.id} },
 		closed: func(e *execution) error { return s.reopen(ctx, e, c) },
 	})
 	if err != nil {
@@ -72,7 +73,7 @@ func refusal(r machine.Receipt, invalid view.Code) error {
 // message is a signal whose fate its sender must know.
 type message struct {
 	signal string
-	body   any
+	body   func(*execution) any
 	nonce  string
 	// closed stands in for the signal when the run's execution has closed.
 	closed func(*execution) error
@@ -96,7 +97,7 @@ func (s *Service) deliver(ctx context.Context, e *execution, m message) (machine
 	for {
 		var err error
 		if e.open() {
-			err = s.o.Client.SignalWorkflow(ctx, e.run, e.id, m.signal, m.body)
+			err = s.o.Client.SignalWorkflow(ctx, e.run, e.id, m.signal, m.body(e))
 		} else {
 			err = m.closed(e)
 		}

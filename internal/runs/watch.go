@@ -10,6 +10,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/view"
 )
@@ -123,7 +124,7 @@ func (w *watcher) reportRun(ctx context.Context, id string) error {
 	}
 	now := look{summary: w.digest(d.Summary), nodes: map[string]uint64{}}
 	if d.Requests > 0 {
-		requests, err := w.openRequests(ctx, e)
+		requests, err := w.openRequests(ctx, e, machine.RequestQuery{Limit: maxPage}) // the run's own event tells of the rest
 		if err != nil {
 			return err
 		}

@@ -64,8 +64,14 @@ func withArticle(kind string) string {
 	return "a " + kind
 }
 
-// Encode is json.Marshal, except that it leaves <, > and & as they are.
+// Encode is json.Marshal, except that it leaves <, > and & as they are, and
+// finds a MarshalJSON on a pointer receiver, as big.Int's is, in a struct that is passed by value.
 func Encode(v any) (json.RawMessage, error) {
+	if value := reflect.ValueOf(v); value.Kind() == reflect.Struct || value.Kind() == reflect.Array {
+		addressable := reflect.New(value.Type())
+		addressable.Elem().Set(value)
+		v = addressable.Interface()
+	}
 	var b bytes.Buffer
 	e := json.NewEncoder(&b)
 	e.SetEscapeHTML(false)
