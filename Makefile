@@ -19,7 +19,8 @@ WITH_TEMPORAL  := PATH="$(CURDIR)/$(TEMPORAL_DIR)/bin:$$PATH"
 endif
 
 .DEFAULT_GOAL := build
-.PHONY: build test lint demo e2e chaos bench sizes tools clean
+.PHONY: build test lint demo ui e2e chaos bench sizes dist tools clean
+.PHONY: ui-check deploy-check e2e-agents e2e-browser e2e-s3 e2e-install
 
 build:
 	CGO_ENABLED=0 go build -o bin/trellis ./cmd/trellis
@@ -35,8 +36,32 @@ lint: $(GOLANGCI_LINT) $(WORKFLOWCHECK)
 demo: build $(NEEDS_TEMPORAL)
 	@$(WITH_TEMPORAL) examples/audit/demo.sh
 
-e2e: $(NEEDS_TEMPORAL)
+ui:
+	ui/install.sh
+	npm --prefix ui run build
+
+ui-check:
+	ui/check.sh
+
+deploy-check:
+	deploy/validate.sh
+
+e2e: e2e-agents e2e-browser e2e-s3 e2e-install
+
+e2e-agents: $(NEEDS_TEMPORAL)
 	$(WITH_TEMPORAL) e2e/run.sh
+
+e2e-browser: $(NEEDS_TEMPORAL)
+	$(WITH_TEMPORAL) ui/e2e.sh
+
+e2e-s3: $(NEEDS_TEMPORAL)
+	$(WITH_TEMPORAL) internal/blob/s3test/run.sh
+
+e2e-install: $(NEEDS_TEMPORAL)
+	$(WITH_TEMPORAL) go test -tags e2e -count=1 -timeout 30m ./e2e/install
+
+dist:
+	deploy/dist.sh
 
 chaos: $(NEEDS_TEMPORAL)
 	$(WITH_TEMPORAL) go test -count=1 -v -timeout 60m ./chaos -run TestChaos -full $(if $(SEED),-seed $(SEED))
