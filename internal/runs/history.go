@@ -65,7 +65,9 @@ func (s *Service) encode(ctx context.Context, run string, value any) (*commonpb.
 	if err != nil {
 		return nil, err
 	}
-	payload, err = codec.ToPayload(&sdkpb.ExternalStorageReference{DriverName: driver.Name(), ClaimData: claims[0].ClaimData})
+	// The SDK knows a reference only in this encoding.
+	reference := &sdkpb.ExternalStorageReference{DriverName: driver.Name(), ClaimData: claims[0].ClaimData}
+	payload, err = converter.NewProtoJSONPayloadConverter().ToPayload(reference)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +82,7 @@ func (s *Service) decode(ctx context.Context, payload *commonpb.Payload, into an
 	if string(payload.GetMetadata()[converter.MetadataMessageType]) != string(proto.MessageName(&ref)) {
 		return codec.FromPayload(payload, into)
 	}
-	if err := codec.FromPayload(payload, &ref); err != nil {
+	if err := converter.NewProtoJSONPayloadConverter().FromPayload(payload, &ref); err != nil {
 		return err
 	}
 	stored, err := blob.Payloads(s.o.Values.Store).Drivers[0].Retrieve(
