@@ -53,9 +53,9 @@ type cluster struct {
 
 // newCluster takes the variables that name the blob store.
 func newCluster(t *testing.T, env ...string) *cluster {
-	c := &cluster{t: t, temporal: temporaltest.New(t), dir: t.TempDir()}
+	c := &cluster{t: t, temporal: temporaltest.New(t), dir: t.TempDir(), env: env}
 	c.client = c.temporal.Dial(t, client.Options{})
-	c.env = append(env, "HOME="+c.dir, "PATH="+os.Getenv("PATH"), "TRELLIS_TOKEN="+token, "TRELLIS_METRICS_TOKEN="+metricsToken,
+	c.env = append(c.env, "HOME="+c.dir, "PATH="+os.Getenv("PATH"), "TRELLIS_TOKEN="+token, "TRELLIS_METRICS_TOKEN="+metricsToken,
 		"TRELLIS_TEMPORAL="+c.temporal.Address, "TRELLIS_NAMESPACE="+c.temporal.Namespace, "TRELLIS_LISTEN=127.0.0.1:0")
 	require.NoError(t, os.WriteFile(filepath.Join(c.dir, "trellis.toml"), []byte(hosttest.ScriptedAgent(t, c.dir, script)), 0o600))
 	build := exec.CommandContext(t.Context(), hosttest.Binary(t), "build", "testdata/errand/errand.go", "--data", t.TempDir(), "-o", c.path("errand"))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/trellis-flow/trellis/internal/blob"
@@ -52,7 +53,12 @@ func Start(tb testing.TB) blob.S3Options {
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, []string{"HOME=" + dir, "TMPDIR=" + dir}, log, log
 	tree, err := proc.Start(cmd, dir)
 	require.NoError(tb, err)
-	tb.Cleanup(func() { tree.Stop(0) })
+	tb.Cleanup(func() {
+		assert.NoError(tb, tree.Stop(0))
+		for _, part := range []string{"master", "volume", "filer", "s3"} { // no flag moves these
+			_ = os.Remove("/tmp/seaweedfs-" + part + "-grpc-" + ports[part+".port.grpc"] + ".sock")
+		}
+	})
 
 	client, err := minio.New(address, &minio.Options{Creds: credentials.NewStaticV4(o.AccessKeyID, o.SecretAccessKey, ""), Region: o.Region})
 	require.NoError(tb, err)
