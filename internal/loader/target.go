@@ -85,6 +85,9 @@ func Resolve(dir, target string) string {
 	if _, err := os.Stat(path); err != nil && !looksLikePath(where) {
 		return target
 	}
+	if attr == "" && strings.Contains(filepath.Base(path), ":") {
+		path += "/" // or the end of a directory's name would read as an attribute
+	}
 	return Join(path, attr)
 }
 
