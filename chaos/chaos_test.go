@@ -25,7 +25,7 @@ var (
 	shortRounds = []round{{killHost, killTemporal}, {freezeHost}, {killProgram, killAgent, reload}}
 	fullRounds  = []round{
 		{killHost}, {loseHost}, {stopHost}, {killProgram}, {killAgent}, {killTemporal}, {reload},
-		{freezeHost}, {freezeProgram}, {freezeAgent}, {freezeTemporal},
+		{strandHost}, {freezeProgram}, {freezeAgent}, {freezeTemporal},
 		{killHost, killTemporal}, {freezeHost, killTemporal}, {freezeHost, freezeTemporal}, {killProgram, killAgent, reload},
 	}
 )
@@ -53,6 +53,8 @@ func (c *cluster) play(r round, crowd int, dice *rand.Rand) {
 	workflow := func() string { return []string{"free", "capped", "capped"}[dice.IntN(3)] }
 	upTo := func(d time.Duration) time.Duration { return time.Duration(dice.Int64N(int64(d))) }
 
+	// A backlog would grow without bound on a slow machine.
+	c.until("earlier runs thin out", func() bool { return len(c.openRuns()) <= 2*crowd })
 	w := c.summon(workflow())
 	shapes := []subject.Shape{subject.Loop, subject.Tree, subject.Interview}
 	for range crowd {

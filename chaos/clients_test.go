@@ -18,25 +18,30 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// runLimit is for a run that is stuck, not for one on a slow machine.
-const runLimit = 8 * time.Minute
-
 // clients are the people who submit runs and answer them, one for each run.
 type clients struct {
 	running sync.WaitGroup
 	runs    int
 	calls   atomic.Int64
+	open    sync.Map // by the ids of runs
+}
+
+func (c *clients) openRuns() (ids []string) {
+	for id := range c.open.Range {
+		ids = append(ids, fmt.Sprint(id))
+	}
+	return ids
 }
 
 // launch sets a client going, and returns the id of its run.
 func (c *cluster) launch(workflow string, plan subject.Plan, delay time.Duration) string {
 	c.runs++
 	id := fmt.Sprintf("%s-%s-%d", workflow, plan.Shape, c.runs)
+	c.open.Store(id, nil)
 	c.running.Go(func() {
+		defer c.open.Delete(id)
 		time.Sleep(delay)
-		ctx, cancel := context.WithTimeout(c.t.Context(), runLimit)
-		defer cancel()
-		if err := c.seeThrough(ctx, workflow, id, plan); err != nil && c.t.Context().Err() == nil {
+		if err := c.seeThrough(c.t.Context(), workflow, id, plan); err != nil && c.t.Context().Err() == nil {
 			c.t.Errorf("run %s: %v", id, err)
 		}
 	})
@@ -56,13 +61,13 @@ func (c *cluster) seeThrough(ctx context.Context, workflow, id string, plan subj
 		return fmt.Errorf("submitting it: %w", err)
 	}
 	for !run.Status.Ended() {
-		status := run.Status
 		if run, err = persist(ctx, c, func(ctx context.Context, api *apiclient.Client) (view.Run, error) {
-			return api.Wait(ctx, id, time.Second)
+			time.Sleep(time.Second)
+			return api.Run(ctx, id)
 		}); err != nil {
-			return fmt.Errorf("it was acknowledged and last seen %s: %w", status, err)
+			return fmt.Errorf("reading it, after it was acknowledged: %w", err)
 		}
-		if plan.Shape == subject.Interview {
+		if plan.Shape == subject.Interview && run.Requests > 0 {
 			if err := c.answer(ctx, id); err != nil {
 				return err
 			}
@@ -111,7 +116,7 @@ func (c *cluster) answer(ctx context.Context, run string) error {
 
 // persist calls the hosts in turn, with growing patience, until one accepts or refuses.
 func persist[T any](ctx context.Context, c *cluster, call func(context.Context, *apiclient.Client) (T, error)) (T, error) {
-	for turn, patience := c.calls.Add(1), 2*time.Second; ; turn, patience = turn+1, patience+time.Second/2 {
+	for turn, patience := c.calls.Add(1), 3*time.Second; ; turn, patience = turn+1, patience+time.Second {
 		try, cancel := context.WithTimeout(ctx, patience)
 		reply, err := call(try, c.hosts[turn%2].api.Load())
 		cancel()
@@ -119,7 +124,7 @@ func persist[T any](ctx context.Context, c *cluster, call func(context.Context, 
 		if err == nil || ctx.Err() != nil || (refused && refusal.Status < http.StatusInternalServerError) {
 			return reply, err
 		}
-		time.Sleep(100 * time.Millisecond)
+		time.Sleep(250 * time.Millisecond)
 	}
 }
 

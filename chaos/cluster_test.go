@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -25,11 +26,13 @@ import (
 const (
 	heartbeat = 4 * time.Second
 	capacity  = 4
+	// stuck is how long nothing may be handed on. A starved Temporal backs off for minutes.
+	stuck = 5 * time.Minute
 )
 
 // The short history makes runs and the pool continue as new in the midst of the faults.
 const settings = `heartbeat = "%s"
-history_events = 60
+history_events = 80
 default_agent = "scripted"
 
 [agents.scripted]
@@ -54,6 +57,9 @@ type cluster struct {
 	temporal *devserver.Server
 	hosts    [2]*host
 	edition  int
+	// lines is the first read bytes of the ledger.
+	lines ledger
+	read  int
 	clients
 }
 
@@ -103,19 +109,23 @@ func (c *cluster) note(kind, about, value string) { subject.Note(c.dir, kind, ab
 func (c *cluster) ledger() ledger {
 	text, err := os.ReadFile(c.path(subject.Ledger))
 	require.NoError(c.t, err)
-	return parseLedger(string(text))
+	whole := bytes.LastIndexByte(text, '\n') + 1
+	c.lines, c.read = c.lines.extend(string(text[c.read:whole])), whole
+	return c.lines
 }
 
-// until waits for a condition. It ends the test early if a client has failed it.
+// until waits for a condition for as long as runs make progress, and no client has failed the test.
 func (c *cluster) until(what string, holds func() bool) {
 	c.t.Helper()
-	c.hosts[0].Until(what, func() bool {
-		if c.t.Failed() {
-			c.checkLedger()
-			c.t.FailNow()
+	for seen, moved := len(c.lines), time.Now(); !holds(); time.Sleep(100 * time.Millisecond) {
+		if slices.ContainsFunc(c.ledger()[seen:], func(l line) bool { return l.kind == "used" }) {
+			moved = time.Now()
 		}
-		return holds()
-	})
+		if seen = len(c.lines); c.t.Failed() || time.Since(moved) > stuck {
+			c.checkLedger()
+			c.t.Fatalf("gave up waiting until %s; these runs are open: %s", what, c.openRuns())
+		}
+	}
 }
 
 // writeEdition writes the workflows' source, with another graph each time.
@@ -146,7 +156,7 @@ func (c *cluster) processes() (lines []string) {
 
 // check waits for every run, checks every promise, and stops the cluster.
 func (c *cluster) check() {
-	c.running.Wait()
+	c.until("every run has ended", func() bool { return len(c.openRuns()) == 0 })
 	c.checkLedger()
 	if c.t.Failed() {
 		return

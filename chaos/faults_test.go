@@ -94,6 +94,21 @@ var (
 	freezeAgent    = fault{"freeze-agent", true, func(c *cluster, w witness, _ *host) func() { return c.freeze(w.agent.process) }}
 	freezeTemporal = fault{"freeze-temporal", true, func(c *cluster, _ witness, _ *host) func() { return c.freeze(c.handle(c.temporal.PID())) }}
 
+	// strandHost thaws the host only when the other has done enough of its work to expose a second attempt.
+	strandHost = fault{"strand-host", true, func(c *cluster, w witness, h *host) func() {
+		thaw, since, lost := freezeHost.strike(c, w, h), len(c.ledger()), w.agent
+		if w.program.host == h {
+			lost = w.program
+		}
+		return func() {
+			c.until("the other host has taken over "+lost.task, func() bool {
+				ticks := c.ledger()[since:].about("tick", lost.task)
+				return len(slices.DeleteFunc(ticks, func(l line) bool { return l.value == lost.stretch })) > straggle+2
+			})
+			thaw()
+		}
+	}}
+
 	// reload leaves the hosts with different code until the repair.
 	reload = fault{"reload", false, func(c *cluster, _ witness, h *host) func() {
 		c.writeEdition()

@@ -28,9 +28,9 @@ type line struct {
 
 type ledger []line
 
-func parseLedger(text string) ledger {
-	var all ledger
-	for raw := range strings.Lines(text[:strings.LastIndexByte(text, '\n')+1]) {
+// extend adds whole lines.
+func (all ledger) extend(text string) ledger {
+	for raw := range strings.Lines(text) {
 		l := line{n: len(all) + 1}
 		_, _ = fmt.Sscan(raw, &l.kind, &l.subject, &l.value) // a missing value is empty, and so fits no other
 		all = append(all, l)
@@ -39,8 +39,13 @@ func parseLedger(text string) ledger {
 }
 
 // about returns the lines of one kind and subject.
-func (all ledger) about(kind, subject string) ledger {
-	return slices.DeleteFunc(slices.Clone(all), func(l line) bool { return l.kind != kind || l.subject != subject })
+func (all ledger) about(kind, subject string) (some ledger) {
+	for _, l := range all {
+		if l.kind == kind && l.subject == subject {
+			some = append(some, l)
+		}
+	}
+	return some
 }
 
 func (all ledger) has(value string) bool {
@@ -151,7 +156,7 @@ func TestLedgerShowsEachBreach(t *testing.T) {
 		"tick capped1 1;tick free 2;done capped1 1;done capped2 3;done free 2": "",
 		"tick capped1 1;done capped2 2;done capped1 1":                         "passes the pool's cap of 1",
 	} {
-		found, _ := parseLedger(strings.ReplaceAll(events, ";", "\n") + "\n").breaches(1)
+		found, _ := ledger{}.extend(strings.ReplaceAll(events, ";", "\n") + "\n").breaches(1)
 		if want == "" {
 			require.Empty(t, found, events)
 		} else {

@@ -84,7 +84,8 @@ func Spawn(tb testing.TB, dir string, args ...string) *Process {
 	tb.Cleanup(func() {
 		p.Signal(syscall.SIGTERM)
 		if tb.Failed() {
-			tb.Logf("the host's log:\n%s", p.HostLog())
+			log := p.HostLog()
+			tb.Logf("the end of the host's log:\n%s", log[max(0, len(log)-16<<10):])
 		}
 	})
 	p.Restart()

@@ -17,7 +17,10 @@ import (
 )
 
 // Free and Capped are one graph. The suite puts Capped into a pool.
-var Free, Capped = build("free"), build("capped")
+var (
+	Free   = build("free")
+	Capped = build("capped")
+)
 
 // Only flaky has a retry, so a fault that spent one would fail a run.
 func build(name string) *graph.Workflow {
@@ -245,6 +248,9 @@ func consult(ctx context.Context, b Baton) (Baton, error) {
 
 func stand(ctx context.Context, _ struct{ Trunk edge }, b Baton) (Baton, error) {
 	b, err := take(ctx, b)
+	if err == nil { // a new record is progress, so that losses on a slow machine do not add up to a dead letter
+		_, err = graph.Once(ctx, b.Proof, func(context.Context) (bool, error) { return true, nil })
+	}
 	if err != nil {
 		return b, err
 	}
