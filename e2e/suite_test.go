@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"slices"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/require"
 
 	"github.com/trellis-flow/trellis/internal/fakeagent/faketest"
@@ -100,6 +102,37 @@ func TestRestrictionHoldsAfterResume(t *testing.T) {
 			require.Contains(t, offered(body), r.readTool)
 			require.NotContains(t, offered(body), r.write("", "").tool)
 			require.NotContains(t, offered(body), r.shell("").tool)
+		}
+	})
+}
+
+func TestToolServersOutlastARestriction(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		shop := mcp.NewServer(&mcp.Implementation{Name: "shop"}, nil)
+		mcp.AddTool(shop, &mcp.Tool{Name: "stock", Description: "Count."}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "Three aardvarks."}}}, nil, nil
+		})
+		server := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return shop }, &mcp.StreamableHTTPOptions{Stateless: true}))
+		defer server.Close()
+		req := wire.AgentRequest{
+			Prompt: "Count.", Schema: json.RawMessage(`{"type":"integer"}`), Permissions: wire.PermitAllow,
+			MCPServers: []wire.MCPServer{{Name: "shop", URL: server.URL}},
+		}
+		if r.restricts {
+			req.Tools = []wire.AgentTool{}
+		}
+		stock := move{tool: strings.Replace(r.ownTool, "trellis", "shop", 1) + "stock", args: object{}}
+		res := r.call(done, req, stock, r.own("submit", object{"value": 3}), say("Counted."))
+		require.JSONEq(t, "3", string(res.Value))
+		require.True(t, strings.Contains(r.api.last(), "Three aardvarks."))
+
+		// Gemini's policy cannot tell servers apart, so its own are kept out in another way.
+		if r.name == "gemini" {
+			save(t, r.path(".gemini/settings.json"), encode(object{"mcpServers": object{"own": object{"httpUrl": server.URL}}}))
+			for _, tools := range [][]wire.AgentTool{nil, {}} {
+				r.call(done, wire.AgentRequest{Prompt: "Hello.", Tools: tools}, say("Hello."))
+				require.Equal(t, tools == nil, slices.Contains(offered(r.api.last()), "mcp_own_stock"))
+			}
 		}
 	})
 }

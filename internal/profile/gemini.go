@@ -16,8 +16,10 @@ func gemini(l *Launch, req *wire.AgentRequest) error {
 	rule := func(decision string, priority int, subject string) {
 		fmt.Fprintf(&policy, "[[rule]]\n%s\ndecision = %q\npriority = %d\n", subject, decision, priority)
 	}
-	server := func(name string) string { return "toolName = \"*\"\nmcpName = " + quote(name) }
-	rule("allow", 900, server(ToolServer))
+	// Over ACP, a rule that names an MCP server gets its tools listed, but does not match when one is called.
+	for _, tool := range []string{"log", "read_log", "submit", "ask"} {
+		rule("allow", 900, "toolName = "+quote("mcp_"+ToolServer+"_"+tool))
+	}
 	if req.Tools != nil {
 		rule("deny", 100, `toolName = "*"`)
 		for _, name := range named(req.Tools, map[wire.AgentTool]string{
@@ -34,8 +36,10 @@ func gemini(l *Launch, req *wire.AgentRequest) error {
 		}) {
 			rule("ask_user", 500, "toolName = "+quote(name))
 		}
+		rule("ask_user", 500, "toolName = \"*\"\nmcpName = \"*\"")
+		l.Command = append(l.Command, "--allowed-mcp-server-names="+ToolServer)
 		for _, s := range req.MCPServers {
-			rule("ask_user", 500, server(s.Name))
+			l.Command = append(l.Command, "--allowed-mcp-server-names="+s.Name)
 		}
 	}
 	path, err := l.file("policy.toml", policy.String())
