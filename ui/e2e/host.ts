@@ -71,8 +71,8 @@ export class Host {
     return (await this.api<Run>("POST", `/workflows/${workflow}/runs`, { title, input })).id;
   }
 
-  async until(id: string, status: Run["status"], timeout = 120_000) {
-    await expect.poll(async () => (await this.api<Run>("GET", `/runs/${id}`)).status, { timeout }).toBe(status);
+  async until(id: string, status: Run["status"]) {
+    await expect.poll(async () => (await this.api<Run>("GET", `/runs/${id}`)).status).toBe(status);
   }
 
   /** Cancels the runs that are open, so that the next test starts with an empty inbox. */

@@ -48,7 +48,7 @@ test("a workflow is added, reloaded and removed, and another page follows", asyn
   await expect(other.getByText("unregistered")).toBeVisible();
   await host.api("POST", "/workflows", { target: "targets/late.go:Workflow" });
   await expect(other.getByText("unregistered")).toBeHidden();
-  await host.api("DELETE", "/worktargets/late");
+  await host.api("DELETE", "/workflows/late");
 });
 
 test("a plugin's panels and action work, and a change to its script asks for a reload", async ({ page, host }) => {
@@ -67,19 +67,19 @@ test("a plugin's panels and action work, and a change to its script asks for a r
   await expect(dialog(page).getByRole("textbox")).toHaveAccessibleDescription(/is no Go file/);
   await dialog(page).getByRole("textbox").fill("three.go");
   await confirm(page, "Recheck a file");
-  await expect(page.getByText(/^Started review-/)).toBeVisible();
+  await expect(page.getByText(/^Started \w+$/)).toBeVisible();
 
   await link(page, "Gauge").click();
   await expect(region(page, "Gauge")).toHaveText("2 files measured");
   const pane = page.getByRole("navigation", { name: "Panes" }).getByText("Trend");
-  await host.api("DELETE", "/worktargets/review");
+  await host.api("DELETE", "/workflows/review");
   await expect(pane).toBeHidden();
   await host.api("POST", "/workflows", { target: "targets/review:Workflow" });
   await expect(pane).toBeVisible();
   await expect(button(page, "Reload the page")).toBeHidden();
 
   host.edit("targets/review/gauge.js", (text) => text.replace("measured", "weighed"));
-  await host.api("PUT", "/worktargets/review", {});
+  await host.api("PUT", "/workflows/review", {});
   await Promise.all([page.waitForEvent("load", { timeout: 0 }), button(page, "Reload the page").click()]);
   await expect(region(page, "Gauge")).toHaveText("2 files weighed");
   await expect(button(page, "Reload the page")).toBeHidden();

@@ -8,9 +8,10 @@ test("a run started from the form fans out, loops back on an answer, and complet
   await form.getByLabel("Ticket").fill("twelve");
   await button(form, "Start run").click();
   await expect(form.getByLabel("Goal")).toHaveAccessibleDescription(/is required/);
+  await form.getByLabel("Goal").fill("Add retries");
+  await button(form, "Start run").click();
   await expect(form.getByLabel("Ticket")).toHaveAccessibleDescription(/must be an integer/);
 
-  await form.getByLabel("Goal").fill("Add retries");
   await form.getByLabel("Ticket").fill("9007199254740993");
   const files = form.getByRole("group", { name: "Files" });
   for (const [i, file] of ["a.go", "slow.go", "c.go"].entries()) {
@@ -36,9 +37,11 @@ test("a run started from the form fans out, loops back on an answer, and complet
   await button(question, "Send answer").click();
   await expect(node(page, "approve")).toContainText("1 waiting · 1 done");
   await question.getByLabel("Ship").check();
-  await button(question, "Send answer").click();
-  await expect(question.getByLabel("Version")).toHaveAccessibleDescription(/is required/);
   await question.getByLabel("Version").fill("v1.2.0");
+  await question.getByLabel("Percent").fill("half");
+  await button(question, "Send answer").click();
+  await expect(question.getByLabel("Percent")).toHaveAccessibleDescription(/must be an integer/);
+  await question.getByLabel("Percent").fill("50");
   await button(question, "Send answer").click();
   await expect(runStatus(page)).toHaveText("Completed");
   await expect(page).toHaveTitle(/^From the form/);
@@ -52,7 +55,7 @@ test("a run started from the form fans out, loops back on an answer, and complet
   await link(page, "Cost").click();
   await page.reload();
   await expect(page.getByRole("row", { name: /^fix/ })).toContainText("$0.84");
-  await expect(link(page, "Temporal")).toHaveAttribute("href", /\/workflows\/review-/);
+  await expect(link(page, "Temporal")).toHaveAttribute("href", /\/namespaces\/default\/workflows\//);
 });
 
 test("a dead letter shows its attempts, and is retried", async ({ page, host }) => {
@@ -65,6 +68,12 @@ test("a dead letter shows its attempts, and is retried", async ({ page, host }) 
   await expect(region(page, "Payload")).toContainText("bad.go");
   await link(page, "Attempts").click();
   await expect(region(page, "Attempts")).toContainText(/Attempt 1.*does not compile.*Attempt 2/);
+
+  // On a phone the task takes the place of the list, until it is closed.
+  await page.setViewportSize({ width: 390, height: 844 });
+  await expect(region(page, "Tasks")).toBeHidden();
+  await link(page, "Close the task").click();
+  await region(page, "Tasks").getByRole("link").click();
 
   host.remove("bad.go.fail");
   await button(page, "Retry").click();

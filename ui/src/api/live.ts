@@ -1,8 +1,9 @@
 import { useEffect } from "react";
 import { useVisible } from "../kit/environment";
 import { createStore } from "../kit/store";
-import { refresh } from "./cache";
+import { cache, refresh } from "./cache";
 import { listen } from "./stream";
+import type { Question } from "./types";
 
 export const connection = createStore<"connecting" | "live" | "lost">("connecting");
 
@@ -23,6 +24,9 @@ export function refreshRun(id: string) {
   refresh("runs");
   refresh("run", id);
   refresh("panel", id);
+  // A question that was opened before the host began to watch its run closes without an event of its own.
+  const questions = cache.getQueryState<Question[]>(["questions"]);
+  if (questions?.fetchStatus === "fetching" || questions?.data?.some((q) => q.run_id === id)) refresh("questions");
 }
 
 function apply({ type, run_id: run = "", workflow = "" }: Change) {

@@ -95,6 +95,8 @@ export interface Workflow extends Graph {
   input_schema: Schema | null;
   pool: string;
   target: string;
+  /** Only other hosts serve it. */
+  remote?: boolean;
 }
 
 export interface Question {

@@ -1,14 +1,14 @@
 // The package's index also exports a test helper, which needs Ajv.
 import Form from "@rjsf/core/lib/components/Form.js";
-import { ariaDescribedByIds } from "@rjsf/utils";
+import { ariaDescribedByIds, englishStringTranslator, TranslatableString } from "@rjsf/utils";
 import type { DescriptionFieldProps, IconButtonProps, ValidatorType, WidgetProps } from "@rjsf/utils";
 import { ArrowDown, ArrowUp, Plus, X, type LucideIcon } from "lucide-react";
-import { useId, useMemo, type ReactNode } from "react";
+import { useId, useMemo, useState, type ReactNode } from "react";
 import { ApiError } from "../api/client";
-import type { Schema } from "../api/types";
+import type { Problem, Schema } from "../api/types";
 import { IconButton } from "../kit/controls";
 import { Failure } from "../kit/states";
-import { encode, formSchema, placeProblems } from "./schema";
+import { blanks, encode, formSchema, placeProblems } from "./schema";
 
 // The server validates. The library's own validator compiles schemas with eval, which the page's policy forbids.
 const validator: ValidatorType = {
@@ -41,6 +41,9 @@ const tool = (icon: LucideIcon, label: string) =>
   function Tool({ onClick, disabled }: IconButtonProps) {
     return <IconButton icon={icon} label={label} onClick={onClick} disabled={disabled} />;
   };
+
+const translate = (text: TranslatableString, params?: string[]) =>
+  text === TranslatableString.NewStringDefault ? "" : englishStringTranslator(text, params);
 
 const widgets = { TextWidget };
 const templates = {
@@ -91,13 +94,11 @@ export function SchemaForm({ schema, label, draft, onDraft, onSubmit, submission
     return drawn.type === "object" ? { ...drawn, title: "" } : drawn;
   }, [schema, label]);
   const inFields = schema !== null && draft.json === undefined;
-  const problems = useMemo(
-    () =>
-      inFields && error instanceof ApiError && error.problems.length > 0
-        ? placeProblems(schema, error.problems)
-        : undefined,
-    [inFields, schema, error],
-  );
+  const [blank, setBlank] = useState<Problem[]>([]);
+  const problems = useMemo(() => {
+    const found = blank.length > 0 || !(error instanceof ApiError) ? blank : error.problems;
+    return inFields && found.length > 0 ? placeProblems(schema, found) : undefined;
+  }, [inFields, schema, blank, error]);
   const value = () => (schema === null ? undefined : (draft.json ?? encode(schema, draft.fields)));
 
   function check(box: HTMLTextAreaElement) {
@@ -114,7 +115,10 @@ export function SchemaForm({ schema, label, draft, onDraft, onSubmit, submission
       className="stack"
       onSubmit={(event) => {
         event.preventDefault();
-        if (!isPending && !disabled) onSubmit(value());
+        const text = value();
+        const found = inFields && text ? blanks(schema, JSON.parse(text)) : [];
+        setBlank(found);
+        if (found.length === 0 && !isPending && !disabled) onSubmit(text);
       }}
       onKeyDown={(event) => {
         if (event.key === "Enter" && (event.metaKey || event.ctrlKey)) event.currentTarget.requestSubmit();
@@ -130,6 +134,7 @@ export function SchemaForm({ schema, label, draft, onDraft, onSubmit, submission
           validator={validator}
           extraErrors={problems}
           showErrorList={false}
+          translateString={translate}
           widgets={widgets}
           templates={templates}
         >
@@ -149,7 +154,7 @@ export function SchemaForm({ schema, label, draft, onDraft, onSubmit, submission
         />
       )}
       {children}
-      {error && <Failure error={problems ? "Correct what is marked above, and try again." : error} />}
+      {(problems ?? error) && <Failure error={problems ? "Correct what is marked above, and try again." : error} />}
       <div className="buttons">
         <button className="button primary" disabled={isPending || disabled}>
           {isPending ? "Working…" : verb}

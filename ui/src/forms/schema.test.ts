@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import type { Schema } from "../api/types";
-import { encode, placeProblems } from "./schema";
+import { blanks, encode, placeProblems } from "./schema";
 
 const object = (properties: Record<string, Schema>, ...required: string[]): Schema => ({
   type: "object",
@@ -38,6 +38,11 @@ test.each<[string, Schema, unknown, string | undefined]>([
   ["no field that a reload took away", object({ a: { type: "string" } }), { a: "x", gone: "y" }, '{"a":"x"}'],
 ])("a form sends %s", (_, schema, data, text) => {
   expect(encode(schema, data)).toBe(text);
+});
+
+test("required fields and items may not stay blank, unless they can be null", () => {
+  const schema = object({ name: { type: "string" }, list, map, inner }, "name", "list", "map");
+  expect(blanks(schema, { list: ["a", null], map: null }).map(({ path }) => path)).toEqual(["/name", "/list/1"]);
 });
 
 test("a problem goes to its field, or to the nearest one around it", () => {

@@ -1,5 +1,5 @@
 // Between a value's JSON Schema and the form in which it is typed. Numbers and free values are typed as text and
-// sent as typed, so nothing is rounded, and the server alone judges what fits.
+// sent as typed, so nothing is rounded, and the server judges what fits.
 import type { ErrorSchema, RJSFSchema } from "@rjsf/utils";
 import { objectText } from "../api/json";
 import type { Problem, Schema } from "../api/types";
@@ -99,7 +99,26 @@ export function encode(schema: Schema, data: unknown, required = true): string |
   }
 }
 
-/** Puts the server's problems at their fields. One about a place that has no field goes to the field that holds it. */
+/** The required places that an encoded value leaves blank. A run's input would take zero values for them unnoticed. */
+export function blanks(schema: Schema, value: unknown, path = ""): Problem[] {
+  const s = spelled(schema);
+  const kind = kindOf(schema);
+  if (value === undefined || value === null) {
+    const allowed = value === null && (kind === "json" || [s.type].flat().includes("null"));
+    return allowed || !path ? [] : [{ path, message: "is required" }];
+  }
+  if (kind !== "object" && kind !== "array") return [];
+  const given = new Map(Object.entries(value));
+  return [...new Set([...(s.required ?? []), ...given.keys()])].flatMap((name) =>
+    blanks(
+      kind === "array" ? itemOf(s) : memberOf(s, name),
+      given.get(name),
+      `${path}/${name.replaceAll("~", "~0").replaceAll("/", "~1")}`,
+    ),
+  );
+}
+
+/** Puts problems at their fields. One about a place that has no field goes to the field that holds it. */
 export function placeProblems(schema: Schema, problems: Problem[]): ErrorSchema {
   type Tree = { __errors?: string[] } & Record<string, unknown>;
   const root: Tree = {};

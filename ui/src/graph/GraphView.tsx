@@ -1,6 +1,6 @@
-import { GitMerge, Maximize2, Minimize2, Play, Square } from "lucide-react";
+import { Circle, GitMerge, Maximize2, Minimize2, Play } from "lucide-react";
 import { useEffect, useId, useMemo, useRef, useState } from "react";
-import { taskStatuses, type Graph, type GraphNode } from "../api/types";
+import type { Graph, GraphNode } from "../api/types";
 import { IconButton } from "../kit/controls";
 import { usePhone } from "../kit/environment";
 import { count, words } from "../kit/format";
@@ -10,7 +10,10 @@ import { layOut, nodeSize, type Shape } from "./layout";
 /** A node shows the first of these that one of its tasks is in. */
 const urgency = ["dead_letter", "running", "waiting", "ready", "done", "cancelled"] as const;
 
-export const taskCount = (node: GraphNode | undefined) => Object.values(node?.tasks ?? {}).reduce((a, b) => a + b, 0);
+/** The order of the parts of a node's bar. */
+const progress = ["done", "dead_letter", "cancelled", "waiting", "running", "ready"] as const;
+
+const taskCount = (node: GraphNode | undefined) => Object.values(node?.tasks ?? {}).reduce((a, b) => a + b, 0);
 
 function caption(node: GraphNode) {
   if (node.tasks === undefined) return node.description ?? (node.join ? "Join" : "");
@@ -23,7 +26,7 @@ function caption(node: GraphNode) {
 function NodeFace({ node, start }: { node: GraphNode; start: boolean }) {
   const status = urgency.find((s) => node.tasks?.[s]);
   const total = taskCount(node);
-  const Role = node.join ? GitMerge : start ? Play : Square;
+  const Role = node.join ? GitMerge : start ? Play : Circle;
   const shares = node.expected
     ? { done: node.arrived ?? 0, ready: node.expected - (node.arrived ?? 0) }
     : total > 1 && node.tasks;
@@ -42,7 +45,7 @@ function NodeFace({ node, start }: { node: GraphNode; start: boolean }) {
       )}
       {shares && (
         <span className="node-shares">
-          {taskStatuses.toReversed().map((s) => (
+          {progress.map((s) => (
             <span key={s} data-status={s} style={{ flexGrow: (shares as GraphNode["tasks"])?.[s] ?? 0 }} />
           ))}
         </span>

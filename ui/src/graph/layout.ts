@@ -43,7 +43,7 @@ function smooth(points: Point[]) {
 /** Places nodes, by their top left corners, and the edges between them. */
 export function layOut(shape: Shape, downward: boolean) {
   const g = new dagre.graphlib.Graph();
-  const frame = { rankdir: downward ? "TB" : "LR", nodesep: 20, ranksep: downward ? 30 : 44, marginx: 28, marginy: 28 };
+  const frame = { rankdir: downward ? "TB" : "LR", nodesep: 20, ranksep: downward ? 24 : 44, marginx: 28, marginy: 28 };
   g.setGraph(frame);
   // The library keeps nodes in plain objects, where a name such as "constructor" is taken.
   const key = (name: string) => `n:${name}`;

@@ -59,10 +59,10 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
     >
       <div className="row wrap question-head">
         {permission ? <ShieldAlert /> : <MessageCircleQuestion />}
-        <Link className="clip" href={path`/runs/${q.run_id}?task=${q.task_id}`} data-row>
+        <Link className="clip" href={path`/runs/${q.run_id}` + (withRun ? "" : `?task=${q.task_id}`)} data-row>
           {withRun ? q.run_title || q.run_id : `${q.node} ${q.task_id}`}
         </Link>
-        <span className="muted grow clip">{withRun && `${q.workflow} / ${q.node}`}</span>
+        <span className="muted grow clip question-origin">{withRun && `${q.workflow} / ${q.node}`}</span>
         {q.deadline && (
           <span className="badge" data-status="waiting">
             closes <Time at={q.deadline} future />
@@ -91,7 +91,10 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
                 key={i}
                 className={i === 0 && q.mode !== "choice" ? "button primary" : "button"}
                 disabled={answer.isPending}
-                onClick={() => answer.mutate(JSON.stringify(value))}
+                onClick={({ detail: clicks }) => {
+                  // The second click of a double one was not meant for the question that has slid under it.
+                  if (clicks < 2) answer.mutate(JSON.stringify(value));
+                }}
               >
                 {label}
               </button>

@@ -22,6 +22,8 @@ export function LongList<T>({ label, items, rowHeight, follow = false, onNearEnd
     count: items.length,
     getScrollElement: () => scroller.current,
     estimateSize: () => rowHeight,
+    // A list that is hidden for a while measures nothing.
+    measureElement: (row) => (row as HTMLElement).offsetHeight || rowHeight,
     overscan: 6,
   });
   const rows = list.getVirtualItems();

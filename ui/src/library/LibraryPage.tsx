@@ -7,7 +7,7 @@ import { plural } from "../kit/format";
 import { Page } from "../kit/Page";
 import { Empty, Loaded } from "../kit/states";
 import { newRun } from "../runs/NewRun";
-import { addWorkflow } from "./verbs";
+import { addWorkflow, origin } from "./verbs";
 
 export function LibraryPage() {
   return (
@@ -24,7 +24,7 @@ export function LibraryPage() {
             </div>
           ) : (
             <ul className="tiles" aria-label="Workflows">
-              {workflows.map(({ name, nodes, target, pool }) => (
+              {workflows.map(({ name, nodes, pool, ...served }) => (
                 <li key={name} className="card padded tile">
                   <div className="row">
                     <h2 className="grow clip">
@@ -38,7 +38,7 @@ export function LibraryPage() {
                   <div className="row">
                     <span className="badge">{plural(nodes.length, "node")}</span>
                     {pool && <span className="badge">pool {pool}</span>}
-                    <code className="muted clip">{target || "compiled in"}</code>
+                    <code className="muted clip">{origin(served)}</code>
                   </div>
                 </li>
               ))}

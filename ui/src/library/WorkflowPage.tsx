@@ -16,7 +16,7 @@ import { usePlugin } from "../plugins/plugin";
 import { newRun } from "../runs/NewRun";
 import { RunTable } from "../runs/RunTable";
 import { usePageVerbs } from "../shell/Palette";
-import { addWorkflow, workflowVerbs } from "./verbs";
+import { addWorkflow, origin, workflowVerbs } from "./verbs";
 
 const crumbs = <Link href="/library">Library</Link>;
 
@@ -58,7 +58,7 @@ function WorkflowView({ workflow }: { workflow: Workflow }) {
     >
       <Facts
         facts={[
-          ["Target", <code>{workflow.target || "compiled in"}</code>],
+          ["Target", <code>{origin(workflow)}</code>],
           ["Version", <code>{workflow.version}</code>],
           ["Pool", workflow.pool && <Link href="/pools">{workflow.pool}</Link>],
         ]}

@@ -66,10 +66,13 @@ function remove(name: string) {
   );
 }
 
-/** A workflow that is compiled into its host has no target to load again. */
-export const workflowVerbs = (workflow: Workflow): Verb[] => [
-  ...(workflow.target
-    ? [{ label: "Reload", icon: RefreshCw, perform: () => openDialog(<Registration workflow={workflow} />) }]
-    : []),
-  { label: "Remove", icon: Trash2, danger: true, perform: () => remove(workflow.name) },
-];
+export function workflowVerbs(workflow: Workflow): Verb[] {
+  if (workflow.remote) return [];
+  const reload = { label: "Reload", icon: RefreshCw, perform: () => openDialog(<Registration workflow={workflow} />) };
+  const removal = { label: "Remove", icon: Trash2, perform: () => remove(workflow.name) };
+  return workflow.target ? [reload, removal] : [removal];
+}
+
+/** Where a workflow's code comes from. */
+export const origin = ({ remote, target }: Pick<Workflow, "remote" | "target">) =>
+  remote ? "on another host" : target || "compiled in";

@@ -1,4 +1,5 @@
 import { ExternalLink, SearchX } from "lucide-react";
+import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { hasCode, path } from "../api/client";
 import { useQuestions, useRun, useRunGraph } from "../api/queries";
@@ -7,7 +8,7 @@ import { GraphView } from "../graph/GraphView";
 import { Questions } from "../inbox/Questions";
 import { Value } from "../kit/Code";
 import { Facts, Menu, Tabs, VerbButton } from "../kit/controls";
-import { useSelection } from "../kit/environment";
+import { usePhone, useSelection } from "../kit/environment";
 import { count, dollars } from "../kit/format";
 import { Page } from "../kit/Page";
 import { Empty, Loaded, Notice } from "../kit/states";
@@ -62,7 +63,7 @@ function Notices({ run }: { run: Run }) {
   );
 }
 
-function RunView({ run, error }: { run: Run; error: React.ReactNode }) {
+function RunView({ run, error }: { run: Run; error: ReactNode }) {
   const selection = useSelection();
   const graph = useRunGraph(run.id);
   const plugin = usePlugin(run.workflow);
@@ -70,7 +71,10 @@ function RunView({ run, error }: { run: Run; error: React.ReactNode }) {
   const verbs = runVerbs(run);
   const actions = actionVerbs(plugin, { scope: "run", run: run.id });
   usePageVerbs([...verbs, ...actions]);
-  const [main, ...rest] = verbs;
+  const phone = usePhone();
+  const [buttons, menu] = phone
+    ? [verbs.slice(0, 1), [...actions, ...verbs.slice(1)]]
+    : [[...actions, ...verbs.slice(0, 1)], verbs.slice(1)];
   const nodes = graph.data?.nodes ?? [];
 
   return (
@@ -89,7 +93,7 @@ function RunView({ run, error }: { run: Run; error: React.ReactNode }) {
       }
       actions={
         <>
-          {[...actions, ...(main ? [main] : [])].map((verb, i) => (
+          {buttons.map((verb, i) => (
             <VerbButton key={i} verb={verb} />
           ))}
           {run.temporal_url && (
@@ -97,7 +101,7 @@ function RunView({ run, error }: { run: Run; error: React.ReactNode }) {
               <ExternalLink /> Temporal
             </a>
           )}
-          <Menu label="More actions" verbs={rest} />
+          <Menu label="More actions" verbs={menu} />
         </>
       }
     >

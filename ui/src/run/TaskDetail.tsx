@@ -14,7 +14,6 @@ import { LogLine } from "./Log";
 import { Transcript } from "./Transcript";
 import { taskVerbs } from "./verbs";
 
-/** On a phone the task takes the place of the list, of which the reader may have scrolled far down. */
 function reveal(heading: HTMLElement | null) {
   heading?.scrollIntoView({ block: "nearest" });
 }
@@ -30,12 +29,12 @@ export function TaskDetail({ run, id, nodes }: { run: Run; id: string; nodes: Gr
           {task?.node} <span className="muted">{id}</span>
         </h2>
         {task && <Status status={task.status} />}
-        <div className="buttons end grow">
+        <div className="buttons end grow task-verbs">
           {task && taskVerbs(run, task, nodes).map((verb) => <VerbButton key={verb.label} verb={verb} />)}
-          <Link className="button quiet icon" href={href({ task: "" })} aria-label="Close the task">
-            <X />
-          </Link>
         </div>
+        <Link className="button quiet icon task-close" href={href({ task: "" })} aria-label="Close the task">
+          <X />
+        </Link>
       </div>
       <Loaded query={query}>
         {(task) => (

@@ -46,14 +46,14 @@ function RunForm({ workflows, first, input }: Start & { workflows: Workflow[] })
   const [drafts, setDrafts] = useState(new Map<string, Draft>([[first, { json: input }]]));
   const [options, setOptions] = useState({ title: "", workspace: "", budget: "", fresh: false });
   // With an id of its own, a submission that seemed to fail can be sent again without starting a second run.
-  const [suffix] = useState(randomId);
+  const [id] = useState(randomId);
   const submission = useMutation({
     mutationFn: ({ name, value }: { name: string; value: string | undefined }) =>
       call<Run>(
         "POST",
         path`/workflows/${name}/runs`,
         objectText({
-          id: quoted(`${/^[a-z]\w{0,59}$/i.test(name) ? name : "run"}-${suffix}`),
+          id: quoted(id),
           input: value,
           title: quoted(options.title),
           workspace: quoted(options.workspace),
