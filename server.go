@@ -62,7 +62,7 @@ type Config struct {
 type Info struct {
 	// URL is where the server listens, as in http://127.0.0.1:7420. The REST API is under /api.
 	URL string
-	// Token is the API's bearer token. SignInURL holds it too, and signs a browser in.
+	// Token is the API's bearer token. SignInURL holds it too, and signs a browser in; a worker has none.
 	Token, SignInURL string
 	// Temporal is the host:port of the Temporal server, and Namespace the one in use there.
 	Temporal, Namespace string

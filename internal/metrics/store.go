@@ -25,30 +25,30 @@ type store struct {
 	duration *prometheus.HistogramVec
 }
 
-func (s store) observe(operation string, began time.Time, err *error) {
+func (s store) observe(ctx context.Context, operation string, began time.Time, err *error) {
 	s.duration.WithLabelValues(operation).Observe(time.Since(began).Seconds())
 	failures := s.failures.WithLabelValues(operation) // a rate needs the zero too
-	if errors.Is(*err, blob.ErrMissing) || errors.Is(*err, blob.ErrFault) && !errors.Is(*err, context.Canceled) {
+	if ctx.Err() == nil && (errors.Is(*err, blob.ErrMissing) || errors.Is(*err, blob.ErrFault)) {
 		failures.Inc()
 	}
 }
 
 func (s store) Put(ctx context.Context, run string, data []byte) (_ string, err error) {
-	defer s.observe("put", time.Now(), &err)
+	defer s.observe(ctx, "put", time.Now(), &err)
 	return s.Store.Put(ctx, run, data)
 }
 
 func (s store) Get(ctx context.Context, run, hash string, offset, size int64) (_ []byte, err error) {
-	defer s.observe("get", time.Now(), &err)
+	defer s.observe(ctx, "get", time.Now(), &err)
 	return s.Store.Get(ctx, run, hash, offset, size)
 }
 
 func (s store) Append(ctx context.Context, run, stream string, lines ...[]byte) (err error) {
-	defer s.observe("append", time.Now(), &err)
+	defer s.observe(ctx, "append", time.Now(), &err)
 	return s.Store.Append(ctx, run, stream, lines...)
 }
 
 func (s store) Read(ctx context.Context, run, stream, cursor string, limit int) (_ []blob.Line, err error) {
-	defer s.observe("read", time.Now(), &err)
+	defer s.observe(ctx, "read", time.Now(), &err)
 	return s.Store.Read(ctx, run, stream, cursor, limit)
 }
