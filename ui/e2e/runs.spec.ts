@@ -22,6 +22,9 @@ test("a run started from the form fans out, loops back on an answer, and complet
   await button(labels, "Add").click();
   await labels.getByRole("textbox").last().fill("core");
   await labels.getByRole("textbox").first().fill("team");
+  await button(form, "Edit as JSON").click();
+  await expect(form.getByLabel("Input as JSON")).toHaveValue(/"ticket": 9007199254740993/);
+  await button(form, "Back to the fields").click();
   await form.getByLabel("Run title").fill("From the form");
   await confirm(page, "Start run");
 

@@ -3,12 +3,13 @@ import Form from "@rjsf/core/lib/components/Form.js";
 import { ariaDescribedByIds, englishStringTranslator, TranslatableString } from "@rjsf/utils";
 import type { DescriptionFieldProps, IconButtonProps, ValidatorType, WidgetProps } from "@rjsf/utils";
 import { ArrowDown, ArrowUp, Plus, X, type LucideIcon } from "lucide-react";
-import { useId, useMemo, useState, type ReactNode } from "react";
+import { useEffect, useId, useMemo, useRef, useState, type ReactNode } from "react";
 import { ApiError } from "../api/client";
+import { parseExact } from "../api/json";
 import type { Problem, Schema } from "../api/types";
 import { IconButton } from "../kit/controls";
 import { Failure } from "../kit/states";
-import { blanks, encode, formSchema, placeProblems } from "./schema";
+import { blanks, decode, encode, formSchema, placeProblems } from "./schema";
 
 // The server validates. The library's own validator compiles schemas with eval, which the page's policy forbids.
 const validator: ValidatorType = {
@@ -101,14 +102,15 @@ export function SchemaForm({ schema, label, draft, onDraft, onSubmit, submission
   }, [inFields, schema, blank, error]);
   const value = () => (schema === null ? undefined : (draft.json ?? encode(schema, draft.fields)));
 
-  function check(box: HTMLTextAreaElement) {
+  const jsonBox = useRef<HTMLTextAreaElement>(null);
+  useEffect(() => {
     try {
-      JSON.parse(box.value);
-      box.setCustomValidity("");
+      JSON.parse(draft.json ?? "null");
+      jsonBox.current?.setCustomValidity("");
     } catch (cause) {
-      box.setCustomValidity(String(cause));
+      jsonBox.current?.setCustomValidity(String(cause));
     }
-  }
+  }, [draft.json]);
 
   return (
     <form
@@ -147,10 +149,8 @@ export function SchemaForm({ schema, label, draft, onDraft, onSubmit, submission
           aria-label={`${label} as JSON`}
           spellCheck={false}
           value={draft.json}
-          ref={(box) => {
-            if (box) check(box);
-          }}
-          onChange={(event) => onDraft({ ...draft, json: event.target.value })}
+          ref={jsonBox}
+          onChange={(event) => onDraft({ json: event.target.value })}
         />
       )}
       {children}
@@ -163,7 +163,12 @@ export function SchemaForm({ schema, label, draft, onDraft, onSubmit, submission
           <button
             type="button"
             className="button quiet"
-            onClick={() => onDraft({ ...draft, json: inFields ? (value() ?? "") : undefined })}
+            onClick={() => {
+              setBlank([]);
+              if (inFields) onDraft({ json: JSON.stringify(parseExact(value() ?? "null"), null, 2) });
+              else if (jsonBox.current?.reportValidity())
+                onDraft({ fields: decode(schema, parseExact(draft.json ?? "null")) });
+            }}
           >
             {inFields ? "Edit as JSON" : "Back to the fields"}
           </button>

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import type { Schema } from "../api/types";
-import { blanks, encode, placeProblems } from "./schema";
+import { blanks, decode, encode, placeProblems } from "./schema";
 
 const object = (properties: Record<string, Schema>, ...required: string[]): Schema => ({
   type: "object",
@@ -38,6 +38,12 @@ test.each<[string, Schema, unknown, string | undefined]>([
   ["no field that a reload took away", object({ a: { type: "string" } }), { a: "x", gone: "y" }, '{"a":"x"}'],
 ])("a form sends %s", (_, schema, data, text) => {
   expect(encode(schema, data)).toBe(text);
+});
+
+test("a value comes through the fields unchanged", () => {
+  const schema = object({ list, map, inner, free: {} });
+  const value = { list: ["1"], map: { n: 2 }, inner: { on: true, name: "x" }, free: "3" };
+  expect(encode(schema, decode(schema, value))).toBe(JSON.stringify(value));
 });
 
 test("required fields and items may not stay blank, unless they can be null", () => {

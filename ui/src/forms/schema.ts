@@ -1,7 +1,7 @@
 // Between a value's JSON Schema and the form in which it is typed. Numbers and free values are typed as text and
 // sent as typed, so nothing is rounded, and the server judges what fits.
 import type { ErrorSchema, RJSFSchema } from "@rjsf/utils";
-import { objectText } from "../api/json";
+import { objectText, plain } from "../api/json";
 import type { Problem, Schema } from "../api/types";
 import { words } from "../kit/format";
 
@@ -97,6 +97,20 @@ export function encode(schema: Schema, data: unknown, required = true): string |
       if (typeof data !== "string" || data === "") return required && nullable ? "null" : undefined;
       return kind === "string" ? JSON.stringify(data) : asTyped(data);
   }
+}
+
+/** Reverses encode: what the form holds for a value. */
+export function decode(schema: Schema, value: unknown): unknown {
+  const s = spelled(schema);
+  const kind = kindOf(schema);
+  if (value === null) return undefined;
+  if (kind === "array") return Array.isArray(value) ? value.map((item) => decode(itemOf(s), item)) : undefined;
+  if (kind === "object") {
+    const members = typeof value === "object" ? Object.entries(value) : [];
+    return Object.fromEntries(members.map(([name, member]) => [name, decode(memberOf(s, name), member)]));
+  }
+  if (kind === "boolean") return value === true;
+  return kind === "string" ? plain(value) : JSON.stringify(value);
 }
 
 /** The required places that an encoded value leaves blank. A run's input would take zero values for them unnoticed. */

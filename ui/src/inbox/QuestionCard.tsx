@@ -6,7 +6,6 @@ import { cache, refresh } from "../api/cache";
 import { call, path } from "../api/client";
 import { objectText } from "../api/json";
 import type { Question } from "../api/types";
-import { encode } from "../forms/schema";
 import { SchemaForm, type Draft } from "../forms/SchemaForm";
 import { Code } from "../kit/Code";
 import { words } from "../kit/format";
@@ -106,10 +105,7 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
           schema={q.schema}
           label="Your answer"
           draft={draft}
-          onDraft={(next) => {
-            if (next.json === undefined && encode(q.schema, next.fields, false) === undefined) dropDraft(q.id);
-            else keepDraft(q, next);
-          }}
+          onDraft={(next) => keepDraft(q, next)}
           onSubmit={answer.mutate}
           submission={answer}
           verb="Send answer"

@@ -1,6 +1,7 @@
 import { useState, type ReactNode } from "react";
 import { byAge } from "../api/queries";
 import type { Question } from "../api/types";
+import { encode } from "../forms/schema";
 import { count } from "../kit/format";
 import { useStore } from "../kit/store";
 import { drafts } from "./drafts";
@@ -20,7 +21,9 @@ export function Questions({ questions, run, step, empty }: Props) {
   const [limit, setLimit] = useState(step);
   const typed = useStore(drafts);
   const open = new Set(questions.map((q) => q.id));
-  const closed = [...typed.values()].map((d) => d.question).filter((q) => !open.has(q.id));
+  const closed = [...typed.values()]
+    .filter(({ question: q, draft }) => !open.has(q.id) && (draft.json ?? encode(q.schema, draft.fields, false)))
+    .map(({ question }) => question);
   const all = [...questions, ...closed].filter((q) => !run || q.run_id === run).sort(byAge);
   const shown = all.filter((q, i) => i < limit || typed.has(q.id));
   if (all.length === 0) return empty;

@@ -6,7 +6,6 @@ import { usePools } from "../api/queries";
 import type { Pool } from "../api/types";
 import { Field, VerbButton, type Verb } from "../kit/controls";
 import { Confirm, openDialog } from "../kit/Dialog";
-import { plural } from "../kit/format";
 import { Page } from "../kit/Page";
 import { Empty, Loaded } from "../kit/states";
 import { Queue } from "./Queue";
@@ -52,7 +51,7 @@ function PoolCard({ pool }: { pool: Pool }) {
             </span>
           )}
           <span className="muted grow">
-            {used} of {plural(capacity, "slot")} in use
+            {used} of {capacity} in use
           </span>
           <VerbButton verb={setPool(pool)} />
         </div>

@@ -38,11 +38,9 @@ export function WorkflowPage({ name }: { name: string }) {
 }
 
 function WorkflowView({ workflow }: { workflow: Workflow }) {
-  const selection = useSelection();
   const plugin = usePlugin(workflow.name);
   const verbs = [...actionVerbs(plugin, { scope: "workflow" }), ...workflowVerbs(workflow)];
   usePageVerbs(verbs);
-  const node = workflow.nodes.find((n) => n.name === selection.get("node"));
   return (
     <Page
       title={workflow.name}
@@ -63,10 +61,28 @@ function WorkflowView({ workflow }: { workflow: Workflow }) {
           ["Pool", workflow.pool && <Link href="/pools">{workflow.pool}</Link>],
         ]}
       />
+      <Tabs
+        label="Views of the workflow"
+        param="tab"
+        tabs={[
+          { id: "graph", label: "Graph and source", content: <Anatomy workflow={workflow} /> },
+          { id: "runs", label: "Recent runs", content: <RecentRuns workflow={workflow.name} /> },
+          ...panelTabs(plugin, { scope: "workflow" }),
+        ]}
+      />
+    </Page>
+  );
+}
+
+function Anatomy({ workflow }: { workflow: Workflow }) {
+  const selection = useSelection();
+  const node = workflow.nodes.find((n) => n.name === selection.get("node"));
+  return (
+    <>
       <GraphView
         graph={workflow}
         selected={node?.name ?? ""}
-        onSelect={(node) => selection.set({ node, file: "", tab: "" }, true)}
+        onSelect={(node) => selection.set({ node, file: "" }, true)}
       />
       {node && (
         <Facts
@@ -79,16 +95,8 @@ function WorkflowView({ workflow }: { workflow: Workflow }) {
           ]}
         />
       )}
-      <Tabs
-        label="Views of the workflow"
-        param="tab"
-        tabs={[
-          { id: "source", label: "Source", content: <Source workflow={workflow} node={node} /> },
-          { id: "runs", label: "Recent runs", content: <RecentRuns workflow={workflow.name} /> },
-          ...panelTabs(plugin, { scope: "workflow" }),
-        ]}
-      />
-    </Page>
+      <Source workflow={workflow} node={node} />
+    </>
   );
 }
 
