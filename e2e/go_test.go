@@ -26,6 +26,7 @@ func TestGo(t *testing.T) {
 		}
 		// Git ignores the workbench, and a judge must be able to read there all the same.
 		save(t, r.path(".workbench/artifacts/test.log"), "Tests\nThe aardvark passed.\n")
+		save(t, r.path(".geminiignore"), "!.workbench/**\n") // as the manual advises
 		var look []move
 		if r.read != nil {
 			look = []move{r.read(r.path(".workbench/artifacts/test.log"))}

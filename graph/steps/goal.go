@@ -42,7 +42,7 @@ var listItem = regexp.MustCompile(`^(?:[-*+]|\d+[.)])\s+(?:\[[ xX]\]\s+)?(\S.*)`
 // parseChecks returns the items of a Markdown list. An indented line belongs to the item before it.
 func parseChecks(text string) (checks []string) {
 	for line := range strings.Lines(text) {
-		if item := listItem.FindStringSubmatch(line); item != nil {
+		if item := listItem.FindStringSubmatch(line); item != nil && oneLine(item[1]) != "" {
 			checks = append(checks, oneLine(item[1]))
 		} else if n := len(checks); n > 0 && (line[0] == ' ' || line[0] == '\t') {
 			checks[n-1] = oneLine(checks[n-1] + line)
