@@ -144,7 +144,7 @@ func TestPrintsGoToTheLog(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	p.Close()
-	for _, want := range []string{`"workflow":"w","stream":"stdout","message":"{\"kind\":`, `xunfinished"`} {
+	for _, want := range []string{`"workflow":"w","stream":"stdout","run":"r","task":"t1","message":"{\"kind\":`, `xunfinished"`} {
 		if !strings.Contains(log.String(), want) {
 			t.Errorf("the log lacks %s", want)
 		}
