@@ -148,7 +148,7 @@ var importable = []string{
 func imports(file *ast.File) (code string) {
 	for _, pkg := range importable {
 		quoted := fmt.Sprintf("%q", pkg)
-		used := slices.ContainsFunc(file.Unresolved, func(id *ast.Ident) bool { return id.Name == path.Base(pkg) }) //nolint:staticcheck // Syntax alone is enough here.
+		used := slices.ContainsFunc(file.Unresolved, func(id *ast.Ident) bool { return id.Name == path.Base(pkg) })
 		if used && !slices.ContainsFunc(file.Imports, func(i *ast.ImportSpec) bool { return i.Path.Value == quoted }) {
 			code += "import " + quoted + "\n"
 		}
