@@ -73,7 +73,7 @@ func (s *Server) serve(ctx context.Context) error {
 		return err
 	}
 	background.Go(func() { service.Watch(s.life) })
-	background.Go(func() { s.registry.Sweep(s.life, sweepAge, 0, service.Abandoned(sweepAge)) })
+	background.Go(func() { s.registry.Sweep(s.life, sweepAge, service.Abandoned(sweepAge)) })
 	background.Go(func() { roster.Follow(s.life, s.events, service.Changed) })
 	announcer.Announce(ctx)
 	background.Go(func() { announcer.Keep(s.life) })

@@ -26,6 +26,9 @@ const cachedRuns = 1000
 // dialTimeout bounds the first contact with a Temporal server.
 const dialTimeout = 10 * time.Second
 
+// callTimeout bounds any later call. A query may first have to replay a long history, for which the SDK's 10 s are too few.
+const callTimeout = 30 * time.Second
+
 // The SDK has one cache for a process. Sizing it here lets a program that has workers of its own choose otherwise.
 func init() { worker.SetStickyWorkflowCacheSize(cachedRuns) }
 
@@ -65,6 +68,7 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 	options.HostPort, options.Namespace, options.Identity = c.Address, c.Namespace, s.identity()
 	options.Logger, options.ExternalStorage = logging.Temporal(s.log), blob.Payloads(s.values.Store)
 	options.DataConverter, options.MetricsHandler = protocol.Converter(), s.metrics.Temporal()
+	options.RPCTimeout = callTimeout
 
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()

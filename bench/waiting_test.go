@@ -8,6 +8,7 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/trellis-flow/trellis/internal/hosttest"
+	"github.com/trellis-flow/trellis/internal/view"
 )
 
 // usage sums the resident megabytes and the CPU seconds of a host and its flow programs.
@@ -41,6 +42,15 @@ func BenchmarkWaiting(b *testing.B) {
 	_, before := usage(b, h)
 	time.Sleep(quiet)
 	megabytes, after := usage(b, h)
+
+	began := time.Now()
+	_, err := h.API.Runs(b.Context(), view.RunQuery{})
+	check(b, err)
+	listed := time.Now()
+	_, err = h.API.Requests(b.Context(), view.RequestQuery{})
+	check(b, err)
+	b.ReportMetric(listed.Sub(began).Seconds(), "s-run-list")
+	b.ReportMetric(time.Since(listed).Seconds(), "s-inbox")
 
 	each(waiting, 16, func(i int) {
 		h.Answer(h.Questions(ids[i], 1)[0], ids[i])

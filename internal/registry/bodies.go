@@ -116,17 +116,14 @@ func (r *Registry) Release(token string) {
 
 // Sweep releases the bodies whose run has closed without saying so, as a
 // terminated one does. Until ctx ends it asks closed about each run that has had
-// a body parked for longer than age, in rounds of that length, with a pause after each question.
-func (r *Registry) Sweep(ctx context.Context, age, pause time.Duration, closed func(ctx context.Context, run string) bool) {
+// a body parked for longer than age, in rounds of that length.
+func (r *Registry) Sweep(ctx context.Context, age time.Duration, closed func(ctx context.Context, run string) bool) {
 	for sleep(ctx, age) {
 		for run, tokens := range r.parkedBefore(time.Now().Add(-age)) {
 			if closed(ctx, run) {
 				for _, token := range tokens {
 					r.Release(token)
 				}
-			}
-			if !sleep(ctx, pause) {
-				return
 			}
 		}
 	}

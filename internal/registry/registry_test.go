@@ -204,7 +204,7 @@ func TestSweepReleasesTheBodiesOfClosedRuns(t *testing.T) {
 		c := put(t, r, "v")
 		start(t, r, "t1", "ask")
 		open := start(t, r, "t2", "ask")
-		go r.Sweep(t.Context(), time.Minute, time.Second, func(_ context.Context, run string) bool { return run == "run-t1" })
+		go r.Sweep(t.Context(), time.Minute, func(_ context.Context, run string) bool { return run == "run-t1" })
 		time.Sleep(59 * time.Second)
 		c.expect(t, false)
 		time.Sleep(2 * time.Minute)
