@@ -9,7 +9,7 @@ import (
 // What a person has edited reads the same after it is saved again.
 func FuzzNotes(f *testing.F) {
 	for _, seed := range []string{
-		"Mine.\n\n## Goal\n\nShip it.\n### More\n# boundaries:\nNone\n\\## Goal\n", "- [x] one\n  goes on\n2) two\n\n* \nprose", "#", "",
+		"Mine.\n\n## Goal\n\nShip it.\n### More\n# boundaries:\nNone\n\\## Goal\n", "- [x] one\n  goes on\n2) two\n\n* \nprose", "#", "", "* \v",
 	} {
 		f.Add(seed)
 	}
