@@ -35,7 +35,8 @@ func TestFromAnArchive(t *testing.T) {
 
 func TestFromGoInstall(t *testing.T) {
 	u, checkout := newUser(t), clone(t)
-	revision := u.with(checkout, os.Environ()).sh(`GOBIN=$1 go install ./cmd/trellis && git rev-parse --short=12 HEAD`, u.bin)
+	// The flag is Go's default, which this machine's GOFLAGS might override.
+	revision := u.with(checkout, os.Environ()).sh(`GOBIN=$1 go install -buildvcs=auto ./cmd/trellis && git rev-parse --short=12 HEAD`, u.bin)
 	require.NoError(t, os.RemoveAll(checkout))
 
 	assert.Contains(t, u.sh("trellis version"), revision)
