@@ -229,6 +229,11 @@ func TestPersistedRowsAndPoolsComeBack(t *testing.T) {
 		t.Errorf("the pools are %+v (%v)", pools, err)
 	}
 	expect(t, "the output", h.Output(h.Submit("chat", "")), `"v v"`)
+	_, err = second.Remove(t.Context(), "chat")
+	must(t, err)
+	if again, err := h.API.AddWorkflow(t.Context(), view.Registration{Target: file}); err != nil || again.Pool != "gpu" {
+		t.Errorf("added while serving, it is in the pool %q (%v)", again.Pool, err)
+	}
 	for _, name := range []string{"chat", "lost"} {
 		_, err = second.Remove(t.Context(), name, trellis.Persist(""))
 		must(t, err)

@@ -34,13 +34,16 @@ func WithBudget(usd float64) SubmitOption {
 // Fresh makes a step chain start new sessions, where it would continue those of earlier runs.
 func Fresh() SubmitOption { return SubmitOption{func(s *view.Submission) { s.Fresh = true }} }
 
-// Handle refers to a run.
+// Handle refers to a run. It comes from [Server.Submit] or [Server.Handle].
 type Handle struct {
 	// ID is the run's id, in the REST API and in Temporal.
 	ID string
 
 	server *Server
 }
+
+// Handle returns the handle of a run that exists. If none has the id, its methods give ErrNotFound.
+func (s *Server) Handle(id string) *Handle { return &Handle{ID: id, server: s} }
 
 // Submit starts a run, and returns once that is durable. input is encoded as
 // JSON and is the start node's payload; nil is none. If it does not fit, the
@@ -67,7 +70,7 @@ func (s *Server) Submit(ctx context.Context, workflow string, input any, options
 	if err != nil {
 		return nil, err
 	}
-	return &Handle{ID: run.ID, server: s}, nil
+	return s.Handle(run.ID), nil
 }
 
 // Wait waits until the run has ended, and decodes its output into output, unless

@@ -49,6 +49,7 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 	}
 	c := &connection{Temporal: view.Temporal{
 		Address:   cmp.Or(s.settings.Temporal, options.HostPort),
+		UI:        s.settings.TemporalUI,
 		Namespace: cmp.Or(s.settings.Namespace, options.Namespace, client.DefaultNamespace),
 	}}
 	if c.Address == "" && s.worker {
@@ -63,7 +64,7 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 			return nil, err
 		}
 		// TLS and keys are meant for some other server.
-		options, c.Address, c.UI = client.Options{}, c.managed.Address(), c.managed.UI()
+		options, c.Address, c.UI = client.Options{}, c.managed.Address(), cmp.Or(c.UI, c.managed.UI())
 	}
 	options.HostPort, options.Namespace, options.Identity = c.Address, c.Namespace, s.identity()
 	options.Logger, options.ExternalStorage = logging.Temporal(s.log), blob.Payloads(s.values.Store)
@@ -74,7 +75,8 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 	defer cancel()
 	if c.client, err = client.DialContext(ctx, options); err != nil {
 		c.close()
-		return nil, fmt.Errorf("cannot reach Temporal at %s: %w; start it, or name no server and Trellis runs its own", c.Address, err)
+		return nil, fmt.Errorf("cannot reach Temporal at %s: %w; start it, or name no server "+
+			"(--temporal, the setting temporal, TEMPORAL_ADDRESS, temporal.toml) and Trellis runs its own", c.Address, err)
 	}
 	return c, nil
 }

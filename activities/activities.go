@@ -1,6 +1,8 @@
 // Package activities holds the Temporal activities through which the
 // interpreter does everything that has an effect: node bodies, agent sessions,
 // and its own housekeeping.
+//
+// It is a part of the host, and not for other modules: its names may change in any release.
 package activities
 
 import (

@@ -1,6 +1,6 @@
 // Package api serves a host's REST API, its server-sent events and its OpenAPI document.
 //
-// Package trellis puts it together with the rest of a host; it is of no use alone.
+// It is a part of the host, and not for other modules: its names may change in any release.
 package api
 
 import (

@@ -70,9 +70,7 @@ func (s *server) removeWorkflow(c call, _ nothing) (view.Removed, error) {
 	if err != nil {
 		return view.Removed{}, err
 	}
-	removed, err := s.Registry.Remove(c.ctx(), c.path("name"), persist)
-	removed.TaskIDs = append([]string{}, removed.TaskIDs...)
-	return removed, err
+	return s.Registry.Remove(c.ctx(), c.path("name"), persist)
 }
 
 func (s *server) listPools(c call, _ nothing) (view.PoolList, error) { return s.Runs.Pools(c.ctx()) }

@@ -2,6 +2,7 @@
 // which drives one run's state machine, and the pool, which leases slots to runs.
 // Neither contains an author's code, so replacing that cannot break a replay.
 //
+// It is a part of the host, and not for other modules: its names may change in any release.
 // Open runs replay through this package: change what it does only behind workflow.GetVersion.
 package workflows
 

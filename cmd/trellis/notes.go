@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/trellis-flow/trellis/internal/datadir"
 	"github.com/trellis-flow/trellis/internal/loader"
 	"github.com/trellis-flow/trellis/internal/view"
 )
@@ -28,6 +29,9 @@ func manifestNote(data, run string) string {
 func writeNote(path string, v any) error {
 	data, err := json.MarshalIndent(v, "", "  ")
 	if err != nil {
+		return err
+	}
+	if err := datadir.Create(filepath.Dir(filepath.Dir(path))); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {

@@ -40,7 +40,7 @@ func (a *app) newOpenCommand() *cobra.Command {
 			if err := a.printf("%s\n", link); err != nil || printOnly {
 				return err
 			}
-			if err := a.browse(link); err != nil {
+			if err := browse(link); err != nil {
 				a.console.Print(console.Yellow.Of("No browser could be started (%v); open the link yourself.", err))
 			}
 			return nil
@@ -57,7 +57,7 @@ func temporalLink(ctx context.Context, c *apiclient.Client, args []string) (stri
 	case err != nil:
 		return "", err
 	case health.Temporal.UI == "":
-		return "", errors.New("the server knows of no Web UI for the Temporal at " + health.Temporal.Address)
+		return "", errors.New("the server knows of no Web UI for the Temporal at " + health.Temporal.Address + "; name it in the setting temporal_ui")
 	case len(args) == 0:
 		return health.Temporal.UI, nil
 	}
@@ -70,15 +70,15 @@ func temporalLink(ctx context.Context, c *apiclient.Client, args []string) (stri
 }
 
 // browse goes by way of a private page, since a link may hold the token and every user can read a command line.
-func (a *app) browse(link string) error {
-	set, err := a.settings(nil)
+func browse(link string) error {
+	cache, err := os.UserCacheDir()
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(set.Data, 0o700); err != nil {
+	page := filepath.Join(cache, "trellis", "open.html")
+	if err := os.MkdirAll(filepath.Dir(page), 0o700); err != nil {
 		return err
 	}
-	page := filepath.Join(set.Data, "open.html")
 	if err := renameio.WriteFile(page, []byte(`<meta http-equiv="refresh" content="0;url=`+html.EscapeString(link)+`">`), 0o600); err != nil {
 		return err
 	}

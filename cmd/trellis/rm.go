@@ -6,12 +6,17 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis/internal/apiclient"
 )
+
+// generatedID matches the ids that Trellis makes up. Only those may be shortened
+// here: of ids that people choose, ticket-1 is the beginning of ticket-12.
+var generatedID = regexp.MustCompile(`^[a-z2-7]{12}$`)
 
 func (a *app) newRemoveCommand() *cobra.Command {
 	var force bool
@@ -29,9 +34,12 @@ func (a *app) newRemoveCommand() *cobra.Command {
 				return err
 			}
 			// One wrong id deletes nothing.
-			for i := range ids {
-				if ids[i], err = c.Resolve(ctx, ids[i]); err != nil {
+			for i, typed := range ids {
+				if ids[i], err = c.Resolve(ctx, typed); err != nil {
 					return err
+				}
+				if ids[i] != typed && !generatedID.MatchString(ids[i]) {
+					return fmt.Errorf("there is no run %s; to delete %s, give its whole id", typed, ids[i])
 				}
 				if force {
 					continue

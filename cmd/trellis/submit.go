@@ -38,7 +38,8 @@ func (f *submitFlags) read(a *app, cmd *cobra.Command, args []string) (s view.Su
 		if s.Workspace, err = filepath.Abs(s.Workspace); err != nil {
 			return s, err
 		}
-		if info, err := os.Stat(s.Workspace); err != nil || !info.IsDir() {
+		// A named server may be in a container, and checks for itself.
+		if info, err := os.Stat(s.Workspace); a.namedServer() == "" && (err != nil || !info.IsDir()) {
 			return s, exitf(exitUsage, "the workspace %s is not a directory; create it, or name another with -w", s.Workspace)
 		}
 	}

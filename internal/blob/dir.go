@@ -22,8 +22,12 @@ import (
 // Dir is a Store in a directory, with a subdirectory for each run.
 type Dir string
 
-func (d Dir) path(elems ...string) (string, error) {
-	return filepath.Join(append([]string{string(d)}, elems...)...), checkNames(elems...)
+func (d Dir) path(run string, elems ...string) (string, error) {
+	dir := run
+	if run != strings.ToLower(run) { // some file systems would take PR-7 for pr-7
+		dir += "~" + hashOf([]byte(run))[:8]
+	}
+	return filepath.Join(append([]string{string(d), dir}, elems...)...), checkNames(append([]string{run}, elems...)...)
 }
 
 func (d Dir) streamPath(run, stream string) (string, error) {

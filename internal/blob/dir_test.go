@@ -62,3 +62,20 @@ func TestSmallValuesShareABlobAndComeBackWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestIdsThatDifferInCaseGetDirectoriesThatDifferInMore(t *testing.T) {
+	dir := t.TempDir()
+	for _, run := range []string{"pr-7", "PR-7", "Pr-7"} {
+		if _, err := blob.Dir(dir).Put(t.Context(), run, []byte("1")); err != nil {
+			t.Fatal(err)
+		}
+	}
+	names := map[string]bool{}
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		names[strings.ToLower(entry.Name())] = true
+	}
+	if len(names) != 3 {
+		t.Errorf("the directories are %v (%v)", names, err)
+	}
+}

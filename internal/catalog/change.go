@@ -56,9 +56,8 @@ func (c *Catalog) insert(ctx context.Context, w registry.Workflow, change Change
 		return w, view.Errorf(view.CodeConflict, "a workflow called %s is already registered, from %s; reload it, remove it, or give this one another name",
 			w.Name(), cmp.Or(old.Target, "the host's own code"))
 	}
-	if c.attached() == nil {
-		w.Pool = c.Settings.Workflows[w.Name()].Pool // however a workflow is named at the start, its row caps it
-	}
+	row, _ := c.row(w.Name())
+	w.Pool = row.Pool // however a workflow is added, its row caps it
 	return c.commit(ctx, w, change, view.StatusAdded)
 }
 
@@ -126,7 +125,7 @@ func (c *Catalog) prepare(ctx context.Context, w registry.Workflow, change Chang
 	}
 	if change.Capacity != nil {
 		err = c.checkDeclaration(w.Pool, *change.Capacity)
-	} else if change.Pool != nil {
+	} else if old, _ := c.Registry.Workflow(w.Name()); w.Pool != old.Pool {
 		err = c.checkPool(ctx, w.Pool)
 	}
 	if err != nil {
@@ -174,10 +173,10 @@ func (c *Catalog) checkName(ctx context.Context, w registry.Workflow, change Cha
 
 // Remove interrupts a workflow's attempts and stops serving it. With persist, it deletes the workflow's row too.
 func (c *Catalog) Remove(ctx context.Context, name string, persist bool) (view.Removed, error) {
-	removed := view.Removed{TaskIDs: []string{}}
+	removed := view.Removed{TaskIDs: []string{}, RunIDs: []string{}}
 	tasks, err := c.Delete(ctx, name, persist)
 	for _, t := range tasks {
-		removed.TaskIDs = append(removed.TaskIDs, t.ID)
+		removed.TaskIDs, removed.RunIDs = append(removed.TaskIDs, t.ID), append(removed.RunIDs, t.Run)
 	}
 	return removed, err
 }
@@ -196,7 +195,7 @@ func (c *Catalog) Delete(ctx context.Context, name string, persist bool) ([]regi
 	defer unlock()
 	w, registered := c.Registry.Workflow(name)
 	// A row may be deleted though its workflow is gone, or never loaded.
-	if !registered && (!persist || !c.hasRow(name)) {
+	if _, hasRow := c.row(name); !registered && (!persist || !hasRow) {
 		return nil, c.unknown(name)
 	}
 	if persist {

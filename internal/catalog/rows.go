@@ -74,9 +74,7 @@ func (c *Catalog) rowTarget(target string) string {
 }
 
 func (c *Catalog) saveRow(w registry.Workflow) (undo func() error, _ error) {
-	c.file.Lock()
-	before, existed := c.rows[w.Name()]
-	c.file.Unlock()
+	before, existed := c.row(w.Name())
 	return func() error {
 		if existed {
 			return c.setRow(w.Name(), &before)
@@ -102,9 +100,9 @@ func (c *Catalog) setRow(name string, row *settings.Workflow) (err error) {
 	return nil
 }
 
-func (c *Catalog) hasRow(name string) bool {
+func (c *Catalog) row(name string) (settings.Workflow, bool) {
 	c.file.Lock()
 	defer c.file.Unlock()
-	_, ok := c.rows[name]
-	return ok
+	row, ok := c.rows[name]
+	return row, ok
 }

@@ -71,7 +71,7 @@ func Open(path string) (*Dir, error) {
 	if err := checkFormat(path); err != nil {
 		return nil, err
 	}
-	if err := create(path); err != nil {
+	if err := Create(path); err != nil {
 		return nil, fmt.Errorf("creating the data directory: %w; choose another with --data", err)
 	}
 	d := &Dir{Path: path, lock: flock.New(filepath.Join(path, lockFile))}
@@ -89,8 +89,8 @@ func Open(path string) (*Dir, error) {
 	return d, nil
 }
 
-// create hides a new directory, and so its token, from git. One that exists may have other uses.
-func create(dir string) error {
+// Create makes a data directory and hides it, and so its token, from git. One that exists may have other uses.
+func Create(dir string) error {
 	if _, err := os.Stat(dir); err == nil {
 		return nil
 	}

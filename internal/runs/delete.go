@@ -38,6 +38,10 @@ func (s *Service) Delete(ctx context.Context, id string) error {
 	// From here on, a caller that goes away must not leave half a run.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
+	// The histories go last, since only a run that is still found can be deleted again.
+	if err := s.o.Values.Delete(ctx, id); err != nil {
+		return fmt.Errorf("deleting what run %s stored: %w", id, err)
+	}
 	for _, execution := range executions {
 		_, err := s.o.Client.WorkflowService().DeleteWorkflowExecution(ctx, &workflowservice.DeleteWorkflowExecutionRequest{
 			Namespace: s.o.Temporal.Namespace, WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: id, RunId: execution},
@@ -51,9 +55,6 @@ func (s *Service) Delete(ctx context.Context, id string) error {
 		if err := s.o.Deleted(ctx, s.present(e.summary, e.id)); err != nil {
 			s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot clean up after a deleted run")
 		}
-	}
-	if err := s.o.Values.Delete(ctx, id); err != nil {
-		return fmt.Errorf("deleting what run %s stored: %w", id, err)
 	}
 	s.o.Log.Info().Str("run", id).Msg("run deleted")
 	return s.bury(ctx, grave{Run: id, Executions: executions, At: time.Now().UTC()})

@@ -9,6 +9,7 @@ import (
 
 	"go.temporal.io/api/serviceerror"
 
+	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/schema"
@@ -89,7 +90,10 @@ func (s *Service) Requests(ctx context.Context, q view.RequestQuery) (view.Reque
 					return list, nil
 				}
 				shown, err := s.presentRequest(ctx, e, *r)
-				if err != nil {
+				if q.Run == "" && errors.Is(err, blob.ErrMissing) {
+					s.o.Log.Warn().Err(err).Str("run", e.run).Str("request", r.ID).Msg("a request is left out of the list")
+					continue
+				} else if err != nil {
 					return view.RequestList{}, err
 				}
 				list.Requests, last = append(list.Requests, shown), inboxPlace{e.place(), r.Turn()}

@@ -3,6 +3,7 @@ package runs
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"hash/maphash"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/view"
@@ -101,9 +103,11 @@ func (w *watcher) report(ctx context.Context, id string) (none struct{}, _ error
 	if name, ok := protocol.PoolName(id); ok {
 		w.reportPool(ctx, id, name)
 	} else if err := w.reportRun(ctx, id); err != nil && !missing(err) {
-		// A hint needs no more than this.
 		w.looks.Remove(id)
 		w.o.Events.Publish(view.Event{Type: view.EventRun, RunID: id})
+		if transient(err) || errors.Is(err, blob.ErrFault) { // this may have been the run's last change
+			time.AfterFunc(pollEvery, func() { w.Changed(id) })
+		}
 	}
 	return none, nil
 }

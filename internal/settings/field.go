@@ -133,6 +133,17 @@ func endpoint(into *string) field {
 	}
 }
 
+func site(into *string) field {
+	return func(value any) error {
+		s, _ := asText(value)
+		if u, ok := plainURL(s); !ok || u.Scheme != "http" && u.Scheme != "https" {
+			return errors.New(`must be a URL with no query or password, such as "http://127.0.0.1:8233"`)
+		}
+		*into = strings.TrimSuffix(s, "/")
+		return nil
+	}
+}
+
 // plainURL takes a URL that has only a scheme, a host and perhaps a path.
 func plainURL(s string) (*url.URL, bool) {
 	u, err := url.Parse(s)

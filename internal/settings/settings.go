@@ -38,6 +38,8 @@ type Settings struct {
 	Temporal    string
 	Namespace   string
 	TemporalCLI string
+	// TemporalUI is the URL of Temporal's Web UI, as a browser reaches it.
+	TemporalUI string
 
 	DefaultAgent string
 	MaxAgents    int
@@ -205,6 +207,7 @@ func (s *Settings) fields(base string) fields {
 		"temporal":       hostPort(&s.Temporal),
 		"namespace":      text(&s.Namespace),
 		"temporal_cli":   program(&s.TemporalCLI, base),
+		"temporal_ui":    site(&s.TemporalUI),
 		"default_agent":  text(&s.DefaultAgent),
 		"max_agents":     count(&s.MaxAgents, 1),
 		"agent_outage":   duration(&s.AgentOutage, time.Second),

@@ -92,6 +92,7 @@ func TestMistakesSayWhereAndWhat(t *testing.T) {
 		"s3_secret_access_key = 'x'":          `:1: s3_secret_access_key does not belong in this file; set TRELLIS_S3_SECRET_ACCESS_KEY`,
 		"blobs = 'gs://a/b'":                  `:1: blobs must be a directory or "s3://BUCKET/PREFIX"`,
 		"blobs = 's3://a:9000/b'":             `:1: blobs must be a directory or`,
+		"temporal_ui = 'javascript:x'":        `:1: temporal_ui must be a URL`,
 		"s3_endpoint = 'a:9000'":              `:1: s3_endpoint must be a URL`,
 		"s3_endpoint = 'http://a/bucket'":     `:1: s3_endpoint must be a URL with no path`,
 		"heartbeat = 20":                      `:1: heartbeat must be a duration`,

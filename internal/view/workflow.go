@@ -70,8 +70,9 @@ type Registration struct {
 
 // Removed reports a workflow's removal.
 type Removed struct {
-	// TaskIDs are the tasks whose attempts were interrupted.
+	// TaskIDs are the tasks whose attempts were interrupted. RunIDs holds the run of each, at the same index.
 	TaskIDs []string `json:"task_ids"`
+	RunIDs  []string `json:"run_ids"`
 }
 
 // Source is a workflow's code.
