@@ -24,12 +24,14 @@ var (
 	accessPattern = regexp.MustCompile(`(?i)\b40[13]\b|unauthori[sz]ed|unauthenticated|authentication|authenticate|` +
 		`invalid[ _-](x-)?api[ _-]key|api[ _-]key (is )?(not valid|invalid|missing)|incorrect api key|credit balance|run /login`)
 	outagePattern = regexp.MustCompile(`(?i)\b(408|429|5\d\d)\b|overloaded|high demand|rate[ _-]?limit|too many requests|quota|exhausted|` +
-		`(usage|your|session|weekly|hour) limit|server[ _]error|unavailable|gateway|timed out|timeout|` +
-		`connect|network|socket|fetch failed|error sending request|ECONN|ENOTFOUND|EAI_AGAIN`)
+		`(usage|your|session|weekly|hour|spend) limit|shared budget|out of (extra )?usage|server[ _]error|unavailable|` +
+		`gateway|timed out|timeout|connect|network|socket|fetch failed|error sending request|ECONN|ENOTFOUND|EAI_AGAIN`)
 	// noticePattern is how a provider's notice begins when an agent passes it off as prose.
-	noticePattern = regexp.MustCompile(`(?i)^\W*(API Error\b|(Claude( AI)? )?usage limit reached|` +
-		`You('|’| ha)ve (hit|reached|exceeded) your [\w -]{0,20}(limit|quota)|You('|’| a)re out of (extra )?usage|` +
-		`You exceeded your current quota|(\d+-hour|weekly|session) limit reached|Credit balance is too low|Invalid API key)`)
+	// Case and punctuation matter: a model's report of its work may begin with the same words.
+	noticePattern = regexp.MustCompile(`^\s*(API Error( \([^)\n]*\))?: |Claude( AI)? usage limit reached[|.]|` +
+		`You('|’| ha)ve (hit|reached|exceeded) your [\w'’ -]{0,30}(limit|quota|budget)|You('|’| a)re out of (extra )?usage|` +
+		`You exceeded your current quota|` +
+		`((\d+-hour|Weekly|Session|Usage|Claude( AI)? usage) limit reached|Credit balance is too low|Invalid API key)\.?\s*($|[·∙]))`)
 )
 
 // maxNotice is the length past which a message is taken for the model's own, however it begins.

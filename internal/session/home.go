@@ -59,6 +59,7 @@ func (j *job) writeHome() {
 }
 
 // lockSession waits until no other job drives the session that this one continues.
+// The lock is not held between jobs, since a call that is cancelled then could never give it up.
 func (j *job) lockSession(ctx context.Context) error {
 	if err := os.MkdirAll(j.runner.path("sessions"), 0o700); err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/coder/acp-go-sdk"
@@ -169,6 +170,7 @@ func (j *job) reopen(ctx context.Context, can acp.AgentCapabilities, params open
 	}
 	if h := j.readHome(id); h.Key != "" && h.Key != j.Key {
 		j.startCountAt(h.Reported)
+		j.recallWork()
 	}
 	var resumed acp.ResumeSessionResponse
 	params.SessionID = id
@@ -177,6 +179,17 @@ func (j *job) reopen(ctx context.Context, can acp.AgentCapabilities, params open
 	}
 	j.transcript.notice("Resumed the session %s with %s in %s", id, j.progress.Profile, j.ledger.Dir)
 	return acp.NewSessionResponse{SessionId: acp.SessionId(id), ConfigOptions: resumed.ConfigOptions}, nil
+}
+
+// recallWork is for a session that another call has driven. If that was during this one's question
+// or back-off, "carry on" or a bare answer would have the agent go on with the other's work.
+func (j *job) recallWork() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if l := &j.ledger; !l.blank() {
+		recall := displacedMessage + j.req.Prompt
+		l.next(paragraphs(recall, strings.TrimSpace(strings.TrimPrefix(l.Message, recall))))
+	}
 }
 
 // startCountAt sets the part of the agent's running total that other calls have paid for.

@@ -151,3 +151,18 @@ func TestNodeTimeout(t *testing.T) {
 	require.Equal(t, wire.StopTimeout, r.result(o).StopReason)
 	require.GreaterOrEqual(t, o.Progress.Duration, *job.TimeLeft)
 }
+
+func TestACallGoesBackToItsOwnWorkAfterAnotherCutIn(t *testing.T) {
+	t.Parallel()
+	for step, end := range map[string]string{`{ask = "Colour?"}`: "\n\nThe person answered: blue", `{say = "Begun."}, {fail = "overloaded"}`: ""} {
+		r := newRig(t, "[[reply]]\nturn = 1\nsteps = ["+step+"]\n"+echo)
+		job := r.job(wire.AgentRequest{Prompt: "Paint.", CanAsk: true})
+		o := r.step(job)
+		require.Equal(t, "2:Sweep.", r.call(wire.AgentRequest{Prompt: "Sweep.", Resume: o.Progress.SessionID}).Text)
+
+		if job.Progress = o.Progress; o.Kind == wire.SessionAsked {
+			job.Reply = &wire.Reply{Value: wire.Text("blue")}
+		}
+		require.Contains(t, r.finish(job).Text, "3:"+displacedMessage+"Paint."+end)
+	}
+}
