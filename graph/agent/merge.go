@@ -26,8 +26,11 @@ type Merged struct {
 
 // Merge merges a branch, such as a [Result]'s, into the one that is checked out
 // in dir. That is relative to the run's workspace, so "" is the workspace
-// itself. A conflict is no error. Merges into one repository take turns, and
-// merging a branch again changes nothing, so a body may safely repeat the call.
+// itself. A conflict is no error. Merges into one repository take turns.
+//
+// The call is not recorded. A body that starts again merges whatever the branch
+// holds by then, and may get another outcome. Put it inside [graph.Once] if a
+// question or a session comes after it.
 func Merge(ctx context.Context, dir, branch string) (Merged, error) {
 	if branch == "" {
 		return Merged{}, graph.NonRetryable(errors.New("agent.Merge: no branch was given; only a session with Isolate has one"))

@@ -1,6 +1,7 @@
 package agent_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"testing"
@@ -8,7 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/trellis-flow/trellis/graph"
 	"github.com/trellis-flow/trellis/graph/agent"
+	"github.com/trellis-flow/trellis/graph/graphtest"
 	"github.com/trellis-flow/trellis/internal/fakeagent/faketest"
 )
 
@@ -50,4 +53,26 @@ func TestMerge(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "uncommitted", string(mine))
 	require.Equal(t, head, faketest.Git(t, repo, "rev-parse", "HEAD"))
+}
+
+func TestAMergeInOnceKeepsItsOutcome(t *testing.T) {
+	t.Parallel()
+	repo := faketest.Repository(t, nil)
+	faketest.Git(t, repo, "branch", "a")
+	wf := graph.New("merge", graph.Node(func(ctx context.Context) error {
+		merged, err := graph.Once(ctx, "merge", func(ctx context.Context) (agent.Merged, error) { return agent.Merge(ctx, "", "a") })
+		if err == nil {
+			_, err = agent.Run(ctx, agent.Spec{}, "Review "+merged.Commit)
+		}
+		return err
+	}, graph.Name("merge"), graph.Start()))
+	moved := 0
+	r := graphtest.Run(t, wf, nil, graphtest.Workspace(repo), graphtest.Crashes(), graphtest.Agents(func(graphtest.Session) graphtest.Reply {
+		if moved++; moved == 1 {
+			faketest.Git(t, repo, "commit", "--allow-empty", "--message", "HEAD moves on")
+		}
+		return graphtest.Reply{}
+	}))
+	require.NoError(t, r.Err)
+	require.Len(t, r.Sessions, 1)
 }

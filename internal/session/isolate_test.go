@@ -63,3 +63,19 @@ func TestWorktreesAreReusedForkedAndForgotten(t *testing.T) {
 	require.Empty(t, faketest.Git(t, repo, "branch", "--list", first.Branch))
 	require.NotContains(t, faketest.Git(t, repo, "worktree", "list"), filepath.Dir(first.Dir))
 }
+
+func TestAWorktreeRunsNoHooks(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, writer)
+	r.workspace = faketest.Repository(t, nil)
+	hooks, ran := t.TempDir(), t.TempDir()
+	for _, hook := range []string{"post-checkout", "pre-commit", "prepare-commit-msg", "post-commit"} {
+		require.NoError(t, os.WriteFile(filepath.Join(hooks, hook), fmt.Appendf(nil, "#!/bin/sh\ntouch '%s/%s'\n", ran, hook), 0o700))
+	}
+	faketest.Git(t, r.workspace, "config", "core.hooksPath", hooks)
+	res := r.call(wire.AgentRequest{Prompt: "a", Isolate: true})
+	require.Equal(t, "a", faketest.Git(t, r.workspace, "diff", "--name-only", "main", res.Branch))
+	marks, err := os.ReadDir(ran)
+	require.NoError(t, err)
+	require.Empty(t, marks)
+}

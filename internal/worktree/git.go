@@ -15,8 +15,9 @@ import (
 )
 
 // git runs to its end even if ctx is cancelled: cut short, it would leave locks behind.
+// It runs none of the repository's hooks, which are meant for people's own commits and checkouts.
 func git(ctx context.Context, dir string, args ...string) (string, error) {
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), "git", args...)
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), "git", append([]string{"-c", "core.hooksPath=/dev/null"}, args...)...)
 	cmd.Dir, cmd.WaitDelay = dir, time.Second
 	// A host that was started from a git hook has these pointing at the hook's repository.
 	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(entry string) bool {

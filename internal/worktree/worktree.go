@@ -25,23 +25,28 @@ const (
 // Store is the directory that holds worktrees, in a subdirectory for each run.
 type Store string
 
-// Claim is a session's request for a worktree.
+// Claim is a session's request for a worktree. Its JSON names are stored.
 type Claim struct {
-	Run, Task string
-	Attempt   int
+	Run     string `json:"run"`
+	Task    string `json:"task"`
+	Attempt int    `json:"attempt"`
 	// Key is the session's. Work is the same for sessions that are given the same thing to do.
-	Key, Agent, Work string
+	Key   string `json:"key"`
+	Agent string `json:"agent"`
+	Work  string `json:"work"`
 }
 
-// Tree is a worktree. It is noted in a file beside its directory.
+// Tree is a worktree. It is noted in a file beside its directory, so its JSON names are stored.
 type Tree struct {
-	Claim  Claim
-	Path   string
-	Branch string
+	Claim  Claim  `json:"claim"`
+	Path   string `json:"path"`
+	Branch string `json:"branch"`
 	// Repository is the git directory, and Prefix the place of the session's directory in its tree.
-	Repository, Prefix string
+	Repository string `json:"repository"`
+	Prefix     string `json:"prefix"`
 	// Made says that git finished making it; Finished, that its session ended well.
-	Made, Finished bool
+	Made     bool `json:"made"`
+	Finished bool `json:"finished"`
 }
 
 // Dir is where the session works.
@@ -210,7 +215,7 @@ func (t *Tree) Finish(ctx context.Context, message string) error {
 		return err
 	}
 	if _, err := git(ctx, t.Path, "diff", "--cached", "--quiet"); err != nil {
-		args := []string{"commit", "--quiet", "--no-verify", "--no-gpg-sign", "--message", message}
+		args := []string{"commit", "--quiet", "--no-gpg-sign", "--message", message}
 		if _, err := git(ctx, t.Path, "var", "GIT_COMMITTER_IDENT"); err != nil {
 			args = append([]string{"-c", "user.name=Trellis", "-c", "user.email=trellis@localhost"}, args...)
 		}
