@@ -43,7 +43,7 @@ Run again in the same directory, it continues: a run that was interrupted is fin
 first, and new words are added to the brief. You can edit the brief, which is
 .workbench/notes/starter/brief.md.`,
 		Example: `  trellis go --agent claude "Add a --json flag to the export command"
-  trellis go --agent claude "Also document it" --permissions allow --isolate --budget 5`,
+  trellis go --agent claude "Also document it" --permissions allow --budget 5`,
 		Args: takes("[WORDS]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := f.submission(a, cmd, args)
@@ -63,10 +63,10 @@ first, and new words are added to the brief. You can edit the brief, which is
 	bindQuiet(cmd, &f.quiet)
 	flags := cmd.Flags()
 	flags.Lookup("new").Usage = "start over: archive this directory's brief and sessions, and cancel its unfinished run"
-	flags.Uint16Var(&f.request.Rounds, "rounds", 3, "fail after `N` rounds of work that the judge does not pass")
+	flags.IntVar(&f.request.Rounds, "rounds", 3, "fail after `N` rounds of work that the judge does not pass")
 	flags.DurationVar(&f.timeout, "timeout", 30*time.Minute, "wait `DURATION` for each answer of yours; 0 waits for none")
 	flags.StringVar(&f.permissions, "permissions", "ask", "`POLICY` for workers' permission requests: ask or allow")
-	flags.BoolVar(&f.request.Isolate, "isolate", false, "give each worker a git worktree, and merge it afterwards")
+	flags.BoolVar(&f.request.Isolate, "isolate", false, "give each worker a git worktree, and merge it afterwards; all must be committed first")
 	flags.BoolVar(&f.request.NoGoal, "no-goal", false, "work from the brief, with no checklist and no judge")
 	flags.BoolVar(&f.request.ClarifyOnly, "clarify-only", false, "stop once there is a brief")
 	flags.BoolVar(&f.request.JudgeCanRun, "judge-can-run", false, "let the judge run commands, in a throwaway copy")
@@ -77,9 +77,9 @@ first, and new words are added to the brief. You can edit the brief, which is
 func (f *goFlags) submission(a *app, cmd *cobra.Command, args []string) (s view.Submission, err error) {
 	r := &f.request
 	switch {
-	case r.Rounds == 0:
+	case r.Rounds < 1:
 		return s, misuse(cmd, errors.New("--rounds must be at least 1"))
-	case f.timeout < 0 || f.timeout.Seconds() > math.MaxUint32:
+	case f.timeout < 0 || f.timeout.Seconds() > math.MaxInt32:
 		return s, misuse(cmd, fmt.Errorf("--timeout cannot be %s", f.timeout))
 	case f.permissions != "ask" && f.permissions != "allow":
 		return s, misuse(cmd, fmt.Errorf("--permissions must be ask or allow, not %q", f.permissions))
@@ -99,13 +99,33 @@ func (f *goFlags) submission(a *app, cmd *cobra.Command, args []string) (s view.
 	if s, err = f.read(a, cmd, nil); err != nil {
 		return s, err
 	}
-	if r.Isolate && !a.remote() && exec.CommandContext(cmd.Context(), "git", "-C", s.Workspace, "rev-parse", "--verify", "HEAD").Run() != nil {
-		return s, exitf(exitUsage, "--isolate needs git, and a repository with a commit in %s", s.Workspace)
+	if err := f.checkIsolate(cmd.Context(), a, s.Workspace); err != nil {
+		return s, err
 	}
-	r.TimeoutSeconds, r.Allow = new(uint32(math.Ceil(f.timeout.Seconds()))), f.permissions == "allow"
+	r.TimeoutSeconds, r.Allow = new(int(math.Ceil(f.timeout.Seconds()))), f.permissions == "allow"
 	s.Title = cmp.Or(s.Title, clip(r.Want, 60))
 	s.Input, err = json.Marshal(r)
 	return s, err
+}
+
+// checkIsolate refuses a workspace that workers would not see as it is, and into which git would not merge their work.
+func (f *goFlags) checkIsolate(ctx context.Context, a *app, workspace string) error {
+	if !f.request.Isolate || a.remote() {
+		return nil
+	}
+	if exec.CommandContext(ctx, "git", "-C", workspace, "rev-parse", "--verify", "HEAD").Run() != nil {
+		return exitf(exitUsage, "--isolate needs git, and a repository with a commit in %s", workspace)
+	}
+	changes, err := exec.CommandContext(ctx, "git", "-C", workspace, "--no-optional-locks",
+		"status", "--porcelain", "--untracked-files=normal", "--", ":/", ":(exclude).workbench").Output()
+	if err != nil {
+		return fmt.Errorf("running git status in %s: %w", workspace, err)
+	}
+	if first, _, dirty := strings.Cut(string(changes), "\n"); dirty && !f.request.ClarifyOnly {
+		return exitf(exitUsage, "--isolate starts workers from HEAD, but %s has uncommitted changes, such as %s; commit or stash them, or leave out --isolate",
+			workspace, first[len("XY "):])
+	}
+	return nil
 }
 
 // goOn sees to the workspace's unfinished runs, beside which another would work on the same files, and then to the request.
@@ -136,6 +156,11 @@ func (h *host) goOn(ctx context.Context, workflow string, s view.Submission, f *
 		}
 		h.app.console.Print(console.Yellow.Of("What you ask now comes after it. To drop it and start over instead, add --new."))
 		if _, err := h.watch(ctx, run, f.quiet); err != nil {
+			return err
+		}
+	}
+	if len(unfinished) > 0 { // they may have left changes
+		if err := f.checkIsolate(ctx, h.app, s.Workspace); err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,6 @@ package steps
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,7 +15,7 @@ const patience = 30 * time.Minute
 
 // Clarify returns a step in which a [Clarifier] questions a person about a request. Its value is a [Brief],
 // which is saved in the workbench as notes/WORKFLOW/NAME.md, where a person may edit it. If a complete one is
-// there, the step needs no session, and a request that it has not had before is added to the goal.
+// there, the step needs no session, and a request that differs from the last one is added to the goal.
 //
 // A question that nobody answers in 30 minutes is recorded as an assumption. For another limit, set the step's Options to an agent.Within.
 func Clarify(name string, request func(*Context) (string, error)) Step {
@@ -66,7 +65,7 @@ func (cl clarification) known(c *Context) (any, error) {
 	}
 	c.logf("Continuing with the brief in %s: %s", path, clip(oneLine(brief.Goal), 200))
 	l, err := readLineage(c)
-	if err != nil || words == "" || slices.Contains(l.Heard, cl.mark(words)) {
+	if err != nil || words == "" || l.Requests[cl.name] == mark(words) {
 		return brief, err
 	}
 	c.logf("Added to the brief: %s", words)
@@ -74,7 +73,7 @@ func (cl clarification) known(c *Context) (any, error) {
 	return cl.keep(c, brief)
 }
 
-func (cl clarification) mark(words string) string { return digest(cl.name + "\x00" + oneLine(words)) }
+func mark(request string) string { return digest(oneLine(request)) }
 
 // keep saves a brief that has taken in the request.
 func (cl clarification) keep(c *Context, brief Brief) (Brief, error) {
@@ -82,7 +81,12 @@ func (cl clarification) keep(c *Context, brief Brief) (Brief, error) {
 	if err != nil {
 		return brief, err
 	}
-	return brief, changeLineage(c, func(l *lineage) { l.Heard = append(l.Heard, cl.mark(cl.words(c))) })
+	return brief, changeLineage(c, func(l *lineage) {
+		if l.Requests == nil {
+			l.Requests = map[string]string{}
+		}
+		l.Requests[cl.name] = mark(cl.words(c))
+	})
 }
 
 func (cl clarification) prompt(c *Context) (string, error) {
@@ -95,7 +99,7 @@ func (cl clarification) prompt(c *Context) (string, error) {
 }
 
 // converse makes the brief the Result's Text, for a gate to read and for save to keep.
-func (cl clarification) converse(c *Context, call agent.Call) (agent.Result, error) {
+func (cl clarification) converse(c *Context, call agent.Call, _ []agent.Option) (agent.Result, error) {
 	brief, res, err := get[Brief](c, call, "brief")
 	if len(res.Questions) > 0 {
 		err = errors.Join(err, do(c, cl.name+"/questions", func(c *Context) error { return cl.note(c, res.Questions) }))

@@ -11,7 +11,8 @@ import (
 	"github.com/trellis-flow/trellis/graph/agent"
 )
 
-// maxReport bounds the part of one agent's report that another is given.
+// maxReport bounds the part of one agent's report that another is given. It is
+// the end that is kept, since a report comes after whatever was said along the way.
 const maxReport = 4000
 
 // Team configures [Delegate].
@@ -36,15 +37,13 @@ func Delegate(step Step, team Team) Step {
 		step.flaw = errors.Join(step.flaw, errors.New("its Waves cannot be negative"))
 	}
 	team.Worker, team.Waves = new(*cmp.Or(team.Worker, new(Worker()))), cmp.Or(team.Waves, 20)
-	step.converse = delegation{team, step.Name, step.Options}.converse
+	step.converse = delegation{team, step.Name}.converse
 	return step
 }
 
 type delegation struct {
 	Team
 	step string
-	// options are the coordinator's.
-	options []agent.Option
 }
 
 // orders is what a coordinator submits. prompts/orders.json is its schema.
@@ -58,7 +57,7 @@ type assignment struct {
 	Brief string `json:"brief"`
 }
 
-func (d delegation) converse(c *Context, call agent.Call) (res agent.Result, err error) {
+func (d delegation) converse(c *Context, call agent.Call, own []agent.Option) (res agent.Result, err error) {
 	var cost *float64
 	spend := func(r agent.Result) {
 		if r.CostUSD != nil {
@@ -93,13 +92,14 @@ func (d delegation) converse(c *Context, call agent.Call) (res agent.Result, err
 				res.OK, res.StopReason, res.Error = false, r.StopReason, "a worker could not start: "+r.Error
 			}
 		}
-		if !res.OK {
-			return res, errors.New(res.Error)
-		}
+		// The work of those that finished is merged in any case.
 		if call.Prompt, err = d.collect(c, res.Dir, o.Assignments, results); err != nil {
 			return res, err
 		}
-		call.Options, turn = append(slices.Clip(d.options), agent.Resume(res.SessionID)), c.labelled(fmt.Sprintf("reports %d", wave))
+		if !res.OK {
+			return res, errors.New(res.Error)
+		}
+		call.Options, turn = append(slices.Clip(own), agent.Resume(res.SessionID)), c.labelled(fmt.Sprintf("reports %d", wave))
 	}
 }
 
@@ -130,6 +130,9 @@ func (d delegation) collect(c *Context, dir string, assignments []assignment, re
 	for i, r := range results {
 		name, outcome := oneLine(assignments[i].Name), "Finished."
 		switch {
+		case !r.OK && r.Branch != "":
+			outcome = prompt("abandoned", "cause", r.Error, "dir", r.Dir, "branch", r.Branch)
+			c.logf("Worker %s: %s", name, outcome)
 		case !r.OK:
 			outcome = "Failed: " + r.Error
 		case r.Branch != "":
@@ -141,12 +144,7 @@ func (d delegation) collect(c *Context, dir string, assignments []assignment, re
 		if len(r.Denied) > 0 {
 			outcome += " It was not permitted to do this: " + clip(strings.Join(r.Denied, "; "), 500)
 		}
-		// A report comes last, after whatever the worker said along the way.
-		text := r.Text
-		if len(text) > maxReport {
-			text = "…" + strings.ToValidUTF8(text[len(text)-maxReport:], "")
-		}
-		reports = append(reports, strings.TrimSpace(fmt.Sprintf("## %s\n\n%s\n\n%s", name, outcome, text)))
+		reports = append(reports, strings.TrimSpace(fmt.Sprintf("## %s\n\n%s\n\n%s", name, outcome, tail(r.Text, maxReport))))
 	}
 	return prompt("reports", "reports", strings.Join(reports, "\n\n")), nil
 }

@@ -77,7 +77,7 @@ func (g goal) prompt(c *Context) (string, error) {
 }
 
 // converse makes the checklist the Result's Text, for a gate to read and for save to keep.
-func (g goal) converse(c *Context, call agent.Call) (agent.Result, error) {
+func (g goal) converse(c *Context, call agent.Call, _ []agent.Option) (agent.Result, error) {
 	list, res, err := get[struct {
 		Checks []string `json:"checks"`
 	}](c, call, "checklist")

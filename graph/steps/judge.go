@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -38,7 +39,7 @@ func WithGoal(step, goal Step, judging Judging) Step {
 	t := trial{Judging: judging, step: step.Name, goal: goal}
 	step.Prompt, step.ResumePrompt = t.withChecks(step.Prompt), t.withChecks(step.ResumePrompt)
 	step.Retries = max(0, cmp.Or(judging.Rounds, 3)-1)
-	step.judge, step.needs = t.judge, append(slices.Clip(step.needs), goal.Name)
+	step.judge, step.recall, step.needs = t.judge, t.recall, append(slices.Clip(step.needs), goal.Name)
 	if goal.brief == "" {
 		step.flaw = errors.Join(step.flaw, errors.New("the goal of steps.WithGoal must be made by steps.Goal"))
 	}
@@ -123,16 +124,23 @@ func (t trial) hear(c *Context, work agent.Result) (verdict, error) {
 	if err != nil {
 		return verdict{}, err
 	}
-	spec, dir, means := *cmp.Or(t.Judge, new(Judge())), work.Dir, "judge-reads"
-	if t.CanRun {
-		spec.Permissions, means = agent.Allow, "judge-runs"
-		if dir, err = record(c, "copy", func(*Context) (string, error) { return throwawayCopy(work.Dir) }); err != nil {
-			return verdict{}, err
-		}
+	spec, dir, means := *cmp.Or(t.Judge, new(Judge())), work.Dir, prompt("judge-reads")
+	switch {
+	case t.CanRun:
+		spec.Permissions, means = agent.Allow, prompt("judge-runs")
+		dir, err = record(c, "copy", func(*Context) (string, error) { return throwawayCopy(work.Dir) })
+	case filepath.Clean(dir) != filepath.Clean(graph.Task(c).Workspace):
+		// An agent that only reads is kept to its directory, and the workbench is not in this one.
+		means, err = record(c, "artifacts", func(c *Context) (string, error) {
+			return prompt("judge-reads-elsewhere", "artifacts", benchOf(c).quoteArtifacts()), nil
+		})
+	}
+	if err != nil {
+		return verdict{}, err
 	}
 	v, _, err := get[verdict](c, agent.Call{
 		Spec: spec, Options: []agent.Option{agent.In(dir), agent.Within(cmp.Or(t.Within, patience))},
-		Prompt: prompt("judge", "brief", brief.String(), "checks", checks, "report", clip(work.Text, maxReport), "means", prompt(means)),
+		Prompt: prompt("judge", "brief", brief.String(), "checks", checks, "report", tail(work.Text, maxReport), "means", means),
 	}, "verdict")
 	// A body that is only being evicted leaves the copy to the judge, who is still at work in it.
 	if t.CanRun && c.Err() == nil {
@@ -169,39 +177,4 @@ func (t trial) appeal(c *Context, v verdict, last bool) (ruling, error) {
 			return t.amend(c, words)
 		}
 	}
-}
-
-// amend adds a person's words to the brief, and sets the goal anew.
-func (t trial) amend(c *Context, words string) (ruling, error) {
-	err := do(c, "amend", func(c *Context) error {
-		brief, err := briefOf(c, t.goal.brief)
-		if err != nil {
-			return err
-		}
-		if brief.add(words); !brief.complete() {
-			c.Set(t.goal.brief, brief.Goal)
-			return nil
-		}
-		// The file may have been edited since the run read it.
-		path := notePath(c, t.goal.brief, ".md")
-		text, err := readText(path)
-		if err != nil {
-			return err
-		}
-		if edited, _ := parseBrief(text); edited.complete() {
-			brief = edited
-			brief.add(words)
-		}
-		brief, err = saveBrief(path, brief)
-		c.Set(t.goal.brief, brief)
-		return err
-	})
-	if err == nil {
-		_, err = Run(c, t.goal)
-	}
-	if err != nil {
-		return ruling{}, err
-	}
-	checks, err := t.checks(c)
-	return ruling{Reason: "the goal was amended", Feedback: prompt("amended", "words", words, "checks", checks), Earned: true}, err
 }

@@ -28,8 +28,8 @@ type lineage struct {
 	Recent []string `json:"recent"`
 	// Sessions is keyed by step.
 	Sessions map[string]keptSession `json:"sessions,omitempty"`
-	// Heard has a digest of each request that has gone into a brief.
-	Heard []string `json:"heard,omitempty"`
+	// Requests has, by step, a digest of the latest request that went into its brief.
+	Requests map[string]string `json:"requests,omitempty"`
 }
 
 type keptSession struct {
@@ -37,6 +37,8 @@ type keptSession struct {
 	Run string `json:"run"`
 	// Workspace keeps a copy of the directory from resuming a session that works in the original.
 	Workspace string `json:"workspace"`
+	// Before is what Run found here, from which its retries start too.
+	Before *keptSession `json:"before,omitempty"`
 }
 
 // lineageDir is out of the way of the workbench's index.
@@ -141,11 +143,24 @@ func archive(c *Context) error {
 	return nil
 }
 
-// lastSession returns the step's session from an earlier run, or "". This run's own is from an attempt that is being done again.
+// inherited returns the session that earlier runs left to run. Its own is from an attempt that is being done again.
+func (k keptSession) inherited(run string) *keptSession {
+	switch {
+	case k.Run == run:
+		return k.Before
+	case k.ID == "":
+		return nil
+	}
+	k.Before = nil
+	return &k
+}
+
+// lastSession returns the step's session from an earlier run, or "".
 func lastSession(c *Context, step string) (string, error) {
 	l, err := readLineage(c)
-	kept, task := l.Sessions[step], graph.Task(c)
-	if err != nil || kept.ID == "" || kept.Run == task.RunID {
+	task := graph.Task(c)
+	kept := l.Sessions[step].inherited(task.RunID)
+	if err != nil || kept == nil {
 		return "", err
 	}
 	was, _ := os.Stat(kept.Workspace) // nil is the same as no other
@@ -162,6 +177,6 @@ func keepSession(c *Context, step, session string) error {
 		if l.Sessions == nil {
 			l.Sessions = map[string]keptSession{}
 		}
-		l.Sessions[step] = keptSession{ID: session, Run: task.RunID, Workspace: task.Workspace}
+		l.Sessions[step] = keptSession{ID: session, Run: task.RunID, Workspace: task.Workspace, Before: l.Sessions[step].inherited(task.RunID)}
 	})
 }

@@ -60,6 +60,11 @@ func (r *runner) run() error {
 	if due, err := r.due(); err != nil || !due {
 		return err
 	}
+	if r.recall != nil {
+		if err := r.recall(r.c); err != nil {
+			return err
+		}
+	}
 
 	var last ruling
 	for n, limit := 1, r.Retries+1; ; n++ {
@@ -208,7 +213,7 @@ func (r *runner) call(label, prompt string, join ...agent.Option) (err error) {
 		r.result, err = agent.Run(c, r.Agent, prompt, options...)
 		return err
 	}
-	r.result, err = r.converse(c, agent.Call{Spec: r.Agent, Prompt: prompt, Options: options})
+	r.result, err = r.converse(c, agent.Call{Spec: r.Agent, Prompt: prompt, Options: options}, r.Options)
 	if err != nil && r.result.OK {
 		r.result.OK, r.result.StopReason, r.result.Error = false, agent.StopError, err.Error()
 	}

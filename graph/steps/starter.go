@@ -2,6 +2,8 @@ package steps
 
 import (
 	"cmp"
+	"errors"
+	"math"
 	"time"
 
 	"github.com/trellis-flow/trellis/graph"
@@ -12,14 +14,14 @@ import (
 type Request struct {
 	Want string `json:"want,omitempty" jsonschema:"What you want. It may be empty where there is a brief to go on with."`
 	// Rounds is that of [Judging], and JudgeCanRun its CanRun.
-	Rounds      uint16 `json:"rounds,omitempty" jsonschema:"Rounds of judged work; 3 by default."`
-	JudgeCanRun bool   `json:"judge_can_run,omitempty" jsonschema:"Let the judge run commands, in a throwaway copy."`
+	Rounds      int  `json:"rounds,omitempty" jsonschema:"Rounds of judged work; 3 by default."`
+	JudgeCanRun bool `json:"judge_can_run,omitempty" jsonschema:"Let the judge run commands, in a throwaway copy."`
 	// TimeoutSeconds limits each wait for a person; nil means 30 minutes. With zero, the clarifier asks nothing.
-	TimeoutSeconds *uint32 `json:"timeout_seconds,omitempty" jsonschema:"How long to wait for each answer; 1800 by default."`
-	Isolate        bool    `json:"isolate,omitempty" jsonschema:"Give each worker a git worktree, and merge it afterwards."`
-	Allow          bool    `json:"allow,omitempty" jsonschema:"Allow workers whatever they ask for."`
-	NoGoal         bool    `json:"no_goal,omitempty" jsonschema:"Work from the brief, with no checklist and no judge."`
-	ClarifyOnly    bool    `json:"clarify_only,omitempty" jsonschema:"Stop once there is a brief."`
+	TimeoutSeconds *int `json:"timeout_seconds,omitempty" jsonschema:"How long to wait for each answer; 1800 by default."`
+	Isolate        bool `json:"isolate,omitempty" jsonschema:"Give each worker a git worktree, and merge it afterwards."`
+	Allow          bool `json:"allow,omitempty" jsonschema:"Allow workers whatever they ask for."`
+	NoGoal         bool `json:"no_goal,omitempty" jsonschema:"Work from the brief, with no checklist and no judge."`
+	ClarifyOnly    bool `json:"clarify_only,omitempty" jsonschema:"Stop once there is a brief."`
 }
 
 // Starter returns the workflow behind `trellis go`, which is called starter: [Clarify] as the step
@@ -29,6 +31,9 @@ func Starter() *graph.Workflow {
 	from := func(name string, build func(Request) Step) Step {
 		return Step{Name: name, part: part{build: func(c *Context) (Step, error) {
 			r, err := Input[Request](c)
+			if r.Rounds < 0 || (r.TimeoutSeconds != nil && *r.TimeoutSeconds < 0) {
+				err = graph.NonRetryable(errors.New("neither rounds nor timeout_seconds can be negative"))
+			}
 			return build(r), err
 		}}}
 	}
@@ -39,7 +44,7 @@ func (r Request) within() time.Duration {
 	if r.TimeoutSeconds == nil {
 		return patience
 	}
-	return max(time.Duration(*r.TimeoutSeconds)*time.Second, 1)
+	return max(time.Duration(min(*r.TimeoutSeconds, math.MaxInt32))*time.Second, 1)
 }
 
 func (r Request) brief() Step {
@@ -72,5 +77,5 @@ func (r Request) work() Step {
 	if r.NoGoal {
 		return s
 	}
-	return WithGoal(s, r.goal(), Judging{Rounds: int(r.Rounds), CanRun: r.JudgeCanRun, Within: r.within()})
+	return WithGoal(s, r.goal(), Judging{Rounds: r.Rounds, CanRun: r.JudgeCanRun, Within: r.within()})
 }

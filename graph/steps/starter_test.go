@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -58,7 +59,7 @@ func TestVerdicts(t *testing.T) {
 	const first, judged = "coordinator|first|3", "judge|judge 1|4"
 	again := []string{first, judged, "coordinator|feedback 1|3", "judge|judge 2|6"}
 	for name, c := range map[string]struct {
-		rounds            uint16
+		rounds            int
 		verdicts          []graphtest.Reply
 		answers           []any
 		want              []string
@@ -222,4 +223,30 @@ func TestDelegation(t *testing.T) {
 	r := graphtest.Run(t, steps.Chain("endless", chain(steps.Team{Waves: 2})), nil, graphtest.Agents(func(graphtest.Session) graphtest.Reply { return assign("a") }))
 	require.ErrorContains(t, r.Err, "had not finished after 2 waves")
 	require.Len(t, r.Sessions, 5)
+}
+
+func TestOptionsSetAfterDelegateGoWithEveryTurn(t *testing.T) {
+	work := steps.Delegate(steps.Step{Name: "work", Agent: steps.Coordinator(), Prompt: steps.Text("Lead."), ResumeFrom: "plan", Fork: true}, steps.Team{})
+	work.Options = []agent.Option{agent.Label("mine")}
+	r := graphtest.Run(t, steps.Chain("team", []steps.Step{{Name: "plan", Prompt: steps.Text("Plan.")}, work}), nil, team(),
+		graphtest.Agent("Lead.", graphtest.Reply{Value: object{"report": "Begun.", "assignments": []object{{"name": "a", "brief": "Do a"}}}}))
+	require.NoError(t, r.Err)
+	require.Equal(t, []string{"agent|first|1", "coordinator|mine|2", "worker a|first / wave 1|3", "coordinator|mine|2"}, cast(r))
+}
+
+func TestARequestMayGoBackToAnEarlierOne(t *testing.T) {
+	dir := t.TempDir()
+	for _, want := range []string{"Greet", "Use tabs", "Use spaces", "Use tabs", "Use tabs"} {
+		require.NoError(t, graphtest.Run(t, steps.Starter(), steps.Request{Want: want, ClarifyOnly: true}, graphtest.Workspace(dir), team()).Err)
+	}
+	saved := read(t, filepath.Join(dir, ".workbench/notes/starter/brief.md"))
+	require.Equal(t, []string{"tabs", "spaces", "tabs"}, regexp.MustCompile("tabs|spaces").FindAllString(saved, -1))
+}
+
+func TestNegativeLimitsCostNothing(t *testing.T) {
+	for _, request := range []steps.Request{{Want: "x", Rounds: -1}, {Want: "x", TimeoutSeconds: new(-1)}} {
+		r := graphtest.Run(t, steps.Starter(), request, team())
+		require.ErrorContains(t, r.Err, "can be negative")
+		require.Empty(t, r.Sessions)
+	}
 }

@@ -53,10 +53,12 @@ type part struct {
 	flaw  error
 	// build makes the step anew from what only a run knows.
 	build func(*Context) (Step, error)
+	// recall brings back what the task's earlier attempts settled, and a retry must not lose.
+	recall func(*Context) error
 	// known returns the value, if the step can have it without a session; otherwise nil.
 	known func(*Context) (any, error)
-	// converse takes the place of agent.Run.
-	converse func(*Context, agent.Call) (agent.Result, error)
+	// converse takes the place of agent.Run. own is the step's Options, without the call's Resume or Fork.
+	converse func(c *Context, call agent.Call, own []agent.Option) (agent.Result, error)
 	// judge comes after Gate. last says that the step has no attempt left.
 	judge func(c *Context, res agent.Result, last bool) (ruling, error)
 	// forgetful keeps the step's session from being continued by a later run.

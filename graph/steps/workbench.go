@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +19,8 @@ const (
 	benchName = ".workbench"
 	// maxIndex bounds what the index adds to a prompt.
 	maxIndex = 100
+	// maxQuotes bounds the artifacts that are quoted to a judge.
+	maxQuotes = 8
 )
 
 // Workbench is where a workflow and its agents keep files that are no part of the work
@@ -65,25 +68,56 @@ func notePath(c *Context, step, suffix string) string {
 	return filepath.Join(notesDir(c), strings.NewReplacer("%", "%25", "/", "%2F").Replace(step)+suffix)
 }
 
-// Index lists the newest files of the workbench in Markdown, each with its size and first line, and saves that as INDEX.md.
-func (w Workbench) Index() (string, error) {
-	type file struct {
-		path string
-		fs.FileInfo
-	}
-	var files []file
-	for _, dir := range []string{w.Notes, w.Artifacts, w.Scripts} {
+type benchFile struct {
+	path string
+	fs.FileInfo
+}
+
+// newest lists the files under dirs, the newest first.
+func newest(dirs ...string) (files []benchFile) {
+	for _, dir := range dirs {
 		// Agents come and go in these directories, so what cannot be read is left out.
 		_ = filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
 			if err == nil && d.Type().IsRegular() && !strings.HasPrefix(d.Name(), ".") {
 				if info, err := d.Info(); err == nil {
-					files = append(files, file{path, info})
+					files = append(files, benchFile{path, info})
 				}
 			}
 			return nil
 		})
 	}
-	slices.SortStableFunc(files, func(a, b file) int { return b.ModTime().Compare(a.ModTime()) })
+	slices.SortStableFunc(files, func(a, b benchFile) int { return b.ModTime().Compare(a.ModTime()) })
+	return files
+}
+
+// quoteArtifacts returns the ends of the newest artifacts that are text.
+func (w Workbench) quoteArtifacts() string {
+	var quotes []string
+	for _, f := range newest(w.Artifacts) {
+		if end := f.end(); end != "" && !strings.Contains(end, "\x00") {
+			quotes = append(quotes, "## "+oneLine(strings.TrimPrefix(f.path, w.Dir+string(filepath.Separator)))+"\n\n"+end)
+		}
+		if len(quotes) == maxQuotes {
+			break
+		}
+	}
+	return cmp.Or(strings.Join(quotes, "\n\n"), "There are none.")
+}
+
+// end returns about the last maxReport bytes of a file, or "".
+func (b benchFile) end() string {
+	f, err := os.Open(b.path)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	raw, _ := io.ReadAll(io.NewSectionReader(f, max(0, b.Size()-maxReport-1), maxReport+1)) // what was read will do
+	return strings.TrimSpace(tail(string(raw), maxReport))
+}
+
+// Index lists the newest files of the workbench in Markdown, each with its size and first line, and saves that as INDEX.md.
+func (w Workbench) Index() (string, error) {
+	files := newest(w.Notes, w.Artifacts, w.Scripts)
 	var lines []string
 	for _, f := range files[:min(len(files), maxIndex)] {
 		name := strings.TrimPrefix(f.path, w.Dir+string(filepath.Separator))
