@@ -8,6 +8,7 @@ x-host: &host
   environment: &settings
     TRELLIS_TOKEN: ${TRELLIS_TOKEN:?run deploy/secrets.sh first}
     TRELLIS_TEMPORAL: temporal:7233
+    TRELLIS_TEMPORAL_UI: http://127.0.0.1:8233
     TRELLIS_NAMESPACE: trellis
     TRELLIS_BLOBS: s3://trellis/blobs
     TRELLIS_S3_ENDPOINT: http://s3:8333
