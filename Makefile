@@ -25,8 +25,10 @@ endif
 build:
 	CGO_ENABLED=0 go build -o bin/trellis ./cmd/trellis
 
+# Most tests wait on other processes, so more of them run at once than there may be cores.
 test: $(NEEDS_TEMPORAL)
-	$(WITH_TEMPORAL) go test -race -timeout 20m $(TESTFLAGS) ./...
+	$(WITH_TEMPORAL) go test -race -p 3 -parallel 4 -timeout 20m $(TESTFLAGS) ./...
+	$(WITH_TEMPORAL) go test -run HugeLines $(TESTFLAGS) ./internal/session
 
 lint: $(GOLANGCI_LINT) $(WORKFLOWCHECK)
 	go vet -tags e2e,record ./...

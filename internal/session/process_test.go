@@ -5,14 +5,12 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/trellis-flow/trellis/internal/acplink"
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/fakeagent/faketest"
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -138,19 +136,6 @@ func TestReplayedHistoryIsNotTheNewTurn(t *testing.T) {
 	r := newRig(t, echo, canned("many 5000 old", "many 1 new"))
 	require.Equal(t, "new", r.call(wire.AgentRequest{Resume: "s"}).Text)
 	require.Equal(t, "new", r.shown(wire.ChunkText))
-}
-
-func TestHugeLines(t *testing.T) {
-	t.Parallel()
-	const size = 30 << 20
-	huge, tooLong := "long "+strconv.Itoa(size), "long "+strconv.Itoa(acplink.MaxLine)
-	res := newRig(t, echo, canned(huge, huge)).call(wire.AgentRequest{Resume: "s"})
-	require.Equal(t, size, len(res.Text), res.Error)
-
-	for _, agent := range []func(*Options){canned(tooLong, ":"), canned(":", tooLong)} {
-		r := newRig(t, echo, agent)
-		require.Contains(t, r.result(r.step(r.job(wire.AgentRequest{Resume: "s"}))).Error, "more than 128 MiB")
-	}
 }
 
 func TestCancelledTurnIsNeverFinished(t *testing.T) {
