@@ -80,6 +80,7 @@ linters:
         authors:
           files:
             - "${config-path}/graph/**"
+            - "**/internal/clip/**"
             - "**/internal/flow/**"
             - "**/internal/machine/**"
             - "**/internal/schema/**"

@@ -51,24 +51,24 @@ deploy-check:
 e2e: e2e-agents e2e-browser e2e-s3 e2e-install
 
 e2e-agents: $(NEEDS_TEMPORAL)
-	$(WITH_TEMPORAL) e2e/run.sh
+	$(WITH_TEMPORAL) test/e2e/run.sh
 
 e2e-browser: $(NEEDS_TEMPORAL)
 	$(WITH_TEMPORAL) ui/e2e.sh
 
 e2e-s3: $(NEEDS_TEMPORAL)
-	$(WITH_TEMPORAL) internal/blob/s3test/run.sh
+	$(WITH_TEMPORAL) internal/testkit/s3test/run.sh
 
 e2e-install: $(NEEDS_TEMPORAL)
-	$(WITH_TEMPORAL) go test -tags e2e -count=1 -timeout 30m ./e2e/install
+	$(WITH_TEMPORAL) go test -tags e2e -count=1 -timeout 30m ./test/e2e/install
 
 dist:
 	deploy/dist.sh
 
 chaos: $(NEEDS_TEMPORAL)
-	$(WITH_TEMPORAL) go test -count=1 -v -timeout 60m ./chaos -run TestChaos -full $(if $(SEED),-seed $(SEED))
+	$(WITH_TEMPORAL) go test -count=1 -v -timeout 60m ./test/chaos -run TestChaos -full $(if $(SEED),-seed $(SEED))
 
-MEASURE = $(WITH_TEMPORAL) go test ./bench -run '^$$' -benchtime 1x -timeout 2h -bench
+MEASURE = $(WITH_TEMPORAL) go test ./test/bench -run '^$$' -benchtime 1x -timeout 2h -bench
 
 bench: $(NEEDS_TEMPORAL)
 	$(MEASURE) 'Overhead|StockServer|Growth|Reload|Waiting'

@@ -7,7 +7,7 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/catalog"
-	"github.com/trellis-flow/trellis/internal/hosts"
+	"github.com/trellis-flow/trellis/internal/cluster"
 	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/settings"
 	"github.com/trellis-flow/trellis/internal/view"
@@ -25,21 +25,21 @@ func openStore(set *settings.Settings) (blob.Store, error) {
 }
 
 // join makes sure that the blob store works and is the namespace's. It comes before the host takes any work.
-func (s *Server) join(ctx context.Context, temporal *connection) (hosts.Bond, error) {
+func (s *Server) join(ctx context.Context, temporal *connection) (cluster.Bond, error) {
 	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 	defer cancel()
 	if bucket, ok := s.store.(*blob.S3); ok {
 		if err := bucket.Check(ctx); err != nil {
-			return hosts.Bond{}, err
+			return cluster.Bond{}, err
 		}
 	}
-	return hosts.Join(ctx, temporal.client, temporal.Namespace, s.store, s.settings.Blobs)
+	return cluster.Join(ctx, temporal.client, temporal.Namespace, s.store, s.settings.Blobs)
 }
 
 // everywhere is the API's registry: it shows the workflows of all hosts, and changes those of this one.
 type everywhere struct {
 	*catalog.Catalog
-	roster *hosts.Roster
+	roster *cluster.Roster
 }
 
 func (e everywhere) Workflows() []runs.Workflow { return e.roster.Workflows() }

@@ -8,7 +8,7 @@ import (
 
 	"go.temporal.io/sdk/interceptor"
 
-	"github.com/trellis-flow/trellis/internal/hosts"
+	"github.com/trellis-flow/trellis/internal/cluster"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/runs"
@@ -42,7 +42,7 @@ func (s *Server) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	roster := hosts.NewRoster(hosts.Options{
+	roster := cluster.NewRoster(cluster.Options{
 		ID: s.dir.HostID, Bond: bond, Store: s.store, Local: s.catalog, Heartbeat: s.settings.Heartbeat, Log: s.log,
 	})
 	service := s.newService(temporal, sessions, roster, bond)
@@ -120,7 +120,7 @@ func (s *Server) newRunner() (*session.Runner, error) {
 	})
 }
 
-func (s *Server) newService(temporal *connection, sessions *session.Runner, roster *hosts.Roster, bond hosts.Bond) *runs.Service {
+func (s *Server) newService(temporal *connection, sessions *session.Runner, roster *cluster.Roster, bond cluster.Bond) *runs.Service {
 	set := s.settings
 	return runs.New(runs.Options{
 		Client: temporal.client, Temporal: temporal.Temporal, Identity: s.identity(), MaxPayload: set.MaxPayload,

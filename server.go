@@ -16,12 +16,12 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/catalog"
+	"github.com/trellis-flow/trellis/internal/catalog/loader"
+	"github.com/trellis-flow/trellis/internal/catalog/registry"
 	"github.com/trellis-flow/trellis/internal/datadir"
 	"github.com/trellis-flow/trellis/internal/events"
-	"github.com/trellis-flow/trellis/internal/loader"
 	"github.com/trellis-flow/trellis/internal/logging"
 	"github.com/trellis-flow/trellis/internal/metrics"
-	"github.com/trellis-flow/trellis/internal/registry"
 	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/settings"
 )

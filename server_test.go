@@ -17,10 +17,10 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/trellis-flow/trellis"
-	"github.com/trellis-flow/trellis/internal/apiclient"
+	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/datadir"
-	"github.com/trellis-flow/trellis/internal/hosttest"
-	"github.com/trellis-flow/trellis/internal/temporaltest"
+	"github.com/trellis-flow/trellis/internal/testkit/hosttest"
+	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 

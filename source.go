@@ -5,12 +5,12 @@ import (
 	"io/fs"
 	"runtime/debug"
 
-	"github.com/trellis-flow/trellis/internal/loader"
+	"github.com/trellis-flow/trellis/internal/catalog/loader"
 )
 
 // All of graph, and the internal packages that it imports.
 //
-//go:embed go.mod go.sum docs/reference.md all:graph internal/flow internal/link internal/machine internal/schema internal/wire
+//go:embed go.mod go.sum docs/reference.md all:graph internal/clip internal/flow internal/link internal/machine internal/schema internal/wire
 var source embed.FS
 
 // Source returns the source of the packages that authors import, with this

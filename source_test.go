@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/trellis-flow/trellis"
-	"github.com/trellis-flow/trellis/internal/loader"
+	"github.com/trellis-flow/trellis/internal/catalog/loader"
 )
 
 // Flow programs are built from the carried source alone, and must stay quick to link.

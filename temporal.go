@@ -14,8 +14,8 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/trellis-flow/trellis/internal/blob"
-	"github.com/trellis-flow/trellis/internal/devserver"
 	"github.com/trellis-flow/trellis/internal/logging"
+	"github.com/trellis-flow/trellis/internal/managed"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/view"
 )
@@ -37,7 +37,7 @@ type connection struct {
 	view.Temporal
 	client client.Client
 	// managed is nil for a server that someone else runs.
-	managed *devserver.Server
+	managed *managed.Server
 }
 
 // connect dials the server that the settings name, or else Temporal's own
@@ -57,7 +57,7 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 	}
 	if c.Address == "" {
 		_, port, _ := net.SplitHostPort(s.settings.Listen) // it has been listened on
-		c.managed, err = devserver.Start(ctx, devserver.Options{
+		c.managed, err = managed.Start(ctx, managed.Options{
 			Dir: filepath.Join(s.dir.Path, "temporal"), CLI: s.settings.TemporalCLI, Namespace: c.Namespace, AnyPort: port == "0", Log: s.log,
 		})
 		if err != nil {

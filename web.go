@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/trellis-flow/trellis/api"
-	"github.com/trellis-flow/trellis/internal/hosts"
+	"github.com/trellis-flow/trellis/internal/cluster"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/ui"
 )
@@ -77,7 +77,7 @@ func (s *Server) shutDown() {
 }
 
 // newAPI returns all that a serving host answers, and fills in the part of s.info that is about it.
-func (s *Server) newAPI(roster *hosts.Roster) (_ http.Handler, err error) {
+func (s *Server) newAPI(roster *cluster.Roster) (_ http.Handler, err error) {
 	token := s.settings.Token
 	if token == "" {
 		if token, err = s.dir.Token(); err != nil {

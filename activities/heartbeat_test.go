@@ -12,7 +12,7 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/trellis-flow/trellis/internal/temporaltest"
+	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 )
 
 // A frozen host's polls are still answered, and it finds the activities when it thaws.

@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/trellis-flow/trellis/internal/clip"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -30,8 +31,8 @@ func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.St
 	}
 	text := strings.ToValidUTF8(result.Error, "\uFFFD") // or Temporal could not be told of the failure
 	result.Attempt, result.Error = step.Attempt, text
-	if call.Crowded && len(text) > crowdedError {
-		result.Error = strings.ToValidUTF8(text[:crowdedError], "") + "…"
+	if call.Crowded {
+		result.Error = clip.Head(text, crowdedError)
 	}
 
 	retries := 0

@@ -15,8 +15,8 @@ import (
 	"github.com/labstack/echo/v4"
 	"github.com/rs/zerolog"
 
+	"github.com/trellis-flow/trellis/internal/catalog/plugins"
 	"github.com/trellis-flow/trellis/internal/events"
-	"github.com/trellis-flow/trellis/internal/plugins"
 	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/view"
 )

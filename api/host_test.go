@@ -24,14 +24,14 @@ import (
 	"github.com/trellis-flow/trellis"
 	"github.com/trellis-flow/trellis/api"
 	"github.com/trellis-flow/trellis/graph"
-	"github.com/trellis-flow/trellis/internal/apiclient"
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/events"
-	"github.com/trellis-flow/trellis/internal/fakeagent/faketest"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/runs"
-	"github.com/trellis-flow/trellis/internal/temporaltest"
+	"github.com/trellis-flow/trellis/internal/testkit/faketest"
+	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 

@@ -18,7 +18,7 @@ import (
 
 	"github.com/trellis-flow/trellis"
 	"github.com/trellis-flow/trellis/internal/machine"
-	"github.com/trellis-flow/trellis/internal/temporaltest"
+	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 

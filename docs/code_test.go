@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 	markdown "github.com/yuin/goldmark/ast"
 
-	"github.com/trellis-flow/trellis/internal/loader"
+	"github.com/trellis-flow/trellis/internal/catalog/loader"
 )
 
 // Every block marked go is compiled:

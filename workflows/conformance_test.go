@@ -8,7 +8,7 @@ import (
 
 	"github.com/trellis-flow/trellis/graph"
 	"github.com/trellis-flow/trellis/graph/graphtest"
-	"github.com/trellis-flow/trellis/internal/hosttest"
+	"github.com/trellis-flow/trellis/internal/testkit/hosttest"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/trellis-flow/trellis"
 	"github.com/trellis-flow/trellis/graph"
-	"github.com/trellis-flow/trellis/internal/hosttest"
 	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/testkit/hosttest"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/trellis-flow/trellis/graph"
-	"github.com/trellis-flow/trellis/internal/hosttest"
 	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/testkit/hosttest"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 

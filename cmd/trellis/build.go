@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis"
-	"github.com/trellis-flow/trellis/internal/loader"
+	"github.com/trellis-flow/trellis/internal/catalog/loader"
 )
 
 // platforms are those on which Trellis runs.

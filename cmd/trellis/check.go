@@ -12,8 +12,8 @@ import (
 
 	"github.com/trellis-flow/trellis"
 	"github.com/trellis-flow/trellis/internal/catalog"
+	"github.com/trellis-flow/trellis/internal/catalog/loader"
 	"github.com/trellis-flow/trellis/internal/link"
-	"github.com/trellis-flow/trellis/internal/loader"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 

@@ -12,8 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trellis-flow/trellis/internal/apiclient"
-	"github.com/trellis-flow/trellis/internal/console"
+	"github.com/trellis-flow/trellis/internal/cli/apiclient"
+	"github.com/trellis-flow/trellis/internal/cli/console"
+	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/datadir"
 	"github.com/trellis-flow/trellis/internal/settings"
 )
@@ -64,7 +65,7 @@ func (a *app) locate(ctx context.Context) (datadir.Contact, error) {
 	}
 	for start := time.Now(); errors.Is(err, datadir.ErrStarting) && time.Since(start) < patience; {
 		a.console.Status(console.Faint.Of("Waiting for the server to start"))
-		if err := sleep(ctx, 100*time.Millisecond); err != nil {
+		if err := clock.Sleep(ctx, 100*time.Millisecond); err != nil {
 			return contact, err
 		}
 		contact, err = datadir.Find(set.Data)
@@ -95,7 +96,7 @@ func (a *app) reconnect(ctx context.Context, wait time.Duration) (*apiclient.Cli
 		if err == nil || time.Since(start) > wait {
 			return c, err
 		}
-		if err := sleep(ctx, 200*time.Millisecond); err != nil {
+		if err := clock.Sleep(ctx, 200*time.Millisecond); err != nil {
 			return nil, err
 		}
 	}
@@ -122,13 +123,4 @@ func (a *app) onRun(do action) func(*cobra.Command, []string) error {
 		}
 		return do(ctx, c, args)
 	})
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/trellis-flow/trellis/internal/fakeagent"
+	"github.com/trellis-flow/trellis/internal/session/fakeagent"
 )
 
 func (a *app) newFakeAgentCommand() *cobra.Command {

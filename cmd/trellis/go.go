@@ -16,7 +16,7 @@ import (
 
 	"github.com/trellis-flow/trellis/graph/steps"
 	"github.com/trellis-flow/trellis/internal/catalog"
-	"github.com/trellis-flow/trellis/internal/console"
+	"github.com/trellis-flow/trellis/internal/cli/console"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/view"
 )

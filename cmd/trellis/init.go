@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis"
-	"github.com/trellis-flow/trellis/internal/console"
-	"github.com/trellis-flow/trellis/internal/scaffold"
+	"github.com/trellis-flow/trellis/internal/cli/console"
+	"github.com/trellis-flow/trellis/internal/cli/scaffold"
 )
 
 func (a *app) newInitCommand() *cobra.Command {

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trellis-flow/trellis/internal/apiclient"
-	"github.com/trellis-flow/trellis/internal/console"
-	"github.com/trellis-flow/trellis/internal/follow"
+	"github.com/trellis-flow/trellis/internal/cli/apiclient"
+	"github.com/trellis-flow/trellis/internal/cli/console"
+	"github.com/trellis-flow/trellis/internal/cli/follow"
 )
 
 func (a *app) newLogsCommand() *cobra.Command {

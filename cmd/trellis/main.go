@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis"
-	"github.com/trellis-flow/trellis/internal/console"
+	"github.com/trellis-flow/trellis/internal/cli/console"
 )
 
 func main() {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/trellis-flow/trellis/internal/catalog/loader"
 	"github.com/trellis-flow/trellis/internal/datadir"
-	"github.com/trellis-flow/trellis/internal/loader"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 

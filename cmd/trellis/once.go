@@ -15,9 +15,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis/internal/blob"
-	"github.com/trellis-flow/trellis/internal/console"
-	"github.com/trellis-flow/trellis/internal/follow"
-	"github.com/trellis-flow/trellis/internal/prompt"
+	"github.com/trellis-flow/trellis/internal/cli/console"
+	"github.com/trellis-flow/trellis/internal/cli/follow"
+	"github.com/trellis-flow/trellis/internal/cli/prompt"
+	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/session"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -125,7 +126,7 @@ func (a *app) once(ctx context.Context, req wire.AgentRequest, quiet bool) error
 	attending, done := context.WithCancel(ctx)
 	defer done()
 	go func() {
-		for sleep(attending, 250*time.Millisecond) == nil {
+		for clock.Sleep(attending, 250*time.Millisecond) == nil {
 			person.print(nil) // shows the unfinished line of an agent that has gone quiet
 		}
 	}()

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis/api"
-	"github.com/trellis-flow/trellis/internal/apiclient"
-	"github.com/trellis-flow/trellis/internal/console"
+	"github.com/trellis-flow/trellis/internal/cli/apiclient"
+	"github.com/trellis-flow/trellis/internal/cli/console"
 )
 
 func (a *app) newOpenCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/trellis-flow/trellis/graph/steps"
-	"github.com/trellis-flow/trellis/internal/follow"
+	"github.com/trellis-flow/trellis/internal/cli/follow"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
 )

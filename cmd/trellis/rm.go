@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trellis-flow/trellis/internal/apiclient"
+	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 )
 
 // generatedID matches the ids that Trellis makes up. Only those may be shortened

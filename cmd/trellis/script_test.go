@@ -18,7 +18,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/stretchr/testify/require"
 
-	"github.com/trellis-flow/trellis/internal/temporaltest"
+	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"trellis": main}) }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trellis-flow/trellis/internal/loader"
+	"github.com/trellis-flow/trellis/internal/catalog/loader"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 

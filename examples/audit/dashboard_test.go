@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trellis-flow/trellis/examples/audit"
-	"github.com/trellis-flow/trellis/internal/hosttest"
+	"github.com/trellis-flow/trellis/internal/testkit/hosttest"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/trellis-flow/trellis/graph"
 	"github.com/trellis-flow/trellis/graph/agent"
 	"github.com/trellis-flow/trellis/graph/graphtest"
-	"github.com/trellis-flow/trellis/internal/fakeagent/faketest"
+	"github.com/trellis-flow/trellis/internal/testkit/faketest"
 )
 
 func TestMerge(t *testing.T) {

@@ -7,10 +7,10 @@ import (
 	"net/http"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/trellis-flow/trellis/internal/clip"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -111,9 +111,5 @@ func (e *entry) overdue() wire.PluginReply {
 }
 
 func (e *entry) failure(format string, args ...any) wire.PluginReply {
-	text := e.subject + " " + fmt.Sprintf(format, args...)
-	if len(text) > maxFailure {
-		text = strings.ToValidUTF8(text[:maxFailure], "") + "…"
-	}
-	return wire.PluginReply{Failure: text}
+	return wire.PluginReply{Failure: clip.Head(e.subject+" "+fmt.Sprintf(format, args...), maxFailure)}
 }

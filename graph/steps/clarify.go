@@ -8,6 +8,7 @@ import (
 
 	"github.com/trellis-flow/trellis/graph"
 	"github.com/trellis-flow/trellis/graph/agent"
+	"github.com/trellis-flow/trellis/internal/clip"
 )
 
 // patience is how long the ready-made steps wait for an answer, unless they are told otherwise.
@@ -63,7 +64,7 @@ func (cl clarification) known(c *Context) (any, error) {
 		}
 		return nil, nil
 	}
-	c.logf("Continuing with the brief in %s: %s", path, clip(oneLine(brief.Goal), 200))
+	c.logf("Continuing with the brief in %s: %s", path, clip.Head(oneLine(brief.Goal), 200))
 	l, err := readLineage(c)
 	if err != nil || words == "" || l.Requests[cl.name] == mark(words) {
 		return brief, err

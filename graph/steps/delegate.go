@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/trellis-flow/trellis/graph/agent"
+	"github.com/trellis-flow/trellis/internal/clip"
 )
 
 // maxReport bounds the part of one agent's report that another is given. It is
@@ -142,9 +143,9 @@ func (d delegation) collect(c *Context, dir string, assignments []assignment, re
 			}
 		}
 		if len(r.Denied) > 0 {
-			outcome += " It was not permitted to do this: " + clip(strings.Join(r.Denied, "; "), 500)
+			outcome += " It was not permitted to do this: " + clip.Head(strings.Join(r.Denied, "; "), 500)
 		}
-		reports = append(reports, strings.TrimSpace(fmt.Sprintf("## %s\n\n%s\n\n%s", name, outcome, tail(r.Text, maxReport))))
+		reports = append(reports, strings.TrimSpace(fmt.Sprintf("## %s\n\n%s\n\n%s", name, outcome, clip.Tail(r.Text, maxReport))))
 	}
 	return prompt("reports", "reports", strings.Join(reports, "\n\n")), nil
 }

@@ -48,19 +48,3 @@ func digest(text string) string {
 }
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
-
-// clip cuts text to about limit bytes.
-func clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "…"
-}
-
-// tail cuts text to about its last limit bytes.
-func tail(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return "…" + strings.ToValidUTF8(text[len(text)-limit:], "")
-}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/trellis-flow/trellis/graph"
 	"github.com/trellis-flow/trellis/graph/agent"
+	"github.com/trellis-flow/trellis/internal/clip"
 )
 
 // Judging configures [WithGoal]. The zero value is three rounds before a judge that only reads.
@@ -140,7 +141,7 @@ func (t trial) hear(c *Context, work agent.Result) (verdict, error) {
 	}
 	v, _, err := get[verdict](c, agent.Call{
 		Spec: spec, Options: []agent.Option{agent.In(dir), agent.Within(cmp.Or(t.Within, patience))},
-		Prompt: prompt("judge", "brief", brief.String(), "checks", checks, "report", tail(work.Text, maxReport), "means", means),
+		Prompt: prompt("judge", "brief", brief.String(), "checks", checks, "report", clip.Tail(work.Text, maxReport), "means", means),
 	}, "verdict")
 	// A body that is only being evicted leaves the copy to the judge, who is still at work in it.
 	if t.CanRun && c.Err() == nil {

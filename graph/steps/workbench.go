@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/trellis-flow/trellis/graph"
+	"github.com/trellis-flow/trellis/internal/clip"
 )
 
 const (
@@ -112,7 +113,7 @@ func (b benchFile) end() string {
 	}
 	defer f.Close()
 	raw, _ := io.ReadAll(io.NewSectionReader(f, max(0, b.Size()-maxReport-1), maxReport+1)) // what was read will do
-	return strings.TrimSpace(tail(string(raw), maxReport))
+	return strings.TrimSpace(clip.Tail(string(raw), maxReport))
 }
 
 // Index lists the newest files of the workbench in Markdown, each with its size and first line, and saves that as INDEX.md.
@@ -140,7 +141,7 @@ func firstLine(path string) string {
 	defer f.Close()
 	head, _ := io.ReadAll(io.LimitReader(f, 1024)) // what was read will do
 	for line := range strings.Lines(strings.TrimPrefix(string(head), "\ufeff")) {
-		if text := clip(strings.Trim(line, "# \t\r\n"), 100); !utf8.ValidString(text) || strings.Contains(text, "\x00") {
+		if text := clip.Head(strings.Trim(line, "# \t\r\n"), 100); !utf8.ValidString(text) || strings.Contains(text, "\x00") {
 			return ""
 		} else if text != "" && !strings.HasPrefix(line, "#!") {
 			return text

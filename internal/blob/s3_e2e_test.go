@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trellis-flow/trellis/internal/blob"
-	"github.com/trellis-flow/trellis/internal/blob/s3test"
+	"github.com/trellis-flow/trellis/internal/testkit/s3test"
 )
 
 func TestS3(t *testing.T) {

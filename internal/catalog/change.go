@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/trellis-flow/trellis/graph"
+	"github.com/trellis-flow/trellis/internal/catalog/loader"
+	"github.com/trellis-flow/trellis/internal/catalog/registry"
 	"github.com/trellis-flow/trellis/internal/link"
-	"github.com/trellis-flow/trellis/internal/loader"
-	"github.com/trellis-flow/trellis/internal/registry"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 

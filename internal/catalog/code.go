@@ -13,10 +13,10 @@ import (
 	"sync"
 
 	"github.com/trellis-flow/trellis/graph/steps"
+	"github.com/trellis-flow/trellis/internal/catalog/loader"
+	"github.com/trellis-flow/trellis/internal/catalog/registry"
 	"github.com/trellis-flow/trellis/internal/flow"
 	"github.com/trellis-flow/trellis/internal/link"
-	"github.com/trellis-flow/trellis/internal/loader"
-	"github.com/trellis-flow/trellis/internal/registry"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 

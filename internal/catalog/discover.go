@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/trellis-flow/trellis/internal/loader"
-	"github.com/trellis-flow/trellis/internal/registry"
+	"github.com/trellis-flow/trellis/internal/catalog/loader"
+	"github.com/trellis-flow/trellis/internal/catalog/registry"
 )
 
 // Discover adds each exported workflow under dir whose name was free when it

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/trellis-flow/trellis/internal/clip"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -84,7 +85,7 @@ func (a *attempt) run(body Body) {
 	defer func() {
 		if p := recover(); p != nil {
 			a.log(wire.FromEngine, fmt.Sprintf("panic: %v\n\n%s", p, debug.Stack()))
-			a.cancel(failed{message: clip(fmt.Sprintf("panic: %v", p), maxError)})
+			a.cancel(failed{message: clip.Head(fmt.Sprintf("panic: %v", p), maxError)})
 		}
 		a.cancel(failed{message: "the body called runtime.Goexit"})
 	}()
@@ -97,7 +98,7 @@ func (a *attempt) run(body Body) {
 	if len(message) > maxError {
 		a.log(wire.FromEngine, message)
 	}
-	a.cancel(failed{message: clip(cmp.Or(message, "an error with no text"), maxError), final: isFinal(err)})
+	a.cancel(failed{message: clip.Head(cmp.Or(message, "an error with no text"), maxError), final: isFinal(err)})
 }
 
 // outcome reads an attempt whose context has ended.
@@ -113,7 +114,7 @@ func (a *attempt) outcome() (wire.Outcome, error) {
 	case ok:
 		return wire.Outcome{Kind: wire.Failed, Error: f.message, Final: f.final}, nil
 	case !errors.Is(cause, context.Canceled):
-		return wire.Outcome{Kind: wire.Failed, Error: clip(cause.Error(), maxError), Final: isFinal(cause), Salvage: salvage}, nil
+		return wire.Outcome{Kind: wire.Failed, Error: clip.Head(cause.Error(), maxError), Final: isFinal(cause), Salvage: salvage}, nil
 	case salvage != nil:
 		return wire.Outcome{Kind: wire.Interrupted, Salvage: salvage}, nil
 	}

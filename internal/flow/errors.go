@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 )
 
@@ -43,10 +42,3 @@ func (timeoutError) Unwrap() error   { return context.DeadlineExceeded }
 
 // maxError bounds the error that a task keeps. The work log has the whole of a longer one.
 const maxError = 4000
-
-func clip(s string, limit int) string {
-	if len(s) <= limit {
-		return s
-	}
-	return strings.ToValidUTF8(s[:limit], "") + "…"
-}

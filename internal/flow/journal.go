@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/trellis-flow/trellis/internal/clip"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -32,10 +33,10 @@ func Ask(ctx context.Context, prompt string, q wire.Question) (json.RawMessage, 
 		return nil, err
 	}
 	if len(values) == 0 {
-		Log(ctx, wire.FromEngine, fmt.Sprintf("nobody answered %q in time", clip(prompt, 200)))
+		Log(ctx, wire.FromEngine, fmt.Sprintf("nobody answered %q in time", clip.Head(prompt, 200)))
 		return nil, nil
 	}
-	Log(ctx, wire.FromPerson, fmt.Sprintf("answered %q with %s", clip(prompt, 200), clip(string(values[0].JSON), 1000)))
+	Log(ctx, wire.FromPerson, fmt.Sprintf("answered %q with %s", clip.Head(prompt, 200), clip.Head(string(values[0].JSON), 1000)))
 	return values[0].JSON, nil
 }
 

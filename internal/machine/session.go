@@ -130,14 +130,18 @@ func (s *Spend) add(before, after wire.Progress) {
 		sum := *cmp.Or(s.CostUSD, new(0.0)) + *after.CostUSD - *cmp.Or(before.CostUSD, new(0.0))
 		s.CostUSD = new(float64(int64(float64(sum*1e9)+0.5)) / 1e9)
 	}
-	if a := after.Usage; a != nil {
-		u, b := *cmp.Or(s.Usage, &wire.Usage{}), cmp.Or(before.Usage, &wire.Usage{})
-		u.InputTokens += a.InputTokens - b.InputTokens
-		u.OutputTokens += a.OutputTokens - b.OutputTokens
-		u.CacheReadTokens += a.CacheReadTokens - b.CacheReadTokens
-		u.CacheWriteTokens += a.CacheWriteTokens - b.CacheWriteTokens
-		s.Usage = &u
+	if after.Usage != nil {
+		none := &wire.Usage{}
+		s.Usage = new(cmp.Or(s.Usage, none).Plus(*after.Usage).Minus(*cmp.Or(before.Usage, none)))
 	}
+}
+
+// Spend totals the sessions of all the task's attempts.
+func (t *Task) Spend() (total Spend) {
+	for _, s := range t.Sessions {
+		total.add(wire.Progress{}, s.Progress)
+	}
+	return total
 }
 
 // jobFlight returns the flight of a session, or nil. Word from a job that is

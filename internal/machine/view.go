@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/trellis-flow/trellis/internal/clip"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -236,7 +237,7 @@ func (m *Machine) ListTasks(q TaskQuery) TaskList {
 func (m *Machine) failure() *Failure {
 	if m.dead.len() > 0 {
 		t := slices.MinFunc(slices.Collect(m.dead.all()), blameOrder)
-		f := &Failure{Code: CodeDeadLetter, Task: TaskID(t.N), Message: fmt.Sprintf("node %s: %s", t.Node, clip(t.Error, 1000))}
+		f := &Failure{Code: CodeDeadLetter, Task: TaskID(t.N), Message: fmt.Sprintf("node %s: %s", t.Node, clip.Head(t.Error, 1000))}
 		if t.Status == TaskCancelled {
 			f.Code = CodeTaskCancelled
 		}
@@ -269,14 +270,6 @@ func blameOrder(a, b *Task) int {
 
 func compareBranches(a, b []Slot) int {
 	return slices.CompareFunc(a, b, func(x, y Slot) int { return x.Index - y.Index })
-}
-
-// clip shortens s to about limit bytes.
-func clip(s string, limit int) string {
-	if len(s) <= limit {
-		return s
-	}
-	return strings.ToValidUTF8(s[:limit], "") + "…"
 }
 
 // sortedKeys is the only way in which this package walks a map.

@@ -14,6 +14,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/view"
@@ -89,7 +90,7 @@ func (s *Service) locate(ctx context.Context, id string) (*execution, error) {
 			return nil, errNoRun(id)
 		}
 		if info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
-			if err := pause(ctx, settle); err != nil { // it did so during the call
+			if err := clock.Sleep(ctx, settle); err != nil { // it did so during the call
 				return nil, err
 			}
 			continue
@@ -124,7 +125,7 @@ func query[T any](ctx context.Context, s *Service, e *execution, name string, ar
 		WorkflowID: e.run, RunID: e.id, QueryType: name, Args: args, QueryRejectCondition: enums.QUERY_REJECT_CONDITION_NOT_OPEN,
 	}
 	reply, err := s.o.Client.QueryWorkflowWithOptions(ctx, request)
-	for began := time.Now(); unborn(err) && time.Since(began) < birth && pause(ctx, 5*settle) == nil; {
+	for began := time.Now(); unborn(err) && time.Since(began) < birth && clock.Sleep(ctx, 5*settle) == nil; {
 		reply, err = s.o.Client.QueryWorkflowWithOptions(ctx, request)
 	}
 	switch {

@@ -11,6 +11,7 @@ import (
 
 	"go.temporal.io/api/serviceerror"
 
+	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/view"
@@ -62,7 +63,7 @@ func (s *Service) Wait(ctx context.Context, id string) (view.Run, error) {
 		case ctx.Err() != nil:
 			return view.Run{}, ctx.Err()
 		case transient(err):
-			_ = pause(ctx, 250*time.Millisecond)
+			_ = clock.Sleep(ctx, 250*time.Millisecond)
 		case err != nil && !is[*serviceerror.NotFound](err):
 			return view.Run{}, err
 		}

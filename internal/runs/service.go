@@ -18,9 +18,9 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/trellis-flow/trellis/internal/blob"
-	"github.com/trellis-flow/trellis/internal/devserver"
 	"github.com/trellis-flow/trellis/internal/events"
 	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/managed"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -102,7 +102,7 @@ func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
 
 // Prepare gives the namespace the search attributes of runs, or says how its operator can.
 func (s *Service) Prepare(ctx context.Context) error {
-	return devserver.AddAttributes(ctx, s.o.Client, s.o.Temporal.Namespace)
+	return managed.AddAttributes(ctx, s.o.Client, s.o.Temporal.Namespace)
 }
 
 // Temporal says which Temporal the service uses.
@@ -152,13 +152,4 @@ func transient(err error) bool {
 func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
 	return ok
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

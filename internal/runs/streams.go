@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -81,7 +82,7 @@ func (t *Transcript) Next(ctx context.Context) ([]blob.Line, error) {
 		case !t.live:
 			return nil, io.EOF
 		}
-		if err := pause(ctx, 100*time.Millisecond); err != nil {
+		if err := clock.Sleep(ctx, 100*time.Millisecond); err != nil {
 			return nil, err
 		}
 		if time.Since(t.checked) > pollEvery || t.service.changes.since(t.run, t.checked) {

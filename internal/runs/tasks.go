@@ -124,9 +124,7 @@ func presentTask(t *machine.Task, e *execution) view.Task {
 	if t.Wait != nil {
 		shown.WakesAt = cmp.Or(t.Wait.Until, t.NotBefore)
 	}
-	for _, session := range t.Sessions {
-		addSpend(&shown.Spend, session.Progress)
-	}
+	shown.Spend = t.Spend()
 	if t.Status != machine.TaskRunning || t.Wait != nil {
 		return shown
 	}
@@ -141,20 +139,6 @@ func presentTask(t *machine.Task, e *execution) view.Task {
 		}
 	}
 	return shown
-}
-
-func addSpend(total *machine.Spend, p wire.Progress) {
-	if p.CostUSD != nil {
-		total.CostUSD = cmp.Or(total.CostUSD, new(0.0))
-		*total.CostUSD += *p.CostUSD
-	}
-	if p.Usage != nil {
-		total.Usage = cmp.Or(total.Usage, &wire.Usage{})
-		total.Usage.InputTokens += p.Usage.InputTokens
-		total.Usage.OutputTokens += p.Usage.OutputTokens
-		total.Usage.CacheReadTokens += p.Usage.CacheReadTokens
-		total.Usage.CacheWriteTokens += p.Usage.CacheWriteTokens
-	}
 }
 
 func presentSessions(t *machine.Task) []view.Session {

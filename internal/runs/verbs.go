@@ -14,6 +14,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/schema"
@@ -112,7 +113,7 @@ func (s *Service) deliver(ctx context.Context, e *execution, m message) (machine
 			s.Changed(e.run)
 			return *receipt, nil
 		}
-		if err := pause(ctx, settle); err != nil {
+		if err := clock.Sleep(ctx, settle); err != nil {
 			return machine.Receipt{}, err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/view"
@@ -61,7 +62,7 @@ func (s *Service) Watch(ctx context.Context) {
 			began := time.Now()
 			_, _ = each(ctx, s.changes.take(), w.report)
 			// Resting as long as the round took leaves most of a busy host to its runs.
-			_ = pause(ctx, min(max(reportEvery, time.Since(began)), pollEvery))
+			_ = clock.Sleep(ctx, min(max(reportEvery, time.Since(began)), pollEvery))
 		}
 	}
 }

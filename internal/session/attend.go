@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -28,10 +29,7 @@ func (r *Runner) Attend(ctx context.Context, job wire.SessionJob, host Host) (re
 			reply, err = host.Permit(ctx, *o.Question)
 			job.Reply, job.Outage, stalled = &reply, 0, time.Time{}
 		case wire.SessionInterrupted, wire.SessionHeld:
-			select {
-			case <-ctx.Done():
-			case <-time.After(pause):
-			}
+			_ = clock.Sleep(ctx, pause)
 			job.Interruptions++
 			job.Outage, pause = time.Since(stalled), min(2*pause, 2*time.Minute)
 		}

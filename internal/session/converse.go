@@ -10,8 +10,8 @@ import (
 
 	"github.com/coder/acp-go-sdk"
 
-	"github.com/trellis-flow/trellis/internal/acplink"
-	"github.com/trellis-flow/trellis/internal/profile"
+	"github.com/trellis-flow/trellis/internal/session/acpclient"
+	"github.com/trellis-flow/trellis/internal/session/profile"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -27,7 +27,7 @@ const (
 func (j *job) drive(ctx context.Context, cmd *exec.Cmd) (err error) {
 	ctx, j.halt = context.WithCancelCause(ctx)
 	defer j.halt(nil)
-	if j.agent, err = acplink.Start(cmd, j.runner.path("procs"), listener{ctx, j}); err != nil {
+	if j.agent, err = acpclient.Start(cmd, j.runner.path("procs"), listener{ctx, j}); err != nil {
 		return endf(wire.StopSetup, "starting the agent: %v", err)
 	}
 	watched := j.watch(ctx)
@@ -151,12 +151,10 @@ func (j *job) count(u *acp.Usage) {
 	if u == nil {
 		return
 	}
-	sum := *cmp.Or(j.progress.Usage, &wire.Usage{})
-	sum.InputTokens += u.InputTokens
-	sum.OutputTokens += u.OutputTokens
-	sum.CacheReadTokens += *cmp.Or(u.CachedReadTokens, new(int64))
-	sum.CacheWriteTokens += *cmp.Or(u.CachedWriteTokens, new(int64))
-	j.progress.Usage = &sum
+	j.progress.Usage = new(cmp.Or(j.progress.Usage, &wire.Usage{}).Plus(wire.Usage{
+		InputTokens: u.InputTokens, OutputTokens: u.OutputTokens,
+		CacheReadTokens: *cmp.Or(u.CachedReadTokens, new(int64)), CacheWriteTokens: *cmp.Or(u.CachedWriteTokens, new(int64)),
+	}))
 }
 
 func stopped(reason acp.StopReason) error {

@@ -10,7 +10,8 @@ import (
 
 	"github.com/coder/acp-go-sdk"
 
-	"github.com/trellis-flow/trellis/internal/acplink"
+	"github.com/trellis-flow/trellis/internal/clip"
+	"github.com/trellis-flow/trellis/internal/session/acpclient"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -85,14 +86,14 @@ func describe(e *acp.RequestError) string {
 	if len(e.Data) > 0 && string(e.Data) != "null" {
 		text += " " + string(e.Data)
 	}
-	return clip(text, 1500)
+	return clip.Head(text, 1500)
 }
 
 func (j *job) promptFailure(err error) error {
 	if e, ok := errors.AsType[*acp.RequestError](err); ok {
 		return classify(e)
 	}
-	if errors.Is(err, acplink.ErrClosed) {
+	if errors.Is(err, acpclient.ErrClosed) {
 		_, death := j.death()
 		return death
 	}
@@ -108,9 +109,9 @@ func (j *job) openFailure(err error, reason wire.StopReason, doing string) error
 		return endf(reason, "%s: %s", doing, describe(e))
 	}
 	switch {
-	case errors.Is(err, acplink.ErrLineTooLong):
+	case errors.Is(err, acpclient.ErrLineTooLong):
 		return endf(wire.StopError, "%s: %v", doing, err)
-	case errors.Is(err, acplink.ErrClosed):
+	case errors.Is(err, acpclient.ErrClosed):
 		killed, death := j.death()
 		if !killed && j.progress.SessionID == "" {
 			return endf(wire.StopSetup, "%s: %v", doing, death)

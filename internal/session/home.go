@@ -17,7 +17,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
-	"github.com/trellis-flow/trellis/internal/worktree"
+	"github.com/trellis-flow/trellis/internal/workspace"
 )
 
 // home is what a later call, of any run, needs to know about a session in order to resume or fork it.
@@ -91,7 +91,7 @@ func (j *job) place(ctx context.Context) (err error) {
 			return err
 		}
 	} else if l.Worktree != "" {
-		if j.tree, err = worktree.Open(l.Worktree); err != nil {
+		if j.tree, err = workspace.Open(l.Worktree); err != nil {
 			return fmt.Errorf("the session's worktree is gone: %w", err)
 		}
 	}
@@ -113,7 +113,7 @@ func (j *job) choosePlace(ctx context.Context) error {
 	if origin := cmp.Or(j.req.Resume, j.req.Fork); origin != "" {
 		switch h := j.readHome(origin); {
 		case h.Worktree != "" && (j.req.Dir == "" || j.req.Isolate):
-			tree, err := worktree.Open(h.Worktree)
+			tree, err := workspace.Open(h.Worktree)
 			if errors.Is(err, fs.ErrNotExist) {
 				break // it was merged, and went with its run
 			} else if err != nil {
@@ -132,7 +132,7 @@ func (j *job) choosePlace(ctx context.Context) error {
 		j.ledger.Dir = dir
 		return err
 	}
-	j.tree, err = j.runner.worktrees().Take(ctx, dir, worktree.Claim{
+	j.tree, err = j.runner.worktrees().Take(ctx, dir, workspace.Claim{
 		Run: j.Run, Task: j.Task, Attempt: j.Attempt, Key: j.Key, Agent: j.Agent, Work: digest(j.req.Prompt),
 	})
 	if err != nil {

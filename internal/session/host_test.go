@@ -16,9 +16,9 @@ import (
 
 	"github.com/trellis-flow/trellis/graph"
 	"github.com/trellis-flow/trellis/graph/agent"
-	"github.com/trellis-flow/trellis/internal/fakeagent/faketest"
-	"github.com/trellis-flow/trellis/internal/hosttest"
-	"github.com/trellis-flow/trellis/internal/temporaltest"
+	"github.com/trellis-flow/trellis/internal/testkit/faketest"
+	"github.com/trellis-flow/trellis/internal/testkit/hosttest"
+	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
 )

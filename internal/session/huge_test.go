@@ -9,14 +9,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/trellis-flow/trellis/internal/acplink"
+	"github.com/trellis-flow/trellis/internal/session/acpclient"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 func TestHugeLines(t *testing.T) {
 	t.Parallel()
 	const size = 30 << 20
-	huge, tooLong := "long "+strconv.Itoa(size), "long "+strconv.Itoa(acplink.MaxLine)
+	huge, tooLong := "long "+strconv.Itoa(size), "long "+strconv.Itoa(acpclient.MaxLine)
 	res := newRig(t, echo, canned(huge, huge)).call(wire.AgentRequest{Resume: "s"})
 	require.Equal(t, size, len(res.Text), res.Error)
 

@@ -11,10 +11,10 @@ import (
 	"github.com/coder/acp-go-sdk"
 	"github.com/rs/zerolog"
 
-	"github.com/trellis-flow/trellis/internal/acplink"
-	"github.com/trellis-flow/trellis/internal/profile"
+	"github.com/trellis-flow/trellis/internal/session/acpclient"
+	"github.com/trellis-flow/trellis/internal/session/profile"
 	"github.com/trellis-flow/trellis/internal/wire"
-	"github.com/trellis-flow/trellis/internal/worktree"
+	"github.com/trellis-flow/trellis/internal/workspace"
 )
 
 // job is one stretch of a session, with at most one agent process.
@@ -28,8 +28,8 @@ type job struct {
 
 	// These are set before the agent is sent a prompt.
 	launch     *profile.Launch
-	agent      *acplink.Agent
-	tree       *worktree.Tree
+	agent      *acpclient.Agent
+	tree       *workspace.Tree
 	toolServer *toolServer
 	// cooperative says that the agent takes its restrictions from Trellis's own extension of ACP.
 	cooperative bool
@@ -45,7 +45,7 @@ type job struct {
 	progress wire.Progress
 	mark     mark
 	ledger   ledger
-	clock    clock
+	clock    stopwatch
 	reply    reply
 	tools    map[acp.ToolCallId]*toolCall
 	stray    string

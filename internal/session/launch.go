@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trellis-flow/trellis/internal/profile"
+	"github.com/trellis-flow/trellis/internal/session/profile"
 )
 
 func (r *Runner) checkProfiles() error {

@@ -22,8 +22,8 @@ func limitf(reason wire.StopReason, format string, args ...any) error {
 	return errors.Join(endf(reason, format, args...), errLimit)
 }
 
-// clock times an agent's process.
-type clock struct {
+// stopwatch times an agent's process.
+type stopwatch struct {
 	// read is when time was last added to the progress; zero while there is no process.
 	read time.Time
 	// heard is when the agent last showed life; zero before its first prompt.
@@ -32,9 +32,9 @@ type clock struct {
 	waiting, busy int
 }
 
-func (c *clock) prompted() bool { return !c.heard.IsZero() }
+func (c *stopwatch) prompted() bool { return !c.heard.IsZero() }
 
-func (c *clock) advance(now time.Time, p *wire.Progress) {
+func (c *stopwatch) advance(now time.Time, p *wire.Progress) {
 	if c.read.IsZero() {
 		return
 	}

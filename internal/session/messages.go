@@ -7,7 +7,8 @@ import (
 
 	"github.com/coder/acp-go-sdk"
 
-	"github.com/trellis-flow/trellis/internal/profile"
+	"github.com/trellis-flow/trellis/internal/clip"
+	"github.com/trellis-flow/trellis/internal/session/profile"
 )
 
 // What Trellis itself says to agents. Scripts match on how these begin.
@@ -71,15 +72,8 @@ func paragraphs(first, second string) string {
 	return first + "\n\n" + second
 }
 
-func clip(s string, limit int) string {
-	if len(s) <= limit {
-		return s
-	}
-	return strings.ToValidUTF8(s[:limit], "") + "…"
-}
-
 // headline returns the start of a text, fit for one short line.
 func headline(text string) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	return clip(strings.Join(strings.Fields(strings.ReplaceAll(line, "\x00", " ")), " "), 60)
+	return clip.Head(strings.Join(strings.Fields(strings.ReplaceAll(line, "\x00", " ")), " "), 60)
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/coder/acp-go-sdk"
 
-	"github.com/trellis-flow/trellis/internal/profile"
+	"github.com/trellis-flow/trellis/internal/session/profile"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 

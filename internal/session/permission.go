@@ -11,7 +11,8 @@ import (
 
 	"github.com/coder/acp-go-sdk"
 
-	"github.com/trellis-flow/trellis/internal/profile"
+	"github.com/trellis-flow/trellis/internal/clip"
+	"github.com/trellis-flow/trellis/internal/session/profile"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -24,13 +25,13 @@ const (
 // maxDenied bounds the list in a result. The work log has them all.
 const maxDenied = 100
 
-// Permission implements acplink.Handler.
+// Permission implements acpclient.Handler.
 func (l listener) Permission(req acp.RequestPermissionRequest, answer func(acp.RequestPermissionOutcome)) {
 	l.mu.Lock()
 	call := *cmp.Or(l.tools[req.ToolCall.ToolCallId], &toolCall{})
 	l.mu.Unlock()
 	call.merge(req.ToolCall)
-	call.Title = clip(cmp.Or(call.Title, call.Name, "an unnamed tool call"), 500)
+	call.Title = clip.Head(cmp.Or(call.Title, call.Name, "an unnamed tool call"), 500)
 	l.asking.Go(func() {
 		kinds := []acp.PermissionOptionKind{acp.PermissionOptionKindAllowOnce, acp.PermissionOptionKindAllowAlways}
 		switch ok, err := l.decide(l.life, call); {

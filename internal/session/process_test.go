@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trellis-flow/trellis/internal/blob"
-	"github.com/trellis-flow/trellis/internal/fakeagent/faketest"
+	"github.com/trellis-flow/trellis/internal/testkit/faketest"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 

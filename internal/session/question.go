@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/trellis-flow/trellis/internal/clip"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -48,10 +49,10 @@ func (j *job) takeAnswer(ctx context.Context) {
 	e := wire.Exchange{Question: l.Question.Text, Answered: !j.Reply.Value.IsZero()}
 	if e.Answered {
 		_ = json.Unmarshal(j.Reply.Value.JSON, &e.Answer) // it fitted the question's schema
-		_ = j.record(ctx, wire.FromPerson, "answered %q with %q", clip(e.Question, 200), e.Answer)
+		_ = j.record(ctx, wire.FromPerson, "answered %q with %q", clip.Head(e.Question, 200), e.Answer)
 		l.next(fmt.Sprintf(answerMessage, e.Answer))
 	} else {
-		_ = j.record(ctx, wire.FromEngine, "nobody answered %q in time", clip(e.Question, 200))
+		_ = j.record(ctx, wire.FromEngine, "nobody answered %q in time", clip.Head(e.Question, 200))
 		l.next(noAnswerMessage)
 	}
 	l.Question, l.Questions = nil, append(l.Questions, e)

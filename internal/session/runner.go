@@ -17,7 +17,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/proc"
 	"github.com/trellis-flow/trellis/internal/wire"
-	"github.com/trellis-flow/trellis/internal/worktree"
+	"github.com/trellis-flow/trellis/internal/workspace"
 )
 
 // Options configures a Runner.
@@ -89,7 +89,7 @@ func (r *Runner) path(elems ...string) string {
 	return filepath.Join(append([]string{r.opts.DataDir}, elems...)...)
 }
 
-func (r *Runner) worktrees() worktree.Store { return worktree.Store(r.path("worktrees")) }
+func (r *Runner) worktrees() workspace.Store { return workspace.Store(r.path("worktrees")) }
 
 // Run starts or continues a session, and returns once the agent's processes
 // are gone. Cancelling ctx interrupts it. Values in job and outcome are inline.

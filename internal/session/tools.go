@@ -17,8 +17,9 @@ import (
 	"github.com/coder/acp-go-sdk"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/trellis-flow/trellis/internal/profile"
+	"github.com/trellis-flow/trellis/internal/clip"
 	"github.com/trellis-flow/trellis/internal/schema"
+	"github.com/trellis-flow/trellis/internal/session/profile"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -125,7 +126,7 @@ func (j *job) submit(ctx context.Context, args json.RawMessage) (string, error) 
 	return "Accepted. You can end your turn.", j.amend(ctx, func(l *ledger) error {
 		if problems != nil {
 			// The agent has taken back whatever it submitted before.
-			l.Value, l.Problems = nil, clip(schema.Explain(problems), 2000)
+			l.Value, l.Problems = nil, clip.Head(schema.Explain(problems), 2000)
 			return fmt.Errorf("the value does not fit: %s; correct it and submit again", l.Problems)
 		}
 		l.Value, l.Problems = in.Value, ""
@@ -172,7 +173,7 @@ func (j *job) writeLog(ctx context.Context, args json.RawMessage) (string, error
 	if err := json.Unmarshal(args, &in); err != nil || in.Text == "" {
 		return "", errors.New("give the note as the string `text`")
 	}
-	return "Noted.", j.record(ctx, wire.FromAgent, "%s", clip(in.Text, maxChunk))
+	return "Noted.", j.record(ctx, wire.FromAgent, "%s", clip.Head(in.Text, maxChunk))
 }
 
 func (j *job) readLog(ctx context.Context, args json.RawMessage) (string, error) {
@@ -190,7 +191,7 @@ func (j *job) readLog(ctx context.Context, args json.RawMessage) (string, error)
 	for _, line := range lines {
 		var e wire.LogEntry
 		if json.Unmarshal(line.Data, &e) == nil {
-			fmt.Fprintf(&out, "[%s, %s] %s\n", e.Node, e.Source, clip(e.Text, logLine))
+			fmt.Fprintf(&out, "[%s, %s] %s\n", e.Node, e.Source, clip.Head(e.Text, logLine))
 		}
 	}
 	fmt.Fprintf(&out, "For later entries, call again with after = %q.", lines[len(lines)-1].Cursor)

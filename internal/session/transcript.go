@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/clip"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -65,7 +66,7 @@ func (t *transcript) batch(held wire.Chunk) (lines [][]byte) {
 func (t *transcript) write(c wire.Chunk) {
 	c.Time, c.Attempt, c.Session, c.Agent = time.Now(), t.job.Attempt, t.job.Key, t.job.Agent
 	if c.Tool != "" {
-		c.Text, c.Input = clip(c.Text, maxChunk), clip(c.Input, maxChunk)
+		c.Text, c.Input = clip.Head(c.Text, maxChunk), clip.Head(c.Input, maxChunk)
 		t.chunks <- c
 		return
 	}

@@ -52,7 +52,7 @@ type listener struct {
 	*job
 }
 
-// Stray implements acplink.Handler.
+// Stray implements acpclient.Handler.
 func (l listener) Stray(line []byte) {
 	if text := strings.TrimSpace(string(line[:min(len(line), 300)])); text != "" {
 		l.log.Debug().Str("line", text).Msg("the agent wrote something that is not ACP")
@@ -62,7 +62,7 @@ func (l listener) Stray(line []byte) {
 	}
 }
 
-// Update implements acplink.Handler.
+// Update implements acpclient.Handler.
 func (l listener) Update(n acp.SessionNotification) {
 	l.mu.Lock()
 	l.clock.busy++

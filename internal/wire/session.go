@@ -66,6 +66,19 @@ type Usage struct {
 	CacheWriteTokens int64 `json:"cache_write_tokens,omitempty"`
 }
 
+// Plus returns the sum of two counts.
+func (u Usage) Plus(o Usage) Usage { return u.add(+1, o) }
+
+// Minus returns their difference.
+func (u Usage) Minus(o Usage) Usage { return u.add(-1, o) }
+
+func (u Usage) add(n int64, o Usage) Usage {
+	return Usage{
+		InputTokens: u.InputTokens + n*o.InputTokens, OutputTokens: u.OutputTokens + n*o.OutputTokens,
+		CacheReadTokens: u.CacheReadTokens + n*o.CacheReadTokens, CacheWriteTokens: u.CacheWriteTokens + n*o.CacheWriteTokens,
+	}
+}
+
 // Reply is a person's answer. Its Value is zero when the time ran out.
 type Reply struct {
 	Value Value `json:"value,omitzero"`

@@ -1,0 +1,182 @@
+// Package follow shows a run as it goes, through the REST API: its progress, its
+// work log, its agents' transcripts and its questions.
+package follow
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/cli/apiclient"
+	"github.com/trellis-flow/trellis/internal/cli/console"
+	"github.com/trellis-flow/trellis/internal/clock"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+const (
+	// calm is the least time between two looks at a run, however fast it changes.
+	calm = 150 * time.Millisecond
+	// Logs and transcripts give no events, and are read every poll.
+	poll = 500 * time.Millisecond
+	// stale is how long a run is trusted without an event, which another host's changes may not give.
+	stale = 2 * time.Second
+)
+
+// Options says what to follow and what to show of it.
+type Options struct {
+	Client *apiclient.Client
+	// Reconnect returns a client once there is a server again. Its error ends the following.
+	Reconnect func(context.Context) (*apiclient.Client, error)
+	Console   *console.Console
+	Run       string
+	// Task, if set, keeps to the items of one task.
+	Task        string
+	Transcripts bool
+	// Items is handed what is new, which is often nothing, at every look.
+	Items func([]Item)
+	// Flush is called when a question is about to be asked.
+	Flush func()
+	// Progress shows the nodes as they finish, and Ask puts open questions to the console.
+	Progress, Ask bool
+	// Command is how to call trellis from another terminal.
+	Command string
+	// Once shows what there is and does not wait for more.
+	Once bool
+}
+
+type follower struct {
+	Options
+	run       view.Run
+	feed      feed
+	progress  progress
+	questions questions
+}
+
+// Run follows a run until it has ended, and returns it.
+func Run(ctx context.Context, o Options) (view.Run, error) {
+	f := &follower{
+		Options:   o,
+		feed:      feed{run: o.Run, task: o.Task, transcripts: o.Transcripts, tasks: map[string]*transcript{}},
+		progress:  progress{console: o.Console, shown: map[string]tally{}},
+		questions: questions{console: o.Console, command: o.Command, handled: map[string]bool{}},
+	}
+	defer o.Console.Status()
+	for warned := false; ; {
+		before := time.Now()
+		err := f.follow(ctx)
+		lost := errors.Is(err, apiclient.ErrUnreachable)
+		if ctx.Err() != nil || o.Once || (!lost && view.CodeOf(err) != view.CodeUnavailable) {
+			return f.run, err
+		}
+		if !warned || time.Since(before) > time.Minute {
+			o.Console.Print(console.Yellow.Of("The run is safe, but out of reach: %v. Trying again.", err))
+			warned = true
+		}
+		o.Console.Status(console.Yellow.Of("● reconnecting"))
+		if err := clock.Sleep(ctx, poll); err != nil {
+			return f.run, err
+		}
+		if lost {
+			if f.Client, err = o.Reconnect(ctx); err != nil {
+				return f.run, err
+			}
+		}
+		f.feed.reopen()
+	}
+}
+
+// follow lasts for one connection.
+func (f *follower) follow(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer f.questions.stop(nil)
+	changed := make(chan struct{}, 1)
+	if !f.Once {
+		events, err := f.Client.Events(ctx, f.Run, "")
+		if err != nil {
+			return err
+		}
+		go relay(events, changed)
+	}
+	var looked time.Time
+	for {
+		var err error
+		if time.Since(looked) > stale {
+			err = f.look(ctx)
+			looked = time.Now()
+		} else {
+			err = f.show(ctx)
+		}
+		if err != nil || f.Once || f.run.Status.Ended() {
+			return err
+		}
+		if f.Progress {
+			f.progress.tick(f.run)
+		}
+		if err := clock.Sleep(ctx, calm); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-changed:
+			looked = time.Time{}
+		case err := <-f.questions.finished:
+			f.questions.settle(err)
+			looked = time.Time{}
+		case <-time.After(poll - calm):
+		}
+	}
+}
+
+// look reads the run before its streams, so that nothing written before its end is missed.
+func (f *follower) look(ctx context.Context) error {
+	run, err := f.Client.Run(ctx, f.Run)
+	if err != nil {
+		return err
+	}
+	f.run = run
+	var graph view.RunGraph
+	if f.Progress {
+		if graph, err = f.Client.Graph(ctx, f.Run); err != nil {
+			return err
+		}
+	}
+	var open view.RequestList
+	if f.Ask && run.Requests > 0 {
+		if open, err = f.Client.Requests(ctx, view.RequestQuery{Run: f.Run}); err != nil {
+			return err
+		}
+	}
+	if err := f.feed.discover(ctx, f.Client); err != nil {
+		return err
+	}
+	if err := f.show(ctx); err != nil {
+		return err
+	}
+	if run.Status.Ended() || f.Once || (len(open.Requests) > 0 && f.questions.finished == nil && !f.questions.exhausted) {
+		f.Flush()
+	}
+	if f.Progress {
+		f.progress.update(run, graph)
+	}
+	f.questions.update(ctx, f.Client, open.Requests)
+	return nil
+}
+
+func (f *follower) show(ctx context.Context) error {
+	items, err := f.feed.read(ctx, f.Client)
+	f.Items(items)
+	return err
+}
+
+func relay(events *apiclient.Stream[view.Event], changed chan<- struct{}) {
+	defer events.Close()
+	for err := error(nil); err == nil; {
+		_, err = events.Next()
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	}
+}

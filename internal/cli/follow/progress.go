@@ -1,0 +1,117 @@
+package follow
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/cli/console"
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+// progress shows a run by its nodes, so that a fan-out of thousands is still one line.
+type progress struct {
+	console *console.Console
+	shown   map[string]tally
+	notice  string
+	summary string
+}
+
+// tally counts a node's tasks.
+type tally struct{ live, done, dead, cancelled int }
+
+func tallyOf(n view.RunNode) tally {
+	return tally{
+		live: n.Tasks[machine.TaskReady] + n.Tasks[machine.TaskRunning] + n.Tasks[machine.TaskWaiting],
+		done: n.Tasks[machine.TaskDone], dead: n.Tasks[machine.TaskDeadLetter], cancelled: n.Tasks[machine.TaskCancelled],
+	}
+}
+
+func (p *progress) update(run view.Run, graph view.RunGraph) {
+	slices.SortStableFunc(graph.Nodes, func(a, b view.RunNode) int {
+		return cmp.Compare(machine.ParseTaskID(a.LastTaskID), machine.ParseTaskID(b.LastTaskID))
+	})
+	var busy, begun []string
+	for _, n := range graph.Nodes {
+		now, was := tallyOf(n), p.shown[n.Name]
+		switch {
+		case now.live > 0:
+			if was.live == 0 && !p.console.Live() {
+				begun = append(begun, n.Name)
+			}
+			was.live = now.live
+			if p.shown[n.Name] = was; now.live+now.done > 1 {
+				busy = append(busy, fmt.Sprintf("%s %d/%d", n.Name, now.done, now.live+now.done+now.dead+now.cancelled))
+			} else {
+				busy = append(busy, n.Name)
+			}
+		case now != was:
+			p.shown[n.Name] = now
+			p.settled(n.Name, now)
+		}
+	}
+	for _, node := range begun {
+		p.console.Print(console.Faint.Of("… %s", node))
+	}
+	p.summary = strings.Join(busy, ", ")
+	if run.Status != machine.Running {
+		p.summary = string(run.Status) + " " + p.summary
+	}
+	if run.CostUSD != nil {
+		p.summary += " · " + Dollars(run.CostUSD)
+	}
+	if notice := Hindrance(run); notice != p.notice {
+		if p.notice = notice; notice != "" {
+			p.console.Print(console.Yellow.Of("%s", notice))
+		}
+	}
+}
+
+func (p *progress) settled(node string, t tally) {
+	switch all := t.done + t.dead + t.cancelled; {
+	case all == 0:
+	case t.dead > 0 && all > 1:
+		p.console.Print(console.Red.Of("✗ "), console.Plain.Of("%s", node), console.Faint.Of(" %d of %d failed", t.dead, all))
+	case t.dead > 0:
+		p.console.Print(console.Red.Of("✗ "), console.Plain.Of("%s", node))
+	case t.cancelled > 0:
+		p.console.Print(console.Yellow.Of("- "), console.Plain.Of("%s", node), console.Faint.Of(" %d of %d cancelled", t.cancelled, all))
+	case all > 1:
+		p.console.Print(console.Green.Of("✓ "), console.Plain.Of("%s", node), console.Faint.Of(" ×%d", all))
+	default:
+		p.console.Print(console.Green.Of("✓ "), console.Plain.Of("%s", node))
+	}
+}
+
+func (p *progress) tick(run view.Run) {
+	p.console.Status(console.Cyan.Of("● "), console.Plain.Of("%s", p.summary), console.Faint.Of(" · %s", time.Since(run.Created).Round(time.Second)))
+}
+
+// Hindrance says what keeps a run from going on and how to end that, or is empty.
+func Hindrance(run view.Run) string {
+	switch {
+	case run.Status.Ended():
+		return ""
+	case run.Unregistered:
+		return fmt.Sprintf("No host serves workflow %s. The run goes on after: trellis workflows add TARGET", run.Workflow)
+	case run.OverBudget:
+		return fmt.Sprintf("The run has spent its budget of %s. Raise it with: trellis edit %s --budget USD", Dollars(run.BudgetUSD), run.ID)
+	case run.Status == machine.Paused:
+		return "The run is paused. Go on with: trellis resume " + run.ID
+	}
+	return ""
+}
+
+// Dollars spells a cost. One that no agent reported is a dash, never zero.
+func Dollars(usd *float64) string {
+	switch {
+	case usd == nil:
+		return "-"
+	case *usd > 0 && *usd < 0.01:
+		return fmt.Sprintf("$%.4f", *usd)
+	}
+	return fmt.Sprintf("$%.2f", *usd)
+}

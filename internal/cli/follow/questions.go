@@ -1,0 +1,110 @@
+package follow
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/trellis-flow/trellis/internal/cli/apiclient"
+	"github.com/trellis-flow/trellis/internal/cli/console"
+	"github.com/trellis-flow/trellis/internal/cli/prompt"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+var errWithdrawn = errors.New("the question is no longer open")
+
+// questions asks a run's questions one at a time, while the run is followed.
+type questions struct {
+	console *console.Console
+	command string
+	// handled holds the open requests that were answered here, or shown for answering elsewhere.
+	handled map[string]bool
+	// exhausted says that the input has no more answers.
+	exhausted bool
+
+	current  string
+	withdraw context.CancelCauseFunc
+	// finished is nil while nothing is being asked.
+	finished chan error
+}
+
+func (q *questions) update(ctx context.Context, c *apiclient.Client, open []view.Request) {
+	if q.finished != nil && !slices.ContainsFunc(open, func(r view.Request) bool { return r.ID == q.current }) {
+		q.stop(errWithdrawn)
+	}
+	for _, r := range open {
+		switch {
+		case q.handled[r.ID] || q.finished != nil:
+		case q.exhausted:
+			prompt.Show(q.console.Print, r)
+			q.console.Print(q.elsewhere(r))
+			q.handled[r.ID] = true
+		default:
+			asking, withdraw := context.WithCancelCause(ctx)
+			q.current, q.withdraw, q.finished = r.ID, withdraw, make(chan error, 1)
+			go func(finished chan<- error) { finished <- q.ask(ctx, asking, c, r) }(q.finished)
+		}
+	}
+}
+
+func (q *questions) elsewhere(r view.Request) console.Span {
+	return console.Faint.Of("  To answer from another terminal: %s answer %s %s", q.command, r.ID, prompt.Sample(r))
+}
+
+// errNoInput ends a question that was shown, but that the console cannot answer.
+var errNoInput = errors.New("no more input")
+
+// ask reads under asking, but sends under ctx: an answer closes its question before the reply is back.
+func (q *questions) ask(ctx, asking context.Context, c *apiclient.Client, r view.Request) error {
+	d := q.console.Converse()
+	defer d.Close()
+	prompt.Show(d.Say, r)
+	if !q.console.Interactive() {
+		d.Say(q.elsewhere(r))
+	}
+	for {
+		value, err := prompt.Read(asking, d, r)
+		switch {
+		case err == nil:
+		case errors.Is(context.Cause(asking), errWithdrawn):
+			d.Say(console.Faint.Of("  That question was answered elsewhere, or withdrawn."))
+			return nil
+		case asking.Err() != nil:
+			return err
+		default:
+			if q.console.Interactive() {
+				d.Say(q.elsewhere(r))
+			}
+			d.Say(console.Faint.Of("  There is no more input here. Waiting."))
+			return errNoInput
+		}
+		_, err = c.Answer(ctx, r.ID, value)
+		switch code := view.CodeOf(err); {
+		case err == nil || ctx.Err() != nil:
+			return err
+		case code == view.CodeInvalidAnswer:
+			d.Say(console.Red.Of("  %v", err))
+		case code == view.CodeConflict || code == view.CodeNotFound:
+			d.Say(console.Yellow.Of("  That answer came too late: %v", err))
+			return nil
+		default:
+			d.Say(console.Red.Of("  That answer may not have been recorded: %v", err))
+			return err
+		}
+	}
+}
+
+// settle takes the result of ask. After any other error the question is asked again, if it is still open.
+func (q *questions) settle(err error) {
+	q.withdraw(nil)
+	q.finished = nil
+	q.exhausted = errors.Is(err, errNoInput)
+	q.handled[q.current] = err == nil || q.exhausted
+}
+
+func (q *questions) stop(cause error) {
+	if q.finished != nil {
+		q.withdraw(cause)
+		q.settle(<-q.finished)
+	}
+}

@@ -1,0 +1,202 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+const (
+	// glance is how soon a change is announced, and how soon that is seen.
+	glance = 250 * time.Millisecond
+	// maxChanged bounds the changes in a note.
+	maxChanged = 1000
+	// slack is what a note allows, beyond the heartbeat, for a slow store and for clocks that differ.
+	slack = 10 * time.Second
+	// abandoned is the time past its end after which the note of a killed host is removed.
+	abandoned = 24 * time.Hour
+)
+
+// note is what a host keeps in the blob store, under its id, while it lives.
+type note struct {
+	// Bond tells this namespace's hosts from those of one that had the store before.
+	Bond      string           `json:"bond"`
+	Until     time.Time        `json:"until"`
+	Workflows map[string]offer `json:"workflows"`
+	// Changed holds the runs and pools that changed last, and Changes counts all since the host Began.
+	Changed []string `json:"changed,omitempty"`
+	Changes int      `json:"changes,omitempty"`
+	Began   int64    `json:"began"`
+}
+
+// offer is a workflow in a note. Its large parts are blobs, so that renewing the note is cheap.
+type offer struct {
+	Version string `json:"version"`
+	Target  string `json:"target,omitempty"`
+	Pool    string `json:"pool,omitempty"`
+	// Since is when the host took on this version.
+	Since       time.Time `json:"since"`
+	Description stored    `json:"description"`
+	Source      stored    `json:"source"`
+}
+
+type stored struct {
+	Blob string `json:"blob"`
+	Size int64  `json:"size"`
+}
+
+func hostDir(id string) string { return ".host-" + id }
+
+// Announcer tells the other hosts which workflows this one serves, and which runs change here.
+type Announcer struct {
+	o      Options
+	roster *Roster
+	// note was last written when renewed, and then counted told changes.
+	note    note
+	told    int
+	renewed time.Time
+	failing bool
+
+	mu      sync.Mutex
+	changed map[string]bool
+}
+
+// Announcer returns this host's Announcer. It does no I/O.
+func (r *Roster) Announcer() *Announcer {
+	return &Announcer{o: r.o, roster: r, note: note{Bond: r.o.Bond.Blob, Began: time.Now().UnixNano()}, changed: map[string]bool{}}
+}
+
+// Changed notes that a run or a pool has changed on this host. It does not block.
+func (a *Announcer) Changed(workflowID string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.changed[workflowID] = true
+}
+
+// Keep keeps the announcement current until ctx ends, and then withdraws it.
+func (a *Announcer) Keep(ctx context.Context) {
+	a.prune(ctx)
+	for range ticks(ctx) {
+		a.Announce(ctx)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	if err := a.erase(ctx, a.o.ID); err != nil {
+		a.o.Log.Warn().Err(err).Msg("cannot tell other hosts that this one is stopping")
+	}
+}
+
+// ticks yields at each glance until ctx ends.
+func ticks(ctx context.Context) func(yield func() bool) {
+	return func(yield func() bool) {
+		for {
+			select {
+			case <-time.After(glance):
+			case <-ctx.Done():
+			}
+			if ctx.Err() != nil || !yield() {
+				return
+			}
+		}
+	}
+}
+
+// Announce writes the host's note if there is news, or it is due. A host that cannot is of use
+// all the same, so that is only logged. It must not be called during Keep.
+func (a *Announcer) Announce(ctx context.Context) {
+	a.mu.Lock()
+	changed := slices.Collect(maps.Keys(a.changed))
+	clear(a.changed)
+	a.mu.Unlock()
+	all := slices.Concat(a.note.Changed, changed)
+	a.note.Changed, a.note.Changes = all[max(len(all)-maxChanged, 0):], a.note.Changes+len(changed)
+
+	// A write that was cut short might still land after the withdrawal.
+	write, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	err := a.renew(write)
+	if err != nil && !a.failing {
+		a.o.Log.Warn().Err(err).Msg("cannot tell other hosts what this one serves")
+	}
+	a.failing = err != nil
+}
+
+func (a *Announcer) renew(ctx context.Context) error {
+	offers := map[string]offer{}
+	for _, w := range a.o.Local.Workflows() {
+		name := w.Description.Graph.Name
+		o := a.note.Workflows[name]
+		if o.Version != w.Description.Graph.Version {
+			var err error
+			if o, err = a.offer(ctx, w.Description); err != nil {
+				return err
+			}
+		}
+		o.Target, o.Pool = w.Target, w.Pool
+		offers[name] = o
+	}
+	now := time.Now()
+	news := !maps.Equal(offers, a.note.Workflows) || a.told < a.note.Changes && a.roster.accompanied()
+	if !news && !a.failing && now.Sub(a.renewed) < a.o.Heartbeat/2 {
+		return nil
+	}
+	a.note.Until, a.note.Workflows = now.Add(a.o.Heartbeat+slack), offers
+	a.renewed, a.told = now, a.note.Changes
+	text, err := json.Marshal(a.note)
+	if err != nil {
+		return err
+	}
+	return a.o.Store.SetNote(ctx, a.o.ID, text)
+}
+
+func (a *Announcer) offer(ctx context.Context, d *wire.Description) (o offer, err error) {
+	o = offer{Version: d.Graph.Version, Since: time.Now()}
+	if o.Description, err = a.put(ctx, d); err != nil {
+		return o, err
+	}
+	source, _ := a.o.Local.Source(d.Graph.Name) // it fails for a workflow that has just gone, which the next glance sees
+	o.Source, err = a.put(ctx, source)
+	return o, err
+}
+
+func (a *Announcer) put(ctx context.Context, v any) (stored, error) {
+	text, err := json.Marshal(v)
+	if err != nil {
+		return stored{}, err
+	}
+	hash, err := a.o.Store.Put(ctx, hostDir(a.o.ID), text)
+	return stored{Blob: hash, Size: int64(len(text))}, err
+}
+
+func (a *Announcer) erase(ctx context.Context, id string) error {
+	return errors.Join(a.o.Store.SetNote(ctx, id, nil), a.o.Store.Delete(ctx, hostDir(id)))
+}
+
+// prune removes what killed hosts have left, or leaves that to the next host that starts.
+func (a *Announcer) prune(ctx context.Context) {
+	notes, _ := readNotes(ctx, a.o.Store)
+	for id, n := range notes {
+		if id != a.o.ID && time.Since(n.Until) > abandoned {
+			_ = a.erase(ctx, id)
+		}
+	}
+}
+
+func readNotes(ctx context.Context, store blob.Store) (map[string]note, error) {
+	texts, err := store.Notes(ctx)
+	notes := map[string]note{}
+	for id, text := range texts {
+		var n note
+		if json.Unmarshal(text, &n) == nil {
+			notes[id] = n
+		}
+	}
+	return notes, err
+}

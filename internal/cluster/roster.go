@@ -1,0 +1,165 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/runs"
+	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// patience bounds a reading or a writing of notes.
+const patience = 5 * time.Second
+
+// Local is the workflows of this host.
+type Local interface {
+	runs.Catalog
+	Source(name string) (view.Source, error)
+}
+
+// Options say who this host is.
+type Options struct {
+	ID    string
+	Bond  Bond
+	Store blob.Store
+	Local Local
+	// Heartbeat is how long a silent host is taken to be alive.
+	Heartbeat time.Duration
+	Log       zerolog.Logger
+}
+
+// Roster is the workflows of all living hosts, and implements runs.Catalog. Where several serve a
+// name, this host's stands, or else the newest. It reads the store only when it is asked something.
+type Roster struct {
+	o Options
+
+	mu   sync.Mutex
+	read time.Time
+	last survey
+}
+
+// survey is one reading of the other living hosts. It is shared, so it is only read.
+type survey struct {
+	notes     map[string]note
+	workflows map[string]remote
+}
+
+// remote is a workflow of another host.
+type remote struct {
+	offer
+	host        string
+	description *wire.Description
+}
+
+func (w remote) present() runs.Workflow {
+	return runs.Workflow{Description: w.description, Target: w.Target, Pool: w.Pool, Remote: true}
+}
+
+// NewRoster does no I/O.
+func NewRoster(o Options) *Roster { return &Roster{o: o} }
+
+// others returns a survey that is at most maxAge old. If the store fails, the last notes stand until they run out.
+func (r *Roster) others(maxAge time.Duration) survey {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if time.Since(r.read) < maxAge {
+		return r.last
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	notes, err := readNotes(ctx, r.o.Store)
+	if r.read = time.Now(); err != nil {
+		r.o.Log.Debug().Err(err).Msg("cannot read what other hosts serve")
+		notes, r.read = maps.Clone(r.last.notes), r.read.Add(patience) // so that callers do not queue up behind a dead store
+	}
+	maps.DeleteFunc(notes, func(id string, n note) bool {
+		return id == r.o.ID || n.Bond != r.o.Bond.Blob || time.Now().After(n.Until)
+	})
+
+	workflows := map[string]remote{}
+	for id, n := range notes {
+		for name, o := range n.Workflows {
+			if !o.Since.After(workflows[name].Since) {
+				continue
+			}
+			w := remote{offer: o, host: id}
+			if known := r.last.workflows[name]; known.Description == o.Description {
+				w.description = known.description
+			} else if r.load(ctx, id, o.Description, &w.description) != nil {
+				continue // its host has just left
+			}
+			workflows[name] = w
+		}
+	}
+	r.last = survey{notes, workflows}
+	return r.last
+}
+
+// accompanied reports whether there is another host.
+func (r *Roster) accompanied() bool { return len(r.others(time.Second).notes) > 0 }
+
+func (r *Roster) load(ctx context.Context, host string, s stored, into any) error {
+	text, err := r.o.Store.Get(ctx, hostDir(host), s.Blob, 0, s.Size)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, into)
+}
+
+// remote returns a workflow that only other hosts serve.
+func (r *Roster) remote(name string) (remote, bool) {
+	if _, local := r.o.Local.Workflow(name); local {
+		return remote{}, false
+	}
+	w, ok := r.others(glance).workflows[name]
+	return w, ok
+}
+
+// Workflows implements runs.Catalog.
+func (r *Roster) Workflows() []runs.Workflow {
+	all := r.o.Local.Workflows()
+	for _, w := range r.others(glance).workflows {
+		all = append(all, w.present())
+	}
+	slices.SortStableFunc(all, func(a, b runs.Workflow) int {
+		return strings.Compare(a.Description.Graph.Name, b.Description.Graph.Name)
+	})
+	return slices.CompactFunc(all, func(a, b runs.Workflow) bool { return a.Description.Graph.Name == b.Description.Graph.Name })
+}
+
+// Workflow implements runs.Catalog.
+func (r *Roster) Workflow(name string) (runs.Workflow, bool) {
+	if w, ok := r.remote(name); ok {
+		return w.present(), true
+	}
+	return r.o.Local.Workflow(name)
+}
+
+// CheckInput implements runs.Catalog.
+func (r *Roster) CheckInput(ctx context.Context, name string, input json.RawMessage) (string, error) {
+	if w, ok := r.remote(name); ok {
+		return checkInput(w.description, input)
+	}
+	return r.o.Local.CheckInput(ctx, name, input)
+}
+
+// Source returns a workflow's files.
+func (r *Roster) Source(name string) (source view.Source, err error) {
+	w, ok := r.remote(name)
+	if !ok {
+		return r.o.Local.Source(name)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	err = r.load(ctx, w.host, w.Source, &source)
+	return source, err
+}

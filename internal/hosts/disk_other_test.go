@@ -1,7 +1,0 @@
-//go:build !linux
-
-package hosts_test
-
-func (c *cluster) fullDisk(_, _ *host) {
-	c.t.Log("a full disk is tested on Linux only, where one process can limit the files of another")
-}

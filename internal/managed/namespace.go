@@ -1,0 +1,77 @@
+package managed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/namespace/v1"
+	"go.temporal.io/api/operatorservice/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/trellis-flow/trellis/internal/clock"
+	"github.com/trellis-flow/trellis/internal/protocol"
+)
+
+// Retention is how long a managed server keeps closed runs. Its own default is one day.
+const Retention = 3650 * 24 * time.Hour
+
+func raiseRetention(ctx context.Context, c client.Client, name string) error {
+	found, err := c.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: name})
+	// Any value but start-dev's own is one that Trellis or the operator chose.
+	if err == nil && found.GetConfig().GetWorkflowExecutionRetentionTtl().AsDuration() <= 24*time.Hour {
+		_, err = c.WorkflowService().UpdateNamespace(ctx, &workflowservice.UpdateNamespaceRequest{
+			Namespace: name,
+			Config:    &namespace.NamespaceConfig{WorkflowExecutionRetentionTtl: durationpb.New(Retention)},
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("raise the retention of namespace %s: %w", name, err)
+	}
+	return nil
+}
+
+// AddAttributes gives a namespace of any Temporal server the search attributes
+// of runs, and returns once they can be used. It needs an operator's rights only if they are missing.
+func AddAttributes(ctx context.Context, c client.Client, name string) error {
+	keys := []temporal.SearchAttributeKey{protocol.AttrWorkflow, protocol.AttrStatus, protocol.AttrAsking}
+	types := map[string]enums.IndexedValueType{}
+	var terms, flags []string
+	for _, key := range keys {
+		types[key.GetName()] = key.GetValueType()
+		terms = append(terms, key.GetName()+" IS NOT NULL")
+		flags = append(flags, fmt.Sprintf("--name %s --type %s", key.GetName(), key.GetValueType()))
+	}
+	probe := &workflowservice.ListWorkflowExecutionsRequest{Namespace: name, PageSize: 1, Query: strings.Join(terms, " AND ")}
+
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	for added := false; ; added = true {
+		_, err := c.WorkflowService().ListWorkflowExecutions(ctx, probe)
+		if err == nil {
+			return nil
+		}
+		if _, unknown := errors.AsType[*serviceerror.InvalidArgument](err); !unknown {
+			return fmt.Errorf("list the runs of namespace %s: %w", name, err)
+		}
+		if added {
+			// The server learns of them when it next refreshes its cache of namespaces.
+			if clock.Sleep(ctx, 50*time.Millisecond) != nil {
+				return fmt.Errorf("the search attributes of namespace %s did not become usable: %w", name, err)
+			}
+			continue
+		}
+		_, err = c.OperatorService().AddSearchAttributes(ctx, &operatorservice.AddSearchAttributesRequest{Namespace: name, SearchAttributes: types})
+		if _, raced := errors.AsType[*serviceerror.AlreadyExists](err); err != nil && !raced {
+			return fmt.Errorf("add search attributes to namespace %s: %w\nHave its operator run: temporal operator search-attribute create --namespace %s %s",
+				name, err, name, strings.Join(flags, " "))
+		}
+	}
+}

@@ -1,0 +1,237 @@
+package managed
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/clock"
+)
+
+const (
+	loopback     = "127.0.0.1"
+	startTimeout = 3 * time.Minute
+	tailBytes    = 2000
+	maxLogBytes  = 8 << 20
+)
+
+// watchdog leads the server's process group and kills it when its standard
+// input closes, which the kernel sees to however the host ends.
+//
+// There is no gentler way out on purpose. Every commit is synced, so the database
+// loses nothing, while an orderly shutdown waits seconds for long polls to drain.
+const watchdog = `read -r _; kill -s KILL 0`
+
+// process is one life of the server. It has a process group of its own, out of
+// reach of the terminal's Ctrl-C.
+type process struct {
+	pid int
+	// kill ends the process group, the first time that it is called.
+	kill func()
+	// exited is closed once the whole group is gone, and err then says how the server ended.
+	exited chan struct{}
+	err    error
+}
+
+func (p *process) stop() {
+	p.kill()
+	<-p.exited
+}
+
+// launch starts the server on the ports of r, and returns once it listens.
+func (s *Server) launch(ctx context.Context, r record) (*process, error) {
+	lock, err := s.evict(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Close()
+	log, logStart, err := openLog(s.options.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	banner, stdout, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer stdout.Close()
+	listening := awaitBanner(banner, r.Port)
+
+	cmd := exec.Command(s.cli, s.arguments(r)...) // The server outlives ctx.
+	cmd.Env, cmd.Stdout, cmd.Stderr = environment(), stdout, log
+	// The server inherits the lock, which is so held for exactly as long as it lives.
+	cmd.ExtraFiles = []*os.File{lock}
+	p, err := spawn(cmd, func(group int) error {
+		r.Group = group
+		return r.write(s.options.Dir)
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	select {
+	case <-listening:
+		return p, nil
+	case <-p.exited:
+		err = fmt.Errorf("it ended at once (%w)", p.err)
+	case <-time.After(startTimeout):
+		err = fmt.Errorf("it was not listening after %s", startTimeout)
+	case <-ctx.Done():
+		p.stop()
+		return nil, ctx.Err()
+	}
+	p.stop()
+	said, _ := io.ReadAll(io.NewSectionReader(log, logStart, tailBytes))
+	return nil, fmt.Errorf("%w; %s says:\n%s", err, log.Name(), strings.TrimSpace(string(said)))
+}
+
+// spawn starts cmd under a watchdog, after note has recorded their process group.
+func spawn(cmd *exec.Cmd, note func(group int) error) (*process, error) {
+	dog := exec.Command("/bin/sh", "-c", watchdog) // It ends with its standard input.
+	dog.Env = []string{}
+	dog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	lifeline, err := dog.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := dog.Start(); err != nil {
+		return nil, err
+	}
+	group := dog.Process.Pid
+	// The group's id cannot pass to another until the watchdog is reaped, and so after the kill.
+	p := &process{exited: make(chan struct{}), kill: sync.OnceFunc(func() { _ = syscall.Kill(-group, syscall.SIGKILL) })}
+	reap := func() {
+		p.kill()
+		_ = lifeline.Close()
+		_ = dog.Wait()
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group}
+	if err = note(group); err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		reap()
+		return nil, err
+	}
+	p.pid = cmd.Process.Pid
+	go func() {
+		if p.err = cmd.Wait(); p.err == nil {
+			p.err = errors.New("exit status 0")
+		}
+		reap()
+		close(p.exited)
+	}()
+	return p, nil
+}
+
+// awaitBanner drains out, and closes the result when the server announces its
+// address. A health check would not do: another's server may have won the port.
+func awaitBanner(out io.ReadCloser, port int) <-chan struct{} {
+	seen := make(chan struct{})
+	go func() {
+		defer out.Close()
+		for lines := bufio.NewScanner(out); lines.Scan(); {
+			if strings.HasSuffix(strings.TrimSpace(lines.Text()), ":"+strconv.Itoa(port)) {
+				close(seen)
+				break
+			}
+		}
+		_, _ = io.Copy(io.Discard, out)
+	}()
+	return seen
+}
+
+// evict takes the database's lock, first ending any server that an earlier host left holding it.
+func (s *Server) evict(ctx context.Context) (*os.File, error) {
+	lock, err := os.OpenFile(filepath.Join(s.options.Dir, lockFile), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	for tries := 0; ; tries++ {
+		err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if err == nil {
+			return lock, nil
+		}
+		// A server whose host has just died is already on its way out; give it a moment.
+		if errors.Is(err, syscall.EWOULDBLOCK) && tries == 20 {
+			if r, err := readRecord(s.options.Dir); err == nil && r.Group > 1 {
+				s.options.Log.Warn().Int("group", r.Group).Msg("replacing a Temporal server left by an earlier host")
+				_ = syscall.Kill(-r.Group, syscall.SIGKILL)
+			}
+		}
+		if !errors.Is(err, syscall.EWOULDBLOCK) || clock.Sleep(ctx, 50*time.Millisecond) != nil {
+			_ = lock.Close()
+			return nil, fmt.Errorf("cannot lock %s; end the temporal process that holds it: %w", lock.Name(), err)
+		}
+	}
+}
+
+// openLog returns the server's log and its length, starting afresh when it has grown large.
+func openLog(dir string) (*os.File, int64, error) {
+	path := filepath.Join(dir, logFile)
+	var size int64
+	if info, err := os.Stat(path); err == nil {
+		if size = info.Size(); size > maxLogBytes && os.Rename(path, path+".old") == nil {
+			size = 0
+		}
+	}
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+	return f, size, err
+}
+
+func (s *Server) arguments(r record) []string {
+	args := []string{
+		"server", "start-dev", "--ip", loopback, "--port", strconv.Itoa(r.Port), "--namespace", s.options.Namespace,
+		"--db-filename", filepath.Join(s.options.Dir, databaseFile), "--sqlite-pragma", "journal_mode=wal",
+	}
+	config := []string{
+		"history.transferProcessorMaxPollRPS=500",
+		"system.enableActivityEagerExecution=true",
+		"matching.numTaskqueueReadPartitions=1",
+		"matching.numTaskqueueWritePartitions=1",
+		"frontend.enableServerVersionCheck=false",
+	}
+	if s.options.Scratch {
+		args = append(args, "--headless", "--sqlite-pragma", "synchronous=off")
+		config = append(config, `system.namespaceCacheRefreshInterval="500ms"`, "worker.perNamespaceWorkerCount=0")
+	} else {
+		args = append(args, "--ui-port", strconv.Itoa(r.UIPort), "--sqlite-pragma", "synchronous=full")
+	}
+	for _, c := range config {
+		args = append(args, "--dynamic-config-value", c)
+	}
+	return args
+}
+
+func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
+
+// freePort returns the first of the preferred ports that is free, or else any free port. Zeros are passed over.
+func freePort(ctx context.Context, preferred ...int) (int, error) {
+	var config net.ListenConfig
+	for _, port := range preferred {
+		if port == 0 {
+			continue
+		}
+		if l, err := config.Listen(ctx, "tcp", address(port)); err == nil {
+			return port, l.Close()
+		}
+	}
+	l, err := config.Listen(ctx, "tcp", address(0))
+	if err != nil {
+		return 0, err
+	}
+	return l.Addr().(*net.TCPAddr).Port, l.Close()
+}

@@ -1,9 +1,0 @@
-package profile
-
-// The npm packages that the built-in profiles are tested with. e2e/install.sh reads these lines.
-const (
-	claudePackage   = "@agentclientprotocol/claude-agent-acp@0.101.0"
-	opencodePackage = "opencode-ai@1.19.5"
-	geminiPackage   = "@google/gemini-cli@0.72.0"
-	codexPackage    = "@zed-industries/codex-acp@0.16.0"
-)

@@ -1,0 +1,208 @@
+package fakeagent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/coder/acp-go-sdk"
+
+	"github.com/trellis-flow/trellis/internal/clock"
+)
+
+// play is a reply being played.
+type play struct {
+	*agent
+	s        *session
+	turn     *turn
+	vars     map[string]string
+	response acp.PromptResponse
+}
+
+func (a *agent) prompt(ctx context.Context, s *session, blocks []acp.ContentBlock) (acp.PromptResponse, error) {
+	a.mu.Lock()
+	seen := Seen{Session: s.ID, Opened: s.opened, Parent: s.Parent, Agent: s.spec.Name, Model: s.model, Tools: s.spec.Tools, Dir: s.dir, PID: os.Getpid()}
+	a.mu.Unlock()
+	seen.read(blocks)
+
+	p := &play{agent: a, s: s, response: acp.PromptResponse{StopReason: acp.StopReasonEndTurn}}
+	var err error
+	if n := len(s.Turns); seen.Interrupted && n > 0 && (seen.Prompt == "" || seen.Prompt == s.Turns[n-1].Prompt) {
+		p.turn, seen.Turn = s.Turns[n-1], n
+	} else {
+		seen.Turn = n + 1
+		p.turn, err = a.begin(s, seen)
+	}
+	if err := errors.Join(err, a.script.record(seen)); err != nil {
+		return p.response, err
+	}
+	err = p.run(ctx)
+	if ctx.Err() != nil {
+		return acp.PromptResponse{StopReason: acp.StopReasonCancelled}, nil
+	}
+	return p.response, err
+}
+
+// read sets the author's prompt apart from the blocks that Trellis adds.
+func (seen *Seen) read(blocks []acp.ContentBlock) {
+	for _, b := range blocks {
+		if b.Text == nil {
+			continue
+		}
+		var role string
+		_ = b.Text.Meta.Get(extension, &role) // the author's blocks have none
+		switch role {
+		case "":
+			seen.Prompt += b.Text.Text
+		case "instructions":
+			seen.Instructions = strings.TrimSpace(b.Text.Text)
+		case "interrupted":
+			seen.Interrupted = true
+		}
+	}
+}
+
+// begin starts a turn with the first reply that fits.
+func (a *agent) begin(s *session, seen Seen) (*turn, error) {
+	opening := seen.Prompt
+	if len(s.Turns) > 0 {
+		opening = s.Turns[0].Prompt
+	}
+	for i, r := range a.script.Replies {
+		if !r.match.MatchString(seen.Prompt) || !r.opening.MatchString(opening) ||
+			cmp.Or(r.Turn, seen.Turn) != seen.Turn || cmp.Or(r.Agent, seen.Agent) != seen.Agent {
+			continue
+		}
+		if ok, err := a.script.claim(i, r.Times); err != nil {
+			return nil, err
+		} else if ok {
+			t := &turn{Prompt: seen.Prompt, Reply: i}
+			s.Turns = append(s.Turns, t)
+			return t, a.script.keep(s.memory)
+		}
+	}
+	return nil, fmt.Errorf("the script has no reply to turn %d: %.200q", seen.Turn, seen.Prompt)
+}
+
+func (p *play) run(ctx context.Context) error {
+	t := p.turn
+	if t.Reply >= len(p.script.Replies) {
+		return errors.New("the script no longer has the reply that was interrupted")
+	}
+	if t.Done {
+		p.send(ctx, p.s, acp.UpdateAgentMessageText(strings.Join(t.Said, "")))
+		return nil
+	}
+	r := p.script.Replies[t.Reply]
+	p.bind(r)
+	for ; t.Step < len(r.Steps) && p.response.StopReason == acp.StopReasonEndTurn; t.Step, t.Faults = t.Step+1, 0 {
+		st := r.Steps[t.Step]
+		if err := p.script.keep(p.s.memory); err != nil {
+			return err
+		}
+		for range max(st.Repeat, 1) {
+			if err := cmp.Or(p.perform(ctx, st), ctx.Err()); err != nil {
+				return err
+			}
+		}
+	}
+	t.Done = true
+	return p.script.keep(p.s.memory)
+}
+
+// bind sets what {{name}} stands for. A group of match hides one of opening.
+func (p *play) bind(r *reply) {
+	p.vars = map[string]string{"prompt": p.turn.Prompt, "session": p.s.ID, "turn": strconv.Itoa(len(p.s.Turns)), "result": ""}
+	for _, groups := range [][]string{r.opening.FindStringSubmatch(p.s.Turns[0].Prompt), r.match.FindStringSubmatch(p.turn.Prompt)} {
+		for i := 1; i < len(groups); i++ {
+			p.vars[strconv.Itoa(i)] = groups[i]
+		}
+	}
+}
+
+func (p *play) fill(text string) string {
+	var pairs []string
+	for name, value := range p.vars {
+		pairs = append(pairs, "{{"+name+"}}", value)
+	}
+	return strings.NewReplacer(pairs...).Replace(text)
+}
+
+func (p *play) fillAll(v any) any {
+	switch v := v.(type) {
+	case string:
+		return p.fill(v)
+	case []any:
+		out := make([]any, len(v))
+		for i, item := range v {
+			out[i] = p.fillAll(item)
+		}
+		return out
+	case map[string]any:
+		out := make(map[string]any, len(v))
+		for key, item := range v {
+			out[key] = p.fillAll(item)
+		}
+		return out
+	}
+	return v
+}
+
+func (p *play) perform(ctx context.Context, st step) error {
+	switch {
+	case st.Say != "":
+		text := p.fill(st.Say)
+		p.turn.Said = append(p.turn.Said, text)
+		p.send(ctx, p.s, acp.UpdateAgentMessageText(text))
+	case st.Think != "":
+		p.send(ctx, p.s, acp.UpdateAgentThoughtText(p.fill(st.Think)))
+	case st.Cost != 0:
+		p.s.Cost += st.Cost
+		p.send(ctx, p.s, acp.SessionUpdate{UsageUpdate: &acp.SessionUsageUpdate{
+			SessionUpdate: "usage_update", Cost: &acp.Cost{Amount: p.s.Cost, Currency: "USD"},
+		}})
+	case st.Tokens != nil:
+		u := cmp.Or(p.response.Usage, &acp.Usage{})
+		u.InputTokens, u.OutputTokens = u.InputTokens+st.Tokens[0], u.OutputTokens+st.Tokens[1]
+		u.TotalTokens = u.InputTokens + u.OutputTokens
+		p.response.Usage = u
+	case st.Wait != "":
+		for path := p.script.beside(p.fill(st.Wait)); ctx.Err() == nil; _ = clock.Sleep(ctx, 20*time.Millisecond) {
+			if _, err := os.Stat(path); err == nil {
+				break
+			}
+		}
+	case st.Sleep != "":
+		d, _ := time.ParseDuration(st.Sleep) // checked with the script
+		_ = clock.Sleep(ctx, d)
+	case st.Stop != "":
+		p.response.StopReason = acp.StopReason(st.Stop)
+	case st.Fail != "" || st.Crash != "":
+		return p.fault(ctx, st)
+	default:
+		return p.useTool(ctx, st)
+	}
+	return nil
+}
+
+// fault breaks off the turn, until it has done so as often as the step says.
+func (p *play) fault(ctx context.Context, st step) error {
+	if p.turn.Faults >= max(st.Repeat, 1) {
+		return nil
+	}
+	p.turn.Faults++
+	if err := p.script.keep(p.s.memory); err != nil {
+		return err
+	}
+	if st.Fail != "" {
+		return acp.NewRequestError(-32603, st.Fail, map[string]string{"errorKind": cmp.Or(st.Kind, "server_error")})
+	}
+	p.crashed <- errors.New(st.Crash)
+	<-ctx.Done()
+	return ctx.Err()
+}

@@ -1,0 +1,104 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/trellis-flow/trellis/internal/logging"
+	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
+)
+
+func noop(_ context.Context, n int) (int, error) { return n, nil }
+
+func callNoop(ctx workflow.Context, n int) workflow.Future {
+	return workflow.ExecuteActivity(workflow.WithStartToCloseTimeout(ctx, time.Minute), noop, n)
+}
+
+func chainByHand(ctx workflow.Context, n int) error {
+	for i := range n {
+		if err := callNoop(ctx, i).Get(ctx, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fanByHand has an activity before and after its branches, as the graph has a node.
+func fanByHand(ctx workflow.Context, n int) error {
+	if err := callNoop(ctx, n).Get(ctx, nil); err != nil {
+		return err
+	}
+	branches := make([]workflow.Future, n)
+	for i := range branches {
+		branches[i] = callNoop(ctx, i)
+	}
+	for _, branch := range branches {
+		if err := branch.Get(ctx, nil); err != nil {
+			return err
+		}
+	}
+	return callNoop(ctx, n).Get(ctx, nil)
+}
+
+// byHand is a worker with the SDK's default options, which include eager activities.
+type byHand struct {
+	tb     testing.TB
+	client client.Client
+}
+
+const handQueue = "by-hand"
+
+func startByHand(tb testing.TB, address string) byHand {
+	tb.Helper()
+	c, err := client.NewLazyClient(client.Options{HostPort: address, Logger: logging.Temporal(zerolog.Nop())})
+	check(tb, err)
+	tb.Cleanup(c.Close)
+	w := worker.New(c, handQueue, worker.Options{})
+	w.RegisterWorkflow(chainByHand)
+	w.RegisterWorkflow(fanByHand)
+	w.RegisterActivity(noop)
+	check(tb, w.Start())
+	tb.Cleanup(w.Stop)
+	return byHand{tb, c}
+}
+
+func (h byHand) run(wf func(workflow.Context, int) error, n int) {
+	run, err := h.client.ExecuteWorkflow(h.tb.Context(), client.StartWorkflowOptions{TaskQueue: handQueue}, wf, n)
+	if err == nil {
+		err = run.Get(h.tb.Context(), nil)
+	}
+	if err != nil {
+		h.tb.Error(err)
+	}
+}
+
+// startStock starts `temporal server start-dev` on a file, with no tuning, and returns its address.
+func startStock(tb testing.TB, until func(string, func() bool)) string {
+	tb.Helper()
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	check(tb, err)
+	address := free.Addr().(*net.TCPAddr)
+	check(tb, free.Close())
+	cmd := exec.CommandContext(tb.Context(), temporaltest.CLIPath(tb), "server", "start-dev", "--headless",
+		"--ip", "127.0.0.1", "--port", fmt.Sprint(address.Port), "--db-filename", filepath.Join(tb.TempDir(), "stock.db"))
+	check(tb, cmd.Start())
+	tb.Cleanup(func() { _ = cmd.Wait() })
+	until("the stock server is up", func() bool {
+		c, err := client.Dial(client.Options{HostPort: address.String(), Logger: logging.Temporal(zerolog.Nop())})
+		if err == nil {
+			c.Close()
+		}
+		return err == nil
+	})
+	return address.String()
+}

@@ -1,0 +1,190 @@
+package chaos
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/shirou/gopsutil/v4/process"
+	"github.com/stretchr/testify/require"
+
+	"github.com/trellis-flow/trellis/internal/cli/apiclient"
+	"github.com/trellis-flow/trellis/internal/managed"
+	"github.com/trellis-flow/trellis/internal/testkit/hosttest"
+	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
+	"github.com/trellis-flow/trellis/test/chaos/internal/subject"
+)
+
+const (
+	heartbeat = 4 * time.Second
+	capacity  = 4
+	// stuck is how long nothing may be handed on. A starved Temporal backs off for minutes.
+	stuck = 5 * time.Minute
+)
+
+// The short history makes runs and the pool continue as new in the midst of the faults.
+const settings = `heartbeat = "%s"
+history_events = 80
+default_agent = "scripted"
+
+[agents.scripted]
+command = [%q, "fake-agent", %q]
+
+[pools.narrow]
+capacity = %d
+
+[workflows.free]
+target = "../subject.go:Free"
+
+[workflows.capped]
+target = "../subject.go:Capped"
+pool = "narrow"
+`
+
+// cluster is two hosts that share a Temporal server, a blob directory and a workspace.
+type cluster struct {
+	t *testing.T
+	// dir is the workspace, and holds everything else. It is kept if the test fails.
+	dir      string
+	temporal *managed.Server
+	hosts    [2]*host
+	edition  int
+	// lines is the first read bytes of the ledger.
+	lines ledger
+	read  int
+	clients
+}
+
+type host struct {
+	*hosttest.Process
+	name string
+	// api is for clients, which call it while the host restarts.
+	api atomic.Pointer[apiclient.Client]
+}
+
+func newCluster(t *testing.T) *cluster {
+	dir, err := os.MkdirTemp("", "chaos-")
+	require.NoError(t, err)
+	c := &cluster{t: t, dir: dir}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the ledger and the hosts' logs are in %s", dir)
+		} else {
+			require.NoError(t, os.RemoveAll(dir))
+		}
+	})
+	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata")))
+	c.writeEdition()
+	c.note("fault", "none", "start")
+
+	c.temporal, err = managed.Start(t.Context(), managed.Options{
+		Dir: c.path("temporal"), CLI: temporaltest.CLIPath(t), AnyPort: true, Scratch: true, Log: zerolog.Nop(),
+	})
+	require.NoError(t, err)
+	t.Cleanup(c.temporal.Stop)
+	for i, name := range []string{"east", "west"} {
+		require.NoError(t, os.Mkdir(c.path(name), 0o700))
+		text := fmt.Sprintf(settings, heartbeat, hosttest.Binary(t), c.path("agent.toml"), capacity)
+		require.NoError(t, os.WriteFile(c.path(name, "trellis.toml"), []byte(text), 0o600))
+		h := &host{name: name, Process: hosttest.Spawn(t, c.path(name), "--temporal", c.temporal.Address(), "--blobs", c.path("blobs"))}
+		h.api.Store(h.API)
+		c.hosts[i] = h
+	}
+	t.Cleanup(c.running.Wait)
+	return c
+}
+
+func (c *cluster) path(elems ...string) string { return filepath.Join(c.dir, filepath.Join(elems...)) }
+
+func (c *cluster) note(kind, about, value string) { subject.Note(c.dir, kind, about, value) }
+
+func (c *cluster) ledger() ledger {
+	text, err := os.ReadFile(c.path(subject.Ledger))
+	require.NoError(c.t, err)
+	whole := bytes.LastIndexByte(text, '\n') + 1
+	c.lines, c.read = c.lines.extend(string(text[c.read:whole])), whole
+	return c.lines
+}
+
+// until waits for a condition for as long as runs make progress, and no client has failed the test.
+func (c *cluster) until(what string, holds func() bool) {
+	c.t.Helper()
+	for seen, moved := len(c.lines), time.Now(); !holds(); time.Sleep(100 * time.Millisecond) {
+		if slices.ContainsFunc(c.ledger()[seen:], func(l line) bool { return l.kind == "used" }) {
+			moved = time.Now()
+		}
+		if seen = len(c.lines); c.t.Failed() || time.Since(moved) > stuck {
+			c.checkLedger()
+			c.t.Fatalf("gave up waiting until %s; these runs are open: %s", what, c.openRuns())
+		}
+	}
+}
+
+// writeEdition writes the workflows' source, with another graph each time.
+func (c *cluster) writeEdition() {
+	source, err := os.ReadFile(filepath.Join("internal", "subject", "subject.go"))
+	require.NoError(c.t, err)
+	text := string(source)
+	if c.edition++; c.edition > 1 {
+		text = strings.Replace(text, "first edition", fmt.Sprint("edition ", c.edition), 1)
+	}
+	require.NoError(c.t, os.WriteFile(c.path("subject.go"), []byte(text), 0o600))
+}
+
+// processes returns the command lines of the live processes that work in the cluster's directory or name it.
+func (c *cluster) processes() (lines []string) {
+	all, err := process.Processes()
+	require.NoError(c.t, err)
+	for _, p := range all {
+		// These are empty for a process that has exited, or is another user's.
+		cwd, _ := p.Cwd()
+		command, _ := p.Cmdline()
+		if command != "" && strings.Contains(cwd+" "+command, filepath.Base(c.dir)) {
+			lines = append(lines, command)
+		}
+	}
+	return lines
+}
+
+// check waits for every run, checks every promise, and stops the cluster.
+func (c *cluster) check() {
+	c.until("every run has ended", func() bool { return len(c.openRuns()) == 0 })
+	c.checkLedger()
+	if c.t.Failed() {
+		return
+	}
+	c.until("the pool has every lease back", func() bool {
+		pools, err := c.hosts[0].API.Pools(c.t.Context())
+		return err == nil && len(pools) == 1 && pools[0].InUse == 0 && len(pools[0].Queue) == 0
+	})
+	c.until("no agent is left", func() bool {
+		return !slices.ContainsFunc(c.processes(), func(command string) bool {
+			return strings.Contains(command, "fake-agent") || strings.Contains(command, "work.sh")
+		})
+	})
+	for _, h := range c.hosts {
+		h.Signal(syscall.SIGTERM)
+		records, err := filepath.Glob(c.path(h.name, ".trellis", "procs", "*.tree"))
+		require.NoError(c.t, err)
+		require.Empty(c.t, records, "%s has processes on record after it has stopped", h.name)
+	}
+	c.temporal.Stop()
+	c.until("no process is left", func() bool { return len(c.processes()) == 0 })
+}
+
+func (c *cluster) checkLedger() {
+	all := c.ledger()
+	found, peak := all.breaches(capacity)
+	for _, breach := range found[:min(len(found), 20)] {
+		c.t.Error(breach)
+	}
+	c.t.Logf("%d runs, %d lines of evidence, at most %d of %d slots at work, %d breaches", c.runs, len(all), peak, capacity, len(found))
+}
