@@ -19,8 +19,8 @@ WITH_TEMPORAL  := PATH="$(CURDIR)/$(TEMPORAL_DIR)/bin:$$PATH"
 endif
 
 .DEFAULT_GOAL := build
-.PHONY: build test lint demo ui e2e chaos bench sizes dist tools clean
-.PHONY: ui-check deploy-check e2e-agents e2e-browser e2e-s3 e2e-install
+.PHONY: build test test-short lint demo ui e2e chaos bench sizes dist tools clean
+.PHONY: ui-check deploy-check e2e-agents e2e-browser e2e-s3 e2e-install e2e-limits
 
 build:
 	CGO_ENABLED=0 go build -o bin/trellis ./cmd/trellis
@@ -29,6 +29,10 @@ build:
 test: $(NEEDS_TEMPORAL)
 	$(WITH_TEMPORAL) go test -race -p 3 -parallel 4 -timeout 20m $(TESTFLAGS) ./...
 	$(WITH_TEMPORAL) go test -run HugeLines $(TESTFLAGS) ./internal/session
+
+# The tests that need no Temporal server and build no program.
+test-short:
+	go test -short $(TESTFLAGS) ./...
 
 lint: $(GOLANGCI_LINT) $(WORKFLOWCHECK)
 	go vet -tags e2e,record ./...
@@ -48,7 +52,7 @@ ui-check:
 deploy-check:
 	deploy/validate.sh
 
-e2e: e2e-agents e2e-browser e2e-s3 e2e-install
+e2e: e2e-agents e2e-browser e2e-s3 e2e-install e2e-limits
 
 e2e-agents: $(NEEDS_TEMPORAL)
 	$(WITH_TEMPORAL) test/e2e/run.sh
@@ -72,6 +76,9 @@ MEASURE = $(WITH_TEMPORAL) go test ./test/bench -run '^$$' -benchtime 1x -timeou
 
 bench: $(NEEDS_TEMPORAL)
 	$(MEASURE) 'Overhead|StockServer|Growth|Reload|Waiting'
+
+e2e-limits: $(NEEDS_TEMPORAL)
+	$(MEASURE) PastTemporalsLimits
 
 sizes: $(NEEDS_TEMPORAL)
 	$(MEASURE) Size

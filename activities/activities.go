@@ -49,14 +49,14 @@ func (h *Host) Register(r worker.ActivityRegistry) {
 	register(protocol.AgentSession, h.agentSession)
 	register(protocol.AwaitHost, h.awaitHost)
 	register(protocol.ReleaseBody, h.releaseBody)
-	register(protocol.SealTasks, h.sealTasks)
+	register(protocol.ArchiveTasks, h.archiveTasks)
 	register(protocol.TellPool, tellPool)
 	register(protocol.CheckLeases, checkLeases)
 }
 
 // admit returns the life of the workflow that the work is for, or why the work is refused.
-func (h *Host) admit(ctx context.Context, workflow string, terms protocol.Terms) (context.Context, protocol.Refusal) {
-	if execution := activity.GetInfo(ctx).WorkflowExecution.RunID; terms.Lease != "" && terms.Lease != execution {
+func (h *Host) admit(ctx context.Context, workflow string, options protocol.CallOptions) (context.Context, protocol.Refusal) {
+	if execution := activity.GetInfo(ctx).WorkflowExecution.RunID; options.Lease != "" && options.Lease != execution {
 		return nil, protocol.Refusal{Execution: execution}
 	}
 	_, life, ok := h.Programs.Serving(workflow)
@@ -70,8 +70,8 @@ func (h *Host) admit(ctx context.Context, workflow string, terms protocol.Terms)
 const smallValue = 256
 
 // inlineBudget is how many bytes of values one result may carry inline.
-func inlineBudget(terms protocol.Terms) int {
-	if terms.Crowded {
+func inlineBudget(options protocol.CallOptions) int {
+	if options.Compact {
 		return smallValue
 	}
 	return wire.InlineLimit

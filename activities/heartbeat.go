@@ -13,8 +13,8 @@ import (
 	"github.com/trellis-flow/trellis/internal/proc"
 )
 
-// errOutOfTouch is the cause with which work stops when Temporal may have given it to someone else.
-var errOutOfTouch = errors.New("its host lost touch with Temporal")
+// errNoHeartbeat is the cause with which work stops when Temporal may have given it to someone else.
+var errNoHeartbeat = errors.New("its host lost touch with Temporal")
 
 // maxBeat bounds the time between heartbeats, and so how long a cancellation takes to arrive.
 const maxBeat = 2 * time.Second
@@ -29,12 +29,12 @@ const maxBeat = 2 * time.Second
 func keepAlive(ctx, life context.Context, details func() any) (work context.Context, stop func()) {
 	info := activity.GetInfo(ctx)
 	interval := min(info.HeartbeatTimeout/5, maxBeat)
-	tenure := info.HeartbeatTimeout - interval
+	validFor := info.HeartbeatTimeout - interval
 
 	// The timeout has been running since Temporal handed the activity out.
 	age := max(0, time.Since(info.StartedTime))
 	var until atomic.Pointer[time.Time]
-	until.Store(new(time.Now().Add(tenure - age)))
+	until.Store(new(time.Now().Add(validFor - age)))
 	left := func() time.Duration { return time.Until(*until.Load()) }
 
 	work, cancel := context.WithCancelCause(proc.WithLease(ctx, left))
@@ -43,12 +43,12 @@ func keepAlive(ctx, life context.Context, details func() any) (work context.Cont
 
 	beat := func() {
 		sent := time.Now()
-		call, done := context.WithTimeout(beating, tenure)
+		call, done := context.WithTimeout(beating, validFor)
 		defer done()
 		err := activity.GetClient(ctx).RecordActivityHeartbeat(call, info.TaskToken, details())
 		if err == nil {
-			until.Store(new(sent.Add(tenure)))
-		} else if calledOff(err) {
+			until.Store(new(sent.Add(validFor)))
+		} else if withdrawn(err) {
 			cancel(context.Canceled)
 		}
 	}
@@ -58,7 +58,7 @@ func keepAlive(ctx, life context.Context, details func() any) (work context.Cont
 		beat()
 	}
 	if left() <= 0 {
-		cancel(errOutOfTouch)
+		cancel(errNoHeartbeat)
 	}
 	go func() {
 		ticker := time.NewTicker(interval)
@@ -77,7 +77,7 @@ func keepAlive(ctx, life context.Context, details func() any) (work context.Cont
 			select {
 			case <-time.After(left()):
 				if left() <= 0 {
-					cancel(errOutOfTouch)
+					cancel(errNoHeartbeat)
 				}
 			case <-activity.GetWorkerStopChannel(ctx):
 				cancel(context.Canceled)
@@ -92,7 +92,7 @@ func keepAlive(ctx, life context.Context, details func() any) (work context.Cont
 	}
 }
 
-func calledOff(err error) bool {
+func withdrawn(err error) bool {
 	_, gone := errors.AsType[*serviceerror.NotFound](err)
 	return gone || temporal.IsCanceledError(err) || errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset)
 }

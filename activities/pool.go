@@ -15,12 +15,12 @@ import (
 
 func tellPool(ctx context.Context, call protocol.PoolCall) (execution string, err error) {
 	execution = activity.GetInfo(ctx).WorkflowExecution.RunID
-	if call.Demand.Execution != execution {
+	if call.Request.Execution != execution {
 		return execution, nil
 	}
-	err = activity.GetClient(ctx).SignalWorkflow(ctx, protocol.PoolID(call.Pool), "", protocol.SignalDemand, call.Demand)
+	err = activity.GetClient(ctx).SignalWorkflow(ctx, protocol.PoolID(call.Pool), "", protocol.SignalDemand, call.Request)
 	if _, gone := errors.AsType[*serviceerror.NotFound](err); gone {
-		if call.Demand.Leaving {
+		if call.Request.Leaving {
 			return execution, nil
 		}
 		return "", fmt.Errorf("pool %s is not running; set its capacity, or restart the host, to bring it back", call.Pool)

@@ -24,15 +24,15 @@ func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.St
 	}
 	result := protocol.StepResult{Outcome: wire.Outcome{Kind: wire.Interrupted}}
 	var life context.Context
-	if life, result.Refusal = h.admit(ctx, step.Workflow, call.Terms); life != nil && !pausedSince(ctx) {
+	if life, result.Refusal = h.admit(ctx, step.Workflow, call.CallOptions); life != nil && !pausedSince(ctx) {
 		work, stop := keepAlive(ctx, life, func() any { return step.Attempt })
 		defer stop()
-		result.Outcome = h.step(work, life, step, call.Terms)
+		result.Outcome = h.step(work, life, step, call.CallOptions)
 	}
 	text := strings.ToValidUTF8(result.Error, "\uFFFD") // or Temporal could not be told of the failure
 	result.Attempt, result.Error = step.Attempt, text
-	if call.Crowded {
-		result.Error = clip.Head(text, crowdedError)
+	if call.Compact {
+		result.Error = clip.Head(text, compactError)
 	}
 
 	retries := 0
@@ -46,7 +46,7 @@ func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.St
 	}
 	options := temporal.ApplicationErrorOptions{
 		Details: []any{result}, Category: temporal.ApplicationErrorCategoryBenign,
-		NonRetryable: result.Salvage != nil, // Temporal's retry would not have the record, so the machine makes it
+		NonRetryable: result.LateOnce != nil, // Temporal's retry would not have the record, so the machine makes it
 	}
 	switch {
 	case result.Kind == wire.Lost:
@@ -62,8 +62,8 @@ func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.St
 	return result, nil
 }
 
-// crowdedError is how many bytes of an error a crowded run keeps. The work log has the rest.
-const crowdedError = 300
+// compactError is how many bytes of an error a crowded run keeps. The work log has the rest.
+const compactError = 300
 
 // pausedSince reports whether Temporal is retrying this activity for a run that has been paused meanwhile.
 func pausedSince(ctx context.Context) bool {
@@ -80,10 +80,10 @@ func pausedSince(ctx context.Context) bool {
 }
 
 // step fetches the step's values, runs it, and stores the outcome's.
-func (h *Host) step(ctx, life context.Context, step wire.Step, terms protocol.Terms) wire.Outcome {
+func (h *Host) step(ctx, life context.Context, step wire.Step, options protocol.CallOptions) wire.Outcome {
 	stopped := func(kind wire.OutcomeKind, err error) wire.Outcome {
-		if errors.Is(context.Cause(ctx), errOutOfTouch) {
-			return wire.Outcome{Kind: wire.Lost, Error: errOutOfTouch.Error()}
+		if errors.Is(context.Cause(ctx), errNoHeartbeat) {
+			return wire.Outcome{Kind: wire.Lost, Error: errNoHeartbeat.Error()}
 		}
 		if ctx.Err() != nil || life.Err() != nil {
 			return wire.Outcome{Kind: wire.Interrupted}
@@ -104,7 +104,7 @@ func (h *Host) step(ctx, life context.Context, step wire.Step, terms protocol.Te
 		outcome.Yield.Host = h.ID
 	}
 	// Work that is done is worth storing even if the host is stopping.
-	if final, err := h.shrinkOutcome(context.WithoutCancel(ctx), step.Run, &outcome, terms); err != nil {
+	if final, err := h.shrinkOutcome(context.WithoutCancel(ctx), step.Run, &outcome, options); err != nil {
 		if outcome.Yield != nil {
 			h.Programs.Release(outcome.Yield.Token)
 		}

@@ -19,7 +19,7 @@ import (
 // agentSession runs one job of a session. It never fails: the machine decides whether and when the session goes on.
 func (h *Host) agentSession(ctx context.Context, call protocol.JobCall) (protocol.JobResult, error) {
 	job := call.SessionJob
-	life, refusal := h.admit(ctx, job.Workflow, call.Terms)
+	life, refusal := h.admit(ctx, job.Workflow, call.CallOptions)
 	if life == nil {
 		return protocol.JobResult{SessionOutcome: wire.SessionOutcome{Kind: wire.SessionHeld}, Refusal: refusal}, nil
 	}
@@ -46,7 +46,7 @@ func (h *Host) agentSession(ctx context.Context, call protocol.JobCall) (protoco
 		values = append(values, &outcome.Question.Prompt)
 	}
 	// A result has been paid for, so one that cannot be stored still gets its chance inline.
-	if err := h.Values.Shrink(context.WithoutCancel(ctx), job.Run, inlineBudget(call.Terms), values...); err != nil {
+	if err := h.Values.Shrink(context.WithoutCancel(ctx), job.Run, inlineBudget(call.CallOptions), values...); err != nil {
 		log := h.logger(job.TaskRef)
 		log.Error().Err(err).Msg("cannot store a session's result")
 	}
@@ -144,7 +144,7 @@ func (l *runLink) query(ctx context.Context, into any, name string, args ...any)
 func poll(ctx context.Context, try func() (done bool, err error)) error {
 	for pause := 50 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
 		done, err := try()
-		if (done && err == nil) || calledOff(err) {
+		if (done && err == nil) || withdrawn(err) {
 			return err
 		}
 		select {

@@ -40,10 +40,10 @@ func expandStep(ctx context.Context, store blob.Values, step *wire.Step) error {
 }
 
 // shrinkOutcome stores an outcome's large values. final says that trying again would not help.
-func (h *Host) shrinkOutcome(ctx context.Context, run string, o *wire.Outcome, terms protocol.Terms) (final bool, err error) {
+func (h *Host) shrinkOutcome(ctx context.Context, run string, o *wire.Outcome, options protocol.CallOptions) (final bool, err error) {
 	var values []*wire.Value
-	budget := inlineBudget(terms)
-	switch y := cmp.Or(o.Yield, o.Salvage); {
+	budget := inlineBudget(options)
+	switch y := cmp.Or(o.Yield, o.LateOnce); {
 	case o.Route != nil:
 		values = append(values, &o.Route.Value)
 		for i := range o.Route.Hops {

@@ -13,11 +13,11 @@ import (
 // one task to the next, and speaks only when its demand changes.
 type lease struct {
 	// execution is the one that the run believes itself to be. After a reset, an activity corrects it.
-	execution                 string
-	received, returned, yield int
+	execution                   string
+	received, returned, revoked int
 
 	seq     int
-	told    protocol.Demand // without Seq, Received and Succeeds
+	told    protocol.LeaseRequest // without Seq, Received and Succeeds
 	toldAt  time.Time
 	telling bool
 	left    bool // the account is closed, so more work needs a new execution
@@ -31,7 +31,7 @@ const (
 )
 
 // usable is the number of slots that tasks may take.
-func (l *lease) usable() int { return max(0, l.received-max(l.returned, l.yield)) }
+func (l *lease) usable() int { return max(0, l.received-max(l.returned, l.revoked)) }
 
 func (r *interpreter) granted(g protocol.Grant) {
 	switch l := &r.lease; {
@@ -39,7 +39,7 @@ func (r *interpreter) granted(g protocol.Grant) {
 	case g.Void:
 		r.voidLeases(g.Execution, g.Execution)
 	default:
-		l.received, l.yield = max(l.received, g.Granted), max(l.yield, g.Yield)
+		l.received, l.revoked = max(l.received, g.Granted), max(l.revoked, g.Revoked)
 	}
 }
 
@@ -52,20 +52,20 @@ func (r *interpreter) voidLeases(stale, actual string) {
 }
 
 // negotiate gives back the leases that the run cannot or may not use, and tells the pool what it wants.
-func (r *interpreter) negotiate(orders machine.Orders) {
+func (r *interpreter) negotiate(plan machine.Plan) {
 	l := &r.lease
-	wants := orders.Appetite
-	spare := max(0, l.received-l.returned-orders.Slots)
-	if wants.Wants > orders.Slots {
-		spare = min(spare, max(0, l.yield-l.returned))
+	wants := plan.Demand
+	spare := max(0, l.received-l.returned-plan.Slots)
+	if wants.Wants > plan.Slots {
+		spare = min(spare, max(0, l.revoked-l.returned))
 	}
 	l.returned += spare
 	held := l.received - l.returned
-	wants = machine.Appetite{Wants: min(wants.Wants, held+reach), Woken: min(wants.Woken, reach)}
+	wants = machine.Demand{Wants: min(wants.Wants, held+reach), Woken: min(wants.Woken, reach)}
 
-	demand := protocol.Demand{Run: r.m.ID, Execution: l.execution, Position: r.m.Position, Appetite: wants, Returned: l.returned}
+	demand := protocol.LeaseRequest{Run: r.m.ID, Execution: l.execution, Position: r.m.Position, Demand: wants, Returned: l.returned}
 	if l.left = l.left || r.m.Finished(); l.left {
-		demand = protocol.Demand{Run: r.m.ID, Execution: l.execution, Leaving: true}
+		demand = protocol.LeaseRequest{Run: r.m.ID, Execution: l.execution, Leaving: true}
 	}
 	starved := demand.Wants > 0 && held == 0
 	overdue := starved && !r.now().Before(l.toldAt.Add(remind))
@@ -77,17 +77,17 @@ func (r *interpreter) negotiate(orders machine.Orders) {
 	}
 }
 
-func (r *interpreter) tell(demand protocol.Demand) {
+func (r *interpreter) tell(demand protocol.LeaseRequest) {
 	l := &r.lease
 	l.seq++
 	l.told, l.toldAt, l.telling = demand, r.now(), true
 	demand.Seq, demand.Received, demand.Succeeds = l.seq, l.received, workflow.GetInfo(r.ctx).ContinuedExecutionRunID
-	future := r.chore(protocol.TellPool, "pool "+r.m.Pool, protocol.PoolCall{Pool: r.m.Pool, Demand: demand})
+	future := r.housekeeping(protocol.TellPool, "pool "+r.m.Pool, protocol.PoolCall{Pool: r.m.Pool, Request: demand})
 	r.mustFinish(future, func() {
 		l.telling = false
 		var actual string
 		if err := future.Get(r.ctx, &actual); err != nil {
-			l.told = protocol.Demand{}
+			l.told = protocol.LeaseRequest{}
 		} else if actual != demand.Execution {
 			r.voidLeases(demand.Execution, actual)
 		}

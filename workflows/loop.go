@@ -12,10 +12,10 @@ import (
 // task brought, acts once on the lot, and awaits the next.
 type loop struct {
 	// ctx is not cancelled with the workflow, which has to wind down in order.
-	ctx     workflow.Context
-	inboxes []inbox
-	watches []*watch
-	chores  int // watches that must fire before the execution may end
+	ctx        workflow.Context
+	inboxes    []inbox
+	watches    []*watch
+	unfinished int // watches that must fire before the execution may end
 
 	timerAt   time.Time
 	stopTimer workflow.CancelFunc
@@ -58,15 +58,15 @@ func (l *loop) onReady(f workflow.Future, then func()) {
 
 // mustFinish is onReady for something that the execution has to wait for.
 func (l *loop) mustFinish(f workflow.Future, then func()) {
-	l.chores++
+	l.unfinished++
 	l.onReady(f, func() {
-		l.chores--
+		l.unfinished--
 		then()
 	})
 }
 
-// chore starts one of the engine's own short activities, which is tried until it succeeds.
-func (l *loop) chore(activity, summary string, arg any) workflow.Future {
+// housekeeping starts one of the engine's own short activities, which is tried until it succeeds.
+func (l *loop) housekeeping(activity, summary string, arg any) workflow.Future {
 	return workflow.ExecuteActivity(workflow.WithActivityOptions(l.ctx, workflow.ActivityOptions{
 		Summary:             summary,
 		StartToCloseTimeout: 15 * time.Second,
@@ -93,8 +93,8 @@ func (l *loop) wakeAt(at time.Time) {
 	})
 }
 
-// absorb takes signals first, since a job signals before it ends.
-func (l *loop) absorb() {
+// receive takes signals first, since a job signals before it ends.
+func (l *loop) receive() {
 	for _, in := range l.inboxes {
 		for in.channel.Len() > 0 {
 			in.receive()
@@ -113,12 +113,12 @@ func (l *loop) absorb() {
 	}
 }
 
-func (l *loop) hasNews() bool {
+func (l *loop) hasEvents() bool {
 	return slices.ContainsFunc(l.inboxes, func(in inbox) bool { return in.channel.Len() > 0 }) ||
 		slices.ContainsFunc(l.watches, func(w *watch) bool { return w.ready() })
 }
 
 // idle reports whether the execution could end without losing anything.
-func (l *loop) idle() bool { return l.chores == 0 && !l.hasNews() }
+func (l *loop) idle() bool { return l.unfinished == 0 && !l.hasEvents() }
 
-func (l *loop) await() error { return workflow.Await(l.ctx, l.hasNews) }
+func (l *loop) await() error { return workflow.Await(l.ctx, l.hasEvents) }

@@ -11,7 +11,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/protocol"
 )
 
-// placement decides where flights go. They start on the shared queue, because
+// placement decides where activities go. They start on the shared queue, because
 // only there can Temporal hand an activity straight back to the host that
 // scheduled it. Once a host turns one down, they go to the workflow's own queue.
 type placement struct {
@@ -28,16 +28,16 @@ func (r *interpreter) place(o *workflow.ActivityOptions, host string) {
 	}
 }
 
-// unclaimed handles a flight that nobody took from its queue.
-func (r *interpreter) unclaimed(f *machine.Flight) {
+// unclaimed handles an activity that nobody took from its queue.
+func (r *interpreter) unclaimed(f *machine.Activity) {
 	if f.Host != "" {
-		r.m.Stray(f)
+		r.m.Unpin(f)
 	} else {
 		r.awaitHost("")
 	}
 }
 
-// awaitHost holds all flights back, so that they take no slot, until some host serves the workflow.
+// awaitHost holds all activities back, so that they take no slot, until some host serves the workflow.
 func (r *interpreter) awaitHost(unservedBy string) {
 	if r.placement.awaiting {
 		return

@@ -47,7 +47,7 @@ func (h host) pool(ctx workflow.Context, state protocol.PoolState) error {
 	onSignal(&p.loop, protocol.SignalDemand, p.hear)
 
 	for {
-		p.absorb()
+		p.receive()
 		h.hint(ctx)
 		info := workflow.GetInfo(ctx)
 		early := p.Tuning.HistoryEvents
@@ -65,25 +65,25 @@ func (h host) pool(ctx workflow.Context, state protocol.PoolState) error {
 
 func holds(t *protocol.Tenant) int { return t.Granted - t.Returned }
 
-func (p *pool) hear(d protocol.Demand) {
+func (p *pool) hear(d protocol.LeaseRequest) {
 	i := slices.IndexFunc(p.Tenants, func(t *protocol.Tenant) bool { return t.Execution == d.Execution })
 	if i < 0 {
 		i, p.Tenants = len(p.Tenants), append(p.Tenants, &protocol.Tenant{})
 	}
 	if t := p.Tenants[i]; d.Seq > t.Seq {
-		t.Demand, t.Granted = d, max(t.Granted, d.Received)
-		p.bequeath(t)
+		t.LeaseRequest, t.Granted = d, max(t.Granted, d.Received)
+		p.transfer(t)
 	}
 	p.prune()
 }
 
-// bequeath passes the slots of an execution that has continued as new to its successor.
-func (p *pool) bequeath(heir *protocol.Tenant) {
+// transfer passes the slots of an execution that has continued as new to its successor.
+func (p *pool) transfer(successor *protocol.Tenant) {
 	for _, t := range p.Tenants {
-		if t.Execution == heir.Succeeds {
+		if t.Execution == successor.Succeeds {
 			t.Leaving = true
-			if n := min(holds(t), heir.Wants); n > 0 {
-				p.grant(heir, n)
+			if n := min(holds(t), successor.Wants); n > 0 {
+				p.grant(successor, n)
 			}
 		}
 	}
@@ -102,7 +102,7 @@ func (p *pool) inUse() int {
 }
 
 // allocate works out who should hold the slots: tasks back from a wait, and then runs
-// by position. It grants free slots to them, and asks the others to yield theirs.
+// by position. It grants free slots to them, and asks the others to give theirs back.
 func (p *pool) allocate() {
 	slices.SortStableFunc(p.Tenants, func(a, b *protocol.Tenant) int { return cmp.Compare(a.Position, b.Position) })
 	woken, due := make([]int, len(p.Tenants)), make([]int, len(p.Tenants))
@@ -129,13 +129,13 @@ func (p *pool) allocate() {
 		}
 	}
 	for i, t := range p.Tenants {
-		yield := t.Granted + grants[i] - due[i]
+		revoked := t.Granted + grants[i] - due[i]
 		// A run gives back by itself what it no longer wants, once it has seen it.
-		mustYield := due[i] < t.Wants && yield > max(t.Yield, t.Returned)
-		if mustYield {
-			t.Yield = yield
+		mustReturn := due[i] < t.Wants && revoked > max(t.Revoked, t.Returned)
+		if mustReturn {
+			t.Revoked = revoked
 		}
-		if grants[i] > 0 || mustYield {
+		if grants[i] > 0 || mustReturn {
 			p.grant(t, grants[i])
 		}
 	}
@@ -144,7 +144,7 @@ func (p *pool) allocate() {
 // grant signals the run rather than the execution, so that one that was reset hears of it and finds out.
 func (p *pool) grant(t *protocol.Tenant, n int) {
 	t.Granted += n
-	g := protocol.Grant{Execution: t.Execution, Granted: t.Granted, Yield: t.Yield}
+	g := protocol.Grant{Execution: t.Execution, Granted: t.Granted, Revoked: t.Revoked}
 	future := workflow.SignalExternalWorkflow(p.ctx, t.Run, "", protocol.SignalGrant, g)
 	p.mustFinish(future, func() {
 		if future.Get(p.ctx, nil) == nil {
@@ -181,7 +181,7 @@ func (p *pool) check() {
 	}
 	p.cursor += checkWaiting
 	p.checking = true
-	future := p.chore(protocol.CheckLeases, "look for runs that have ended", call)
+	future := p.housekeeping(protocol.CheckLeases, "look for runs that have ended", call)
 	p.onReady(future, func() {
 		p.checking, p.checked = false, workflow.Now(p.ctx)
 		var ended []string

@@ -47,15 +47,15 @@ type interpreter struct {
 	m      *machine.Machine
 	tuning protocol.Tuning
 
-	aborts    map[int]workflow.CancelFunc // by flight
-	worked    bool                        // whether this execution has started a flight
+	cancels   map[int]workflow.CancelFunc // by activity
+	worked    bool                        // whether this execution has started an activity
 	placement placement
 	lease     lease
 	published listing
 }
 
 func (h host) run(ctx workflow.Context, start protocol.Start) (*protocol.Final, error) {
-	r := &interpreter{loop: newLoop(ctx), tuning: start.Tuning, aborts: map[int]workflow.CancelFunc{}}
+	r := &interpreter{loop: newLoop(ctx), tuning: start.Tuning, cancels: map[int]workflow.CancelFunc{}}
 	if err := r.load(start); err != nil {
 		return nil, err
 	}
@@ -66,17 +66,17 @@ func (h host) run(ctx workflow.Context, start protocol.Start) (*protocol.Final, 
 	r.onCancel(ctx, func() { r.m.Apply(machine.Command{Verb: machine.Cancel}, r.now()) })
 
 	for {
-		r.absorb()
-		renewing := r.mustRenew()
-		if err := r.act(renewing); err != nil {
+		r.receive()
+		continuing := r.mustContinueAsNew()
+		if err := r.act(continuing); err != nil {
 			return nil, err
 		}
 		h.hint(ctx)
-		if r.m.InFlight() == 0 && r.idle() {
+		if r.m.Pending() == 0 && r.idle() {
 			if r.m.Finished() {
 				return r.close()
 			}
-			if renewing {
+			if continuing {
 				return nil, workflow.NewContinueAsNewError(r.ctx, protocol.RunWorkflow, protocol.Start{State: r.m.State, Tuning: r.tuning})
 			}
 		}
@@ -103,33 +103,33 @@ func (r *interpreter) load(start protocol.Start) (err error) {
 	return nil
 }
 
-// act carries out what the machine orders.
-func (r *interpreter) act(renewing bool) error {
-	room := machine.Room{Flights: protocol.Window, Slots: math.MaxInt}
+// act carries out what the machine plan.
+func (r *interpreter) act(continuing bool) error {
+	room := machine.Capacity{Activities: protocol.Window, Slots: math.MaxInt}
 	if r.m.Pool != "" {
 		room.Slots = r.lease.usable()
 	}
-	if renewing || r.placement.awaiting {
-		room = machine.Room{}
+	if continuing || r.placement.awaiting {
+		room = machine.Capacity{}
 		r.m.Evict()
 	}
-	orders := r.m.Dispatch(r.now(), room)
-	for _, f := range orders.Abort {
-		r.aborts[f.ID]()
+	plan := r.m.Dispatch(r.now(), room)
+	for _, f := range plan.Cancel {
+		r.cancels[f.ID]()
 	}
-	r.release(orders.Release)
-	for _, f := range orders.Start {
-		r.fly(f, orders.Slots+orders.Backlog > crowd)
+	r.release(plan.Release)
+	for _, f := range plan.Start {
+		r.execute(f, plan.Slots+plan.Backlog > crowd)
 	}
-	r.wakeAt(orders.Wake)
+	r.wakeAt(plan.Wake)
 
 	// An execution that is about to continue as new leaves its leases to its successor.
-	handingOver := renewing && r.m.InFlight() == 0 && !r.m.Finished()
+	handingOver := continuing && r.m.Pending() == 0 && !r.m.Finished()
 	if r.m.Pool != "" && !handingOver {
-		r.negotiate(orders)
+		r.negotiate(plan)
 	}
-	if handingOver && r.chores == 0 {
-		r.seal()
+	if handingOver && r.unfinished == 0 {
+		r.archive()
 	}
 	return r.publish()
 }
@@ -143,30 +143,30 @@ const (
 	drainBytes  = 25 << 20
 )
 
-// mustRenew reports whether to start no more work in this execution. Continuing
-// as new would cancel what is in flight, so Temporal's suggestion is taken only
+// mustContinueAsNew reports whether to start no more work in this execution. Continuing
+// as new would cancel what is pending, so Temporal's suggestion is taken only
 // when nothing is, and no attempt holds a pool's slot, until the history nears its limit.
-func (r *interpreter) mustRenew() bool {
+func (r *interpreter) mustContinueAsNew() bool {
 	info := workflow.GetInfo(r.ctx)
 	events := info.GetCurrentHistoryLength()
 	early := r.tuning.HistoryEvents
-	quiet := r.m.InFlight() == 0 && (r.m.Pool == "" || !r.m.Attempting())
+	quiet := r.m.Pending() == 0 && (r.m.Pool == "" || !r.m.Attempting())
 	return r.lease.left || events >= drainEvents || info.GetCurrentHistorySize() >= drainBytes ||
 		(r.worked && early > 0 && events >= 2*early) ||
 		(quiet && (info.GetContinueAsNewSuggested() || (r.worked && early > 0 && events >= early)))
 }
 
-// seal moves a page of finished tasks out of the state, so that what is carried over stays small.
-func (r *interpreter) seal() {
-	pages := r.m.Sealable()
+// archive moves a page of finished tasks out of the state, so that what is carried over stays small.
+func (r *interpreter) archive() {
+	pages := r.m.Archivable()
 	if len(pages) == 0 {
 		return
 	}
-	future := r.chore(protocol.SealTasks, fmt.Sprintf("archive %d finished tasks", len(pages[0])), protocol.SealCall{Tasks: pages[0]})
+	future := r.housekeeping(protocol.ArchiveTasks, fmt.Sprintf("archive %d finished tasks", len(pages[0])), protocol.ArchiveCall{Tasks: pages[0]})
 	r.mustFinish(future, func() {
 		var stored wire.Value
 		if future.Get(r.ctx, &stored) == nil {
-			r.m.Seal(pages[0], stored)
+			r.m.Archive(pages[0], stored)
 		}
 	})
 }

@@ -38,8 +38,8 @@ func (r *interpreter) answer(a protocol.Answer) {
 		reply.Value = wire.Inline(a.Value)
 		// The verdict is recorded, so that a replay under another version of the validator agrees.
 		verdict := workflow.SideEffect(r.ctx, func(workflow.Context) any { return schema.Explain(schema.Check(request.Schema, a.Value)) })
-		if err := verdict.Get(&reply.Misfit); err != nil {
-			reply.Misfit = err.Error()
+		if err := verdict.Get(&reply.Problem); err != nil {
+			reply.Problem = err.Error()
 		}
 	}
 	if receipt := r.m.Answer(reply); receipt.Refusal != "" && a.Nonce == "" {

@@ -97,20 +97,20 @@ func (d *driver) run(wf *graph.Workflow, input any) (err error) {
 	d.submission.Graph = d.runtime.Describe().Graph
 	d.m = machine.New(d.submission, d.now)
 
-	var flights []*machine.Flight
+	var activities []*machine.Activity
 	for !d.m.Finished() {
-		orders := d.m.Dispatch(d.now, machine.Room{Flights: math.MaxInt, Slots: math.MaxInt})
-		flights = append(flights, orders.Start...)
+		plan := d.m.Dispatch(d.now, machine.Capacity{Activities: math.MaxInt, Slots: math.MaxInt})
+		activities = append(activities, plan.Start...)
 		switch {
-		case len(flights) > 0:
-			i := d.pick(len(flights))
-			err = d.fly(d.tb.Context(), flights[i])
-			flights = slices.Delete(flights, i, i+1)
+		case len(activities) > 0:
+			i := d.pick(len(activities))
+			err = d.execute(d.tb.Context(), activities[i])
+			activities = slices.Delete(activities, i, i+1)
 		case len(d.unseen()) > 0:
 			unseen := d.unseen()
 			err = d.ask(unseen[d.pick(len(unseen))])
 		default:
-			d.now = orders.Wake
+			d.now = plan.Wake
 		}
 		if err != nil {
 			return err
@@ -126,10 +126,10 @@ func (d *driver) pick(n int) int {
 	return d.random.IntN(n)
 }
 
-func (d *driver) fly(ctx context.Context, f *machine.Flight) error {
+func (d *driver) execute(ctx context.Context, f *machine.Activity) error {
 	if f.Job != nil {
-		outcome, err := d.converse(f.Job)
-		d.m.LandJob(f, outcome, d.now)
+		outcome, err := d.runSession(f.Job)
+		d.m.CompleteJob(f, outcome, d.now)
 		return err
 	}
 	// Through JSON, as on a server, so that the body shares no memory with the machine.
@@ -148,6 +148,6 @@ func (d *driver) fly(ctx context.Context, f *machine.Flight) error {
 	if err != nil {
 		return err
 	}
-	d.m.LandStep(f, outcome, d.now)
+	d.m.CompleteStep(f, outcome, d.now)
 	return nil
 }

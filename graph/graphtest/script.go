@@ -51,7 +51,7 @@ type Reply struct {
 // Answer answers one question whose prompt contains match. Answers are tried in
 // the order given. A nil value leaves the question to run out of time.
 func Answer(match string, value any) Option {
-	return Option{func(d *driver) { d.script.answers = append(d.script.answers, cue[any]{match, value}) }}
+	return Option{func(d *driver) { d.script.answers = append(d.script.answers, entry[any]{match, value}) }}
 }
 
 // Answers answers every question that no [Answer] does. It may return nil, as Answer may be given it.
@@ -61,7 +61,7 @@ func Answers(answer func(Question) any) Option {
 
 // Agent scripts one session whose agent is named match, or whose prompt contains it. They are tried in the order given.
 func Agent(match string, reply Reply) Option {
-	return Option{func(d *driver) { d.script.replies = append(d.script.replies, cue[Reply]{match, reply}) }}
+	return Option{func(d *driver) { d.script.replies = append(d.script.replies, entry[Reply]{match, reply}) }}
 }
 
 // Agents scripts every session that no [Agent] does.
@@ -69,27 +69,27 @@ func Agents(reply func(Session) Reply) Option {
 	return Option{func(d *driver) { d.script.reply = reply }}
 }
 
-type cue[T any] struct {
+type entry[T any] struct {
 	match string
 	value T
 }
 
 type script struct {
-	answers []cue[any]
+	answers []entry[any]
 	answer  func(Question) any
-	replies []cue[Reply]
+	replies []entry[Reply]
 	reply   func(Session) Reply
 	ignored []string // the requests that are left to run out of time
 }
 
-// take removes and returns the first cue that matches.
-func take[T any](cues *[]cue[T], name, prompt string) (value T, ok bool) {
-	i := slices.IndexFunc(*cues, func(c cue[T]) bool { return c.match == name || strings.Contains(prompt, c.match) })
+// take removes and returns the first entry that matches.
+func take[T any](entries *[]entry[T], name, prompt string) (value T, ok bool) {
+	i := slices.IndexFunc(*entries, func(c entry[T]) bool { return c.match == name || strings.Contains(prompt, c.match) })
 	if i < 0 {
 		return value, false
 	}
-	value = (*cues)[i].value
-	*cues = slices.Delete(*cues, i, i+1)
+	value = (*entries)[i].value
+	*entries = slices.Delete(*entries, i, i+1)
 	return value, true
 }
 
@@ -144,7 +144,7 @@ func fit(want json.RawMessage, value any) (json.RawMessage, error) {
 	return raw, nil
 }
 
-func (d *driver) converse(job *wire.SessionJob) (wire.SessionOutcome, error) {
+func (d *driver) runSession(job *wire.SessionJob) (wire.SessionOutcome, error) {
 	outcome := wire.SessionOutcome{Kind: wire.SessionEnded}
 	var request wire.AgentRequest
 	if err := json.Unmarshal(job.Request.JSON, &request); err != nil {

@@ -24,7 +24,7 @@ type attempt struct {
 	token    string // guarded by the runtime's mutex
 
 	// The first cause given to cancel is how the attempt ended: a returned, a
-	// failure, or context.Canceled when it was called off.
+	// failure, or context.Canceled when it was cancelled.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	yields chan *wire.Yield
@@ -36,7 +36,7 @@ type attempt struct {
 	position int           // the number of records behind it
 	once     map[string]wire.Value
 	named    map[string]bool // the names of Once that this attempt has used
-	salvage  *wire.Yield
+	lateOnce *wire.Yield
 }
 
 // returned is the cause with which a successful attempt's context ends.
@@ -45,7 +45,7 @@ type returned struct{ route *wire.Route }
 func (returned) Error() string { return "the node's body has returned" }
 
 // failed is the cause with which a failed attempt's context ends. It keeps a
-// body that fails with a context.Canceled of its own apart from one that was called off.
+// body that fails with a context.Canceled of its own apart from one that was cancelled.
 type failed struct {
 	message string
 	final   bool
@@ -104,7 +104,7 @@ func (a *attempt) run(body Body) {
 // outcome reads an attempt whose context has ended.
 func (a *attempt) outcome() (wire.Outcome, error) {
 	a.mu.Lock()
-	salvage := a.salvage
+	lateOnce := a.lateOnce
 	a.mu.Unlock()
 	cause := context.Cause(a.ctx)
 	if r, ok := errors.AsType[returned](cause); ok {
@@ -114,9 +114,9 @@ func (a *attempt) outcome() (wire.Outcome, error) {
 	case ok:
 		return wire.Outcome{Kind: wire.Failed, Error: f.message, Final: f.final}, nil
 	case !errors.Is(cause, context.Canceled):
-		return wire.Outcome{Kind: wire.Failed, Error: clip.Head(cause.Error(), maxError), Final: isFinal(cause), Salvage: salvage}, nil
-	case salvage != nil:
-		return wire.Outcome{Kind: wire.Interrupted, Salvage: salvage}, nil
+		return wire.Outcome{Kind: wire.Failed, Error: clip.Head(cause.Error(), maxError), Final: isFinal(cause), LateOnce: lateOnce}, nil
+	case lateOnce != nil:
+		return wire.Outcome{Kind: wire.Interrupted, LateOnce: lateOnce}, nil
 	}
 	return wire.Outcome{}, cause
 }

@@ -144,7 +144,7 @@ func (a *attempt) yield(y *wire.Yield) ([]wire.Value, error) {
 	}
 	if y.Once != nil {
 		a.mu.Lock()
-		a.salvage = y
+		a.lateOnce = y
 		a.mu.Unlock()
 	}
 	return nil, context.Cause(a.ctx)

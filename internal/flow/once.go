@@ -29,11 +29,11 @@ func Once(ctx context.Context, name string,
 		return Fault(ctx, "graph.Once was given the name %q twice in one task; in a loop, put the index into the name", name)
 	}
 	if known {
-		misfit := accept(recorded.JSON)
-		if misfit == nil {
+		problem := accept(recorded.JSON)
+		if problem == nil {
 			return nil
 		}
-		a.log(wire.FromEngine, fmt.Sprintf("the record of Once %q does not fit the call (%v); it is dropped, and the body goes on live", name, misfit))
+		a.log(wire.FromEngine, fmt.Sprintf("the record of Once %q does not fit the call (%v); it is dropped, and the body goes on live", name, problem))
 	}
 
 	if err := context.Cause(a.ctx); err != nil {

@@ -51,11 +51,11 @@ func (r *Runtime) Close() {
 	r.mu.Lock()
 	attempts := slices.Collect(maps.Values(r.latest))
 	r.mu.Unlock()
-	patience := time.After(grace)
+	deadline := time.After(grace)
 	for _, a := range attempts {
 		select {
 		case <-a.done:
-		case <-patience:
+		case <-deadline:
 			return
 		}
 	}
@@ -71,8 +71,8 @@ func (r *Runtime) CheckInput(_ context.Context, input json.RawMessage) (problem 
 			problem = fmt.Sprintf("decoding it panicked: %v", p)
 		}
 	}()
-	if misfit := r.spec.CheckInput(input); misfit != nil {
-		problem = misfit.Error()
+	if err := r.spec.CheckInput(input); err != nil {
+		problem = err.Error()
 	}
 	return problem, nil
 }

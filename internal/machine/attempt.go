@@ -18,16 +18,16 @@ const (
 // maxLosses is the number of lost processes, with no progress between them, that dead-letter a task.
 const maxLosses = 10
 
-// LandStep reports the end of a flight's Step.
-func (m *Machine) LandStep(f *Flight, o wire.Outcome, now time.Time) {
+// CompleteStep reports the end of an activity's Step.
+func (m *Machine) CompleteStep(f *Activity, o wire.Outcome, now time.Time) {
 	defer m.conclude(now)
 	t := f.task
-	if y := cmp.Or(o.Yield, o.Salvage); y != nil {
-		t.amend(y) // even if the step was called off: a retry must not repeat a Once
+	if y := cmp.Or(o.Yield, o.LateOnce); y != nil {
+		t.amend(y) // even if the step was cancelled: a retry must not repeat a Once
 	}
-	if !m.touchDown(f) {
+	if !m.complete(f) {
 		if o.Yield != nil {
-			m.orders.Release = append(m.orders.Release, Parked{Token: o.Yield.Token, Host: o.Yield.Host})
+			m.plan.Release = append(m.plan.Release, Parked{Token: o.Yield.Token, Host: o.Yield.Host})
 		}
 		return
 	}
@@ -102,8 +102,8 @@ func (t *Task) amend(y *wire.Yield) {
 
 func (m *Machine) yield(t *Task, y *wire.Yield, now time.Time) {
 	// Making a dropped record again is no progress: a body that then crashes would ask, or pay, for ever.
-	if reach := len(t.Journal) + len(t.Once) + 1; reach > t.Reach {
-		t.Reach, t.Losses = reach, 0
+	if reach := len(t.Journal) + len(t.Once) + 1; reach > t.Furthest {
+		t.Furthest, t.Losses = reach, 0
 	}
 	t.Spent, t.Parked = y.Spent, &Parked{Token: y.Token, Host: y.Host}
 	if y.Once != nil {

@@ -46,8 +46,8 @@ type Answer struct {
 	Nonce   string
 	Request string
 	Value   wire.Value
-	// Misfit says why Value does not fit the request's schema; the driver has checked.
-	Misfit string
+	// Problem says why Value does not fit the request's schema; the driver has checked.
+	Problem string
 }
 
 // Refusal classifies a command or an answer that was not carried out.

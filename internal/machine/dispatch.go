@@ -7,9 +7,9 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// Flight is a piece of work for the driver: a Step or a Job. The driver reports
-// its end exactly once, with LandStep or LandJob, even if it was aborted.
-type Flight struct {
+// Activity is a piece of work for the driver: a Step or a Job. The driver reports
+// its end exactly once, with CompleteStep or CompleteJob, even if it was cancelled.
+type Activity struct {
 	ID   int
 	Step *wire.Step
 	Job  *wire.SessionJob
@@ -18,44 +18,44 @@ type Flight struct {
 	// Host is where the task's body is parked, if it is.
 	Host string
 
-	task    *Task
-	session *Session
-	aborted bool
+	task      *Task
+	session   *Session
+	cancelled bool
 }
 
-// Orders is what the driver must do next.
-type Orders struct {
-	Start []*Flight
-	Abort []*Flight
+// Plan is what the driver must do next.
+type Plan struct {
+	Start  []*Activity
+	Cancel []*Activity
 	// Release lists parked bodies that will never be woken.
 	Release []Parked
 	// Wake is when Dispatch should next be called, if nothing else happens; zero for never.
 	Wake time.Time
-	// Appetite is what the run could use of a pool, after these orders.
-	Appetite Appetite
-	// Slots is the number of slots that tasks hold, after these orders.
+	// Demand is what the run could use of a pool, after these plan.
+	Demand Demand
+	// Slots is the number of slots that tasks hold, after these plan.
 	Slots int
 	// Backlog is the number of tasks that are due and found no room.
 	Backlog int
 }
 
-// Room bounds what may be under way at once.
-type Room struct {
-	Flights int
+// Capacity bounds what may be under way at once.
+type Capacity struct {
+	Activities int
 	// Slots bounds the attempts that run.
 	Slots int
 }
 
-// Appetite is a run's demand for slots.
-type Appetite struct {
-	// Wants counts the tasks that hold a slot, or need one and would have room for a flight.
+// Demand is a run's demand for slots.
+type Demand struct {
+	// Wants counts the tasks that hold a slot, or need one and would have room for an activity.
 	Wants int `json:"wants,omitempty"`
 	// Woken counts those of them that need one and are back from a wait.
 	Woken int `json:"woken,omitempty"`
 }
 
 // Dispatch lets time pass until now, and starts as much work as there is room for.
-func (m *Machine) Dispatch(now time.Time, room Room) Orders {
+func (m *Machine) Dispatch(now time.Time, room Capacity) Plan {
 	m.expireRequests(now)
 	var woken, others []*Task
 	for t := range m.live.all() {
@@ -69,29 +69,29 @@ func (m *Machine) Dispatch(now time.Time, room Room) Orders {
 		}
 	}
 	for i, t := range slices.Concat(woken, others) {
-		if len(m.flights) < room.Flights && (t.slot || m.slots < room.Slots) {
-			m.launch(t, now, room.Flights)
+		if len(m.activities) < room.Activities && (t.slot || m.slots < room.Slots) {
+			m.launch(t, now, room.Activities)
 			continue
 		}
-		m.orders.Backlog++
-		if !t.slot && len(m.flights)+m.orders.Appetite.Wants < room.Flights {
-			m.orders.Appetite.Wants++
+		m.plan.Backlog++
+		if !t.slot && len(m.activities)+m.plan.Demand.Wants < room.Activities {
+			m.plan.Demand.Wants++
 			if i < len(woken) {
-				m.orders.Appetite.Woken++
+				m.plan.Demand.Woken++
 			}
 		}
 	}
-	o := m.orders
+	o := m.plan
 	o.Slots = m.slots
-	o.Appetite.Wants += m.slots
-	m.orders = Orders{}
+	o.Demand.Wants += m.slots
+	m.plan = Plan{}
 	return o
 }
 
-// InFlight returns the number of flights that have not landed.
-func (m *Machine) InFlight() int { return len(m.flights) }
+// Pending returns the number of activities that have not landed.
+func (m *Machine) Pending() int { return len(m.activities) }
 
-// Attempting reports whether some attempt is under way, be it between two flights.
+// Attempting reports whether some attempt is under way, be it between two activities.
 func (m *Machine) Attempting() bool { return m.slots > 0 }
 
 // tick ends a task's sleep, and notes when it next needs the clock.
@@ -110,8 +110,8 @@ func (m *Machine) reached(at, now time.Time) bool {
 	if !at.After(now) {
 		return true
 	}
-	if m.orders.Wake.IsZero() || at.Before(m.orders.Wake) {
-		m.orders.Wake = at
+	if m.plan.Wake.IsZero() || at.Before(m.plan.Wake) {
+		m.plan.Wake = at
 	}
 	return false
 }
@@ -120,7 +120,7 @@ func (m *Machine) reached(at, now time.Time) bool {
 func (m *Machine) due(t *Task, now time.Time) bool {
 	if t.Wait == nil {
 		// A held run lets the attempts that are running go on.
-		return t.flights == 0 && (t.Status == TaskRunning || !m.held()) && m.reached(t.NotBefore, now)
+		return t.activities == 0 && (t.Status == TaskRunning || !m.held()) && m.reached(t.NotBefore, now)
 	}
 	due := false
 	for _, s := range t.awaited() {
@@ -133,7 +133,7 @@ func (m *Machine) sessionDue(s *Session, now time.Time) bool {
 	return s.Status == SessionPending && !m.held() && m.reached(s.NotBefore, now)
 }
 
-func (m *Machine) launch(t *Task, now time.Time, maxFlights int) {
+func (m *Machine) launch(t *Task, now time.Time, maxActivities int) {
 	if !t.slot {
 		t.slot = true
 		m.slots++
@@ -144,18 +144,18 @@ func (m *Machine) launch(t *Task, now time.Time, maxFlights int) {
 	m.Started, t.Woken, t.NotBefore = true, false, time.Time{}
 	m.setStatus(t, TaskRunning)
 	if t.Wait == nil {
-		m.takeOff(t, m.stepFlight(t))
+		m.schedule(t, m.stepActivity(t))
 	}
 	for _, s := range t.awaited() {
-		if len(m.flights) < maxFlights && m.sessionDue(s, now) {
+		if len(m.activities) < maxActivities && m.sessionDue(s, now) {
 			s.Status = SessionRunning
-			m.takeOff(t, &Flight{Job: m.job(t, s, now), session: s})
+			m.schedule(t, &Activity{Job: m.job(t, s, now), session: s})
 		}
 	}
 }
 
-func (m *Machine) stepFlight(t *Task) *Flight {
-	f := &Flight{Step: &wire.Step{TaskRef: m.ref(t), GraphVersion: m.Graph.Version, Retried: t.Retried, Spent: t.Spent}}
+func (m *Machine) stepActivity(t *Task) *Activity {
+	f := &Activity{Step: &wire.Step{TaskRef: m.ref(t), GraphVersion: m.Graph.Version, Retried: t.Retried, Spent: t.Spent}}
 	if t.Parked != nil {
 		f.Step.Resume = &wire.Resume{Token: t.Parked.Token, Values: t.Parked.Values}
 	}
@@ -177,37 +177,37 @@ func (m *Machine) ref(t *Task) wire.TaskRef {
 	}
 }
 
-func (m *Machine) takeOff(t *Task, f *Flight) {
-	m.lastFlight++
-	f.ID, f.task = m.lastFlight, t
+func (m *Machine) schedule(t *Task, f *Activity) {
+	m.lastActivity++
+	f.ID, f.task = m.lastActivity, t
 	if t.Parked != nil {
 		f.Host = t.Parked.Host
 	}
-	t.flights++
-	m.flights = append(m.flights, f)
-	m.orders.Start = append(m.orders.Start, f)
+	t.activities++
+	m.activities = append(m.activities, f)
+	m.plan.Start = append(m.plan.Start, f)
 }
 
-// touchDown reports whether the flight's result still matters.
-func (m *Machine) touchDown(f *Flight) bool {
-	m.flights = slices.DeleteFunc(m.flights, func(g *Flight) bool { return g == f })
-	m.orders.Abort = slices.DeleteFunc(m.orders.Abort, func(g *Flight) bool { return g == f })
-	f.task.flights--
-	if f.aborted {
+// complete reports whether the activity's result still matters.
+func (m *Machine) complete(f *Activity) bool {
+	m.activities = slices.DeleteFunc(m.activities, func(g *Activity) bool { return g == f })
+	m.plan.Cancel = slices.DeleteFunc(m.plan.Cancel, func(g *Activity) bool { return g == f })
+	f.task.activities--
+	if f.cancelled {
 		m.freeSlot(f.task)
 	}
-	return !f.aborted
+	return !f.cancelled
 }
 
-// freeSlot waits for aborted flights to land, since their work may still be running.
+// freeSlot waits for cancelled activities to land, since their work may still be running.
 func (m *Machine) freeSlot(t *Task) {
-	if t.slot && t.flights == 0 {
+	if t.slot && t.activities == 0 {
 		t.slot = false
 		m.slots--
 	}
 }
 
-// Evict takes away the slots of tasks with nothing in flight, when the leases behind them are void.
+// Evict takes away the slots of tasks with nothing pending, when the leases behind them are void.
 func (m *Machine) Evict() {
 	for t := range m.live.all() {
 		m.freeSlot(t)

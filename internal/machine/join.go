@@ -8,11 +8,11 @@ import (
 )
 
 // within reports whether branch is outer itself or lies inside it.
-func within(branch, outer []Slot) bool {
+func within(branch, outer []BranchIndex) bool {
 	return len(branch) >= len(outer) && slices.Equal(branch[:len(outer)], outer)
 }
 
-func (m *Machine) countLive(branch []Slot, delta int) {
+func (m *Machine) countLive(branch []BranchIndex, delta int) {
 	for _, s := range branch {
 		if f := m.Frames[s.Frame]; f != nil {
 			f.Live += delta
@@ -21,7 +21,7 @@ func (m *Machine) countLive(branch []Slot, delta int) {
 }
 
 // arrive brings a branch to a join. A second arrival replaces the first, until the join has run.
-func (m *Machine) arrive(from *Task, at Slot, h wire.Hop) {
+func (m *Machine) arrive(from *Task, at BranchIndex, h wire.Hop) {
 	var arrivals []wire.Arrival
 	if f := m.Frames[at.Frame]; f != nil {
 		arrivals, f.Joins[at.Index], f.Depth = f.Arrivals, h.To, max(f.Depth, from.Depth)
@@ -48,7 +48,7 @@ func (m *Machine) pendingJoin(frame int, node string) *Task {
 }
 
 // settle looks at a branch's frames from the inside out, since an inner join keeps the outer frames live.
-func (m *Machine) settle(branch []Slot, now time.Time) {
+func (m *Machine) settle(branch []BranchIndex, now time.Time) {
 	for _, s := range slices.Backward(branch) {
 		m.settleFrame(s.Frame, now)
 	}
@@ -113,7 +113,7 @@ func (m *Machine) joinOf(f *Frame, blamed []*Task) *wire.Node {
 }
 
 // excuse stops what went wrong inside a branch from failing the run.
-func (m *Machine) excuse(branch []Slot) {
+func (m *Machine) excuse(branch []BranchIndex) {
 	m.dead.tasks = slices.DeleteFunc(m.dead.tasks, func(t *Task) bool {
 		t.Excused = within(t.Branch, branch)
 		return t.Excused

@@ -16,10 +16,10 @@ type Machine struct {
 	live taskSet // in the order in which they get slots
 	dead taskSet // the dead letters and cancellations that are not excused
 
-	flights    []*Flight
-	lastFlight int
-	slots      int    // held by tasks
-	orders     Orders // for the next Dispatch
+	activities   []*Activity
+	lastActivity int
+	slots        int  // held by tasks
+	plan         Plan // for the next Dispatch
 }
 
 // New starts a run at its graph's start node.
@@ -29,7 +29,7 @@ func New(s Submission, now time.Time) *Machine {
 	return m
 }
 
-// Restore takes over a state that was saved with nothing in flight, or else is passed to Terminate next.
+// Restore takes over a state that was saved with nothing pending, or else is passed to Terminate next.
 func Restore(s *State) (*Machine, error) {
 	if s.Format != Format {
 		return nil, fmt.Errorf("run %s is stored in format %d, and this Trellis reads format %d; upgrade Trellis", s.ID, s.Format, Format)
@@ -57,8 +57,8 @@ func attach(s *State) *Machine {
 	return &Machine{State: s, live: taskSet{order: slotOrder}, dead: taskSet{order: byNumber}}
 }
 
-// Finished reports whether the run has ended and all its flights have landed.
-func (m *Machine) Finished() bool { return m.live.len() == 0 && len(m.flights) == 0 }
+// Finished reports whether the run has ended and all its activities have landed.
+func (m *Machine) Finished() bool { return m.live.len() == 0 && len(m.activities) == 0 }
 
 // OverBudget reports whether the run has spent its budget.
 func (m *Machine) OverBudget() bool {
@@ -98,7 +98,7 @@ func (m *Machine) node(name string) *wire.Node {
 
 func (m *Machine) rank(t *Task) { t.priority = m.node(t.Node).Priority }
 
-// task returns nil for a task that has been sealed.
+// task returns nil for a task that has been archived.
 func (m *Machine) task(n int) *Task {
 	if i, ok := slices.BinarySearchFunc(m.Tasks, n, func(t *Task, n int) int { return t.N - n }); ok {
 		return m.Tasks[i]
@@ -111,11 +111,11 @@ func (m *Machine) spawn(t *Task, now time.Time) *Task {
 	t.N, t.Attempt, t.Created = m.LastTask, 1, now
 	m.Tasks = append(m.Tasks, t)
 	m.setStatus(t, TaskReady)
-	m.enliven(t)
+	m.activate(t)
 	return t
 }
 
-func (m *Machine) enliven(t *Task) {
+func (m *Machine) activate(t *Task) {
 	m.rank(t)
 	m.live.add(t)
 	m.countLive(t.Branch, +1)
@@ -155,18 +155,18 @@ func (m *Machine) stop(t *Task, status TaskStatus, reason string, now time.Time)
 	}
 }
 
-// endAttempt calls off all that belongs to a task's current attempt.
+// endAttempt cancels all that belongs to a task's current attempt.
 func (m *Machine) endAttempt(t *Task) {
-	if t.flights > 0 {
-		for _, f := range m.flights {
-			if f.task == t && !f.aborted {
-				f.aborted = true
-				m.orders.Abort = append(m.orders.Abort, f)
+	if t.activities > 0 {
+		for _, f := range m.activities {
+			if f.task == t && !f.cancelled {
+				f.cancelled = true
+				m.plan.Cancel = append(m.plan.Cancel, f)
 			}
 		}
 	}
 	if t.Parked != nil {
-		m.orders.Release = append(m.orders.Release, Parked{Token: t.Parked.Token, Host: t.Parked.Host})
+		m.plan.Release = append(m.plan.Release, Parked{Token: t.Parked.Token, Host: t.Parked.Host})
 	}
 	for _, s := range t.awaited() {
 		if s.Status.Open() {
@@ -177,6 +177,6 @@ func (m *Machine) endAttempt(t *Task) {
 	if t.Wait != nil {
 		m.closeRequests(func(r *Request) bool { return r.Task == t.N })
 	}
-	t.Journal, t.Parked, t.Wait, t.Spent, t.Reach, t.Woken = nil, nil, nil, 0, 0, false
+	t.Journal, t.Parked, t.Wait, t.Spent, t.Furthest, t.Woken = nil, nil, nil, 0, 0, false
 	m.freeSlot(t)
 }

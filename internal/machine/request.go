@@ -70,8 +70,8 @@ func (m *Machine) Answer(a Answer) Receipt {
 	switch {
 	case r == nil:
 		return m.file(a.Nonce, refuse(Conflict, "request %s is not open: it has been answered, has run out of time, or was withdrawn", a.Request))
-	case a.Misfit != "":
-		return m.file(a.Nonce, refuse(Invalid, "the answer does not fit: %s", a.Misfit))
+	case a.Problem != "":
+		return m.file(a.Nonce, refuse(Invalid, "the answer does not fit: %s", a.Problem))
 	}
 	m.closeRequests(func(o *Request) bool { return o == r })
 	m.reply(r, a.Value)

@@ -10,14 +10,14 @@ import (
 
 // route finishes a task and moves its branch on.
 func (m *Machine) route(t *Task, r *wire.Route, now time.Time) {
-	if problem := m.unroutable(t, r); problem != "" {
+	if problem := m.routeProblem(t, r); problem != "" {
 		m.stop(t, TaskDeadLetter, problem, now)
 		return
 	}
 	switch {
 	case len(r.Hops) == 0:
 		t.Result = r.Value
-		m.Terminals = append(m.Terminals, Terminal{Branch: t.Branch, Value: r.Value})
+		m.BranchEnds = append(m.BranchEnds, BranchEnd{Branch: t.Branch, Value: r.Value})
 	case r.Fanout:
 		m.fanOut(t, r.Hops, now)
 	default:
@@ -27,8 +27,8 @@ func (m *Machine) route(t *Task, r *wire.Route, now time.Time) {
 	m.stop(t, TaskDone, "", now)
 }
 
-// unroutable says why a route cannot be followed, or "" if it can.
-func (m *Machine) unroutable(t *Task, r *wire.Route) string {
+// routeProblem says why a route cannot be followed, or "" if it can.
+func (m *Machine) routeProblem(t *Task, r *wire.Route) string {
 	over := func(n, limit int) bool { return limit > 0 && n > limit }
 	switch n := len(r.Hops); {
 	case n == 0:
@@ -51,12 +51,12 @@ func (m *Machine) fanOut(t *Task, hops []wire.Hop, now time.Time) {
 	m.Frames[t.N] = f
 	for i, h := range hops {
 		f.Arrivals[i].Key = h.Payload
-		m.hop(t, append(slices.Clip(t.Branch), Slot{Frame: t.N, Index: i}), h, now)
+		m.hop(t, append(slices.Clip(t.Branch), BranchIndex{Frame: t.N, Index: i}), h, now)
 	}
 	m.settleFrame(t.N, now) // every branch may have gone straight to the join
 }
 
-func (m *Machine) hop(from *Task, branch []Slot, h wire.Hop, now time.Time) {
+func (m *Machine) hop(from *Task, branch []BranchIndex, h wire.Hop, now time.Time) {
 	if !slices.Contains(from.Next, h.To) {
 		from.Next = append(from.Next, h.To)
 	}

@@ -47,12 +47,12 @@ func (m *Machine) job(t *Task, s *Session, now time.Time) *wire.SessionJob {
 	return j
 }
 
-// LandJob reports the end of a flight's Job. What an aborted job has cost still counts.
-func (m *Machine) LandJob(f *Flight, o wire.SessionOutcome, now time.Time) {
+// CompleteJob reports the end of an activity's Job. What an cancelled job has cost still counts.
+func (m *Machine) CompleteJob(f *Activity, o wire.SessionOutcome, now time.Time) {
 	defer m.conclude(now)
 	t, s := f.task, f.session
 	m.checkpoint(t, s, o.Progress)
-	if !m.touchDown(f) {
+	if !m.complete(f) {
 		return
 	}
 	m.closeRequests(func(r *Request) bool { return r.Session == s.Key })
@@ -83,8 +83,8 @@ func (m *Machine) LandJob(f *Flight, o wire.SessionOutcome, now time.Time) {
 	m.reviewSessions(t)
 }
 
-// Stray notes that a flight's Host did not take it, so that the task's later flights go to any host.
-func (m *Machine) Stray(f *Flight) {
+// Unpin notes that an activity's Host did not take it, so that the task's later activities go to any host.
+func (m *Machine) Unpin(f *Activity) {
 	if p := f.task.Parked; p != nil && p.Host == f.Host {
 		p.Host = ""
 	}
@@ -144,26 +144,26 @@ func (t *Task) Spend() (total Spend) {
 	return total
 }
 
-// jobFlight returns the flight of a session, or nil. Word from a job that is
-// not in flight is stale, or was carried over by a reset.
-func (m *Machine) jobFlight(key string) *Flight {
-	if i := slices.IndexFunc(m.flights, func(f *Flight) bool { return f.session != nil && f.session.Key == key }); i >= 0 {
-		return m.flights[i]
+// jobActivity returns the activity of a session, or nil. Word from a job that is
+// not pending is stale, or was carried over by a reset.
+func (m *Machine) jobActivity(key string) *Activity {
+	if i := slices.IndexFunc(m.activities, func(f *Activity) bool { return f.session != nil && f.session.Key == key }); i >= 0 {
+		return m.activities[i]
 	}
 	return nil
 }
 
 // Checkpoint takes word of a running job's progress.
 func (m *Machine) Checkpoint(key string, p wire.Progress) {
-	if f := m.jobFlight(key); f != nil {
+	if f := m.jobActivity(key); f != nil {
 		m.checkpoint(f.task, f.session, p)
 	}
 }
 
 // Permit opens a running job's permission request, or with a nil q withdraws it.
 func (m *Machine) Permit(key, nonce string, q *wire.Question, now time.Time) {
-	f := m.jobFlight(key)
-	if f == nil || f.aborted {
+	f := m.jobActivity(key)
+	if f == nil || f.cancelled {
 		return
 	}
 	id := m.requestID(nonce)
@@ -178,7 +178,7 @@ func (m *Machine) Permit(key, nonce string, q *wire.Question, now time.Time) {
 
 // PermitReply returns the answer to a running job's permission request, or nil if it has none yet.
 func (m *Machine) PermitReply(nonce string) *wire.Reply {
-	for _, f := range m.flights {
+	for _, f := range m.activities {
 		if f.session == nil {
 			continue
 		}
@@ -200,7 +200,7 @@ func (m *Machine) reviewPermits(t *Task, s *Session) {
 func (m *Machine) replyToSession(t *Task, r *Request, reply wire.Reply) {
 	sessions := t.awaited()
 	s := sessions[slices.IndexFunc(sessions, func(s *Session) bool { return s.Key == r.Session })]
-	if m.jobFlight(s.Key) == nil {
+	if m.jobActivity(s.Key) == nil {
 		s.Status, s.Reply = SessionPending, &reply
 		m.reviewSessions(t)
 		return

@@ -1,6 +1,6 @@
 // Package machine holds the rules of a run as a pure state machine: no I/O, no
 // clock, no randomness. The Temporal interpreter and graphtest both drive it:
-// they perform what Dispatch hands out and report how each flight ended.
+// they perform what Dispatch hands out and report how each activity ended.
 //
 // The interpreter replays histories through this code, so a change in what it
 // decides must be switched on by a field of State.
@@ -32,15 +32,15 @@ type State struct {
 	Spend     Spend                 `json:"spend,omitzero"`
 	NodeStats map[string]*NodeStats `json:"node_stats,omitempty"`
 
-	// Tasks is in order of creation. It lacks those that have been sealed into Pages.
+	// Tasks is in order of creation. It lacks those that have been archived into Pages.
 	Tasks    []*Task `json:"tasks,omitempty"`
 	Pages    []Page  `json:"pages,omitempty"`
 	LastTask int     `json:"last_task"`
 	// Frames holds the open fan-outs, keyed by the task that made each.
-	Frames    map[int]*Frame `json:"frames,omitempty"`
-	Terminals []Terminal     `json:"terminals,omitempty"`
-	Requests  []*Request     `json:"requests,omitempty"`
-	Receipts  []Receipt      `json:"receipts,omitempty"`
+	Frames     map[int]*Frame `json:"frames,omitempty"`
+	BranchEnds []BranchEnd    `json:"terminals,omitempty"`
+	Requests   []*Request     `json:"requests,omitempty"`
+	Receipts   []Receipt      `json:"receipts,omitempty"`
 }
 
 // Submission is what a run starts from.
@@ -70,11 +70,11 @@ type Spend struct {
 	Usage   *wire.Usage `json:"usage,omitempty"`
 }
 
-// NodeStats sums up a node's tasks, sealed ones included.
+// NodeStats sums up a node's tasks, archived ones included.
 type NodeStats struct {
 	Tasks map[TaskStatus]int `json:"tasks"`
 	Spend Spend              `json:"spend,omitzero"`
-	// Last is the node's newest finished task, which is never sealed, so that it can be rerun.
+	// Last is the node's newest finished task, which is never archived, so that it can be rerun.
 	Last int `json:"last,omitempty"`
 }
 
@@ -113,7 +113,7 @@ type Task struct {
 	Parent int `json:"parent,omitempty"`
 	Depth  int `json:"depth,omitempty"`
 	// Branch lists the fan-outs that the task is inside, outermost first.
-	Branch []Slot `json:"branch,omitempty"`
+	Branch []BranchIndex `json:"branch,omitempty"`
 
 	Payload wire.Value `json:"payload,omitzero"`
 	// Arrivals is a join's payload, and Closes the frame that it came from.
@@ -124,9 +124,9 @@ type Task struct {
 	Attempt int `json:"attempt"`
 	// Retried counts the retries spent since the task was created or an operator revived it.
 	Retried int `json:"retried,omitempty"`
-	// Losses counts the processes lost since the task last made progress, which is to go past Reach, its furthest durable call.
+	// Losses counts the processes lost since the task last made progress, which is to go past Furthest, its furthest durable call.
 	Losses    int           `json:"losses,omitempty"`
-	Reach     int           `json:"reach,omitempty"`
+	Furthest  int           `json:"reach,omitempty"`
 	NotBefore time.Time     `json:"not_before,omitzero"`
 	Spent     time.Duration `json:"spent,omitempty"`
 
@@ -155,13 +155,13 @@ type Task struct {
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
 
-	flights  int  // steps and session jobs under way
-	slot     bool // whether the task holds one of the pool's slots
-	priority *int // its node's, kept here for ordering
+	activities int  // steps and session jobs under way
+	slot       bool // whether the task holds one of the pool's slots
+	priority   *int // its node's, kept here for ordering
 }
 
-// Slot is one branch of one fan-out.
-type Slot struct {
+// BranchIndex is one branch of one fan-out.
+type BranchIndex struct {
 	Frame int `json:"frame"`
 	Index int `json:"index"`
 }
@@ -228,7 +228,7 @@ type Session struct {
 // Frame is a fan-out whose join has not run.
 type Frame struct {
 	// Branch is that of the task that fanned out.
-	Branch []Slot `json:"branch,omitempty"`
+	Branch []BranchIndex `json:"branch,omitempty"`
 	// Arrivals has an element per branch, with only its Key until Joins names the join that it reached.
 	Arrivals []wire.Arrival `json:"arrivals"`
 	Joins    []string       `json:"joins"`
@@ -237,10 +237,10 @@ type Frame struct {
 	Depth int `json:"depth"`
 }
 
-// Terminal is the value with which a branch ended.
-type Terminal struct {
-	Branch []Slot     `json:"branch,omitempty"`
-	Value  wire.Value `json:"value"`
+// BranchEnd is the value with which a branch ended.
+type BranchEnd struct {
+	Branch []BranchIndex `json:"branch,omitempty"`
+	Value  wire.Value    `json:"value"`
 }
 
 // Request is an open question.

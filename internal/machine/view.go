@@ -140,7 +140,7 @@ func (m *Machine) Status() RunStatus {
 		return Completed
 	case m.held():
 		return Paused
-	case len(m.Requests) > 0 && m.onlyPeopleAwaited():
+	case len(m.Requests) > 0 && m.waitsOnlyForPeople():
 		return Waiting
 	case m.Pool != "" && !m.Started:
 		return Queued
@@ -148,7 +148,7 @@ func (m *Machine) Status() RunStatus {
 	return Running
 }
 
-func (m *Machine) onlyPeopleAwaited() bool {
+func (m *Machine) waitsOnlyForPeople() bool {
 	for t := range m.live.all() {
 		if t.Status != TaskWaiting || !t.Wait.Until.IsZero() {
 			return false
@@ -198,8 +198,8 @@ func (m *Machine) Detail() Detail {
 
 // Output returns the values with which branches have ended, in branch order.
 func (m *Machine) Output() []wire.Value {
-	ends := slices.Clone(m.Terminals)
-	slices.SortStableFunc(ends, func(a, b Terminal) int { return compareBranches(a.Branch, b.Branch) })
+	ends := slices.Clone(m.BranchEnds)
+	slices.SortStableFunc(ends, func(a, b BranchEnd) int { return compareBranches(a.Branch, b.Branch) })
 	values := make([]wire.Value, len(ends))
 	for i, e := range ends {
 		values[i] = e.Value
@@ -268,8 +268,8 @@ func blameOrder(a, b *Task) int {
 	return cmp.Or(cmp.Compare(b.Status, a.Status), compareBranches(a.Branch, b.Branch))
 }
 
-func compareBranches(a, b []Slot) int {
-	return slices.CompareFunc(a, b, func(x, y Slot) int { return x.Index - y.Index })
+func compareBranches(a, b []BranchIndex) int {
+	return slices.CompareFunc(a, b, func(x, y BranchIndex) int { return x.Index - y.Index })
 }
 
 // sortedKeys is the only way in which this package walks a map.

@@ -10,9 +10,9 @@ const (
 	RunNode      = "RunNode"      // StepCall → StepResult, which is the error's details if it fails
 	AgentSession = "AgentSession" // JobCall → JobResult; heartbeats carry a wire.Progress
 	// AwaitHost runs on a WorkflowQueue, and so ends when some host serves the workflow.
-	AwaitHost   = "AwaitHost"   // workflow name → host id
-	ReleaseBody = "ReleaseBody" // tokens
-	SealTasks   = "SealTasks"   // SealCall → wire.Value
+	AwaitHost    = "AwaitHost"   // workflow name → host id
+	ReleaseBody  = "ReleaseBody" // tokens
+	ArchiveTasks = "SealTasks"   // ArchiveCall → wire.Value
 	// TellPool sends nothing if the demand names another execution than its own.
 	TellPool    = "TellPool"    // PoolCall → the execution's id
 	CheckLeases = "CheckLeases" // LeaseCheck → the ids of the executions that have ended
@@ -25,13 +25,13 @@ const (
 	ErrorLost   = "ProcessLost"
 )
 
-// Terms says under what conditions an activity may do its work.
-type Terms struct {
+// CallOptions says under what conditions an activity may do its work.
+type CallOptions struct {
 	// Lease is the execution to which a pool granted the task's slot. After a
 	// reset that is no longer the activity's own, and the slot is void.
 	Lease string `json:"lease,omitempty"`
-	// Crowded asks for even small values to be stored by reference, as the run holds so many.
-	Crowded bool `json:"crowded,omitempty"`
+	// Compact asks for even small values to be stored by reference, as the run holds so many.
+	Compact bool `json:"crowded,omitempty"`
 }
 
 // Refusal says why an activity did no work.
@@ -45,7 +45,7 @@ type Refusal struct {
 // StepCall is RunNode's argument. Its heartbeats carry the attempt's number.
 type StepCall struct {
 	wire.Step
-	Terms
+	CallOptions
 }
 
 // StepResult is RunNode's result.
@@ -57,7 +57,7 @@ type StepResult struct {
 // JobCall is AgentSession's argument.
 type JobCall struct {
 	wire.SessionJob
-	Terms
+	CallOptions
 }
 
 // JobResult is AgentSession's result.
@@ -66,15 +66,15 @@ type JobResult struct {
 	Refusal
 }
 
-// SealCall is SealTasks' argument.
-type SealCall struct {
+// ArchiveCall is ArchiveTasks' argument.
+type ArchiveCall struct {
 	Tasks []*machine.Task `json:"tasks"`
 }
 
 // PoolCall is TellPool's argument.
 type PoolCall struct {
-	Pool   string `json:"pool"`
-	Demand Demand `json:"demand"`
+	Pool    string       `json:"pool"`
+	Request LeaseRequest `json:"demand"`
 }
 
 // LeaseCheck is CheckLeases' argument.

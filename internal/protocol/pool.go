@@ -27,7 +27,7 @@ func PoolName(workflowID string) (name string, ok bool) {
 const (
 	// SignalCapacity carries an int. Sent with signal-with-start, it also creates the pool.
 	SignalCapacity = "capacity"
-	SignalDemand   = "demand"  // Demand
+	SignalDemand   = "demand"  // LeaseRequest
 	SignalGrant    = "grant"   // Grant
 	QueryPool      = "pool"    // → PoolStatus
 	QueryTenants   = "tenants" // → []*Tenant, with which a pool that was terminated starts again
@@ -41,9 +41,9 @@ type PoolState struct {
 	Tenants  []*Tenant `json:"tenants,omitempty"`
 }
 
-// Demand is all that one execution of a run wants from a pool and has given back.
+// LeaseRequest is all that one execution of a run wants from a pool and has given back.
 // Leases are counted from the execution's start, so a repeated message changes nothing.
-type Demand struct {
+type LeaseRequest struct {
 	Run       string `json:"run"`
 	Execution string `json:"execution"`
 	// Succeeds is the execution that continued as this one, and whose slots it takes over.
@@ -51,7 +51,7 @@ type Demand struct {
 	// Seq rises with each demand of the execution.
 	Seq      int     `json:"seq"`
 	Position float64 `json:"position"`
-	machine.Appetite
+	machine.Demand
 	// Received and Returned count the leases that the execution has seen and given back.
 	Received int `json:"received,omitempty"`
 	Returned int `json:"returned,omitempty"`
@@ -61,9 +61,9 @@ type Demand struct {
 
 // Tenant is an execution that holds or wants slots.
 type Tenant struct {
-	Demand
+	LeaseRequest
 	Granted int `json:"granted,omitempty"`
-	Yield   int `json:"yield,omitempty"`
+	Revoked int `json:"yield,omitempty"`
 }
 
 // Grant is a pool's word to a run.
@@ -71,8 +71,8 @@ type Grant struct {
 	Execution string `json:"execution"`
 	// Granted counts the leases ever granted to the execution.
 	Granted int `json:"granted,omitempty"`
-	// Yield asks for leases back, as the tasks that hold them end, until Returned reaches it.
-	Yield int `json:"yield,omitempty"`
+	// Revoked asks for leases back, as the tasks that hold them end, until Returned reaches it.
+	Revoked int `json:"yield,omitempty"`
 	// Void says that the pool has forgotten the execution, which has ended or been reset.
 	Void bool `json:"void,omitempty"`
 }

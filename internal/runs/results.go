@@ -40,7 +40,7 @@ func (s *Service) Results(ctx context.Context, id, node string) ([]json.RawMessa
 		}
 	}
 	slices.SortStableFunc(done, func(a, b *machine.Task) int {
-		return slices.CompareFunc(a.Branch, b.Branch, func(x, y machine.Slot) int { return x.Index - y.Index })
+		return slices.CompareFunc(a.Branch, b.Branch, func(x, y machine.BranchIndex) int { return x.Index - y.Index })
 	})
 	values := make([]*wire.Value, len(done))
 	for i, t := range done {

@@ -88,8 +88,8 @@ type Outcome struct {
 	Route   *Route `json:"route,omitempty"`
 	Yield   *Yield `json:"yield,omitempty"`
 	Error   string `json:"error,omitempty"`
-	// Salvage is the yield of a Once that succeeded after its attempt had been called off or had timed out.
-	Salvage *Yield `json:"salvage,omitempty"`
+	// LateOnce is the yield of a Once that succeeded after its attempt had been cancelled or had timed out.
+	LateOnce *Yield `json:"salvage,omitempty"`
 	// Final says that a failure is not to be retried.
 	Final bool `json:"final,omitempty"`
 	// Graph is the registered graph, when the step's version is out of date.

@@ -25,7 +25,7 @@ func (s shape) total() string {
 	return fmt.Sprintf(`{"Branches":%d,"Bytes":%d}`, s.Branches, s.Branches*s.Bytes)
 }
 
-func storedBytes(t *testing.T, h *hosttest.Process, run string) (total int64) {
+func storedBytes(t testing.TB, h *hosttest.Process, run string) (total int64) {
 	t.Helper()
 	check(t, filepath.Walk(filepath.Join(h.Dir, ".trellis", "blobs"), func(path string, info fs.FileInfo, err error) error {
 		if err == nil && !info.IsDir() && strings.Contains(path, run) {
@@ -36,21 +36,21 @@ func storedBytes(t *testing.T, h *hosttest.Process, run string) (total int64) {
 	return total
 }
 
-// Each size is past a default limit of Temporal: on a payload, a request, pending activities and a history.
-func TestSizesPastTemporalsLimits(t *testing.T) {
-	h := serve(t, 1, "fan", "carry")
+// Each size is just past a default limit of Temporal: on a payload, a request, pending activities and a history.
+func BenchmarkPastTemporalsLimits(b *testing.B) {
+	h := serve(b, 1, "fan", "carry")
 	for _, s := range []shape{{1, 5_000_000}, {20, 500_000}, {Branches: 2500}} {
-		expect(t, h, "fan", s, s.total())
+		expect(b, h, "fan", s, s.total())
 	}
 
 	const size = 500_000
-	id := expect(t, h, "carry", strings.Repeat("x", size), fmt.Sprint(size))
-	if n := storedBytes(t, h, id); n < size || n > size*3/2 {
-		t.Errorf("%d bytes are stored for a value of %d that passed through 200 tasks", n, size)
+	id := expect(b, h, "carry", strings.Repeat("x", size), fmt.Sprint(size))
+	if n := storedBytes(b, h, id); n < size || n > size*3/2 {
+		b.Errorf("%d bytes are stored for a value of %d that passed through 200 tasks", n, size)
 	}
-	check(t, h.API.Delete(t.Context(), id))
-	if n := storedBytes(t, h, id); n > 0 {
-		t.Errorf("%d bytes are left of a deleted run", n)
+	check(b, h.API.Delete(b.Context(), id))
+	if n := storedBytes(b, h, id); n > 0 {
+		b.Errorf("%d bytes are left of a deleted run", n)
 	}
 }
 

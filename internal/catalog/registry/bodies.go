@@ -45,7 +45,7 @@ func (r *Registry) Step(ctx context.Context, step wire.Step) (wire.Outcome, erro
 	delete(e.service.running, task)
 	switch {
 	case life.Err() != nil && (err != nil || outcome.Kind == wire.Failed):
-		return wire.Outcome{Kind: wire.Interrupted, Salvage: outcome.Salvage}, nil
+		return wire.Outcome{Kind: wire.Interrupted, LateOnce: outcome.LateOnce}, nil
 	case life.Err() == nil && alive != nil:
 		r.park(alive, &body{token: outcome.Yield.Token, task: *task, edition: e})
 	}

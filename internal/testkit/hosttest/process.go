@@ -44,9 +44,12 @@ var binary = sync.OnceValues(func() (string, error) {
 	return path, nil
 })
 
-// Binary returns the path of the trellis command, built from this checkout.
+// Binary returns the path of the trellis command, built from this checkout. It skips the test under -short.
 func Binary(tb testing.TB) string {
 	tb.Helper()
+	if testing.Short() {
+		tb.Skip("it needs the trellis command")
+	}
 	path, err := binary()
 	if err != nil {
 		tb.Fatal(err)

@@ -73,9 +73,10 @@ func start() (*sharedServer, error) {
 	return s, err
 }
 
-// New returns a namespace that is ready for runs. Without a server the test fails; it is never skipped.
+// New returns a namespace that is ready for runs. Without a server the test fails; only -short skips it.
 func New(tb testing.TB) *Env {
 	tb.Helper()
+	CLIPath(tb)
 	s, err := shared()
 	if err != nil {
 		tb.Fatal(err)
@@ -123,8 +124,12 @@ func (e *Env) CLI(tb testing.TB, args ...string) string {
 }
 
 // CLIPath returns the Temporal CLI: from TRELLIS_TEMPORAL_CLI, PATH or the user's cache, where it is built if need be.
+// It skips the test under -short.
 func CLIPath(tb testing.TB) string {
 	tb.Helper()
+	if testing.Short() {
+		tb.Skip("it needs a Temporal server")
+	}
 	path, err := findCLI()
 	if err != nil {
 		tb.Fatal(err)

@@ -25,7 +25,7 @@ func (h *Host) releaseBody(_ context.Context, tokens []string) error {
 	return nil
 }
 
-func (h *Host) sealTasks(ctx context.Context, call protocol.SealCall) (wire.Value, error) {
+func (h *Host) archiveTasks(ctx context.Context, call protocol.ArchiveCall) (wire.Value, error) {
 	raw, err := schema.Encode(call.Tasks)
 	if err != nil {
 		return wire.Value{}, err

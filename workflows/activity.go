@@ -14,50 +14,50 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// unbounded stands for no time limit, which Temporal has no way to say. Heartbeats bound a flight.
+// unbounded stands for no time limit, which Temporal has no way to say. Heartbeats bound an activity.
 const unbounded = 10 * 365 * 24 * time.Hour
 
 const lostHost = "its host stopped answering"
 
-// fly runs a flight as an activity.
-func (r *interpreter) fly(f *machine.Flight, crowded bool) {
-	terms := protocol.Terms{Crowded: crowded}
+// execute runs an activity as an activity.
+func (r *interpreter) execute(f *machine.Activity, crowded bool) {
+	options := protocol.CallOptions{Compact: crowded}
 	if r.m.Pool != "" {
-		terms.Lease = r.lease.execution
+		options.Lease = r.lease.execution
 	}
-	ctx, abort := workflow.WithCancel(workflow.WithActivityOptions(r.ctx, r.flightOptions(f)))
-	r.aborts[f.ID], r.worked = abort, true
+	ctx, cancel := workflow.WithCancel(workflow.WithActivityOptions(r.ctx, r.activityOptions(f)))
+	r.cancels[f.ID], r.worked = cancel, true
 
 	var future workflow.Future
 	if f.Step != nil {
-		future = workflow.ExecuteActivity(ctx, protocol.RunNode, protocol.StepCall{Step: *f.Step, Terms: terms})
+		future = workflow.ExecuteActivity(ctx, protocol.RunNode, protocol.StepCall{Step: *f.Step, CallOptions: options})
 	} else {
-		future = workflow.ExecuteActivity(ctx, protocol.AgentSession, protocol.JobCall{SessionJob: *f.Job, Terms: terms})
+		future = workflow.ExecuteActivity(ctx, protocol.AgentSession, protocol.JobCall{SessionJob: *f.Job, CallOptions: options})
 	}
 	r.onReady(future, func() {
-		delete(r.aborts, f.ID)
-		abort() // frees the context
+		delete(r.cancels, f.ID)
+		cancel() // frees the context
 		var refusal protocol.Refusal
 		if f.Step != nil {
 			result := r.stepResult(f, future)
-			r.m.LandStep(f, result.Outcome, r.now())
+			r.m.CompleteStep(f, result.Outcome, r.now())
 			refusal = result.Refusal
 		} else {
 			result := r.jobResult(f, future)
-			r.m.LandJob(f, result.SessionOutcome, r.now())
+			r.m.CompleteJob(f, result.SessionOutcome, r.now())
 			refusal = result.Refusal
 		}
 		if refusal.UnservedBy != "" {
-			r.m.Stray(f)
+			r.m.Unpin(f)
 			r.awaitHost(refusal.UnservedBy)
 		}
 		if refusal.Execution != "" {
-			r.voidLeases(terms.Lease, refusal.Execution)
+			r.voidLeases(options.Lease, refusal.Execution)
 		}
 	})
 }
 
-func (r *interpreter) flightOptions(f *machine.Flight) workflow.ActivityOptions {
+func (r *interpreter) activityOptions(f *machine.Activity) workflow.ActivityOptions {
 	o := workflow.ActivityOptions{
 		StartToCloseTimeout: unbounded,
 		HeartbeatTimeout:    r.tuning.Heartbeat,
@@ -82,7 +82,7 @@ func (r *interpreter) flightOptions(f *machine.Flight) workflow.ActivityOptions 
 	return o
 }
 
-func (r *interpreter) stepResult(f *machine.Flight, future workflow.Future) (result protocol.StepResult) {
+func (r *interpreter) stepResult(f *machine.Activity, future workflow.Future) (result protocol.StepResult) {
 	err := future.Get(r.ctx, &result)
 	if err == nil {
 		return result
@@ -108,7 +108,7 @@ func (r *interpreter) stepResult(f *machine.Flight, future workflow.Future) (res
 	return result
 }
 
-func (r *interpreter) jobResult(f *machine.Flight, future workflow.Future) (result protocol.JobResult) {
+func (r *interpreter) jobResult(f *machine.Activity, future workflow.Future) (result protocol.JobResult) {
 	err := future.Get(r.ctx, &result)
 	if err == nil {
 		return result

@@ -9,8 +9,8 @@ import (
 // pageSize bounds what a reader loads in order to see one task.
 const pageSize = 1000
 
-// Sealable returns, a page at a time, the tasks that the rules will never need again.
-func (m *Machine) Sealable() [][]*Task {
+// Archivable returns, a page at a time, the tasks that the rules will never need again.
+func (m *Machine) Archivable() [][]*Task {
 	var tasks []*Task
 	for _, t := range m.Tasks {
 		if t.Status == TaskDone && t.N != m.NodeStats[t.Node].Last {
@@ -20,15 +20,15 @@ func (m *Machine) Sealable() [][]*Task {
 	return slices.Collect(slices.Chunk(tasks, pageSize))
 }
 
-// Seal replaces one page from Sealable by the stored JSON array of its tasks.
-func (m *Machine) Seal(tasks []*Task, stored wire.Value) {
+// Archive replaces one page from Archivable by the stored JSON array of its tasks.
+func (m *Machine) Archive(tasks []*Task, stored wire.Value) {
 	page := Page{Tasks: stored, First: tasks[0].N, Last: tasks[len(tasks)-1].N}
 	for _, t := range tasks {
 		page.Sessions += len(t.Sessions)
 	}
 	m.Pages = append(m.Pages, page)
 	m.Tasks = slices.DeleteFunc(m.Tasks, func(t *Task) bool {
-		_, sealed := slices.BinarySearchFunc(tasks, t, byNumber)
-		return sealed
+		_, archived := slices.BinarySearchFunc(tasks, t, byNumber)
+		return archived
 	})
 }

@@ -50,7 +50,7 @@ func (m *Machine) retry(t *Task, c Command) Receipt {
 	}
 	t.Retried, t.Losses, t.Excused, t.Error, t.Ended = 0, 0, false, "", time.Time{}
 	m.setStatus(t, TaskReady)
-	m.enliven(t)
+	m.activate(t)
 	return Receipt{Task: c.Task}
 }
 
@@ -116,7 +116,7 @@ func (m *Machine) namedNode(c Command) (*wire.Node, Receipt) {
 }
 
 // busy refuses to put a second task into a branch that is still under way.
-func (m *Machine) busy(branch []Slot) (Receipt, bool) {
+func (m *Machine) busy(branch []BranchIndex) (Receipt, bool) {
 	for t := range m.live.all() {
 		if within(t.Branch, branch) {
 			return refuse(Conflict, "this branch is still under way: task %s of node %s is %s; wait until it is done, or cancel it",
@@ -135,7 +135,7 @@ func (m *Machine) reopen(c Command) {
 }
 
 // supersede forgets how a branch ended, since it is about to end anew.
-func (m *Machine) supersede(branch []Slot) {
+func (m *Machine) supersede(branch []BranchIndex) {
 	m.excuse(branch)
-	m.Terminals = slices.DeleteFunc(m.Terminals, func(e Terminal) bool { return within(e.Branch, branch) })
+	m.BranchEnds = slices.DeleteFunc(m.BranchEnds, func(e BranchEnd) bool { return within(e.Branch, branch) })
 }

@@ -14,13 +14,13 @@ import (
 // rig drives a machine by hand through split → work → join → end, where work has two branches: t2 and t3.
 type rig struct {
 	*machine.Machine
-	t       *testing.T
-	now     time.Time
-	flights map[string]*machine.Flight // by task
+	t          *testing.T
+	now        time.Time
+	activities map[string]*machine.Activity // by task
 }
 
 func newRig(t *testing.T, tolerate bool) *rig {
-	r := &rig{t: t, now: time.Unix(1e9, 0), flights: map[string]*machine.Flight{}}
+	r := &rig{t: t, now: time.Unix(1e9, 0), activities: map[string]*machine.Activity{}}
 	r.Machine = machine.New(machine.Submission{ID: "r", Graph: wire.Graph{Name: "w", Start: "split", Nodes: []wire.Node{
 		{Name: "split", Edges: []string{"work"}, FansOut: true},
 		{Name: "work", Edges: []string{"join"}},
@@ -31,23 +31,23 @@ func newRig(t *testing.T, tolerate bool) *rig {
 	return r
 }
 
-func (r *rig) dispatch() machine.Orders {
-	orders := r.Dispatch(r.now, machine.Room{Flights: math.MaxInt, Slots: math.MaxInt})
-	for _, f := range orders.Start {
-		r.flights[f.Step.Task] = f
+func (r *rig) dispatch() machine.Plan {
+	plan := r.Dispatch(r.now, machine.Capacity{Activities: math.MaxInt, Slots: math.MaxInt})
+	for _, f := range plan.Start {
+		r.activities[f.Step.Task] = f
 	}
-	return orders
+	return plan
 }
 
 func (r *rig) land(task string, o wire.Outcome) *wire.Step {
 	r.t.Helper()
 	r.dispatch()
-	f := r.flights[task]
+	f := r.activities[task]
 	if f == nil {
-		r.t.Fatalf("%s is not in flight", task)
+		r.t.Fatalf("%s is not pending", task)
 	}
-	delete(r.flights, task)
-	r.LandStep(f, o, r.now)
+	delete(r.activities, task)
+	r.CompleteStep(f, o, r.now)
 	return f.Step
 }
 
@@ -140,10 +140,10 @@ func TestMovedTaskKeepsItsBranch(t *testing.T) {
 	r := newRig(t, true)
 	r.arrive("t2", "a")
 	moved := r.do(machine.Command{Verb: machine.MoveTask, Task: "t3", Node: "other"})
-	if aborted := r.dispatch().Abort; len(aborted) != 1 || aborted[0] != r.flights["t3"] {
-		t.Fatalf("aborted %v", aborted)
+	if cancelled := r.dispatch().Cancel; len(cancelled) != 1 || cancelled[0] != r.activities["t3"] {
+		t.Fatalf("cancelled %v", cancelled)
 	}
-	r.arrive("t3", "from the aborted flight")
+	r.arrive("t3", "from the cancelled activity")
 	r.arrive(moved, "b")
 	r.join("t5", "a,b")
 }
@@ -161,7 +161,7 @@ func TestRetryWaitsForTheCancelledFlightToLand(t *testing.T) {
 	r.do(machine.Command{Verb: machine.CancelTask, Task: "t2"})
 	r.do(machine.Command{Verb: machine.RetryTask, Task: "t2"})
 	if started := r.dispatch().Start; len(started) > 0 {
-		t.Fatalf("a second flight of %s has started", started[0].Step.Task)
+		t.Fatalf("a second activity of %s has started", started[0].Step.Task)
 	}
 	r.land("t2", wire.Outcome{Kind: wire.Interrupted})
 	if step := r.land("t2", wire.Outcome{Kind: wire.Interrupted}); step.Attempt != 2 {
@@ -245,9 +245,9 @@ func TestRemakingADroppedRecordIsNoProgress(t *testing.T) {
 }
 
 func TestRunWantsNoSlotThatItHasNoRoomToUse(t *testing.T) {
-	for flights := range 3 {
-		if o := newRig(t, false).Dispatch(time.Unix(2e9, 0), machine.Room{Flights: flights}); o.Appetite.Wants != flights {
-			t.Errorf("with room for %d flights, the run wants %d slots", flights, o.Appetite.Wants)
+	for activities := range 3 {
+		if o := newRig(t, false).Dispatch(time.Unix(2e9, 0), machine.Capacity{Activities: activities}); o.Demand.Wants != activities {
+			t.Errorf("with room for %d activities, the run wants %d slots", activities, o.Demand.Wants)
 		}
 	}
 }
