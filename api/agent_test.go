@@ -20,7 +20,7 @@ import (
 )
 
 // readChunks reads up to the chunk whose text is until, or else to the end.
-func readChunks(t *testing.T, stream *apiclient.Stream[wire.Chunk], until string) (chunks []wire.Chunk) {
+func readChunks(t *testing.T, stream *apiclient.Stream[view.Chunk], until string) (chunks []view.Chunk) {
 	t.Helper()
 	defer stream.Close()
 	for {

@@ -86,7 +86,7 @@ func (s *server) routes() []route {
 		op(s, "POST /runs/{id}/tasks/{task}/retry", "retryTask", "Set a task going again", s.verb(machine.RetryTask)),
 		op(s, "POST /runs/{id}/tasks/{task}/move", "moveTask", "Send a task's payload to another node", s.verbAtNode(machine.MoveTask)),
 		op(s, "POST /runs/{id}/tasks/{task}/cancel", "cancelTask", "End a task", s.verb(machine.CancelTask)),
-		raw("GET /runs/{id}/tasks/{task}/stream", "streamTranscript", "Stream a task's transcript", reflect.TypeFor[wire.Chunk](), s.transcript,
+		raw("GET /runs/{id}/tasks/{task}/stream", "streamTranscript", "Stream a task's transcript", reflect.TypeFor[view.Chunk](), s.transcript,
 			stream, with(after, parameter{"follow", "boolean", "False ends the stream with what is stored, not with the task."})),
 
 		op(s, "GET /requests", "listRequests", "List the open requests", s.listRequests, paged, with(parameter{"run", "string", "A run's id."})),

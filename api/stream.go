@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -120,7 +121,11 @@ func (s *server) transcript(ec echo.Context) error {
 	return s.pump(c, "", func(ctx context.Context, batch *frames) error {
 		lines, err := t.Next(ctx)
 		for _, line := range lines {
-			batch.add(line.Cursor, view.StreamChunk, line.Data)
+			var chunk view.Chunk
+			if err := json.Unmarshal(line.Data, &chunk); err != nil {
+				return err
+			}
+			_ = batch.addJSON(line.Cursor, view.StreamChunk, chunk) // what was decoded encodes
 		}
 		return err
 	})

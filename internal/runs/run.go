@@ -87,7 +87,7 @@ func (s *Service) present(m machine.Summary, execution string) view.Run {
 	run := view.Run{
 		ID: m.ID, Workflow: m.Workflow, Version: m.Version, Title: m.Title, Status: m.Status, Workspace: m.Workspace,
 		Unregistered: !served,
-		Spend:        m.Spend, BudgetUSD: m.BudgetUSD, OverBudget: m.OverBudget, Pool: m.Pool,
+		Spend:        view.NewSpend(m.Spend), BudgetUSD: m.BudgetUSD, OverBudget: m.OverBudget, Pool: m.Pool,
 		Nodes: append([]string{}, m.Nodes...), Requests: m.Requests, Tasks: m.Tasks, Created: m.Created, Ended: m.Ended,
 	}
 	if m.Error != nil {
@@ -114,7 +114,7 @@ func (s *Service) Graph(ctx context.Context, id string) (view.RunGraph, error) {
 	for _, n := range d.Graph.Nodes {
 		node := view.RunNode{Node: view.NewNode(n, docs[n.Name]), Tasks: map[machine.TaskStatus]int{}}
 		if stats := d.NodeStats[n.Name]; stats != nil {
-			node.Tasks, node.Spend = stats.Tasks, stats.Spend
+			node.Tasks, node.Spend = stats.Tasks, view.NewSpend(stats.Spend)
 			if stats.Last > 0 {
 				node.LastTaskID = machine.TaskID(stats.Last)
 			}

@@ -22,7 +22,7 @@ func (s *Service) Log(ctx context.Context, id string, page view.Page) (view.Log,
 	if err != nil {
 		return view.Log{}, err
 	}
-	log := view.Log{Entries: make([]wire.LogEntry, len(lines)), Cursor: page.Token}
+	log := view.Log{Entries: make([]view.LogEntry, len(lines)), Cursor: page.Token}
 	for i, line := range lines {
 		if err := json.Unmarshal(line.Data, &log.Entries[i]); err != nil {
 			return view.Log{}, fmt.Errorf("reading the log of run %s: %w", id, err)

@@ -124,7 +124,7 @@ func presentTask(t *machine.Task, e *execution) view.Task {
 	if t.Wait != nil {
 		shown.WakesAt = cmp.Or(t.Wait.Until, t.NotBefore)
 	}
-	shown.Spend = t.Spend()
+	shown.Spend = view.NewSpend(t.Spend())
 	if t.Status != machine.TaskRunning || t.Wait != nil {
 		return shown
 	}
@@ -148,7 +148,7 @@ func presentSessions(t *machine.Task) []view.Session {
 		rows[i] = view.Session{
 			Key: s.Key, TaskID: machine.TaskID(t.N), Node: t.Node, Attempt: s.Attempt, Agent: s.Agent, Label: s.Label,
 			Profile: p.Profile, SessionID: p.SessionID, Outcome: s.Status, Error: s.Error, Turns: p.Turns, Interruptions: s.Interruptions,
-			Spend: machine.Spend{CostUSD: p.CostUSD, Usage: p.Usage}, DurationMS: p.Duration.Milliseconds(), Created: s.Created,
+			Spend: view.NewSpend(machine.Spend{CostUSD: p.CostUSD, Usage: p.Usage}), DurationMS: p.Duration.Milliseconds(), Created: s.Created,
 		}
 	}
 	return rows
@@ -165,15 +165,15 @@ func (s *Service) Manifest(ctx context.Context, id string, page view.Page) (view
 		return view.Manifest{}, err
 	}
 	m := view.Manifest{
-		RunID: id, Workflow: d.Workflow, Sessions: []view.Session{}, Nodes: map[string]machine.Spend{},
-		Spend: d.Spend, BudgetUSD: d.BudgetUSD, NextPageToken: next,
+		RunID: id, Workflow: d.Workflow, Sessions: []view.Session{}, Nodes: map[string]view.Spend{},
+		Spend: view.NewSpend(d.Spend), BudgetUSD: d.BudgetUSD, NextPageToken: next,
 	}
 	for _, t := range tasks {
 		m.Sessions = append(m.Sessions, presentSessions(t)...)
 	}
 	for node, stats := range d.NodeStats {
 		if stats.Spend != (machine.Spend{}) {
-			m.Nodes[node] = stats.Spend
+			m.Nodes[node] = view.NewSpend(stats.Spend)
 		}
 	}
 	return m, nil

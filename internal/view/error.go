@@ -1,5 +1,6 @@
 // Package view holds what the REST API sends and receives. The server, its Go
 // client and the OpenAPI document are all made from these types, so a JSON name here never changes.
+// None of them holds a struct that is stored, so that a new stored field does not become a part of the API.
 package view
 
 import (

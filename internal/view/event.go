@@ -45,7 +45,7 @@ type Event struct {
 
 // The names of the server-sent events in a transcript.
 const (
-	// StreamChunk carries a wire.Chunk.
+	// StreamChunk carries a Chunk.
 	StreamChunk = "chunk"
 	// StreamEnd is the last event: the reader has all that it asked for.
 	StreamEnd = "end"

@@ -34,7 +34,7 @@ type Run struct {
 	Error  *Failure        `json:"error,omitempty"`
 	// Unregistered says that no host serves the run's workflow.
 	Unregistered bool `json:"unregistered"`
-	machine.Spend
+	Spend
 	BudgetUSD *float64 `json:"budget_usd,omitempty"`
 	// OverBudget says that the run is paused until its budget is raised.
 	OverBudget bool   `json:"over_budget,omitempty"`
@@ -123,13 +123,23 @@ type RunNode struct {
 	// Arrived of Expected branches have reached a join that has yet to run.
 	Arrived  int `json:"arrived,omitempty"`
 	Expected int `json:"expected,omitempty"`
-	machine.Spend
+	Spend
 }
 
 // Log is a page of a run's work log, oldest first.
 type Log struct {
-	Entries       []wire.LogEntry `json:"entries"`
-	NextPageToken string          `json:"next_page_token"`
+	Entries       []LogEntry `json:"entries"`
+	NextPageToken string     `json:"next_page_token"`
 	// Cursor is a page token for what follows these entries, even if that has yet to be written.
 	Cursor string `json:"cursor"`
+}
+
+// LogEntry is one line of a run's work log.
+type LogEntry struct {
+	Time    time.Time   `json:"time"`
+	Task    string      `json:"task_id,omitempty"`
+	Node    string      `json:"node,omitempty"`
+	Attempt int         `json:"attempt,omitempty"`
+	Source  wire.Source `json:"source"`
+	Text    string      `json:"text"`
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 // Task is one visit of one branch to one node. In a list it has no Payload, Result or Sessions.
@@ -28,7 +29,7 @@ type Task struct {
 	WakesAt time.Time `json:"wakes_at,omitzero"`
 	// SessionCount counts the agent sessions of all attempts. A task with none has no transcript.
 	SessionCount int `json:"session_count,omitempty"`
-	machine.Spend
+	Spend
 	Created time.Time `json:"created_at"`
 	Started time.Time `json:"started_at,omitzero"`
 	Ended   time.Time `json:"ended_at,omitzero"`
@@ -77,7 +78,7 @@ type Session struct {
 	Error         string                `json:"error,omitempty"`
 	Turns         int                   `json:"turns"`
 	Interruptions int                   `json:"interruptions,omitempty"`
-	machine.Spend
+	Spend
 	DurationMS int64     `json:"duration_ms"`
 	Created    time.Time `json:"created_at"`
 }
@@ -88,8 +89,49 @@ type Manifest struct {
 	Workflow string    `json:"workflow"`
 	Sessions []Session `json:"sessions"`
 	// Nodes holds the totals of each node that has spent anything.
-	Nodes map[string]machine.Spend `json:"nodes"`
-	machine.Spend
+	Nodes map[string]Spend `json:"nodes"`
+	Spend
 	BudgetUSD     *float64 `json:"budget_usd,omitempty"`
 	NextPageToken string   `json:"next_page_token"`
+}
+
+// Spend is what sessions have cost. A figure that no agent reported is nil.
+type Spend struct {
+	CostUSD *float64 `json:"cost_usd,omitempty"`
+	Usage   *Usage   `json:"usage,omitempty"`
+}
+
+// Usage counts tokens.
+type Usage struct {
+	InputTokens      int64 `json:"input_tokens"`
+	OutputTokens     int64 `json:"output_tokens"`
+	CacheReadTokens  int64 `json:"cache_read_tokens,omitempty"`
+	CacheWriteTokens int64 `json:"cache_write_tokens,omitempty"`
+}
+
+// NewSpend presents a stored total.
+func NewSpend(s machine.Spend) Spend {
+	shown := Spend{CostUSD: s.CostUSD}
+	if u := s.Usage; u != nil {
+		shown.Usage = &Usage{u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens}
+	}
+	return shown
+}
+
+// Chunk is one piece of a task's transcript.
+type Chunk struct {
+	Time    time.Time `json:"time"`
+	Attempt int       `json:"attempt"`
+	// Session is the Key of a Session.
+	Session string         `json:"session"`
+	Agent   string         `json:"agent"`
+	Kind    wire.ChunkKind `json:"kind"`
+	// Text is prose, a tool call's title or a tool's output.
+	Text string `json:"text,omitempty"`
+	// Tool ties a tool call to its result. Input is the call's arguments as JSON text.
+	Tool   string `json:"tool,omitempty"`
+	Input  string `json:"input,omitempty"`
+	Failed bool   `json:"failed,omitempty"`
+	// Parent is the tool call that launched the sub-agent which wrote this chunk.
+	Parent string `json:"parent,omitempty"`
 }

@@ -31,7 +31,11 @@ type Node struct {
 	Retries   int      `json:"retries"`
 	TimeoutMS int64    `json:"timeout_ms,omitempty"`
 	Priority  *int     `json:"priority,omitempty"`
-	wire.NodeDoc
+	// The rest comes from the node's code, and is empty if no host serves the workflow.
+	Label       string `json:"label,omitempty"`
+	Description string `json:"description,omitempty"`
+	File        string `json:"file,omitempty"`
+	Line        int    `json:"line,omitempty"`
 }
 
 // NewWorkflow presents a checked workflow.
@@ -50,7 +54,8 @@ func NewWorkflow(d *wire.Description, target, pool string) Workflow {
 func NewNode(n wire.Node, doc wire.NodeDoc) Node {
 	return Node{
 		Name: n.Name, Edges: append([]string{}, n.Edges...), Join: n.Join, Tolerate: n.Tolerate, MayFanOut: n.MayFanOut,
-		Retries: n.Retries, TimeoutMS: n.Timeout.Milliseconds(), Priority: n.Priority, NodeDoc: doc,
+		Retries: n.Retries, TimeoutMS: n.Timeout.Milliseconds(), Priority: n.Priority,
+		Label: doc.Label, Description: doc.Description, File: doc.File, Line: doc.Line,
 	}
 }
 

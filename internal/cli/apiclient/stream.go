@@ -10,7 +10,6 @@ import (
 	"strconv"
 
 	"github.com/trellis-flow/trellis/internal/view"
-	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 // Stream reads a server's events. It does not reconnect: open another after LastID.
@@ -31,9 +30,9 @@ func (c *Client) Events(ctx context.Context, run, after string) (*Stream[view.Ev
 
 // Transcript streams a task's transcript after a position ("" is the start). It
 // ends with what is stored or, with follow, once the task has ended.
-func (c *Client) Transcript(ctx context.Context, id, task, after string, follow bool) (*Stream[wire.Chunk], error) {
+func (c *Client) Transcript(ctx context.Context, id, task, after string, follow bool) (*Stream[view.Chunk], error) {
 	q := query(view.Page{}, "after", after, "follow", strconv.FormatBool(follow))
-	return open[wire.Chunk](ctx, c, path("runs", id, "tasks", task, "stream")+q, after)
+	return open[view.Chunk](ctx, c, path("runs", id, "tasks", task, "stream")+q, after)
 }
 
 func open[T any](ctx context.Context, c *Client, target, after string) (*Stream[T], error) {

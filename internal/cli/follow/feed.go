@@ -9,7 +9,6 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/view"
-	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 // Item is a line of the work log or a chunk of a transcript.
@@ -17,8 +16,8 @@ type Item struct {
 	Time   time.Time      `json:"time"`
 	TaskID string         `json:"task_id,omitempty"`
 	Node   string         `json:"node,omitempty"`
-	Log    *wire.LogEntry `json:"log,omitempty"`
-	Chunk  *wire.Chunk    `json:"chunk,omitempty"`
+	Log    *view.LogEntry `json:"log,omitempty"`
+	Chunk  *view.Chunk    `json:"chunk,omitempty"`
 }
 
 // feed reads a run's work log and transcripts, each item once, whatever happens to the connection.
@@ -86,7 +85,7 @@ func (f *feed) read(ctx context.Context, c *apiclient.Client) (items []Item, err
 		}
 		stream, err := c.Transcript(ctx, f.run, id, t.cursor, false)
 		for err == nil {
-			var chunk wire.Chunk
+			var chunk view.Chunk
 			if chunk, err = stream.Next(); err == nil {
 				items = append(items, Item{Time: chunk.Time, TaskID: id, Node: t.node, Chunk: &chunk})
 				t.cursor = stream.LastID
