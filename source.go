@@ -10,7 +10,7 @@ import (
 
 // All of graph, and the internal packages that it imports.
 //
-//go:embed go.mod go.sum docs/reference.md all:graph internal/clip internal/flow internal/link internal/machine internal/schema internal/wire
+//go:embed go.mod go.sum docs/reference.md all:graph internal/clip internal/clock internal/flow internal/link internal/machine internal/schema internal/wire internal/workspace/git
 var source embed.FS
 
 // Source returns the source of the packages that authors import, with this

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
 
 // Remove deletes a run's worktrees and their branches, except those that hold
@@ -28,7 +30,7 @@ func (t *Tree) remove(ctx context.Context) (bool, error) {
 	if _, err := os.Stat(t.Repository); errors.Is(err, fs.ErrNotExist) {
 		return false, nil // the files may be all that is left
 	}
-	_, unlock, err := lockRepository(ctx, t.Repository)
+	_, unlock, err := git.Lock(ctx, t.Repository)
 	if err != nil {
 		return false, err
 	}
@@ -38,11 +40,11 @@ func (t *Tree) remove(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	if _, err := os.Stat(t.Path); t.Made && err == nil {
-		changes, err := git(ctx, t.Path, "status", "--porcelain", "--untracked-files=normal")
+		changes, err := git.Run(ctx, t.Path, "status", "--porcelain", "--untracked-files=normal")
 		if err != nil || changes != "" {
 			return false, err
 		}
-		head, err := git(ctx, t.Path, "rev-parse", "HEAD")
+		head, err := git.Run(ctx, t.Path, "rev-parse", "HEAD")
 		if err != nil || !t.merged(ctx, head) {
 			return false, err
 		}
@@ -50,16 +52,16 @@ func (t *Tree) remove(ctx context.Context) (bool, error) {
 	if err := os.RemoveAll(t.Path); err != nil {
 		return false, err
 	}
-	_, _ = git(ctx, t.Repository, "worktree", "remove", "--force", "--force", t.Path) // fails if git never knew of it
+	_, _ = git.Run(ctx, t.Repository, "worktree", "remove", "--force", "--force", t.Path) // fails if git never knew of it
 	if branched {
-		_, err = git(ctx, t.Repository, "branch", "--quiet", "-D", t.Branch)
+		_, err = git.Run(ctx, t.Repository, "branch", "--quiet", "-D", t.Branch)
 	}
 	return true, errors.Join(err, os.Remove(t.Path+noteSuffix))
 }
 
 // merged reports whether a commit is on a branch other than those that Trellis makes.
 func (t *Tree) merged(ctx context.Context, commit string) bool {
-	unmerged, err := git(ctx, t.Repository, "rev-list", "--max-count=1", commit, "--not",
+	unmerged, err := git.Run(ctx, t.Repository, "rev-list", "--max-count=1", commit, "--not",
 		"--exclude="+branchPrefix+"*", "--branches", "--")
 	return err == nil && strings.TrimSpace(unmerged) == ""
 }

@@ -15,6 +15,8 @@ import (
 	"strings"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
 
 const (
@@ -112,7 +114,7 @@ func slug(id string) string {
 // A session that is continued gets its own again. One that repeats the work of
 // an earlier attempt gets that attempt's, as it was left.
 func (s Store) Take(ctx context.Context, dir string, c Claim) (*Tree, error) {
-	repository, unlock, err := lockRepository(ctx, dir)
+	repository, unlock, err := git.Lock(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +131,7 @@ func (s Store) Take(ctx context.Context, dir string, c Claim) (*Tree, error) {
 		}
 	}
 	t.Claim, t.Finished = c, false
-	if t.Prefix, err = git(ctx, dir, "rev-parse", "--show-prefix"); err != nil {
+	if t.Prefix, err = git.Run(ctx, dir, "rev-parse", "--show-prefix"); err != nil {
 		return nil, err
 	}
 	if _, err := os.Stat(t.Path); !t.Made || err != nil {
@@ -179,7 +181,7 @@ func (s Store) name(ctx context.Context, t *Tree, c Claim) error {
 }
 
 func (t *Tree) hasBranch(ctx context.Context) bool {
-	_, err := git(ctx, t.Repository, "show-ref", "--verify", "--quiet", "refs/heads/"+t.Branch)
+	_, err := git.Run(ctx, t.Repository, "show-ref", "--verify", "--quiet", "refs/heads/"+t.Branch)
 	return err == nil
 }
 
@@ -190,36 +192,33 @@ func (t *Tree) make(ctx context.Context, dir string) error {
 		return err
 	}
 	if !t.hasBranch(ctx) {
-		if _, err := git(ctx, dir, "branch", "--no-track", t.Branch, "HEAD"); err != nil {
+		if _, err := git.Run(ctx, dir, "branch", "--no-track", t.Branch, "HEAD"); err != nil {
 			return err
 		}
 	}
 	// Twice, it takes over a path that is registered but missing.
-	_, err := git(ctx, dir, "worktree", "add", "--quiet", "--force", "--force", t.Path, t.Branch)
+	_, err := git.Run(ctx, dir, "worktree", "add", "--quiet", "--force", "--force", t.Path, t.Branch)
 	t.Made = err == nil
 	return err
 }
 
 // Finish commits what the session left uncommitted, so that the branch holds all of its work.
 func (t *Tree) Finish(ctx context.Context, message string) error {
-	if on, _ := git(ctx, t.Path, "symbolic-ref", "--quiet", "HEAD"); on != "refs/heads/"+t.Branch {
+	if on, _ := git.Run(ctx, t.Path, "symbolic-ref", "--quiet", "HEAD"); on != "refs/heads/"+t.Branch {
 		// The agent has moved to a branch of its own, or to none. Ours follows, if that loses nothing.
-		if _, err := git(ctx, t.Path, "merge-base", "--is-ancestor", t.Branch, "HEAD"); err != nil {
+		if _, err := git.Run(ctx, t.Path, "merge-base", "--is-ancestor", t.Branch, "HEAD"); err != nil {
 			return fmt.Errorf("the agent left %s for a commit that does not follow from it, in %s", t.Branch, t.Path)
 		}
-		if _, err := git(ctx, t.Path, "checkout", "--quiet", "-B", t.Branch); err != nil {
+		if _, err := git.Run(ctx, t.Path, "checkout", "--quiet", "-B", t.Branch); err != nil {
 			return err
 		}
 	}
-	if _, err := git(ctx, t.Path, "add", "--all"); err != nil {
+	if _, err := git.Run(ctx, t.Path, "add", "--all"); err != nil {
 		return err
 	}
-	if _, err := git(ctx, t.Path, "diff", "--cached", "--quiet"); err != nil {
-		args := []string{"commit", "--quiet", "--no-gpg-sign", "--message", message}
-		if _, err := git(ctx, t.Path, "var", "GIT_COMMITTER_IDENT"); err != nil {
-			args = append([]string{"-c", "user.name=Trellis", "-c", "user.email=trellis@localhost"}, args...)
-		}
-		if _, err := git(ctx, t.Path, args...); err != nil {
+	if _, err := git.Run(ctx, t.Path, "diff", "--cached", "--quiet"); err != nil {
+		args := git.WithIdentity(ctx, t.Path, "commit", "--quiet", "--no-gpg-sign", "--message", message)
+		if _, err := git.Run(ctx, t.Path, args...); err != nil {
 			return err
 		}
 	}
