@@ -123,7 +123,8 @@ func TestARemoteTemporalIsReachedOverTLSWithItsKey(t *testing.T) {
 	plain.Protocols.SetUnencryptedHTTP2(true)
 	defer plain.CloseIdleConnections()
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: env.Address})
-	proxy.Transport, proxy.FlushInterval, proxy.ErrorLog = plain, -1, log.New(io.Discard, "", 0)
+	// FlushInterval must stay 0. A gRPC error is one frame of headers that also ends the stream, and a flush would split it.
+	proxy.Transport, proxy.ErrorLog = plain, log.New(io.Discard, "", 0)
 	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if assert.Equal(t, "Bearer the-key", r.Header.Get("Authorization"), r.URL.Path) {
 			proxy.ServeHTTP(w, r)
