@@ -65,13 +65,13 @@ linters:
         - name: waitgroup-by-value
     depguard:
       rules:
-        everywhere:
+        all:
           files: [$all]
           deny:
             - pkg: go.temporal.io/server
               desc: the server runs as a subprocess; linking it takes minutes
         cli:
-          files: ["**/cmd/trellis/**"]
+          files: ["**/cmd/trellis/**", "**/internal/cli/**"]
           deny:
             - pkg: github.com/trellis-flow/trellis/workflows
               desc: the CLI reaches the engine through the API or the host
@@ -82,9 +82,11 @@ linters:
             - "${config-path}/graph/**"
             - "**/internal/clip/**"
             - "**/internal/flow/**"
+            - "**/internal/link/**"
             - "**/internal/machine/**"
             - "**/internal/schema/**"
             - "**/internal/wire/**"
+            - "**/internal/workspace/git/**"
           deny:
             - pkg: go.temporal.io
               desc: flow programs link this, and must build in about a second
@@ -114,3 +116,20 @@ linters:
           deny:
             - pkg: github.com/trellis-flow/trellis/activities
               desc: the API reaches activities through Temporal
+        runs:
+          files: ["**/internal/runs/**"]
+          deny:
+            - pkg: github.com/trellis-flow/trellis/internal/managed
+              desc: runs are read the same way whoever runs the Temporal server
+        catalog:
+          files: ["**/internal/catalog/**"]
+          deny:
+            - pkg: github.com/trellis-flow/trellis/internal/runs
+              desc: runs reads the catalog; what the catalog needs in return is in catalog.Engine
+            - pkg: github.com/trellis-flow/trellis/graph/steps
+              desc: the catalog knows no workflow; the host passes the built-in one in catalog.Options
+        metrics:
+          files: ["**/internal/metrics/**"]
+          deny:
+            - pkg: github.com/trellis-flow/trellis/activities
+              desc: the host hands measured parts to the activities, so metrics need not know them

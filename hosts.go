@@ -8,7 +8,6 @@ import (
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/cluster"
-	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/settings"
 	"github.com/trellis-flow/trellis/internal/view"
 )
@@ -42,13 +41,13 @@ type everywhere struct {
 	roster *cluster.Roster
 }
 
-func (e everywhere) Workflows() []runs.Workflow { return e.roster.Workflows() }
+func (e everywhere) Workflows() []catalog.Workflow { return e.roster.Workflows() }
 
-func (e everywhere) Workflow(name string) (runs.Workflow, bool) { return e.roster.Workflow(name) }
+func (e everywhere) Workflow(name string) (catalog.Workflow, bool) { return e.roster.Workflow(name) }
 
 func (e everywhere) Source(name string) (view.Source, error) { return e.roster.Source(name) }
 
-func (e everywhere) Replace(ctx context.Context, name string, r view.Registration) (runs.Workflow, error) {
+func (e everywhere) Replace(ctx context.Context, name string, r view.Registration) (catalog.Workflow, error) {
 	w, err := e.Catalog.Replace(ctx, name, r)
 	return w, e.explain(name, err)
 }

@@ -8,8 +8,10 @@ import (
 
 	"go.temporal.io/sdk/interceptor"
 
+	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/cluster"
 	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/managed"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/session"
@@ -42,13 +44,13 @@ func (s *Server) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := managed.AddAttributes(ctx, temporal.client, temporal.Namespace); err != nil {
+		return err
+	}
 	roster := cluster.NewRoster(cluster.Options{
 		ID: s.dir.HostID, Bond: bond, Store: s.store, Local: s.catalog, Heartbeat: s.settings.Heartbeat, Log: s.log,
 	})
 	service := s.newService(temporal, sessions, roster, bond)
-	if err := service.Prepare(ctx); err != nil {
-		return err
-	}
 	announcer := roster.Announcer()
 	running, err := workers.Start(workers.Options{
 		Client: temporal.client, HostID: s.dir.HostID, Programs: s.metrics.Programs(s.registry), Sessions: s.metrics.Sessions(sessions),
@@ -69,10 +71,10 @@ func (s *Server) serve(ctx context.Context) error {
 		background.Wait()
 	})
 	defer handBack()
-	if err := s.catalog.Attach(ctx, engine{running, service}); err != nil {
+	if err := s.catalog.Attach(ctx, catalog.Engine{Runs: service, Pools: service.Pools, Workers: running}); err != nil {
 		return err
 	}
-	background.Go(func() { service.Watch(s.life) })
+	background.Go(func() { runs.NewWatcher(service).Run(s.life) })
 	background.Go(func() { s.registry.Sweep(s.life, sweepAge, service.Abandoned(sweepAge)) })
 	background.Go(func() { roster.Follow(s.life, s.events, service.Changed) })
 	announcer.Announce(ctx)
@@ -101,12 +103,6 @@ func (s *Server) serve(ctx context.Context) error {
 	case err := <-s.webFailed:
 		return fmt.Errorf("serving the API: %w", err)
 	}
-}
-
-// engine is the catalog's view of a running host.
-type engine struct {
-	*workers.Workers
-	*runs.Service
 }
 
 func (s *Server) newRunner() (*session.Runner, error) {

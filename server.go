@@ -14,6 +14,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/trellis-flow/trellis/graph/steps"
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/catalog/loader"
@@ -139,7 +140,7 @@ func New(c Config) (*Server, error) {
 		Source: source, Dir: filepath.Join(set.Data, "programs"), Records: filepath.Join(set.Data, "procs"), Services: s.values, Log: s.log,
 	})
 	s.catalog = catalog.New(catalog.Options{
-		Registry: s.registry, Loader: s.loader, Services: s.values, Settings: set, Events: s.events, Log: s.log,
+		Registry: s.registry, Loader: s.loader, Services: s.values, Settings: set, Events: s.events, Log: s.log, Starter: steps.Starter,
 	})
 	s.life, s.stop = context.WithCancelCause(context.Background())
 	return s, nil

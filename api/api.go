@@ -15,6 +15,7 @@ import (
 	"github.com/labstack/echo/v4"
 	"github.com/rs/zerolog"
 
+	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/catalog/plugins"
 	"github.com/trellis-flow/trellis/internal/events"
 	"github.com/trellis-flow/trellis/internal/runs"
@@ -28,8 +29,8 @@ const prefix = "/api"
 type Registry interface {
 	runs.Catalog
 	Source(name string) (view.Source, error)
-	Add(ctx context.Context, r view.Registration) (runs.Workflow, error)
-	Replace(ctx context.Context, name string, r view.Registration) (runs.Workflow, error)
+	Add(ctx context.Context, r view.Registration) (catalog.Workflow, error)
+	Replace(ctx context.Context, name string, r view.Registration) (catalog.Workflow, error)
 	Remove(ctx context.Context, name string, persist bool) (view.Removed, error)
 	Plugins() *plugins.Service
 }

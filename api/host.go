@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/trellis-flow/trellis/internal/runs"
+	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -26,14 +26,14 @@ func (s *server) ready(c call, _ nothing) (view.Health, error) {
 	return s.health(c, nothing{})
 }
 
-func presentWorkflow(w runs.Workflow, err error) (view.Workflow, error) {
+func presentWorkflow(w catalog.Workflow, err error) (view.Workflow, error) {
 	if err != nil {
 		return view.Workflow{}, err
 	}
 	return showWorkflow(w), nil
 }
 
-func showWorkflow(w runs.Workflow) view.Workflow {
+func showWorkflow(w catalog.Workflow) view.Workflow {
 	shown := view.NewWorkflow(w.Description, w.Target, w.Pool)
 	shown.Remote = w.Remote
 	return shown
@@ -73,11 +73,13 @@ func (s *server) removeWorkflow(c call, _ nothing) (view.Removed, error) {
 	return s.Registry.Remove(c.ctx(), c.path("name"), persist)
 }
 
-func (s *server) listPools(c call, _ nothing) (view.PoolList, error) { return s.Runs.Pools(c.ctx()) }
+func (s *server) listPools(c call, _ nothing) (view.PoolList, error) {
+	return s.Runs.Pools.List(c.ctx())
+}
 
 func (s *server) setPool(c call, in view.Capacity) (view.Pool, error) {
 	if in.Capacity == nil {
 		return view.Pool{}, errMissing("capacity", `{"capacity": 2}`)
 	}
-	return s.Runs.SetPool(c.ctx(), c.path("name"), *in.Capacity)
+	return s.Runs.Pools.Set(c.ctx(), c.path("name"), *in.Capacity)
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/trellis-flow/trellis/api"
 	"github.com/trellis-flow/trellis/graph"
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/events"
 	"github.com/trellis-flow/trellis/internal/machine"
@@ -127,8 +128,8 @@ func (h *host) blobs() string { return filepath.Join(h.dir, "data", "blobs") }
 // noWorkflows is the registry of a host that serves none.
 type noWorkflows struct{ api.Registry }
 
-func (noWorkflows) Workflows() []runs.Workflow            { return nil }
-func (noWorkflows) Workflow(string) (runs.Workflow, bool) { return runs.Workflow{}, false }
+func (noWorkflows) Workflows() []catalog.Workflow            { return nil }
+func (noWorkflows) Workflow(string) (catalog.Workflow, bool) { return catalog.Workflow{}, false }
 
 // neighbour is a second API on h's namespace and blobs. It has no workers, so all that it sees happens elsewhere.
 func (h *host) neighbour(o api.Options) *host {
@@ -140,7 +141,7 @@ func (h *host) neighbour(o api.Options) *host {
 		Values: blob.Values{Store: store}, Catalog: o.Registry, Events: o.Events, Tuning: protocol.Tuning{Heartbeat: time.Minute},
 	})
 	var watching sync.WaitGroup
-	watching.Go(func() { o.Runs.Watch(h.ctx) })
+	watching.Go(func() { runs.NewWatcher(o.Runs).Run(h.ctx) })
 	h.t.Cleanup(watching.Wait)
 	base := serve(h.t, api.New(o))
 	return &host{Client: apiclient.New(base, token), t: h.t, ctx: h.ctx, url: base}

@@ -15,15 +15,25 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/trellis-flow/trellis/graph"
 	"github.com/trellis-flow/trellis/internal/catalog/loader"
 	"github.com/trellis-flow/trellis/internal/catalog/plugins"
 	"github.com/trellis-flow/trellis/internal/catalog/registry"
 	"github.com/trellis-flow/trellis/internal/events"
-	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/settings"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
+
+// Workflow is a workflow that some host serves.
+type Workflow struct {
+	Description *wire.Description
+	Target      string
+	// Pool is the capped pool that the workflow is in, if any.
+	Pool string
+	// Remote says that only other hosts serve it.
+	Remote bool
+}
 
 // Options holds what a Catalog works with.
 type Options struct {
@@ -33,15 +43,21 @@ type Options struct {
 	Settings *settings.Settings
 	Events   *events.Hub
 	Log      zerolog.Logger
+	// Starter makes the workflow that StarterTarget names.
+	Starter func() *graph.Workflow
 }
 
 // Engine is the running host, which acts on registrations.
-type Engine interface {
-	plugins.Runs
-	Serve(workflow string) error
-	Unserve(workflow string)
-	DeclarePool(ctx context.Context, name string, capacity int) error
-	HasPool(ctx context.Context, name string) (bool, error)
+type Engine struct {
+	Runs    plugins.Runs
+	Workers interface {
+		Serve(workflow string) error
+		Unserve(workflow string)
+	}
+	Pools interface {
+		Declare(ctx context.Context, name string, capacity int) error
+		Exists(ctx context.Context, name string) (bool, error)
+	}
 }
 
 // Catalog implements api.Registry.
@@ -55,7 +71,7 @@ type Catalog struct {
 
 	mu sync.Mutex
 	// engine and listener are nil until Attach.
-	engine   Engine
+	engine   *Engine
 	listener *plugins.Listener
 	// pools holds the capacities given in Go.
 	pools map[string]int
@@ -86,8 +102,8 @@ func New(o Options) *Catalog {
 // now and from now on. No change may be under way.
 func (c *Catalog) Attach(ctx context.Context, e Engine) error {
 	c.mu.Lock()
-	c.engine = e
-	c.listener = &plugins.Listener{Service: &plugins.Service{Registry: c.Registry, Runs: e, Log: c.Log}, Hub: c.Events}
+	c.engine = &e
+	c.listener = &plugins.Listener{Service: &plugins.Service{Registry: c.Registry, Runs: e.Runs, Log: c.Log}, Hub: c.Events}
 	c.listener.Adjust(c.open)
 	pools := maps.Clone(c.pools)
 	c.mu.Unlock()
@@ -95,7 +111,7 @@ func (c *Catalog) Attach(ctx context.Context, e Engine) error {
 		pools[name] = pool.Capacity
 	}
 	for _, name := range slices.Sorted(maps.Keys(pools)) {
-		if err := e.DeclarePool(ctx, name, pools[name]); err != nil {
+		if err := e.Pools.Declare(ctx, name, pools[name]); err != nil {
 			return fmt.Errorf("creating pool %s: %w", name, err)
 		}
 	}
@@ -103,14 +119,14 @@ func (c *Catalog) Attach(ctx context.Context, e Engine) error {
 		if err := c.checkPool(ctx, w.Pool); err != nil {
 			return fmt.Errorf("workflow %s: %w", w.Name(), err)
 		}
-		if err := e.Serve(w.Name()); err != nil {
+		if err := e.Workers.Serve(w.Name()); err != nil {
 			return fmt.Errorf("serving %s: %w", w.Name(), err)
 		}
 	}
 	return nil
 }
 
-func (c *Catalog) attached() Engine {
+func (c *Catalog) attached() *Engine {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.engine
@@ -154,8 +170,8 @@ func (c *Catalog) begin(ctx context.Context) (_ context.Context, end func(), _ e
 }
 
 // Workflows implements runs.Catalog.
-func (c *Catalog) Workflows() []runs.Workflow {
-	var all []runs.Workflow
+func (c *Catalog) Workflows() []Workflow {
+	var all []Workflow
 	for _, w := range c.Registry.Workflows() {
 		all = append(all, present(w))
 	}
@@ -163,13 +179,13 @@ func (c *Catalog) Workflows() []runs.Workflow {
 }
 
 // Workflow implements runs.Catalog.
-func (c *Catalog) Workflow(name string) (runs.Workflow, bool) {
+func (c *Catalog) Workflow(name string) (Workflow, bool) {
 	w, ok := c.Registry.Workflow(name)
 	return present(w), ok
 }
 
-func present(w registry.Workflow) runs.Workflow {
-	return runs.Workflow{Description: w.Description, Target: w.Target, Pool: w.Pool}
+func present(w registry.Workflow) Workflow {
+	return Workflow{Description: w.Description, Target: w.Target, Pool: w.Pool}
 }
 
 // CheckInput implements runs.Catalog.
@@ -211,13 +227,13 @@ func (c *Catalog) unknown(name string) error {
 }
 
 // Add loads a target under the name that its workflow has.
-func (c *Catalog) Add(ctx context.Context, r view.Registration) (runs.Workflow, error) {
+func (c *Catalog) Add(ctx context.Context, r view.Registration) (Workflow, error) {
 	w, err := c.Insert(ctx, Change{Registration: r})
 	return present(w), forREST(err)
 }
 
 // Replace loads a target, by default the same one, in place of a workflow.
-func (c *Catalog) Replace(ctx context.Context, name string, r view.Registration) (runs.Workflow, error) {
+func (c *Catalog) Replace(ctx context.Context, name string, r view.Registration) (Workflow, error) {
 	w, err := c.Update(ctx, name, Change{Registration: r})
 	return present(w), forREST(err)
 }

@@ -109,7 +109,7 @@ func (c *Catalog) commit(ctx context.Context, w registry.Workflow, change Change
 	}
 	c.Registry.Put(w)
 	if e := c.attached(); e != nil && status == view.StatusAdded {
-		if err := e.Serve(w.Name()); err != nil {
+		if err := e.Workers.Serve(w.Name()); err != nil {
 			c.Registry.Remove(w.Name())
 			return w, errors.Join(fmt.Errorf("serving %s: %w", w.Name(), err), undo())
 		}
@@ -208,7 +208,7 @@ func (c *Catalog) Delete(ctx context.Context, name string, persist bool) ([]regi
 	}
 	tasks := c.Registry.Remove(name)
 	if e := c.attached(); e != nil {
-		e.Unserve(name)
+		e.Workers.Unserve(name)
 	}
 	c.announce(w, view.StatusRemoved)
 	return tasks, nil

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/trellis-flow/trellis/graph/steps"
 	"github.com/trellis-flow/trellis/internal/catalog/loader"
 	"github.com/trellis-flow/trellis/internal/catalog/registry"
 	"github.com/trellis-flow/trellis/internal/flow"
@@ -29,7 +28,7 @@ const StarterTarget = loader.ModulePath + "/graph/steps:Starter"
 // load returns a change's code, which the caller must register or close.
 func (c *Catalog) load(ctx context.Context, change Change) (registry.Workflow, error) {
 	if change.Compiled == nil && change.Target == StarterTarget {
-		change.Compiled = steps.Starter()
+		change.Compiled = c.Starter()
 	}
 	if change.Compiled == nil {
 		p, err := c.Loader.Load(ctx, change.Target)

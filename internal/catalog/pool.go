@@ -19,7 +19,7 @@ func (c *Catalog) hasPool(ctx context.Context, name string) (bool, error) {
 	if e == nil {
 		return false, nil
 	}
-	return e.HasPool(ctx, name)
+	return e.Pools.Exists(ctx, name)
 }
 
 // checkPool refuses a pool that does not exist, where runs would wait for ever. Until Attach it cannot tell.
@@ -57,7 +57,7 @@ func (c *Catalog) declarePool(ctx context.Context, name string, capacity int) er
 		return nil
 	}
 	if e := c.attached(); e != nil {
-		if err := e.DeclarePool(ctx, name, capacity); err != nil {
+		if err := e.Pools.Declare(ctx, name, capacity); err != nil {
 			return fmt.Errorf("creating pool %s: %w", name, err)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -60,8 +61,8 @@ type remote struct {
 	description *wire.Description
 }
 
-func (w remote) present() runs.Workflow {
-	return runs.Workflow{Description: w.description, Target: w.Target, Pool: w.Pool, Remote: true}
+func (w remote) present() catalog.Workflow {
+	return catalog.Workflow{Description: w.description, Target: w.Target, Pool: w.Pool, Remote: true}
 }
 
 // NewRoster does no I/O.
@@ -125,19 +126,19 @@ func (r *Roster) remote(name string) (remote, bool) {
 }
 
 // Workflows implements runs.Catalog.
-func (r *Roster) Workflows() []runs.Workflow {
+func (r *Roster) Workflows() []catalog.Workflow {
 	all := r.o.Local.Workflows()
 	for _, w := range r.others(glance).workflows {
 		all = append(all, w.present())
 	}
-	slices.SortStableFunc(all, func(a, b runs.Workflow) int {
+	slices.SortStableFunc(all, func(a, b catalog.Workflow) int {
 		return strings.Compare(a.Description.Graph.Name, b.Description.Graph.Name)
 	})
-	return slices.CompactFunc(all, func(a, b runs.Workflow) bool { return a.Description.Graph.Name == b.Description.Graph.Name })
+	return slices.CompactFunc(all, func(a, b catalog.Workflow) bool { return a.Description.Graph.Name == b.Description.Graph.Name })
 }
 
 // Workflow implements runs.Catalog.
-func (r *Roster) Workflow(name string) (runs.Workflow, bool) {
+func (r *Roster) Workflow(name string) (catalog.Workflow, bool) {
 	if w, ok := r.remote(name); ok {
 		return w.present(), true
 	}

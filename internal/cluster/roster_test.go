@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trellis-flow/trellis/internal/blob"
-	"github.com/trellis-flow/trellis/internal/runs"
+	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -23,13 +23,13 @@ type serving struct {
 	version string
 }
 
-func (s serving) Workflow(string) (runs.Workflow, bool) {
-	return runs.Workflow{Description: &wire.Description{Graph: wire.Graph{Name: "w", Version: s.version}}}, s.version != ""
+func (s serving) Workflow(string) (catalog.Workflow, bool) {
+	return catalog.Workflow{Description: &wire.Description{Graph: wire.Graph{Name: "w", Version: s.version}}}, s.version != ""
 }
 
-func (s serving) Workflows() []runs.Workflow {
+func (s serving) Workflows() []catalog.Workflow {
 	if w, ok := s.Workflow("w"); ok {
-		return []runs.Workflow{w}
+		return []catalog.Workflow{w}
 	}
 	return nil
 }

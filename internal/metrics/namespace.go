@@ -43,7 +43,7 @@ func (n namespace) Collect(out chan<- prometheus.Metric) {
 	for status, count := range counts {
 		gauge(openRuns, count, string(status))
 	}
-	list, err := n.service.Pools(ctx)
+	list, err := n.service.Pools.List(ctx)
 	if err != nil {
 		out <- prometheus.NewInvalidMetric(poolCapacity, err)
 	}

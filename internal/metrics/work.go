@@ -9,7 +9,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/trellis-flow/trellis/activities"
+	"github.com/trellis-flow/trellis/internal/catalog/registry"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/session"
@@ -41,19 +41,21 @@ func (w work) begin(task wire.TaskRef) (end func(outcome string)) {
 	}
 }
 
-// Programs measures the steps of bodies.
-func (m *Metrics) Programs(next activities.Programs) activities.Programs {
-	return programs{next, m.work("step", "Steps of bodies")}
-}
-
-type programs struct {
-	activities.Programs
+// Programs is a registry whose steps are measured.
+type Programs struct {
+	*registry.Registry
 	steps work
 }
 
-func (p programs) Step(ctx context.Context, step wire.Step) (wire.Outcome, error) {
+// Programs measures the steps of bodies.
+func (m *Metrics) Programs(next *registry.Registry) Programs {
+	return Programs{next, m.work("step", "Steps of bodies")}
+}
+
+// Step runs a step and records its outcome.
+func (p Programs) Step(ctx context.Context, step wire.Step) (wire.Outcome, error) {
 	end := p.steps.begin(step.TaskRef)
-	outcome, err := p.Programs.Step(ctx, step)
+	outcome, err := p.Registry.Step(ctx, step)
 	switch {
 	case err == nil:
 		end(string(outcome.Kind))
@@ -65,8 +67,13 @@ func (p programs) Step(ctx context.Context, step wire.Step) (wire.Outcome, error
 	return outcome, err
 }
 
+// Sessions runs agents.
+type Sessions interface {
+	Run(ctx context.Context, job wire.SessionJob, host session.Host) wire.SessionOutcome
+}
+
 // Sessions measures agents.
-func (m *Metrics) Sessions(next activities.Sessions) activities.Sessions {
+func (m *Metrics) Sessions(next Sessions) Sessions {
 	return sessions{
 		next: next, jobs: m.work("agent_job", "Jobs of agent sessions"),
 		cost:   m.counter("agent_cost_usd_total", "What agents on this host have reported spending.", "workflow"),
@@ -75,7 +82,7 @@ func (m *Metrics) Sessions(next activities.Sessions) activities.Sessions {
 }
 
 type sessions struct {
-	next         activities.Sessions
+	next         Sessions
 	jobs         work
 	cost, tokens *prometheus.CounterVec
 }

@@ -25,7 +25,7 @@ func (s *Service) Abandoned(round time.Duration) func(ctx context.Context, run s
 				}
 				suspects[row.run] = true
 			}
-			for _, run := range s.deletedRuns(ctx) {
+			for _, run := range s.tombstones.runs(ctx) {
 				suspects[run] = true
 			}
 		}

@@ -31,10 +31,10 @@ func newChanges() *changes {
 }
 
 // Changed notes that a run or a pool has changed, here or on another host. It does not block.
-func (s *Service) Changed(workflowID string) {
-	s.changes.local.Add(workflowID, time.Now())
-	if s.o.Events.Heard() {
-		s.changes.flag(workflowID)
+func (b *backend) Changed(workflowID string) {
+	b.changes.local.Add(workflowID, time.Now())
+	if b.o.Events.Heard() {
+		b.changes.flag(workflowID)
 	}
 }
 

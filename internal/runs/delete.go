@@ -57,7 +57,7 @@ func (s *Service) Delete(ctx context.Context, id string) error {
 		}
 	}
 	s.o.Log.Info().Str("run", id).Msg("run deleted")
-	return s.bury(ctx, grave{Run: id, Executions: executions, At: time.Now().UTC()})
+	return s.tombstones.add(ctx, tombstone{Run: id, Executions: executions, At: time.Now().UTC()})
 }
 
 func (s *Service) stop(ctx context.Context, e *execution) error {

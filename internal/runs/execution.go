@@ -36,15 +36,15 @@ type execution struct {
 
 func (e *execution) open() bool { return e.status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING }
 
-func (s *Service) newExecution(ctx context.Context, info *workflowpb.WorkflowExecutionInfo) *execution {
+func (b *backend) newExecution(ctx context.Context, info *workflowpb.WorkflowExecutionInfo) *execution {
 	e := &execution{
 		run: info.GetExecution().GetWorkflowId(), id: info.GetExecution().GetRunId(),
 		status: info.GetStatus(), started: info.GetStartTime().AsTime(), events: info.GetHistoryLength(),
 	}
 	e.summary = machine.Summary{ID: e.run, Status: machine.Running, Created: e.started}
 	if memo := info.GetMemo().GetFields()[protocol.MemoSummary]; memo != nil {
-		if err := s.decode(ctx, memo, &e.summary); err != nil {
-			s.o.Log.Debug().Err(err).Str("run", e.run).Msg("cannot read a run's memo")
+		if err := b.decode(ctx, memo, &e.summary); err != nil {
+			b.o.Log.Debug().Err(err).Str("run", e.run).Msg("cannot read a run's memo")
 		}
 	}
 	if e.open() {
@@ -97,7 +97,7 @@ func (s *Service) locate(ctx context.Context, id string) (*execution, error) {
 		}
 		e := s.newExecution(ctx, info)
 		e.pending, e.idle = found.RawResponse.GetPendingActivities(), found.RawResponse.GetPendingWorkflowTask() == nil
-		if !e.open() && s.buried(ctx, e.id) {
+		if !e.open() && s.tombstones.has(ctx, e.id) {
 			return nil, errNoRun(id)
 		}
 		return e, nil
@@ -119,20 +119,20 @@ func unborn(err error) bool {
 }
 
 // query asks an open execution, and fails with errClosed if it is no longer that.
-func query[T any](ctx context.Context, s *Service, e *execution, name string, args ...any) (T, error) {
+func query[T any](ctx context.Context, b *backend, e *execution, name string, args ...any) (T, error) {
 	var result T
 	request := &client.QueryWorkflowWithOptionsRequest{
 		WorkflowID: e.run, RunID: e.id, QueryType: name, Args: args, QueryRejectCondition: enums.QUERY_REJECT_CONDITION_NOT_OPEN,
 	}
-	reply, err := s.o.Client.QueryWorkflowWithOptions(ctx, request)
+	reply, err := b.o.Client.QueryWorkflowWithOptions(ctx, request)
 	for began := time.Now(); unborn(err) && time.Since(began) < birth && clock.Sleep(ctx, 5*settle) == nil; {
-		reply, err = s.o.Client.QueryWorkflowWithOptions(ctx, request)
+		reply, err = b.o.Client.QueryWorkflowWithOptions(ctx, request)
 	}
 	switch {
 	case is[*serviceerror.NotFound](err), err == nil && reply.QueryRejected != nil:
 		return result, errClosed
 	case is[*serviceerror.WorkflowNotReady](err):
-		return result, errors.Join(s.stalled(ctx, e), err)
+		return result, errors.Join(b.stalled(ctx, e), err)
 	case err != nil:
 		return result, fmt.Errorf("reading run %s: %w", e.run, err)
 	case !reply.QueryResult.HasValue():
@@ -157,7 +157,7 @@ func read[T any](ctx context.Context, s *Service, id string, ended func(*final) 
 			}
 			return ended(f), e, nil
 		}
-		if result, err := query[T](ctx, s, e, name, args...); !errors.Is(err, errClosed) {
+		if result, err := query[T](ctx, s.backend, e, name, args...); !errors.Is(err, errClosed) {
 			return result, e, err
 		}
 	}

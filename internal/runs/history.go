@@ -18,15 +18,15 @@ import (
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
-func (s *Service) firstEvent(ctx context.Context, e *execution) (*historypb.HistoryEvent, error) {
-	return next(s.o.Client.GetWorkflowHistory(ctx, e.run, e.id, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT))
+func (b *backend) firstEvent(ctx context.Context, e *execution) (*historypb.HistoryEvent, error) {
+	return next(b.o.Client.GetWorkflowHistory(ctx, e.run, e.id, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT))
 }
 
 // stalled says why an execution answers no query: its interpreter keeps failing, as it does while its state cannot be stored.
-func (s *Service) stalled(ctx context.Context, e *execution) error {
+func (b *backend) stalled(ctx context.Context, e *execution) error {
 	cause := "the hosts' logs say why"
-	latest, _ := s.o.Client.WorkflowService().GetWorkflowExecutionHistoryReverse(ctx, &workflowservice.GetWorkflowExecutionHistoryReverseRequest{
-		Namespace: s.o.Temporal.Namespace, Execution: &commonpb.WorkflowExecution{WorkflowId: e.run, RunId: e.id}, MaximumPageSize: 20,
+	latest, _ := b.o.Client.WorkflowService().GetWorkflowExecutionHistoryReverse(ctx, &workflowservice.GetWorkflowExecutionHistoryReverseRequest{
+		Namespace: b.o.Temporal.Namespace, Execution: &commonpb.WorkflowExecution{WorkflowId: e.run, RunId: e.id}, MaximumPageSize: 20,
 	})
 	for _, event := range latest.GetHistory().GetEvents() {
 		if failure := event.GetWorkflowTaskFailedEventAttributes().GetFailure(); failure != nil {
@@ -38,8 +38,8 @@ func (s *Service) stalled(ctx context.Context, e *execution) error {
 }
 
 // awaitClose returns when e has closed, on whichever host and by whatever means.
-func (s *Service) awaitClose(ctx context.Context, e *execution) error {
-	_, err := next(s.o.Client.GetWorkflowHistory(ctx, e.run, e.id, true, enums.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT))
+func (b *backend) awaitClose(ctx context.Context, e *execution) error {
+	_, err := next(b.o.Client.GetWorkflowHistory(ctx, e.run, e.id, true, enums.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT))
 	return err
 }
 
@@ -51,8 +51,8 @@ func next(history client.HistoryEventIterator) (*historypb.HistoryEvent, error) 
 }
 
 // encode does for a request made without the SDK what the SDK would: a large payload becomes a reference.
-func (s *Service) encode(ctx context.Context, run string, value any) (*commonpb.Payload, error) {
-	codec, storage := protocol.Converter(), blob.Payloads(s.o.Values.Store)
+func (b *backend) encode(ctx context.Context, run string, value any) (*commonpb.Payload, error) {
+	codec, storage := protocol.Converter(), blob.Payloads(b.o.Values.Store)
 	payload, err := codec.ToPayload(value)
 	size := proto.Size(payload)
 	if err != nil || size < storage.PayloadSizeThreshold {
@@ -76,7 +76,7 @@ func (s *Service) encode(ctx context.Context, run string, value any) (*commonpb.
 }
 
 // decode reads a payload of a history or a memo, whose references the SDK leaves unresolved.
-func (s *Service) decode(ctx context.Context, payload *commonpb.Payload, into any) error {
+func (b *backend) decode(ctx context.Context, payload *commonpb.Payload, into any) error {
 	codec := protocol.Converter()
 	var ref sdkpb.ExternalStorageReference
 	if string(payload.GetMetadata()[converter.MetadataMessageType]) != string(proto.MessageName(&ref)) {
@@ -85,7 +85,7 @@ func (s *Service) decode(ctx context.Context, payload *commonpb.Payload, into an
 	if err := converter.NewProtoJSONPayloadConverter().FromPayload(payload, &ref); err != nil {
 		return err
 	}
-	stored, err := blob.Payloads(s.o.Values.Store).Drivers[0].Retrieve(
+	stored, err := blob.Payloads(b.o.Values.Store).Drivers[0].Retrieve(
 		converter.StorageDriverRetrieveContext{Context: ctx}, []converter.StorageDriverClaim{{ClaimData: ref.GetClaimData()}})
 	if err != nil {
 		return err

@@ -124,7 +124,7 @@ func (s *Service) freshen(ctx context.Context, found []*execution) {
 			continue
 		}
 		g.Go(func() error {
-			if now, err := query[machine.Summary](ctx, s, e, protocol.QuerySummary); err == nil && now.Status == machine.Running {
+			if now, err := query[machine.Summary](ctx, s.backend, e, protocol.QuerySummary); err == nil && now.Status == machine.Running {
 				e.summary = now
 			}
 			return nil

@@ -8,13 +8,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
 type everyWorkflow struct{ Catalog }
 
-func (everyWorkflow) Workflow(string) (Workflow, bool) { return Workflow{}, true }
+func (everyWorkflow) Workflow(string) (catalog.Workflow, bool) { return catalog.Workflow{}, true }
 
 // BenchmarkList shows how a page's cost grows with the number of waiting runs.
 // A list reads only their memos, so they need no worker.

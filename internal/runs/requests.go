@@ -34,7 +34,7 @@ func (s *Service) openRequests(ctx context.Context, e *execution, q machine.Requ
 		if few {
 			wanted = machine.RequestQuery{}
 		}
-		requests, err := query[[]*machine.Request](ctx, s, e, protocol.QueryRequests, wanted)
+		requests, err := query[[]*machine.Request](ctx, s.backend, e, protocol.QueryRequests, wanted)
 		if err == nil && few {
 			s.asked.Add(now, requests)
 		}

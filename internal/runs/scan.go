@@ -96,7 +96,7 @@ func (s *Service) scan(ctx context.Context, f filter, after place, want int) ([]
 		if err != nil {
 			return nil, place{}, err
 		}
-		if f.match(row.summary) && !s.buried(ctx, row.id) {
+		if f.match(row.summary) && !s.tombstones.has(ctx, row.id) {
 			c.nominate(row.run)
 			wanted--
 		}
@@ -177,11 +177,11 @@ func each[T, R any](ctx context.Context, items []T, f func(context.Context, T) (
 }
 
 // rows yields what visibility has for a query, fetching size rows at a time.
-func (s *Service) rows(ctx context.Context, query string, size int) iter.Seq2[*execution, error] {
+func (b *backend) rows(ctx context.Context, query string, size int) iter.Seq2[*execution, error] {
 	return func(yield func(*execution, error) bool) {
 		var token []byte
 		for {
-			page, next, err := s.rowPage(ctx, query, size, token)
+			page, next, err := b.rowPage(ctx, query, size, token)
 			if err != nil {
 				yield(nil, err)
 				return
@@ -199,15 +199,15 @@ func (s *Service) rows(ctx context.Context, query string, size int) iter.Seq2[*e
 	}
 }
 
-func (s *Service) rowPage(ctx context.Context, query string, size int, token []byte) (rows []*execution, next []byte, err error) {
-	page, err := s.o.Client.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{
+func (b *backend) rowPage(ctx context.Context, query string, size int, token []byte) (rows []*execution, next []byte, err error) {
+	page, err := b.o.Client.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{
 		Query: query, PageSize: int32(size), NextPageToken: token, //nolint:gosec // at most maxPage
 	})
 	if err != nil {
 		return nil, nil, fmt.Errorf("listing runs: %w", err)
 	}
 	for _, info := range page.GetExecutions() {
-		rows = append(rows, s.newExecution(ctx, info))
+		rows = append(rows, b.newExecution(ctx, info))
 	}
 	return rows, page.GetNextPageToken(), nil
 }

@@ -9,7 +9,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -18,29 +17,18 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/events"
 	"github.com/trellis-flow/trellis/internal/machine"
-	"github.com/trellis-flow/trellis/internal/managed"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/view"
-	"github.com/trellis-flow/trellis/internal/wire"
 )
-
-// Workflow is a workflow that some host serves.
-type Workflow struct {
-	Description *wire.Description
-	Target      string
-	// Pool is the capped pool that the workflow is in, if any.
-	Pool string
-	// Remote says that only other hosts serve it.
-	Remote bool
-}
 
 // Catalog holds the workflows that any host serves.
 type Catalog interface {
 	// Workflows returns them all, by name.
-	Workflows() []Workflow
-	Workflow(name string) (Workflow, bool)
+	Workflows() []catalog.Workflow
+	Workflow(name string) (catalog.Workflow, bool)
 	// CheckInput says why input, nil for none, does not fit the start node, or "" if it does.
 	CheckInput(ctx context.Context, name string, input json.RawMessage) (problem string, err error)
 }
@@ -67,42 +55,41 @@ type Options struct {
 	Log     zerolog.Logger
 }
 
+// backend reads Temporal's executions, histories and lists, for runs and pools alike.
+type backend struct {
+	o       Options
+	changes *changes
+}
+
 // Service reads and steers the runs of one namespace. It is safe for concurrent use.
 type Service struct {
-	o       Options
-	finals  *lru.Cache[string, *final]
-	asked   *lru.Cache[moment, []*machine.Request]
-	changes *changes
-	graves  graves
+	*backend
+	// Pools holds the pools of the same namespace.
+	Pools *Pools
+
+	finals     *lru.Cache[string, *final]
+	asked      *lru.Cache[moment, []*machine.Request]
+	tombstones *tombstones
 	// senders keeps the signals that await a receipt fewer than the receipts that a run keeps.
 	senders chan struct{}
-
-	mu sync.Mutex
-	// capacities holds the pools that this host has declared or resized.
-	capacities map[string]int
 }
 
 // New returns a Service. It does no I/O.
 func New(o Options) *Service {
+	b := &backend{o: o, changes: newChanges()}
 	return &Service{
-		o:          o,
+		backend:    b,
+		Pools:      &Pools{backend: b, declared: map[string]int{}},
 		finals:     newCache[string, *final](64),
 		asked:      newCache[moment, []*machine.Request](2048),
-		changes:    newChanges(),
-		graves:     graves{executions: map[string]*grave{}, cursors: map[string]string{}, since: time.Now()},
+		tombstones: &tombstones{o: o, byExecution: map[string]*tombstone{}, cursors: map[string]string{}, since: time.Now()},
 		senders:    make(chan struct{}, 128),
-		capacities: map[string]int{},
 	}
 }
 
 func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
 	cache, _ := lru.New[K, V](size) // fails only for a size below 1
 	return cache
-}
-
-// Prepare gives the namespace the search attributes of runs, or says how its operator can.
-func (s *Service) Prepare(ctx context.Context) error {
-	return managed.AddAttributes(ctx, s.o.Client, s.o.Temporal.Namespace)
 }
 
 // Temporal says which Temporal the service uses.

@@ -19,6 +19,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/schema"
@@ -46,7 +47,7 @@ func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submissi
 	if err != nil {
 		return run, false, err
 	}
-	if err := s.revivePool(ctx, checked.Pool); err != nil {
+	if err := s.Pools.restart(ctx, checked.Pool); err != nil {
 		return run, false, err
 	}
 	input := checked.Input.JSON
@@ -91,7 +92,7 @@ func (s *Service) start(ctx context.Context, sub machine.Submission, summary mac
 	}
 	start := protocol.Start{Submission: &sub, Tuning: s.o.Tuning}
 	started, err := s.o.Client.ExecuteWorkflow(ctx, options, protocol.RunWorkflow, start)
-	if taken, ok := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); ok && s.buried(ctx, taken.RunId) {
+	if taken, ok := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); ok && s.tombstones.has(ctx, taken.RunId) {
 		options.WorkflowIDReusePolicy = enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE
 		started, err = s.o.Client.ExecuteWorkflow(ctx, options, protocol.RunWorkflow, start)
 	}
@@ -102,7 +103,7 @@ func (s *Service) start(ctx context.Context, sub machine.Submission, summary mac
 }
 
 // Workflow returns a workflow that some host serves, or an error that lists them.
-func (s *Service) Workflow(name string) (Workflow, error) {
+func (s *Service) Workflow(name string) (catalog.Workflow, error) {
 	if w, ok := s.o.Catalog.Workflow(name); ok {
 		return w, nil
 	}
@@ -114,7 +115,7 @@ func (s *Service) Workflow(name string) (Workflow, error) {
 	if len(names) > 0 {
 		remedy += ", or choose from " + strings.Join(names, ", ")
 	}
-	return Workflow{}, view.Errorf(view.CodeNotFound, "no workflow %q is registered; %s", name, remedy)
+	return catalog.Workflow{}, view.Errorf(view.CodeNotFound, "no workflow %q is registered; %s", name, remedy)
 }
 
 // check returns the submission with its input inline. It stores nothing.

@@ -134,7 +134,7 @@ func (s *Service) reopen(ctx context.Context, e *execution, c machine.Command) e
 		return err
 	}
 	if !m.Finished() {
-		if err := s.revivePool(ctx, m.Pool); err != nil {
+		if err := s.Pools.restart(ctx, m.Pool); err != nil {
 			return err
 		}
 	}
