@@ -88,10 +88,10 @@ func checkDeclarations(h *host) {
 	assert.JSONEq(t, string(must(json.Marshal(p))(t)), h.send("GET", "/api/plugins/plugged", "").text)
 	assert.Equal(t, http.StatusNotFound, h.send("GET", "/api/plugins/echo", "").StatusCode)
 	assert.Equal(t, []string{"run", "request"}, p.Events)
-	assert.Equal(t, wire.Placement{Name: "lengths", Title: "Lengths", Scope: wire.ScopeNode, Node: "measure"}, p.Panels[3].Placement)
+	assert.Equal(t, view.Placement{Name: "lengths", Title: "Lengths", Scope: wire.ScopeNode, Node: "measure"}, p.Panels[3].Placement)
 	assert.Contains(t, string(p.Actions[0].InputSchema), "A word that the run does not have")
-	assert.Equal(t, wire.Action{
-		Placement: wire.Placement{Name: "sample", Title: "Sample", Scope: wire.ScopeWorkflow}, Confirm: "Start a sample run?",
+	assert.Equal(t, view.Action{
+		Placement: view.Placement{Name: "sample", Title: "Sample", Scope: wire.ScopeWorkflow}, Confirm: "Start a sample run?",
 	}, p.Actions[1])
 
 	gauge := p.Panels[5]

@@ -23,11 +23,27 @@ type Plugin struct {
 	// Panels are read with GET /plugins/{workflow}/panels/{name}?run=ID, which gives a wire.PanelContent.
 	Panels []Panel `json:"panels"`
 	// Actions are done with POST /plugins/{workflow}/actions/{name}.
-	Actions []wire.Action `json:"actions"`
+	Actions []Action `json:"actions"`
 	// Routes are patterns, such as "GET /report/{run}", below /plugins/{workflow}/routes.
 	Routes []string `json:"routes"`
 	// Events are the types of event that the plugin handles.
 	Events []string `json:"events"`
+}
+
+// Placement names a panel or an action, and says where it goes. Node is set for wire.ScopeNode.
+type Placement struct {
+	Name        string     `json:"name"`
+	Title       string     `json:"title"`
+	Description string     `json:"description,omitempty"`
+	Scope       wire.Scope `json:"scope"`
+	Node        string     `json:"node,omitempty"`
+}
+
+// Action is a plugin's button. It has a form if there is an InputSchema, and first asks Confirm if that is set.
+type Action struct {
+	Placement
+	InputSchema json.RawMessage `json:"input_schema,omitempty"`
+	Confirm     string          `json:"confirm,omitempty"`
 }
 
 // Panel is a part of the dashboard that a plugin fills.
@@ -43,7 +59,7 @@ type Plugin struct {
 // and routes is the path of the plugin's routes, "/api/plugins/NAME/routes".
 // A DOM event "trellis-refresh" from the element has the page read the panel again.
 type Panel struct {
-	wire.Placement
+	Placement
 	Kind wire.PanelKind `json:"kind"`
 	// ScriptURL is a path on this server that holds AssetsVersion. Panels with one script have one Element.
 	ScriptURL string `json:"script_url,omitempty"`

@@ -71,16 +71,19 @@ func Present(d *wire.Description) view.Plugin {
 	p := d.Plugin
 	shown := view.Plugin{
 		Workflow: d.Graph.Name, Version: d.Graph.Version, AssetsVersion: p.AssetsVersion, Panels: []view.Panel{},
-		Actions: append([]wire.Action{}, p.Actions...), Routes: append([]string{}, p.Routes...), Events: []string{},
+		Actions: []view.Action{}, Routes: append([]string{}, p.Routes...), Events: []string{},
 	}
 	for _, declared := range p.Panels {
-		panel := view.Panel{Placement: declared.Placement, Kind: declared.Kind}
+		panel := view.Panel{Placement: view.Placement(declared.Placement), Kind: declared.Kind}
 		if declared.Script != "" {
 			panel.ScriptURL = (&url.URL{Path: wire.PluginPath(d.Graph.Name) + "/assets/" + p.AssetsVersion + "/" + declared.Script}).EscapedPath()
 			// A page can define a name once only, so each script at each version has its own.
 			panel.Element = fmt.Sprintf("trellis-plugin-%.6x", sha256.Sum256([]byte(panel.ScriptURL)))
 		}
 		shown.Panels = append(shown.Panels, panel)
+	}
+	for _, a := range p.Actions {
+		shown.Actions = append(shown.Actions, view.Action{Placement: view.Placement(a.Placement), InputSchema: a.InputSchema, Confirm: a.Confirm})
 	}
 	for _, kind := range p.Events {
 		shown.Events = append(shown.Events, string(kind))
