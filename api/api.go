@@ -30,6 +30,7 @@ type Registry interface {
 	runs.Catalog
 	Source(name string) (view.Source, error)
 	Add(ctx context.Context, r view.Registration) (catalog.Workflow, error)
+	AddOrReplace(ctx context.Context, r view.Registration) (name string, added bool, err error)
 	Replace(ctx context.Context, name string, r view.Registration) (catalog.Workflow, error)
 	Remove(ctx context.Context, name string, persist bool) (view.Removed, error)
 	Plugins() *plugins.Service

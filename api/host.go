@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"net/http"
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/catalog"
@@ -58,7 +59,19 @@ func (s *server) getSource(c call, _ nothing) (view.Source, error) {
 }
 
 func (s *server) addWorkflow(c call, r view.Registration) (view.Workflow, error) {
-	return presentWorkflow(s.Registry.Add(c.ctx(), r))
+	replace, err := c.flag("replace", false)
+	if err != nil {
+		return view.Workflow{}, err
+	} else if !replace {
+		return presentWorkflow(s.Registry.Add(c.ctx(), r))
+	}
+	name, added, err := s.Registry.AddOrReplace(c.ctx(), r)
+	if err != nil {
+		return view.Workflow{}, err
+	} else if !added {
+		c.Response().Status = http.StatusOK
+	}
+	return presentWorkflow(s.Runs.Workflow(name))
 }
 
 func (s *server) replaceWorkflow(c call, r view.Registration) (view.Workflow, error) {

@@ -53,7 +53,8 @@ func (s *server) routes() []route {
 		op(s, "DELETE /session", "signOut", "Clear a browser's cookie", s.signOut),
 
 		op(s, "GET /workflows", "listWorkflows", "List the registered workflows", s.listWorkflows),
-		op(s, "POST /workflows", "addWorkflow", "Load a target and register its workflow", s.addWorkflow, patient, replies(http.StatusCreated)),
+		op(s, "POST /workflows", "addWorkflow", "Load a target and register its workflow", s.addWorkflow, patient, replies(http.StatusCreated, http.StatusOK),
+			with(parameter{"replace", "boolean", "Replace a workflow that has the same name, and then reply 200."})),
 		op(s, "GET /workflows/{name}", "getWorkflow", "Describe a workflow", s.getWorkflow),
 		op(s, "PUT /workflows/{name}", "replaceWorkflow", "Load new code for a workflow", s.replaceWorkflow, patient),
 		op(s, "DELETE /workflows/{name}", "removeWorkflow", "Unregister a workflow", s.removeWorkflow, patient,
@@ -66,6 +67,7 @@ func (s *server) routes() []route {
 			parameter{"status", "string", "One state, or several with commas between."},
 			parameter{"workflow", "string", "A workflow's name."},
 			parameter{"q", "string", "Text to find in the id, the title or the workflow's name."},
+			parameter{"workspace", "string", "The absolute path of the run's workspace."},
 			parameter{"id_prefix", "string", "The start of the id."})),
 		op(s, "GET /runs/{id}", "getRun", "Read a run", s.getRun, patient,
 			with(parameter{"wait", "string", "How long to wait for the run to end, such as 30s."})),

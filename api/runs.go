@@ -26,7 +26,7 @@ func (s *server) listRuns(c call, _ nothing) (view.RunList, error) {
 	if err != nil {
 		return view.RunList{}, err
 	}
-	q := view.RunQuery{Page: page, Workflow: c.QueryParam("workflow"), Text: c.QueryParam("q"), IDPrefix: c.QueryParam("id_prefix")}
+	q := view.RunQuery{Page: page, Workflow: c.QueryParam("workflow"), Text: c.QueryParam("q"), IDPrefix: c.QueryParam("id_prefix"), Workspace: c.QueryParam("workspace")}
 	for status := range strings.FieldsFuncSeq(strings.Join(c.QueryParams()["status"], ","), func(r rune) bool { return r == ',' }) {
 		q.Status = append(q.Status, machine.RunStatus(status))
 	}

@@ -105,12 +105,13 @@ func TestListsShowEachRunOnceAndAtOnce(t *testing.T) {
 	t.Parallel()
 	h := newHost(t, "", echoFlow(), pollFlow())
 	var waiting, done []string
+	workspaces := map[string]string{"echo": t.TempDir(), "poll": t.TempDir()}
 	for i := range 12 {
 		workflow, group := "echo", &done
 		if i%2 == 0 {
 			workflow, group = "poll", &waiting
 		}
-		sub := view.Submission{ID: fmt.Sprintf("r%02d", i), Title: fmt.Sprintf("Zoë's #%d", i%3), Input: json.RawMessage(`["a"]`)}
+		sub := view.Submission{ID: fmt.Sprintf("r%02d", i), Title: fmt.Sprintf("Zoë's #%d", i%3), Input: json.RawMessage(`["a"]`), Workspace: workspaces[workflow]}
 		must(h.Submit(h.ctx, workflow, sub))(t)
 		require.Contains(t, h.listed(view.RunQuery{}), sub.ID)
 		if *group = slices.Insert(*group, 0, sub.ID); workflow == "echo" {
@@ -133,6 +134,7 @@ func TestListsShowEachRunOnceAndAtOnce(t *testing.T) {
 			assert.Equal(t, slices.Concat(waiting, done), from.listed(view.RunQuery{Page: view.Page{Limit: limit}}), "pages of %d", limit)
 		}
 		assert.Equal(t, done, from.listed(view.RunQuery{Workflow: "echo"}))
+		assert.Equal(t, done, from.listed(view.RunQuery{Workspace: workspaces["echo"] + "/", Page: view.Page{Limit: 4}}))
 		assert.Equal(t, waiting, from.listed(inState(machine.Waiting, machine.Failed, machine.Cancelled)))
 		assert.Equal(t, []string{"r08", "r02", "r05"}, from.listed(view.RunQuery{Text: "ZOË'S #2", Page: view.Page{Limit: 1}}))
 		assert.Equal(t, waiting, from.listed(view.RunQuery{Text: "pol"}))

@@ -2,6 +2,7 @@ package runs
 
 import (
 	"context"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -45,8 +46,9 @@ func statusTerm(status machine.RunStatus) (string, error) {
 // newFilter lets into the visibility query only text of a known form. The rest is matched here.
 func newFilter(q view.RunQuery) (filter, error) {
 	text := strings.ToLower(q.Text)
-	f := filter{sparse: text != "", prefix: q.IDPrefix, match: func(m machine.Summary) bool {
+	f := filter{sparse: text != "" || q.Workspace != "", prefix: q.IDPrefix, match: func(m machine.Summary) bool {
 		return (len(q.Status) == 0 || slices.Contains(q.Status, m.Status)) && (q.Workflow == "" || m.Workflow == q.Workflow) &&
+			(q.Workspace == "" || m.Workspace == filepath.Clean(q.Workspace)) &&
 			slices.ContainsFunc([]string{m.ID, m.Title, m.Workflow}, func(s string) bool { return strings.Contains(strings.ToLower(s), text) })
 	}}
 	var states []string

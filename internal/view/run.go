@@ -74,6 +74,8 @@ type RunQuery struct {
 	// Text is looked for, ignoring case, in the id, the title and the workflow's name.
 	Text     string
 	IDPrefix string
+	// Workspace is an absolute path. The first release ignores it.
+	Workspace string
 }
 
 // RunList is a page of runs: open ones first, newest first, then the others as they ended, latest first.

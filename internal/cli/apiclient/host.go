@@ -2,6 +2,7 @@ package apiclient
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strconv"
 
@@ -37,6 +38,18 @@ func (c *Client) Source(ctx context.Context, name string) (view.Source, error) {
 // AddWorkflow loads a target, whose path is read on the host.
 func (c *Client) AddWorkflow(ctx context.Context, r view.Registration) (view.Workflow, error) {
 	return call[view.Workflow](ctx, c, http.MethodPost, "/workflows", r)
+}
+
+// AddOrReplaceWorkflow is AddWorkflow, except that it replaces a workflow that has the same name.
+func (c *Client) AddOrReplaceWorkflow(ctx context.Context, r view.Registration) (view.Workflow, error) {
+	w, err := call[view.Workflow](ctx, c, http.MethodPost, "/workflows?replace=true", r)
+	if view.CodeOf(err) == view.CodeConflict {
+		// The first release ignores replace, and gives the name only in these words.
+		if _, other := fmt.Sscanf(err.Error(), "a workflow called %s is already registered", &w.Name); other == nil {
+			return c.ReplaceWorkflow(ctx, w.Name, r)
+		}
+	}
+	return w, err
 }
 
 // ReplaceWorkflow loads new code for a registered workflow.

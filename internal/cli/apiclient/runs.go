@@ -22,7 +22,7 @@ func (c *Client) Runs(ctx context.Context, q view.RunQuery) (view.RunList, error
 		states[i] = string(s)
 	}
 	return get[view.RunList](ctx, c, "/runs"+query(q.Page,
-		"status", strings.Join(states, ","), "workflow", q.Workflow, "q", q.Text, "id_prefix", q.IDPrefix))
+		"status", strings.Join(states, ","), "workflow", q.Workflow, "q", q.Text, "id_prefix", q.IDPrefix, "workspace", q.Workspace))
 }
 
 // Resolve returns the id of the run that has this id or, failing that, of the only run whose id begins so.
