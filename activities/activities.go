@@ -7,6 +7,7 @@ package activities
 
 import (
 	"context"
+	"sync"
 
 	"github.com/rs/zerolog"
 	"go.temporal.io/sdk/activity"
@@ -40,6 +41,8 @@ type Host struct {
 	// MaxPayload bounds, in bytes, each value that a body hands over. Zero is no bound.
 	MaxPayload int64
 	Log        zerolog.Logger
+
+	permissions sync.Map // of chan wire.Reply, by nonce: the jobs that wait for an answer
 }
 
 // Register registers every activity with a worker.
@@ -49,6 +52,7 @@ func (h *Host) Register(r worker.ActivityRegistry) {
 	register(protocol.AgentSession, h.agentSession)
 	register(protocol.AwaitHost, h.awaitHost)
 	register(protocol.ReleaseBody, h.releaseBody)
+	register(protocol.DeliverPermission, h.deliverPermission)
 	register(protocol.ArchiveTasks, h.archiveTasks)
 	register(protocol.TellPool, tellPool)
 	register(protocol.CheckLeases, checkLeases)
@@ -66,13 +70,10 @@ func (h *Host) admit(ctx context.Context, workflow string, options protocol.Call
 	return life, protocol.Refusal{}
 }
 
-// smallValue is a size in bytes of which a run's state can hold tens of thousands.
-const smallValue = 256
-
 // inlineBudget is how many bytes of values one result may carry inline.
 func inlineBudget(options protocol.CallOptions) int {
 	if options.Compact {
-		return smallValue
+		return wire.SmallValue
 	}
 	return wire.InlineLimit
 }

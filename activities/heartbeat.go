@@ -14,7 +14,7 @@ import (
 )
 
 // errNoHeartbeat is the cause with which work stops when Temporal may have given it to someone else.
-var errNoHeartbeat = errors.New("its host lost touch with Temporal")
+var errNoHeartbeat = errors.New("its host could not reach Temporal")
 
 // maxBeat bounds the time between heartbeats, and so how long a cancellation takes to arrive.
 const maxBeat = 2 * time.Second
@@ -22,7 +22,7 @@ const maxBeat = 2 * time.Second
 // keepAlive heartbeats until stop is called. The context that it returns ends
 // when the activity is cancelled or gone, its worker stops, life ends, or Temporal
 // has been out of reach for almost the heartbeat timeout; it may have ended already.
-// It carries that last moment as a lease, for the case that the host stands still.
+// It carries that last moment as a lease, for the case that the host is frozen.
 //
 // It calls the client rather than activity.RecordHeartbeat, which cancels the
 // activity at the first heartbeat that fails: a restart of Temporal would then cut off hours of work.
@@ -53,8 +53,7 @@ func keepAlive(ctx, life context.Context, details func() any) (work context.Cont
 		}
 	}
 	// An activity that is late, as one sent to a frozen host is, may be another's by now.
-	// A repeated one beats so that a timeout reports this attempt's number.
-	if age > interval || info.Attempt > 1 {
+	if age > interval {
 		beat()
 	}
 	if left() <= 0 {

@@ -16,68 +16,51 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// runNode runs a body until it returns or yields. A failure is an error, so that the retry policy applies.
+// runNode runs a body until it returns or yields. A failure is an error, so that Temporal's
+// own tools show it as one, but it is the machine that retries.
 func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.StepResult, error) {
 	step := call.Step
-	if repeats := int(activity.GetInfo(ctx).Attempt) - 1; repeats > 0 {
+	if repeats := int(activity.GetInfo(ctx).Attempt) - 1; repeats > 0 { // by the retry policy of format 1
 		step.Attempt, step.Retried, step.Spent = step.Attempt+repeats, step.Retried+repeats, 0
 	}
 	result := protocol.StepResult{Outcome: wire.Outcome{Kind: wire.Interrupted}}
 	var life context.Context
-	if life, result.Refusal = h.admit(ctx, step.Workflow, call.CallOptions); life != nil && !pausedSince(ctx) {
-		work, stop := keepAlive(ctx, life, func() any { return step.Attempt })
+	if life, result.Refusal = h.admit(ctx, step.Workflow, call.CallOptions); life != nil {
+		work, stop := keepAlive(ctx, life, func() any { return nil })
 		defer stop()
 		result.Outcome = h.step(work, life, step, call.CallOptions)
 	}
 	text := strings.ToValidUTF8(result.Error, "\uFFFD") // or Temporal could not be told of the failure
-	result.Attempt, result.Error = step.Attempt, text
+	result.Attempt, result.Error, result.Graph = step.Attempt, text, nil
 	if call.Compact {
 		result.Error = clip.Head(text, compactError)
 	}
-
-	retries := 0
+	var node *wire.Node
 	if g, _, ok := h.Programs.Serving(step.Workflow); ok {
-		if g.Version != step.GraphVersion {
+		if node = g.Node(step.Node); g.Version != step.GraphVersion {
 			result.Graph = g
 		}
-		if node := g.Node(step.Node); node != nil {
-			retries = node.Retries
-		}
 	}
-	options := temporal.ApplicationErrorOptions{
-		Details: []any{result}, Category: temporal.ApplicationErrorCategoryBenign,
-		NonRetryable: result.LateOnce != nil, // Temporal's retry would not have the record, so the machine makes it
-	}
+
+	var errorType, line string
 	switch {
 	case result.Kind == wire.Lost:
-		h.report(ctx, step.TaskRef, "the body's process was lost, which spends no retry: "+text)
-		return result, temporal.NewApplicationErrorWithOptions(result.Error, protocol.ErrorLost, options)
-	case result.Kind == wire.Failed && (result.Final || step.Retried >= retries):
-		h.report(ctx, step.TaskRef, fmt.Sprintf("attempt %d failed, and will not be retried: %s", step.Attempt, text))
-		return result, temporal.NewApplicationErrorWithOptions(result.Error, protocol.ErrorFinal, options)
-	case result.Kind == wire.Failed:
-		h.report(ctx, step.TaskRef, fmt.Sprintf("attempt %d failed, and will be retried: %s", step.Attempt, text))
-		return result, temporal.NewApplicationErrorWithOptions(result.Error, protocol.ErrorFailed, options)
+		errorType, line = protocol.ErrorLost, "the body's process was lost, which spends no retry"
+	case result.Kind != wire.Failed:
+		return result, nil
+	case machine.WillRetry(node, step.Retried, result.Final):
+		errorType, line = protocol.ErrorFailed, fmt.Sprintf("attempt %d failed, and will be retried", step.Attempt)
+	default:
+		errorType, line = protocol.ErrorFinal, fmt.Sprintf("attempt %d failed, and will not be retried", step.Attempt)
 	}
-	return result, nil
+	h.report(ctx, step.TaskRef, line+": "+text)
+	return result, temporal.NewApplicationErrorWithOptions(result.Error, errorType, temporal.ApplicationErrorOptions{
+		Details: []any{result}, Category: temporal.ApplicationErrorCategoryBenign, NonRetryable: true,
+	})
 }
 
-// compactError is how many bytes of an error a crowded run keeps. The work log has the rest.
+// compactError is how many bytes of an error a run with many tasks keeps. The work log has the rest.
 const compactError = 300
-
-// pausedSince reports whether Temporal is retrying this activity for a run that has been paused meanwhile.
-func pausedSince(ctx context.Context) bool {
-	info := activity.GetInfo(ctx)
-	if info.Attempt == 1 {
-		return false
-	}
-	run, err := activity.GetClient(ctx).DescribeWorkflow(ctx, info.WorkflowExecution.ID, info.WorkflowExecution.RunID)
-	if err != nil {
-		return false
-	}
-	status, _ := run.TypedSearchAttributes.GetKeyword(protocol.AttrStatus)
-	return status == string(machine.Paused)
-}
 
 // step fetches the step's values, runs it, and stores the outcome's.
 func (h *Host) step(ctx, life context.Context, step wire.Step, options protocol.CallOptions) wire.Outcome {
@@ -93,24 +76,21 @@ func (h *Host) step(ctx, life context.Context, step wire.Step, options protocol.
 	if err := expandStep(ctx, h.Values, &step); err != nil {
 		return stopped(wire.Failed, err)
 	}
-	if err := ctx.Err(); err != nil { // the activity reached a host that had stood still
+	if err := ctx.Err(); err != nil { // the activity reached a host that had been frozen
 		return stopped(wire.Lost, err)
 	}
 	outcome, err := h.Programs.Step(ctx, step)
 	if err != nil {
 		return stopped(wire.Lost, err)
 	}
-	if outcome.Yield != nil {
-		outcome.Yield.Host = h.ID
-	}
 	// Work that is done is worth storing even if the host is stopping.
-	if final, err := h.shrinkOutcome(context.WithoutCancel(ctx), step.Run, &outcome, options); err != nil {
-		if outcome.Yield != nil {
-			h.Programs.Release(outcome.Yield.Token)
-		}
-		return wire.Outcome{Kind: wire.Failed, Error: err.Error(), Final: final}
+	accepted := h.accept(context.WithoutCancel(ctx), &step, outcome, options)
+	if accepted.Yield != nil {
+		accepted.Yield.Host = h.ID
+	} else if outcome.Yield != nil {
+		h.Programs.Release(outcome.Yield.Token)
 	}
-	return outcome
+	return accepted
 }
 
 // report tells both the run's readers and the host's operator.

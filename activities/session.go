@@ -10,7 +10,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 
-	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -24,7 +24,7 @@ func (h *Host) agentSession(ctx context.Context, call protocol.JobCall) (protoco
 		return protocol.JobResult{SessionOutcome: wire.SessionOutcome{Kind: wire.SessionHeld}, Refusal: refusal}, nil
 	}
 	link := &runLink{
-		client: activity.GetClient(ctx), values: h.Values,
+		client: activity.GetClient(ctx), host: h, format: call.Format,
 		run: job.Run, execution: activity.GetInfo(ctx).WorkflowExecution.RunID, key: job.Key, progress: job.Progress,
 	}
 	work, stop := keepAlive(ctx, life, func() any { return link.latest() })
@@ -67,10 +67,11 @@ func stopping(ctx context.Context) bool {
 
 func nonce() string { return strings.ToLower(rand.Text()[:12]) }
 
-// runLink is a job's line to the execution that started it. It implements session.Host.
+// runLink connects a job to the execution that started it. It implements session.Host.
 type runLink struct {
 	client              client.Client
-	values              blob.Values
+	host                *Host
+	format              int
 	run, execution, key string
 
 	mu       sync.Mutex
@@ -98,38 +99,12 @@ func (l *runLink) Save(ctx context.Context, p wire.Progress) error {
 
 func (l *runLink) Admit(ctx context.Context) (bool, error) {
 	var s machine.Summary
-	err := poll(ctx, func() (bool, error) { return true, l.query(ctx, &s, protocol.QuerySummary) })
+	err := retry(ctx, func() error { return l.query(ctx, &s, protocol.QuerySummary) })
 	return err == nil && s.Status != machine.Paused && !s.Status.Ended(), err
 }
 
-func (l *runLink) Permit(ctx context.Context, q wire.Question) (wire.Reply, error) {
-	if err := l.values.Shrink(ctx, l.run, wire.InlineLimit, &q.Prompt, &q.Detail); err != nil {
-		return wire.Reply{}, err
-	}
-	id := nonce()
-	var reply *wire.Reply
-	err := l.signal(ctx, protocol.SessionSignal{Key: l.key, Nonce: id, Permit: &q})
-	if err == nil {
-		err = poll(ctx, func() (bool, error) {
-			err := l.query(ctx, &reply, protocol.QueryPermit, id)
-			return reply != nil, err
-		})
-	}
-	if err != nil {
-		// If this is lost too, the request closes when the job ends.
-		brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		defer cancel()
-		_ = l.signal(brief, protocol.SessionSignal{Key: l.key, Nonce: id})
-		return wire.Reply{}, err
-	}
-	err = l.values.Expand(ctx, l.run, &reply.Value)
-	return *reply, err
-}
-
 func (l *runLink) signal(ctx context.Context, s protocol.SessionSignal) error {
-	return poll(ctx, func() (bool, error) {
-		return true, l.client.SignalWorkflow(ctx, l.run, l.execution, protocol.SignalSession, s)
-	})
+	return retry(ctx, func() error { return l.client.SignalWorkflow(ctx, l.run, l.execution, protocol.SignalSession, s) })
 }
 
 func (l *runLink) query(ctx context.Context, into any, name string, args ...any) error {
@@ -140,16 +115,13 @@ func (l *runLink) query(ctx context.Context, into any, name string, args ...any)
 	return value.Get(into)
 }
 
-// poll calls try until it is done. It outlasts an outage of Temporal, for as long as the job's heartbeats do.
-func poll(ctx context.Context, try func() (done bool, err error)) error {
+// retry outlasts an outage of Temporal, for as long as the job's heartbeats do.
+func retry(ctx context.Context, try func() error) error {
 	for pause := 50 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
-		done, err := try()
-		if (done && err == nil) || withdrawn(err) {
+		if err := try(); err == nil || withdrawn(err) {
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if clock.Sleep(ctx, pause) != nil {
 			return context.Cause(ctx)
 		}
 	}

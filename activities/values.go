@@ -1,11 +1,11 @@
 package activities
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -39,33 +39,20 @@ func expandStep(ctx context.Context, store blob.Values, step *wire.Step) error {
 	return store.Expand(ctx, step.Run, values...)
 }
 
-// shrinkOutcome stores an outcome's large values. final says that trying again would not help.
-func (h *Host) shrinkOutcome(ctx context.Context, run string, o *wire.Outcome, options protocol.CallOptions) (final bool, err error) {
-	var values []*wire.Value
-	budget := inlineBudget(options)
-	switch y := cmp.Or(o.Yield, o.LateOnce); {
-	case o.Route != nil:
-		values = append(values, &o.Route.Value)
-		for i := range o.Route.Hops {
-			values = append(values, &o.Route.Hops[i].Payload)
-		}
-	case y == nil:
-	case y.Question != nil:
-		values = append(values, &y.Question.Prompt)
-	case y.Once != nil:
-		budget = smallValue // a task may make thousands
-		values = append(values, &y.Once.Value)
-	default:
-		budget = 0 // a request may hold secrets
-		for i := range y.Sessions {
-			values = append(values, &y.Sessions[i].Request)
-		}
+// accept checks a program's outcome and stores its large values, or else returns a failure in its place.
+func (h *Host) accept(ctx context.Context, step *wire.Step, o wire.Outcome, options protocol.CallOptions) wire.Outcome {
+	if err := machine.CheckOutcome(step, o); err != nil {
+		return machine.GraphError(err)
 	}
+	values, inline := machine.OutcomeValues(&o)
 	for _, v := range values {
 		if size := int64(len(v.JSON)); h.MaxPayload > 0 && size > h.MaxPayload {
-			return true, fmt.Errorf("it produced a value of %d bytes, and the setting max_payload allows %d; "+
-				"write the data to a file and pass its path", size, h.MaxPayload)
+			return wire.Outcome{Kind: wire.Failed, Final: true, Error: fmt.Sprintf("it produced a value of %d bytes, and the setting "+
+				"max_payload allows %d; write the data to a file and pass its path", size, h.MaxPayload)}
 		}
 	}
-	return false, h.Values.Shrink(ctx, run, budget, values...)
+	if err := h.Values.Shrink(ctx, step.Run, min(inline, inlineBudget(options)), values...); err != nil {
+		return wire.Outcome{Kind: wire.Failed, Error: err.Error()}
+	}
+	return o
 }

@@ -23,7 +23,7 @@ func TestPauseResumeAndCancel(t *testing.T) {
 	h := newHost(t, "", pollFlow(), b.flow())
 	id := h.submit("poll", `["a"]`)
 	r := h.asks(id, 1)[0]
-	refused(h.Resume(h.ctx, id))(t, 409, "is waiting; resume needs a run that is paused")
+	refused(h.Resume(h.ctx, id))(t, 409, "its status is waiting, and must be paused")
 	refused(h.Position(h.ctx, id, 0))(t, 409, "in no pool")
 	assert.Equal(t, machine.Paused, must(h.Pause(h.ctx, id))(t).Status)
 	assert.Equal(t, []string{id}, h.listed(inState(machine.Paused)))

@@ -19,9 +19,9 @@ const unbounded = 10 * 365 * 24 * time.Hour
 
 const lostHost = "its host stopped answering"
 
-// execute runs an activity as an activity.
-func (r *interpreter) execute(f *machine.Activity, crowded bool) {
-	options := protocol.CallOptions{Compact: crowded}
+// execute schedules an activity, and reports its end to the machine.
+func (r *interpreter) execute(f *machine.Activity, compact bool) {
+	options := protocol.CallOptions{Format: r.m.Format, Compact: compact}
 	if r.m.Pool != "" {
 		options.Lease = r.lease.execution
 	}
@@ -46,6 +46,7 @@ func (r *interpreter) execute(f *machine.Activity, crowded bool) {
 			result := r.jobResult(f, future)
 			r.m.CompleteJob(f, result.SessionOutcome, r.now())
 			refusal = result.Refusal
+			delete(r.asking, f.Job.Key)
 		}
 		if refusal.UnservedBy != "" {
 			r.m.Unpin(f)
@@ -62,13 +63,7 @@ func (r *interpreter) activityOptions(f *machine.Activity) workflow.ActivityOpti
 		StartToCloseTimeout: unbounded,
 		HeartbeatTimeout:    r.tuning.Heartbeat,
 		WaitForCancellation: true,
-		RetryPolicy: &temporal.RetryPolicy{
-			InitialInterval: machine.RetryDelay,
-			MaximumInterval: machine.MaxRetryDelay,
-			MaximumAttempts: int32(min(f.Retries, 1<<30)) + 1,
-			// A lost host comes back to the machine, which does not count it as an attempt.
-			NonRetryableErrorTypes: []string{protocol.ErrorFinal, protocol.ErrorLost, "TemporalTimeout:Heartbeat"},
-		},
+		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 1}, // the machine retries
 	}
 	if f.Step != nil {
 		o.ActivityID, o.Summary = fmt.Sprintf("%s-%d", f.Step.Task, f.ID), f.Step.Node
@@ -93,7 +88,7 @@ func (r *interpreter) stepResult(f *machine.Activity, future workflow.Future) (r
 			result.Kind = wire.Interrupted
 			r.unclaimed(f)
 		}
-		_ = timeout.LastHeartbeatDetails(&result.Attempt) // the first attempt may not have sent any
+		_ = timeout.LastHeartbeatDetails(&result.Attempt) // sent in format 1 only
 		return result
 	}
 	if temporal.IsCanceledError(err) {
@@ -103,7 +98,7 @@ func (r *interpreter) stepResult(f *machine.Activity, future workflow.Future) (r
 	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.HasDetails() && failure.Details(&result) == nil {
 		return result
 	}
-	// The SDK failed it, as when a payload cannot be stored, and Temporal has spent the retries.
+	// The SDK failed it, as when a payload cannot be stored.
 	result.Outcome = wire.Outcome{Kind: wire.Failed, Attempt: f.Step.Attempt + f.Retries, Error: cause(err)}
 	return result
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // lease is an execution's account with its pool. The run keeps a lease from
-// one task to the next, and speaks only when its demand changes.
+// one task to the next, and signals only when its demand changes.
 type lease struct {
 	// execution is the one that the run believes itself to be. After a reset, an activity corrects it.
 	execution                   string
@@ -24,10 +24,10 @@ type lease struct {
 }
 
 const (
-	// reach is how many more slots a run asks for at a time, so that a wide fan-out's demand stays constant.
-	reach = 32
-	// remind is how long a run waits for a slot before it asks again, in case the pool has lost its state.
-	remind = 15 * time.Minute
+	// batch is how many more slots a run asks for at a time, so that a wide fan-out's demand stays constant.
+	batch = 32
+	// askAgain is how long a run waits for a slot before it asks again, in case the pool has lost its state.
+	askAgain = 15 * time.Minute
 )
 
 // usable is the number of slots that tasks may take.
@@ -61,19 +61,19 @@ func (r *interpreter) negotiate(plan machine.Plan) {
 	}
 	l.returned += spare
 	held := l.received - l.returned
-	wants = machine.Demand{Wants: min(wants.Wants, held+reach), Woken: min(wants.Woken, reach)}
+	wants = machine.Demand{Wants: min(wants.Wants, held+batch), Woken: min(wants.Woken, batch)}
 
 	demand := protocol.LeaseRequest{Run: r.m.ID, Execution: l.execution, Position: r.m.Position, Demand: wants, Returned: l.returned}
 	if l.left = l.left || r.m.Finished(); l.left {
 		demand = protocol.LeaseRequest{Run: r.m.ID, Execution: l.execution, Leaving: true}
 	}
 	starved := demand.Wants > 0 && held == 0
-	overdue := starved && !r.now().Before(l.toldAt.Add(remind))
+	overdue := starved && !r.now().Before(l.toldAt.Add(askAgain))
 	if !l.telling && (demand != l.told || overdue) {
 		r.tell(demand)
 	}
 	if starved && !l.telling {
-		r.wakeAt(l.toldAt.Add(remind))
+		r.wakeAt(l.toldAt.Add(askAgain))
 	}
 }
 

@@ -8,8 +8,8 @@ import (
 	"go.temporal.io/sdk/workflow"
 )
 
-// loop is a workflow's single thread. The workflow absorbs all that a workflow
-// task brought, acts once on the lot, and awaits the next.
+// loop is a workflow's single thread. The workflow receives all that a workflow
+// task brought, acts on it once, and awaits the next.
 type loop struct {
 	// ctx is not cancelled with the workflow, which has to wind down in order.
 	ctx        workflow.Context

@@ -76,3 +76,17 @@ func (r *interpreter) release(bodies []machine.Parked) {
 		}
 	}
 }
+
+// deliver brings answers to the jobs that wait for them. A job that misses one finds it with a query.
+func (r *interpreter) deliver(answers []machine.Permission) {
+	for _, p := range answers {
+		if host := r.asking[p.Session]; host != "" && r.m.Format > 1 {
+			workflow.ExecuteActivity(workflow.WithActivityOptions(r.ctx, workflow.ActivityOptions{
+				Summary:                "deliver a permission",
+				TaskQueue:              protocol.HostQueue(host),
+				StartToCloseTimeout:    5 * time.Second,
+				ScheduleToCloseTimeout: protocol.PermissionRecheck,
+			}), protocol.DeliverPermission, p)
+		}
+	}
+}

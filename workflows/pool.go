@@ -21,7 +21,7 @@ type pool struct {
 	cursor   int // the next tenant without a slot to check on
 }
 
-// How often a pool looks for tenants that have ended without a word: often while a run waits for their slots.
+// How often a pool looks for tenants that have ended without saying so: often while a run waits for their slots.
 const (
 	checkContended = 3 * time.Second
 	checkQuiet     = time.Minute
@@ -40,11 +40,11 @@ func (h host) pool(ctx workflow.Context, state protocol.PoolState) error {
 	}
 	for _, t := range p.Tenants {
 		if holds(t) > 0 && workflow.GetInfo(ctx).ContinuedExecutionRunID == "" {
-			p.grant(t, 0) // the last word of a terminated pool may not have been sent
+			p.grant(t, 0) // the last grant of a terminated pool may not have been sent
 		}
 	}
 	onSignal(&p.loop, protocol.SignalCapacity, func(n int) { p.Capacity = max(0, n) })
-	onSignal(&p.loop, protocol.SignalDemand, p.hear)
+	onSignal(&p.loop, protocol.SignalDemand, p.update)
 
 	for {
 		p.receive()
@@ -65,7 +65,7 @@ func (h host) pool(ctx workflow.Context, state protocol.PoolState) error {
 
 func holds(t *protocol.Tenant) int { return t.Granted - t.Returned }
 
-func (p *pool) hear(d protocol.LeaseRequest) {
+func (p *pool) update(d protocol.LeaseRequest) {
 	i := slices.IndexFunc(p.Tenants, func(t *protocol.Tenant) bool { return t.Execution == d.Execution })
 	if i < 0 {
 		i, p.Tenants = len(p.Tenants), append(p.Tenants, &protocol.Tenant{})

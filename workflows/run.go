@@ -3,13 +3,15 @@
 // Neither contains an author's code, so replacing that cannot break a replay.
 //
 // It is a part of the host, and not for other modules: its names may change in any release.
-// Open runs replay through this package: change what it does only behind workflow.GetVersion.
+// Open runs replay through this package: change what it does only under a new machine.Format,
+// which upgrade ties to workflow.GetVersion.
 package workflows
 
 import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
@@ -50,14 +52,17 @@ type interpreter struct {
 	cancels   map[int]workflow.CancelFunc // by activity
 	worked    bool                        // whether this execution has started an activity
 	placement placement
+	asking    map[string]string // the host of each job that has asked for a permission, by session key
 	lease     lease
 	published listing
 }
 
 func (h host) run(ctx workflow.Context, start protocol.Start) (*protocol.Final, error) {
-	r := &interpreter{loop: newLoop(ctx), tuning: start.Tuning, cancels: map[int]workflow.CancelFunc{}}
-	if err := r.load(start); err != nil {
+	r := &interpreter{loop: newLoop(ctx), tuning: start.Tuning, cancels: map[int]workflow.CancelFunc{}, asking: map[string]string{}}
+	if err := r.load(start); errors.Is(err, protocol.ErrNoRun) {
 		return nil, err
+	} else if err != nil {
+		panic(err) // which fails the workflow task and not the run, so that a newer host can take it
 	}
 	if err := r.serveQueries(); err != nil {
 		return nil, err
@@ -65,7 +70,8 @@ func (h host) run(ctx workflow.Context, start protocol.Start) (*protocol.Final, 
 	r.listen()
 	r.onCancel(ctx, func() { r.m.Apply(machine.Command{Verb: machine.Cancel}, r.now()) })
 
-	for {
+	for turn := 0; ; turn++ {
+		r.upgrade(turn)
 		r.receive()
 		continuing := r.mustContinueAsNew()
 		if err := r.act(continuing); err != nil {
@@ -89,18 +95,19 @@ func (h host) run(ctx workflow.Context, start protocol.Start) (*protocol.Final, 
 func (r *interpreter) load(start protocol.Start) (err error) {
 	info := workflow.GetInfo(r.ctx)
 	r.lease.execution = info.OriginalRunID
-	switch {
-	case start.State != nil:
-		if r.m, err = machine.Restore(start.State); err != nil {
-			panic(err) // which fails the workflow task and not the run, so that a newer host can take it
-		}
-	case start.Submission != nil:
-		r.m = machine.New(*start.Submission, info.WorkflowStartTime)
-		r.published = listingOf(r.m.Summary()) // by whoever submitted it
-	default:
-		return errors.New("a run must be submitted through Trellis")
+	if r.m, err = start.Machine(info.WorkflowStartTime); err == nil && (start.State == nil || r.m.Format > 1) {
+		r.published = listingOf(r.m.Summary()) // by whoever started the execution
 	}
-	return nil
+	return err
+}
+
+// upgrade moves a run to the newest format at its first turn on a host that has it, so that
+// a run that has been open for weeks gets today's rules. Each turn is a change of its own
+// for GetVersion, which answers a change once. A run of the newest format leaves no marker.
+func (r *interpreter) upgrade(turn int) {
+	if r.m.Format < machine.Format {
+		r.m.Upgrade(int(workflow.GetVersion(r.ctx, "format at turn "+strconv.Itoa(turn), workflow.DefaultVersion, machine.Format)))
+	}
 }
 
 // act carries out what the machine plan.
@@ -118,8 +125,9 @@ func (r *interpreter) act(continuing bool) error {
 		r.cancels[f.ID]()
 	}
 	r.release(plan.Release)
+	r.deliver(plan.Permissions)
 	for _, f := range plan.Start {
-		r.execute(f, plan.Slots+plan.Backlog > crowd)
+		r.execute(f, plan.Slots+plan.Backlog > compactFrom)
 	}
 	r.wakeAt(plan.Wake)
 
@@ -134,8 +142,8 @@ func (r *interpreter) act(continuing bool) error {
 	return r.publish()
 }
 
-// crowd is the number of tasks with work to do past which their results are kept out of the run's state.
-const crowd = 500
+// compactFrom is the number of tasks with work to do past which their results are kept out of the run's state.
+const compactFrom = 500
 
 // Temporal ends a workflow at 51,200 events or 50 MB. Half of each leaves room to drain.
 const (

@@ -12,6 +12,7 @@ import (
 func (r *interpreter) listen() {
 	onSignal(&r.loop, protocol.SignalSession, func(s protocol.SessionSignal) {
 		if s.Nonce != "" {
+			r.asking[s.Key] = s.Host
 			r.m.Permit(s.Key, s.Nonce, s.Permit, r.now())
 		} else {
 			r.m.Checkpoint(s.Key, s.Progress)

@@ -119,7 +119,7 @@ func (d *driver) ask(r *machine.Request) error {
 		value, scripted = d.script.answer(q), true
 	}
 	if !scripted || (value == nil && r.Deadline.IsZero()) {
-		return fmt.Errorf("node %s asks %q, and no Answer gives it a value", q.Node, q.Prompt)
+		return fmt.Errorf("node %s asks %q, and no graphtest.Answer option has an answer for it", q.Node, q.Prompt)
 	}
 	if value == nil {
 		d.script.ignored = append(d.script.ignored, r.ID)
@@ -163,7 +163,7 @@ func (d *driver) runSession(job *wire.SessionJob) (wire.SessionOutcome, error) {
 	d.result.Sessions = append(d.result.Sessions, s)
 	reply, scripted := take(&d.script.replies, s.Agent, s.Prompt)
 	if !scripted && d.script.reply == nil {
-		return outcome, fmt.Errorf("node %s prompts agent %s with %q, and no Agent scripts that", s.Node, s.Agent, s.Prompt)
+		return outcome, fmt.Errorf("node %s sends the prompt %q to the agent named %q, and no graphtest.Agent option has a reply for it", s.Node, s.Prompt, s.Agent)
 	}
 	if !scripted {
 		reply = d.script.reply(s)

@@ -63,9 +63,9 @@ func newAttempt(life context.Context, services wire.Services, step wire.Step, ti
 	return a
 }
 
-// succeed waits for the goroutine that this one replaces. One attempt never
+// replace waits for the goroutine that this one replaces. One attempt never
 // runs twice at once; a new attempt does not wait long for one that ignores its context.
-func (a *attempt) succeed(previous *attempt) {
+func (a *attempt) replace(previous *attempt) {
 	previous.cancel(context.Canceled)
 	select {
 	case <-previous.done:

@@ -33,7 +33,7 @@ func Once(ctx context.Context, name string,
 		if problem == nil {
 			return nil
 		}
-		a.log(wire.FromEngine, fmt.Sprintf("the record of Once %q does not fit the call (%v); it is dropped, and the body goes on live", name, problem))
+		a.log(wire.FromEngine, fmt.Sprintf("the record of Once %q does not fit the call (%v); it is dropped, and the function runs again", name, problem))
 	}
 
 	if err := context.Cause(a.ctx); err != nil {
@@ -54,6 +54,6 @@ func Once(ctx context.Context, name string,
 	end := a.position
 	a.position = start
 	a.mu.Unlock()
-	_, err = a.yield(&wire.Yield{Once: &wire.Once{Name: name, Value: wire.Inline(raw)}, DropFrom: start, DropTo: end})
+	_, err = a.yield(&wire.Yield{Kind: wire.EffectOnce, Once: &wire.Once{Name: name, Value: wire.Inline(raw)}, DropFrom: start, DropTo: end})
 	return err
 }

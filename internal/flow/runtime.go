@@ -122,7 +122,7 @@ func (r *Runtime) begin(a *attempt, body Body) {
 			close(a.done)
 		}()
 		if previous != nil {
-			a.succeed(previous)
+			a.replace(previous)
 		}
 		a.run(body)
 	}()

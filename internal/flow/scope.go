@@ -64,7 +64,7 @@ func Input(ctx context.Context) (json.RawMessage, error) {
 	return a.services.Load(ctx, a.ref.Run, a.replay.Input)
 }
 
-// Log writes to the work log, unless the body is going over ground that its journal shows it has covered.
+// Log writes to the work log, unless the body is replaying its journal.
 func Log(ctx context.Context, source wire.Source, text string) {
 	if s, ok := ctx.Value(scopeKey{}).(*scope); ok && !s.attempt.replaying() {
 		s.attempt.log(source, text)

@@ -9,10 +9,10 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// The back-off between attempts doubles from RetryDelay up to MaxRetryDelay.
+// The back-off between attempts doubles from retryDelay up to maxRetryDelay.
 const (
-	RetryDelay    = time.Second
-	MaxRetryDelay = time.Minute
+	retryDelay    = time.Second
+	maxRetryDelay = time.Minute
 )
 
 // maxLosses is the number of lost processes, with no progress between them, that dead-letter a task.
@@ -22,8 +22,12 @@ const maxLosses = 10
 func (m *Machine) CompleteStep(f *Activity, o wire.Outcome, now time.Time) {
 	defer m.conclude(now)
 	t := f.task
+	if err := CheckOutcome(f.Step, o); err != nil { // an older host may have passed it on
+		o = GraphError(err)
+	}
 	if y := cmp.Or(o.Yield, o.LateOnce); y != nil {
-		t.amend(y) // even if the step was cancelled: a retry must not repeat a Once
+		t.Journal = slices.Delete(t.Journal, min(y.DropFrom, len(t.Journal)), min(y.DropTo, len(t.Journal)))
+		t.keepOnce(y)
 	}
 	if !m.complete(f) {
 		if o.Yield != nil {
@@ -73,72 +77,24 @@ func (m *Machine) lose(t *Task, cause string, now time.Time) {
 	}
 }
 
+// WillRetry reports whether an attempt at a node that has failed, after retried retries, is followed by another.
+// A nil node, which is one that the graph has lost, has no retries.
+func WillRetry(node *wire.Node, retried int, final bool) bool {
+	return !final && node != nil && retried < node.Retries
+}
+
 // fail ends an attempt, and starts the next if the node has retries left.
 func (m *Machine) fail(t *Task, cause string, final bool, now time.Time) {
-	if final || t.Retried >= m.node(t.Node).Retries {
+	if !WillRetry(m.Graph.Node(t.Node), t.Retried, final) {
 		m.stop(t, TaskDeadLetter, cause, now)
 		return
 	}
 	m.endAttempt(t)
-	t.NotBefore = now.Add(backoff(RetryDelay, MaxRetryDelay, t.Retried))
+	t.NotBefore = now.Add(backoff(retryDelay, maxRetryDelay, t.Retried))
 	t.Attempt, t.Retried, t.Losses, t.Error = t.Attempt+1, t.Retried+1, 0, cause
 	m.setStatus(t, TaskReady)
 }
 
 func backoff(first, limit time.Duration, doublings int) time.Duration {
 	return min(first<<min(doublings, 16), limit)
-}
-
-// amend brings a task's records into line with what its body says of them.
-func (t *Task) amend(y *wire.Yield) {
-	t.Journal = slices.Delete(t.Journal, min(y.DropFrom, len(t.Journal)), min(y.DropTo, len(t.Journal)))
-	if y.Once != nil {
-		if t.Once == nil {
-			t.Once = map[string]wire.Value{}
-		}
-		t.Once[y.Once.Name] = y.Once.Value
-	}
-}
-
-func (m *Machine) yield(t *Task, y *wire.Yield, now time.Time) {
-	// Making a dropped record again is no progress: a body that then crashes would ask, or pay, for ever.
-	if reach := len(t.Journal) + len(t.Once) + 1; reach > t.Furthest {
-		t.Furthest, t.Losses = reach, 0
-	}
-	t.Spent, t.Parked = y.Spent, &Parked{Token: y.Token, Host: y.Host}
-	if y.Once != nil {
-		return
-	}
-	t.Wait = &Wait{Call: y.Call}
-	switch {
-	case y.Question != nil:
-		m.openRequest(t, "", y.Token, *y.Question, now)
-		m.setStatus(t, TaskWaiting)
-	case y.Sleep != nil:
-		t.Wait.Until = now.Add(*y.Sleep)
-		m.setStatus(t, TaskWaiting)
-	default:
-		m.openSessions(t, y, now)
-	}
-}
-
-// record ends a task's wait with the values that its body is to get.
-func (m *Machine) record(t *Task, values []wire.Value) {
-	t.Journal = append(t.Journal, wire.Record{Call: t.Wait.Call, Values: values})
-	t.Wait = nil
-	if t.Parked != nil {
-		t.Parked.Values = values
-	}
-	m.wake(t)
-}
-
-func (m *Machine) wake(t *Task) {
-	switch {
-	case t.Status != TaskWaiting:
-	case t.slot:
-		m.setStatus(t, TaskRunning)
-	default:
-		t.Woken = true
-		m.setStatus(t, TaskReady)
-	}
 }

@@ -78,7 +78,7 @@ func (m *Machine) Apply(c Command, now time.Time) Receipt {
 	}
 	r := m.apply(c, now)
 	m.conclude(now)
-	return m.file(c.Nonce, r)
+	return m.keepReceipt(c.Nonce, r)
 }
 
 func (m *Machine) apply(c Command, now time.Time) Receipt {
@@ -86,12 +86,12 @@ func (m *Machine) apply(c Command, now time.Time) Receipt {
 	switch c.Verb {
 	case Pause:
 		if status.Ended() || m.Paused {
-			return m.wrongState(c.Verb, "queued, running or waiting")
+			return m.wrongState("pause", "queued, running or waiting")
 		}
 		m.Paused = true
 	case Resume:
 		if status != Paused {
-			return m.wrongState(c.Verb, "paused")
+			return m.wrongState("resume", "paused")
 		}
 		if !m.Paused {
 			return refuse(Conflict, "run %s has spent its budget of $%g; raise budget_usd to go on", m.ID, *m.BudgetUSD)
@@ -99,14 +99,14 @@ func (m *Machine) apply(c Command, now time.Time) Receipt {
 		m.Paused = false
 	case Cancel:
 		if status.Ended() {
-			return m.wrongState(c.Verb, openStates)
+			return m.wrongState("cancel", openStates)
 		}
 		m.cancel(now)
 	case Edit:
 		return m.edit(c)
 	case Reposition:
 		if status.Ended() {
-			return m.wrongState(c.Verb, openStates)
+			return m.wrongState("reorder", openStates)
 		}
 		m.Position = c.Position
 	case Rerun:
@@ -114,15 +114,15 @@ func (m *Machine) apply(c Command, now time.Time) Receipt {
 	case RetryTask, MoveTask, CancelTask:
 		return m.applyToTask(c, now)
 	default:
-		return refuse(Invalid, "%q is no verb", c.Verb)
+		return refuse(Invalid, "unknown command %q; this host may be older than the one that sent it", c.Verb)
 	}
 	return Receipt{}
 }
 
 const openStates = "queued, running, waiting or paused"
 
-func (m *Machine) wrongState(v Verb, allowed string) Receipt {
-	return refuse(Conflict, "run %s is %s; %s needs a run that is %s", m.ID, m.Status(), v, allowed)
+func (m *Machine) wrongState(action, allowed string) Receipt {
+	return refuse(Conflict, "cannot %s run %s: its status is %s, and must be %s", action, m.ID, m.Status(), allowed)
 }
 
 func (m *Machine) edit(c Command) Receipt {
@@ -162,7 +162,7 @@ func (m *Machine) Receipt(nonce string) (Receipt, bool) {
 	return Receipt{}, false
 }
 
-func (m *Machine) file(nonce string, r Receipt) Receipt {
+func (m *Machine) keepReceipt(nonce string, r Receipt) Receipt {
 	if r.Nonce = nonce; nonce != "" {
 		m.Receipts = append(m.Receipts[max(0, len(m.Receipts)+1-keptReceipts):], r)
 	}

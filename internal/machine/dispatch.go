@@ -13,7 +13,7 @@ type Activity struct {
 	ID   int
 	Step *wire.Step
 	Job  *wire.SessionJob
-	// Retries is how often the driver may repeat a failed Step, as a new attempt each time.
+	// Retries is how often Temporal could repeat a failed Step by itself. It is zero but in format 1.
 	Retries int
 	// Host is where the task's body is parked, if it is.
 	Host string
@@ -29,11 +29,12 @@ type Plan struct {
 	Cancel []*Activity
 	// Release lists parked bodies that will never be woken.
 	Release []Parked
+	// Permissions lists the answers that running jobs wait for.
+	Permissions []Permission
 	// Wake is when Dispatch should next be called, if nothing else happens; zero for never.
-	Wake time.Time
-	// Demand is what the run could use of a pool, after these plan.
+	Wake   time.Time
 	Demand Demand
-	// Slots is the number of slots that tasks hold, after these plan.
+	// Slots is the number of slots that tasks hold, after this plan.
 	Slots int
 	// Backlog is the number of tasks that are due and found no room.
 	Backlog int
@@ -46,7 +47,7 @@ type Capacity struct {
 	Slots int
 }
 
-// Demand is a run's demand for slots.
+// Demand is what a run could use of a pool's slots.
 type Demand struct {
 	// Wants counts the tasks that hold a slot, or need one and would have room for an activity.
 	Wants int `json:"wants,omitempty"`
@@ -88,13 +89,13 @@ func (m *Machine) Dispatch(now time.Time, room Capacity) Plan {
 	return o
 }
 
-// Pending returns the number of activities that have not landed.
+// Pending returns the number of activities that have not completed.
 func (m *Machine) Pending() int { return len(m.activities) }
 
 // Attempting reports whether some attempt is under way, be it between two activities.
 func (m *Machine) Attempting() bool { return m.slots > 0 }
 
-// tick ends a task's sleep, and notes when it next needs the clock.
+// tick ends a wait whose time has come, and notes when the task next needs the clock.
 func (m *Machine) tick(t *Task, now time.Time) {
 	if t.Wait != nil && !t.Wait.Until.IsZero() && m.reached(t.Wait.Until, now) {
 		m.record(t, nil)
@@ -122,15 +123,7 @@ func (m *Machine) due(t *Task, now time.Time) bool {
 		// A held run lets the attempts that are running go on.
 		return t.activities == 0 && (t.Status == TaskRunning || !m.held()) && m.reached(t.NotBefore, now)
 	}
-	due := false
-	for _, s := range t.awaited() {
-		due = m.sessionDue(s, now) || due
-	}
-	return due
-}
-
-func (m *Machine) sessionDue(s *Session, now time.Time) bool {
-	return s.Status == SessionPending && !m.held() && m.reached(s.NotBefore, now)
+	return t.Wait.effect().due(m, t, now)
 }
 
 func (m *Machine) launch(t *Task, now time.Time, maxActivities int) {
@@ -145,12 +138,8 @@ func (m *Machine) launch(t *Task, now time.Time, maxActivities int) {
 	m.setStatus(t, TaskRunning)
 	if t.Wait == nil {
 		m.schedule(t, m.stepActivity(t))
-	}
-	for _, s := range t.awaited() {
-		if len(m.activities) < maxActivities && m.sessionDue(s, now) {
-			s.Status = SessionRunning
-			m.schedule(t, &Activity{Job: m.job(t, s, now), session: s})
-		}
+	} else {
+		t.Wait.effect().start(m, t, now, maxActivities)
 	}
 }
 
@@ -163,10 +152,7 @@ func (m *Machine) stepActivity(t *Task) *Activity {
 	if t.Parked == nil || t.Parked.Host == "" {
 		f.Step.Replay = &wire.Replay{Payload: t.Payload, Arrivals: t.Arrivals, Input: m.Input, Journal: t.Journal, Once: t.Once}
 	}
-	// Temporal retries a step that starts an attempt; not in a pool, where the back-off would hold the slot.
-	if t.Parked == nil && len(t.Journal) == 0 && m.Pool == "" {
-		f.Retries = max(0, m.node(t.Node).Retries-t.Retried)
-	}
+	f.Retries = m.policyRetries(t)
 	return f
 }
 
@@ -199,7 +185,7 @@ func (m *Machine) complete(f *Activity) bool {
 	return !f.cancelled
 }
 
-// freeSlot waits for cancelled activities to land, since their work may still be running.
+// freeSlot waits for cancelled activities to complete, since their work may still be running.
 func (m *Machine) freeSlot(t *Task) {
 	if t.slot && t.activities == 0 {
 		t.slot = false
@@ -211,5 +197,12 @@ func (m *Machine) freeSlot(t *Task) {
 func (m *Machine) Evict() {
 	for t := range m.live.all() {
 		m.freeSlot(t)
+	}
+}
+
+// Unpin notes that an activity's Host did not take it, so that the task's later activities go to any host.
+func (m *Machine) Unpin(f *Activity) {
+	if p := f.task.Parked; p != nil && p.Host == f.Host {
+		p.Host = ""
 	}
 }

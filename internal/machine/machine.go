@@ -2,7 +2,6 @@ package machine
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -22,42 +21,7 @@ type Machine struct {
 	plan         Plan // for the next Dispatch
 }
 
-// New starts a run at its graph's start node.
-func New(s Submission, now time.Time) *Machine {
-	m := attach(&State{Format: Format, Submission: s, Created: now, Position: float64(now.UnixMilli())})
-	m.spawn(&Task{Node: s.Graph.Start, Payload: s.Input}, now)
-	return m
-}
-
-// Restore takes over a state that was saved with nothing pending, or else is passed to Terminate next.
-func Restore(s *State) (*Machine, error) {
-	if s.Format != Format {
-		return nil, fmt.Errorf("run %s is stored in format %d, and this Trellis reads format %d; upgrade Trellis", s.ID, s.Format, Format)
-	}
-	m := attach(s)
-	for _, t := range s.Tasks {
-		switch {
-		case t.Status.Live():
-			m.rank(t)
-			m.live.add(t)
-		case t.Status != TaskDone && !t.Excused:
-			m.dead.add(t)
-		}
-	}
-	return m, nil
-}
-
-func attach(s *State) *Machine {
-	if s.Frames == nil {
-		s.Frames = map[int]*Frame{}
-	}
-	if s.NodeStats == nil {
-		s.NodeStats = map[string]*NodeStats{}
-	}
-	return &Machine{State: s, live: taskSet{order: slotOrder}, dead: taskSet{order: byNumber}}
-}
-
-// Finished reports whether the run has ended and all its activities have landed.
+// Finished reports whether the run has ended and all its activities have completed.
 func (m *Machine) Finished() bool { return m.live.len() == 0 && len(m.activities) == 0 }
 
 // OverBudget reports whether the run has spent its budget.
@@ -168,13 +132,8 @@ func (m *Machine) endAttempt(t *Task) {
 	if t.Parked != nil {
 		m.plan.Release = append(m.plan.Release, Parked{Token: t.Parked.Token, Host: t.Parked.Host})
 	}
-	for _, s := range t.awaited() {
-		if s.Status.Open() {
-			s.Status = SessionCancelled
-		}
-		s.Result = wire.Value{}
-	}
 	if t.Wait != nil {
+		t.Wait.effect().cancel(t)
 		m.closeRequests(func(r *Request) bool { return r.Task == t.N })
 	}
 	t.Journal, t.Parked, t.Wait, t.Spent, t.Furthest, t.Woken = nil, nil, nil, 0, 0, false

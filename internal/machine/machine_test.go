@@ -81,21 +81,27 @@ func (r *rig) is(want machine.RunStatus) {
 	}
 }
 
+// restore takes the state through JSON.
+func (r *rig) restore() {
+	r.t.Helper()
+	var state machine.State
+	raw, err := json.Marshal(r.State)
+	if err == nil {
+		err = json.Unmarshal(raw, &state)
+	}
+	if err == nil {
+		r.Machine, err = machine.Restore(&state)
+	}
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
 // do applies a command, to a state that has been through JSON if the run has finished.
 func (r *rig) do(c machine.Command) string {
 	r.t.Helper()
 	if r.Finished() {
-		var state machine.State
-		raw, err := json.Marshal(r.State)
-		if err == nil {
-			err = json.Unmarshal(raw, &state)
-		}
-		if err == nil {
-			r.Machine, err = machine.Restore(&state)
-		}
-		if err != nil {
-			r.t.Fatal(err)
-		}
+		r.restore()
 	}
 	receipt := r.Apply(c, r.now)
 	if receipt.Refusal != "" {
@@ -194,7 +200,7 @@ func TestTenLossesWithNoProgressDeadLetter(t *testing.T) {
 	r.arrive("t3", "b")
 	lose(9)
 	r.now = r.now.Add(time.Minute)
-	r.land("t2", wire.Outcome{Kind: wire.Yielded, Yield: &wire.Yield{Token: "x", Once: &wire.Once{Name: "progress"}}})
+	r.land("t2", wire.Outcome{Kind: wire.Yielded, Yield: &wire.Yield{Token: "x", Once: &wire.Once{Name: "progress", Value: wire.Text("made")}}})
 	lose(9)
 	r.is(machine.Running)
 	lose(1)
@@ -207,12 +213,12 @@ func TestTenLossesWithNoProgressDeadLetter(t *testing.T) {
 func TestVerbInTheWrongStateSaysWhichAllowIt(t *testing.T) {
 	r := newRig(t, false)
 	for want, c := range map[string]machine.Command{
-		"needs a run that is paused":             {Verb: machine.Resume},
-		"a task that is dead_letter or cancelle": {Verb: machine.RetryTask, Task: "t2"},
-		"that is ready, running or waiting":      {Verb: machine.CancelTask, Task: "t1"},
-		"join is a join":                         {Verb: machine.MoveTask, Task: "t2", Node: "join"},
-		"still under way":                        {Verb: machine.Rerun, Node: "split"},
-		"nothing to rerun":                       {Verb: machine.Rerun, Node: "join"},
+		"must be paused":                    {Verb: machine.Resume},
+		"must be dead_letter or cancelled":  {Verb: machine.RetryTask, Task: "t2"},
+		"must be ready, running or waiting": {Verb: machine.CancelTask, Task: "t1"},
+		"join is a join":                    {Verb: machine.MoveTask, Task: "t2", Node: "join"},
+		"still under way":                   {Verb: machine.Rerun, Node: "split"},
+		"nothing to rerun":                  {Verb: machine.Rerun, Node: "join"},
 	} {
 		if got := r.Apply(c, r.now); got.Refusal != machine.Conflict || !strings.Contains(got.Message, want) {
 			t.Errorf("%s: got %+v, want a conflict with %q", c.Verb, got, want)
@@ -226,6 +232,25 @@ func TestNewerFormatIsRefused(t *testing.T) {
 	}
 }
 
+func TestWaitsOfFormat1GetTheirKinds(t *testing.T) {
+	var state machine.State
+	if err := json.Unmarshal([]byte(`{"format":1,"last_task":3,"tasks":[
+		{"n":1,"status":"waiting","wait":{"call":"ask:1"}},
+		{"n":2,"status":"waiting","wait":{"call":"sleep:1h0m0s","until":"2031-01-01T00:00:00Z"}},
+		{"n":3,"status":"running","wait":{"call":"sessions:1","sessions":1},"sessions":[{"status":"pending"}]}]}`), &state); err != nil {
+		t.Fatal(err)
+	}
+	m, err := machine.Restore(&state)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range []wire.Effect{wire.EffectQuestion, wire.EffectSleep, wire.EffectSessions} {
+		if got := m.Tasks[i].Wait.Kind; got != want {
+			t.Errorf("wait %d is a %q, want %q", i+1, got, want)
+		}
+	}
+}
+
 // Each start of the body makes another call than the one recorded, as with the time in a prompt, and then crashes.
 func TestRemakingADroppedRecordIsNoProgress(t *testing.T) {
 	r := newRig(t, false)
@@ -235,7 +260,7 @@ func TestRemakingADroppedRecordIsNoProgress(t *testing.T) {
 			t.Fatal("the task goes on after ten losses")
 		}
 		r.now = r.now.Add(time.Minute)
-		r.land("t2", wire.Outcome{Kind: wire.Yielded, Yield: &wire.Yield{Token: "x", Call: "ask", DropTo: 1, Question: &wire.Question{}}})
+		r.land("t2", wire.Outcome{Kind: wire.Yielded, Yield: &wire.Yield{Token: "x", Call: "ask", DropTo: 1, Question: &wire.Question{Prompt: wire.Text("?")}}})
 		r.Answer(machine.Answer{Request: r.Requests[0].ID, Value: wire.Text("yes")})
 		r.land("t2", wire.Outcome{Kind: wire.Lost})
 	}

@@ -69,13 +69,13 @@ func (m *Machine) Answer(a Answer) Receipt {
 	r := m.Request(a.Request)
 	switch {
 	case r == nil:
-		return m.file(a.Nonce, refuse(Conflict, "request %s is not open: it has been answered, has run out of time, or was withdrawn", a.Request))
+		return m.keepReceipt(a.Nonce, refuse(Conflict, "request %s is not open: it has been answered, has run out of time, or was withdrawn", a.Request))
 	case a.Problem != "":
-		return m.file(a.Nonce, refuse(Invalid, "the answer does not fit: %s", a.Problem))
+		return m.keepReceipt(a.Nonce, refuse(Invalid, "the answer does not fit: %s", a.Problem))
 	}
 	m.closeRequests(func(o *Request) bool { return o == r })
 	m.reply(r, a.Value)
-	return m.file(a.Nonce, Receipt{})
+	return m.keepReceipt(a.Nonce, Receipt{})
 }
 
 func (m *Machine) expireRequests(now time.Time) {
@@ -95,12 +95,5 @@ func (m *Machine) expireRequests(now time.Time) {
 // reply hands a value, zero if the time ran out, to whoever made a request that has been closed.
 func (m *Machine) reply(r *Request, value wire.Value) {
 	t := m.task(r.Task)
-	switch {
-	case r.Session != "":
-		m.replyToSession(t, r, wire.Reply{Value: value})
-	case value.IsZero():
-		m.record(t, nil)
-	default:
-		m.record(t, []wire.Value{value})
-	}
+	t.Wait.effect().answer(m, t, r, value)
 }

@@ -25,7 +25,7 @@ func (m *Machine) applyToTask(c Command, now time.Time) Receipt {
 		return m.move(t, c, now)
 	default:
 		if !t.Status.Live() {
-			return refuse(Conflict, "task %s is %s; cancel needs a task that is ready, running or waiting", c.Task, t.Status)
+			return refuse(Conflict, "cannot cancel task %s: its status is %s, and must be ready, running or waiting", c.Task, t.Status)
 		}
 		m.stop(t, TaskCancelled, "cancelled by an operator", now)
 		return Receipt{}
@@ -35,7 +35,7 @@ func (m *Machine) applyToTask(c Command, now time.Time) Receipt {
 // retry gives a task its retries again. What Once recorded is kept.
 func (m *Machine) retry(t *Task, c Command) Receipt {
 	if t.Status != TaskDeadLetter && t.Status != TaskCancelled {
-		return refuse(Conflict, "task %s is %s; retry needs a task that is dead_letter or cancelled", c.Task, t.Status)
+		return refuse(Conflict, "cannot retry task %s: its status is %s, and must be dead_letter or cancelled", c.Task, t.Status)
 	}
 	if r, busy := m.busy(t.Branch); busy {
 		return r

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -9,16 +10,26 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// awaited returns the sessions that a task's body waits for.
-func (t *Task) awaited() []*Session {
-	if t.Wait == nil {
-		return nil
+// sessionsEffect is a group of agent calls. Its record holds a wire.AgentResult for each.
+type sessionsEffect struct{}
+
+func (sessionsEffect) check(y *wire.Yield) error {
+	if len(y.Sessions) == 0 || slices.ContainsFunc(y.Sessions, func(c wire.SessionCall) bool { return c.Request.IsZero() }) {
+		return errors.New("it has no request for an agent")
 	}
-	return t.Sessions[len(t.Sessions)-t.Wait.Sessions:]
+	return nil
 }
 
-func (m *Machine) openSessions(t *Task, y *wire.Yield, now time.Time) {
-	t.Wait.Sessions = len(y.Sessions)
+// No request stays inline, since one may hold secrets.
+func (sessionsEffect) values(y *wire.Yield) (values []*wire.Value, _ int) {
+	for i := range y.Sessions {
+		values = append(values, &y.Sessions[i].Request)
+	}
+	return values, 0
+}
+
+func (sessionsEffect) begin(m *Machine, t *Task, y *wire.Yield, now time.Time) {
+	t.wait(y).Sessions = len(y.Sessions)
 	if y.Timeout > 0 {
 		t.Wait.TimeLeft = new(y.Timeout - y.Spent)
 	}
@@ -29,6 +40,52 @@ func (m *Machine) openSessions(t *Task, y *wire.Yield, now time.Time) {
 	}
 	m.reviewSessions(t)
 }
+
+func (sessionsEffect) due(m *Machine, t *Task, now time.Time) (due bool) {
+	for _, s := range t.awaited() {
+		due = m.sessionDue(s, now) || due
+	}
+	return due
+}
+
+func (sessionsEffect) start(m *Machine, t *Task, now time.Time, limit int) {
+	for _, s := range t.awaited() {
+		if len(m.activities) < limit && m.sessionDue(s, now) {
+			s.Status = SessionRunning
+			m.schedule(t, &Activity{Job: m.job(t, s, now), session: s})
+		}
+	}
+}
+
+// A job that is still running asked for a permission. Any other asked a question, and starts again with the answer.
+func (sessionsEffect) answer(m *Machine, t *Task, r *Request, value wire.Value) {
+	sessions := t.awaited()
+	s := sessions[slices.IndexFunc(sessions, func(s *Session) bool { return s.Key == r.Session })]
+	if m.jobActivity(s.Key) != nil {
+		m.answerPermission(t, s, r, wire.Reply{Value: value})
+		return
+	}
+	s.Status, s.Reply = SessionPending, &wire.Reply{Value: value}
+	m.reviewSessions(t)
+}
+
+func (sessionsEffect) cancel(t *Task) {
+	for _, s := range t.awaited() {
+		if s.Status.Open() {
+			s.Status = SessionCancelled
+		}
+		s.Result = wire.Value{}
+	}
+}
+
+func (sessionsEffect) asks() bool { return true }
+
+func (m *Machine) sessionDue(s *Session, now time.Time) bool {
+	return s.Status == SessionPending && !m.held() && m.reached(s.NotBefore, now)
+}
+
+// awaited returns the sessions that a task's body waits for.
+func (t *Task) awaited() []*Session { return t.Sessions[len(t.Sessions)-t.Wait.Sessions:] }
 
 // worked is the part of a session's time that counts against the node's Timeout.
 func (s *Session) worked() time.Duration { return s.Progress.Duration - s.Progress.Waited }
@@ -83,13 +140,6 @@ func (m *Machine) CompleteJob(f *Activity, o wire.SessionOutcome, now time.Time)
 	m.reviewSessions(t)
 }
 
-// Unpin notes that an activity's Host did not take it, so that the task's later activities go to any host.
-func (m *Machine) Unpin(f *Activity) {
-	if p := f.task.Parked; p != nil && p.Host == f.Host {
-		p.Host = ""
-	}
-}
-
 // reviewSessions brings a task's status into line with its sessions, and wakes the body after the last.
 func (m *Machine) reviewSessions(t *Task) {
 	sessions := t.awaited()
@@ -124,27 +174,7 @@ func (m *Machine) checkpoint(t *Task, s *Session, p wire.Progress) {
 	s.Progress = p
 }
 
-func (s *Spend) add(before, after wire.Progress) {
-	if after.CostUSD != nil {
-		// Rounded to a nanodollar, so that sums do not gather binary noise.
-		sum := *cmp.Or(s.CostUSD, new(0.0)) + *after.CostUSD - *cmp.Or(before.CostUSD, new(0.0))
-		s.CostUSD = new(float64(int64(float64(sum*1e9)+0.5)) / 1e9)
-	}
-	if after.Usage != nil {
-		none := &wire.Usage{}
-		s.Usage = new(cmp.Or(s.Usage, none).Plus(*after.Usage).Minus(*cmp.Or(before.Usage, none)))
-	}
-}
-
-// Spend totals the sessions of all the task's attempts.
-func (t *Task) Spend() (total Spend) {
-	for _, s := range t.Sessions {
-		total.add(wire.Progress{}, s.Progress)
-	}
-	return total
-}
-
-// jobActivity returns the activity of a session, or nil. Word from a job that is
+// jobActivity returns the activity of a session, or nil. A signal from a job that is
 // not pending is stale, or was carried over by a reset.
 func (m *Machine) jobActivity(key string) *Activity {
 	if i := slices.IndexFunc(m.activities, func(f *Activity) bool { return f.session != nil && f.session.Key == key }); i >= 0 {
@@ -153,61 +183,9 @@ func (m *Machine) jobActivity(key string) *Activity {
 	return nil
 }
 
-// Checkpoint takes word of a running job's progress.
+// Checkpoint takes a running job's progress.
 func (m *Machine) Checkpoint(key string, p wire.Progress) {
 	if f := m.jobActivity(key); f != nil {
 		m.checkpoint(f.task, f.session, p)
 	}
-}
-
-// Permit opens a running job's permission request, or with a nil q withdraws it.
-func (m *Machine) Permit(key, nonce string, q *wire.Question, now time.Time) {
-	f := m.jobActivity(key)
-	if f == nil || f.cancelled {
-		return
-	}
-	id := m.requestID(nonce)
-	_, answered := f.session.permits[id]
-	if q == nil {
-		m.closeRequests(func(r *Request) bool { return r.ID == id })
-	} else if !answered && m.Request(id) == nil {
-		m.openRequest(f.task, key, nonce, *q, now)
-	}
-	m.reviewPermits(f.task, f.session)
-}
-
-// PermitReply returns the answer to a running job's permission request, or nil if it has none yet.
-func (m *Machine) PermitReply(nonce string) *wire.Reply {
-	for _, f := range m.activities {
-		if f.session == nil {
-			continue
-		}
-		if reply, ok := f.session.permits[m.requestID(nonce)]; ok {
-			return &reply
-		}
-	}
-	return nil
-}
-
-func (m *Machine) reviewPermits(t *Task, s *Session) {
-	s.Status = SessionRunning
-	if slices.ContainsFunc(m.Requests, func(r *Request) bool { return r.Session == s.Key }) {
-		s.Status = SessionWaiting
-	}
-	m.reviewSessions(t)
-}
-
-func (m *Machine) replyToSession(t *Task, r *Request, reply wire.Reply) {
-	sessions := t.awaited()
-	s := sessions[slices.IndexFunc(sessions, func(s *Session) bool { return s.Key == r.Session })]
-	if m.jobActivity(s.Key) == nil {
-		s.Status, s.Reply = SessionPending, &reply
-		m.reviewSessions(t)
-		return
-	}
-	if s.permits == nil {
-		s.permits = map[string]wire.Reply{}
-	}
-	s.permits[r.ID] = reply
-	m.reviewPermits(t, s)
 }

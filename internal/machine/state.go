@@ -1,9 +1,9 @@
 // Package machine holds the rules of a run as a pure state machine: no I/O, no
 // clock, no randomness. The Temporal interpreter and graphtest both drive it:
-// they perform what Dispatch hands out and report how each activity ended.
+// they perform the activities that Dispatch hands out and report how each ended.
 //
 // The interpreter replays histories through this code, so a change in what it
-// decides must be switched on by a field of State.
+// decides must be switched on by State.Format.
 package machine
 
 import (
@@ -12,14 +12,12 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// Format is the version of State's JSON.
-const Format = 1
-
 // State is all that there is to know about a run.
 type State struct {
+	// Format is the version of this JSON, and of the rules that the run follows.
 	Format int `json:"format"`
 	Submission
-	Created time.Time `json:"created"`
+	Created time.Time `json:"created,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
 
 	Paused    bool `json:"paused,omitempty"`
@@ -62,12 +60,6 @@ type Limits struct {
 	Fanout  int `json:"fanout,omitempty"`
 	Nesting int `json:"nesting,omitempty"`
 	Tasks   int `json:"tasks,omitempty"`
-}
-
-// Spend is what sessions have cost. A figure that no agent reported is nil.
-type Spend struct {
-	CostUSD *float64    `json:"cost_usd,omitempty"`
-	Usage   *wire.Usage `json:"usage,omitempty"`
 }
 
 // NodeStats sums up a node's tasks, archived ones included.
@@ -175,9 +167,12 @@ type Parked struct {
 	Values []wire.Value `json:"values,omitempty"`
 }
 
-// Wait is an effect under way: a question, a sleep or sessions.
+// Wait is an effect under way.
 type Wait struct {
-	Call  string    `json:"call"`
+	Kind wire.Effect `json:"kind,omitempty"`
+	// Call is the digest under which its result is to be recorded.
+	Call string `json:"call"`
+	// Until is when the wait ends with no values; zero for never.
 	Until time.Time `json:"until,omitzero"`
 	// Sessions is the number of sessions, at the end of the task's, that the body waits for.
 	Sessions int `json:"sessions,omitempty"`

@@ -150,7 +150,7 @@ func (m *Machine) Status() RunStatus {
 
 func (m *Machine) waitsOnlyForPeople() bool {
 	for t := range m.live.all() {
-		if t.Status != TaskWaiting || !t.Wait.Until.IsZero() {
+		if t.Status != TaskWaiting || !t.Wait.effect().asks() {
 			return false
 		}
 	}

@@ -1,6 +1,8 @@
 package protocol
 
 import (
+	"time"
+
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -10,13 +12,18 @@ const (
 	RunNode      = "RunNode"      // StepCall → StepResult, which is the error's details if it fails
 	AgentSession = "AgentSession" // JobCall → JobResult; heartbeats carry a wire.Progress
 	// AwaitHost runs on a WorkflowQueue, and so ends when some host serves the workflow.
-	AwaitHost    = "AwaitHost"   // workflow name → host id
-	ReleaseBody  = "ReleaseBody" // tokens
-	ArchiveTasks = "SealTasks"   // ArchiveCall → wire.Value
+	AwaitHost   = "AwaitHost"   // workflow name → host id
+	ReleaseBody = "ReleaseBody" // tokens
+	// DeliverPermission runs on the HostQueue of a job that waits for a permission.
+	DeliverPermission = "DeliverPermission" // machine.Permission
+	ArchiveTasks      = "SealTasks"         // ArchiveCall → wire.Value
 	// TellPool sends nothing if the demand names another execution than its own.
 	TellPool    = "TellPool"    // PoolCall → the execution's id
 	CheckLeases = "CheckLeases" // LeaseCheck → the ids of the executions that have ended
 )
+
+// PermissionRecheck is how long DeliverPermission is tried, and how often a job that waits for it asks with QueryPermit.
+const PermissionRecheck = 5 * time.Minute
 
 // The types of RunNode's errors.
 const (
@@ -25,8 +32,10 @@ const (
 	ErrorLost   = "ProcessLost"
 )
 
-// CallOptions says under what conditions an activity may do its work.
+// CallOptions is the part of an activity's argument that is for the host, not for the body or the agent.
 type CallOptions struct {
+	// Format is that of the run's state, and so says what its interpreter understands. It is zero for format 1.
+	Format int `json:"format,omitempty"`
 	// Lease is the execution to which a pool granted the task's slot. After a
 	// reset that is no longer the activity's own, and the slot is void.
 	Lease string `json:"lease,omitempty"`
@@ -42,7 +51,7 @@ type Refusal struct {
 	Execution string `json:"execution,omitempty"`
 }
 
-// StepCall is RunNode's argument. Its heartbeats carry the attempt's number.
+// StepCall is RunNode's argument.
 type StepCall struct {
 	wire.Step
 	CallOptions

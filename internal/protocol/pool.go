@@ -66,7 +66,7 @@ type Tenant struct {
 	Revoked int `json:"yield,omitempty"`
 }
 
-// Grant is a pool's word to a run.
+// Grant is a pool's signal to a run.
 type Grant struct {
 	Execution string `json:"execution"`
 	// Granted counts the leases ever granted to the execution.

@@ -5,6 +5,7 @@ package protocol
 
 import (
 	"encoding/json"
+	"errors"
 	"net/url"
 	"time"
 
@@ -26,11 +27,29 @@ func WorkflowQueue(name string) string { return "trellis-flow-" + url.PathEscape
 // HostQueue is polled by one host.
 func HostQueue(id string) string { return "trellis-host-" + id }
 
-// Start is the interpreter's argument: a Submission for a new run, a State for one that goes on.
+// Start is the interpreter's argument.
 type Start struct {
+	// State has no tasks for a new run. Its format makes a host that is too old leave the run to another.
+	State *machine.State `json:"state,omitempty"`
+	// Submission stands for the State of a new run of format 1.
 	Submission *machine.Submission `json:"submission,omitempty"`
-	State      *machine.State      `json:"state,omitempty"`
 	Tuning     Tuning              `json:"tuning"`
+}
+
+// ErrNoRun is the error for a workflow that was started with neither a State nor a Submission.
+var ErrNoRun = errors.New("a run must be submitted through Trellis")
+
+// Machine returns the run as its execution, which started then, finds it.
+func (s Start) Machine(started time.Time) (*machine.Machine, error) {
+	switch {
+	case s.Submission != nil:
+		return machine.Begin(&machine.State{Format: 1, Submission: *s.Submission}, started), nil
+	case s.State == nil:
+		return nil, ErrNoRun
+	case s.State.LastTask == 0 && s.State.Readable() == nil:
+		return machine.Begin(s.State, started), nil
+	}
+	return machine.Restore(s.State)
 }
 
 // Tuning holds the host's settings that the interpreter needs.
@@ -74,13 +93,15 @@ type Answer struct {
 	Nonce string `json:"nonce,omitempty"`
 }
 
-// SessionSignal is a word from a running session job.
+// SessionSignal is sent by a running session job.
 type SessionSignal struct {
 	Key      string        `json:"key"`
 	Progress wire.Progress `json:"progress,omitzero"`
 	// Permit opens a permission request under Nonce; a Nonce with no Permit withdraws it.
 	Nonce  string         `json:"nonce,omitempty"`
 	Permit *wire.Question `json:"permit,omitempty"`
+	// Host is where DeliverPermission is to bring the answer.
+	Host string `json:"host,omitempty"`
 }
 
 // The queries of a run, with argument and result.

@@ -29,9 +29,8 @@ type execution struct {
 	// summary is the memo, corrected by the way in which the execution closed.
 	summary machine.Summary
 	// events is the length of the history; idle says that the run has acted on all of it.
-	events  int64
-	idle    bool
-	pending []*workflowpb.PendingActivityInfo
+	events int64
+	idle   bool
 }
 
 func (e *execution) open() bool { return e.status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING }
@@ -96,7 +95,7 @@ func (s *Service) locate(ctx context.Context, id string) (*execution, error) {
 			continue
 		}
 		e := s.newExecution(ctx, info)
-		e.pending, e.idle = found.RawResponse.GetPendingActivities(), found.RawResponse.GetPendingWorkflowTask() == nil
+		e.idle = found.RawResponse.GetPendingWorkflowTask() == nil
 		if !e.open() && s.tombstones.has(ctx, e.id) {
 			return nil, errNoRun(id)
 		}
@@ -245,11 +244,5 @@ func (s *Service) salvage(ctx context.Context, e *execution) (*machine.Machine, 
 			return nil, err
 		}
 	}
-	switch {
-	case start.State != nil:
-		return machine.Restore(start.State)
-	case start.Submission != nil:
-		return machine.New(*start.Submission, e.started), nil
-	}
-	return nil, errors.New("it was started with no submission; delete it")
+	return start.Machine(e.started)
 }

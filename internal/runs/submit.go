@@ -90,7 +90,7 @@ func (s *Service) start(ctx context.Context, sub machine.Submission, summary mac
 		TypedSearchAttributes:                    temporal.NewSearchAttributes(protocol.Attributes(summary)...),
 		StaticSummary:                            sub.Graph.Name,
 	}
-	start := protocol.Start{Submission: &sub, Tuning: s.o.Tuning}
+	start := protocol.Start{State: &machine.State{Format: machine.Format, Submission: sub}, Tuning: s.o.Tuning}
 	started, err := s.o.Client.ExecuteWorkflow(ctx, options, protocol.RunWorkflow, start)
 	if taken, ok := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); ok && s.tombstones.has(ctx, taken.RunId) {
 		options.WorkflowIDReusePolicy = enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE

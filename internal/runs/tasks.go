@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
@@ -43,18 +42,18 @@ func (s *Service) tasks(ctx context.Context, id string, q machine.TaskQuery) ([]
 }
 
 // taskPage returns one page of what q selects, and the token of the next.
-func (s *Service) taskPage(ctx context.Context, id string, q machine.TaskQuery, page view.Page) ([]*machine.Task, *execution, string, error) {
+func (s *Service) taskPage(ctx context.Context, id string, q machine.TaskQuery, page view.Page) ([]*machine.Task, string, error) {
 	var err error
 	if q.After, err = readToken[int](page.Token); err != nil {
-		return nil, nil, "", err
+		return nil, "", err
 	}
 	size := pageSize(page, 500)
 	q.Limit = size + 1
-	tasks, e, err := s.tasks(ctx, id, q)
+	tasks, _, err := s.tasks(ctx, id, q)
 	if len(tasks) <= size {
-		return tasks, e, "", err
+		return tasks, "", err
 	}
-	return tasks[:size], e, writeToken(tasks[size-1].N), nil
+	return tasks[:size], writeToken(tasks[size-1].N), nil
 }
 
 // Tasks returns a page of a run's tasks.
@@ -63,10 +62,10 @@ func (s *Service) Tasks(ctx context.Context, id string, q view.TaskQuery) (view.
 		return view.TaskList{}, view.Errorf(view.CodeBadRequest,
 			"%q is no state of a task; use ready, running, waiting, done, dead_letter or cancelled", q.Status)
 	}
-	tasks, e, next, err := s.taskPage(ctx, id, machine.TaskQuery{Node: q.Node, Status: q.Status}, q.Page)
+	tasks, next, err := s.taskPage(ctx, id, machine.TaskQuery{Node: q.Node, Status: q.Status}, q.Page)
 	list := view.TaskList{Tasks: make([]view.Task, len(tasks)), NextPageToken: next}
 	for i, t := range tasks {
-		list.Tasks[i] = presentTask(t, e)
+		list.Tasks[i] = presentTask(t)
 	}
 	return list, err
 }
@@ -85,7 +84,7 @@ func (s *Service) task(ctx context.Context, id, task string, withValues bool) (*
 
 // Task returns a task with its payload, result and sessions.
 func (s *Service) Task(ctx context.Context, id, task string) (view.Task, error) {
-	t, e, err := s.task(ctx, id, task, true)
+	t, _, err := s.task(ctx, id, task, true)
 	if err != nil {
 		return view.Task{}, err
 	}
@@ -97,7 +96,7 @@ func (s *Service) Task(ctx context.Context, id, task string) (view.Task, error) 
 	if err := s.o.Values.Expand(ctx, id, values...); err != nil {
 		return view.Task{}, err
 	}
-	shown := presentTask(t, e)
+	shown := presentTask(t)
 	shown.Payload, shown.Result, shown.Sessions = payload.JSON, result.JSON, presentSessions(t)
 	if len(arrivals) > 0 {
 		joined := make([]view.Arrival, len(arrivals))
@@ -109,7 +108,7 @@ func (s *Service) Task(ctx context.Context, id, task string) (view.Task, error) 
 	return shown, err
 }
 
-func presentTask(t *machine.Task, e *execution) view.Task {
+func presentTask(t *machine.Task) view.Task {
 	shown := view.Task{
 		ID: machine.TaskID(t.N), Node: t.Node, Status: t.Status, Attempt: t.Attempt, Error: t.Error,
 		Branch: make([]int, len(t.Branch)), Next: t.Next, Excused: t.Excused, Late: t.Late, WakesAt: t.NotBefore,
@@ -125,19 +124,6 @@ func presentTask(t *machine.Task, e *execution) view.Task {
 		shown.WakesAt = cmp.Or(t.Wait.Until, t.NotBefore)
 	}
 	shown.Spend = view.NewSpend(t.Spend())
-	if t.Status != machine.TaskRunning || t.Wait != nil {
-		return shown
-	}
-	// The run learns of the attempts that Temporal's retry policy makes only when the last has ended.
-	for _, p := range e.pending {
-		if p.GetAttempt() > 1 && strings.HasPrefix(p.GetActivityId(), shown.ID+"-") {
-			shown.Attempt += int(p.GetAttempt()) - 1
-			shown.Error = p.GetLastFailure().GetMessage()
-			if at := p.GetNextAttemptScheduleTime(); at != nil {
-				shown.WakesAt = at.AsTime()
-			}
-		}
-	}
 	return shown
 }
 
@@ -156,7 +142,7 @@ func presentSessions(t *machine.Task) []view.Session {
 
 // Manifest returns a run's totals, and the sessions of one page of the tasks that had any.
 func (s *Service) Manifest(ctx context.Context, id string, page view.Page) (view.Manifest, error) {
-	tasks, _, next, err := s.taskPage(ctx, id, machine.TaskQuery{WithSessions: true}, page)
+	tasks, next, err := s.taskPage(ctx, id, machine.TaskQuery{WithSessions: true}, page)
 	if err != nil {
 		return view.Manifest{}, err
 	}

@@ -83,7 +83,7 @@ const (
 // Outcome is the end of a Step.
 type Outcome struct {
 	Kind OutcomeKind `json:"kind"`
-	// Attempt exceeds the step's when Temporal has retried the activity.
+	// Attempt exceeds the step's when Temporal has retried the activity, as it did in runs of format 1.
 	Attempt int    `json:"attempt,omitempty"`
 	Route   *Route `json:"route,omitempty"`
 	Yield   *Yield `json:"yield,omitempty"`
@@ -111,8 +111,21 @@ type Hop struct {
 	Payload Value  `json:"payload,omitzero"`
 }
 
-// Yield is a parked body's request. Exactly one of Question, Sleep, Once and Sessions is set.
+// Effect is a kind of durable call.
+type Effect string
+
+// The effects, each with the field of Yield that holds its arguments.
+const (
+	EffectQuestion Effect = "question" // Question
+	EffectSleep    Effect = "sleep"    // Sleep
+	EffectOnce     Effect = "once"     // Once
+	EffectSessions Effect = "sessions" // Sessions
+)
+
+// Yield is a parked body's request for an effect.
 type Yield struct {
+	// Kind is empty from a program of the first release, which sets only the arguments.
+	Kind Effect `json:"kind,omitempty"`
 	// Token names the parked body. It is random, and new at each yield.
 	Token string `json:"token"`
 	// Host is the id of the host on which the body is parked.

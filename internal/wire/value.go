@@ -8,6 +8,9 @@ import "encoding/json"
 // InlineLimit is the size in bytes past which a value is kept in the blob store.
 const InlineLimit = 8 << 10
 
+// SmallValue is a size in bytes of which a run's state can hold tens of thousands.
+const SmallValue = 256
+
 // Value is a JSON value, carried inline or as a reference to a blob of its run.
 // The zero Value is "no value", which differs from JSON null.
 type Value struct {

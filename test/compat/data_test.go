@@ -14,13 +14,27 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/datadir"
 	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
 func TestRecordedDataOpensAndFinishes(t *testing.T) {
 	t.Parallel()
 	for _, archive := range recordings(t, "data.zip") {
-		t.Run(archive, func(t *testing.T) { finish(t, serve(t, unpack(t, archive), "")) })
+		t.Run(archive, func(t *testing.T) {
+			data := unpack(t, archive)
+			h := serve(t, data, "")
+			finish(t, h)
+
+			// The run that was open has one history, begun by the release and ended by this version.
+			temporal := temporaltest.Env{Address: h.info.Temporal, Namespace: h.info.Namespace}
+			history := temporal.CLI(t, "workflow", "show", "-w", "waiting", "-o", "json")
+			path := filepath.Join(data, "waiting.json")
+			require.NoError(t, os.WriteFile(path, []byte(history), 0o600))
+			assert.NoError(t, replay(t, path))
+			state := temporal.CLI(t, "workflow", "query", "-w", "waiting", "--type", "state")
+			assert.Contains(t, state, fmt.Sprintf(`"format":%d`, machine.Format))
+		})
 	}
 }
 

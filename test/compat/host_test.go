@@ -13,6 +13,7 @@ import (
 	"github.com/trellis-flow/trellis"
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/testkit/hosttest"
+	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 )
 
 // host runs a Temporal of its own on a data directory.
@@ -24,6 +25,7 @@ type host struct {
 
 func start(t *testing.T, data, settings string) (*host, error) {
 	t.Helper()
+	temporaltest.CLIPath(t) // which the host runs
 	file := filepath.Join(t.TempDir(), "trellis.toml")
 	require.NoError(t, os.WriteFile(file, []byte(settings), 0o600))
 	log := zerolog.New(os.Stderr).Level(zerolog.ErrorLevel)

@@ -1,0 +1,33 @@
+package flow
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/trellis-flow/trellis/internal/clip"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Ask parks the body until a question is answered. The answer is nil if the time ran out.
+func Ask(ctx context.Context, prompt string, q wire.Question) (json.RawMessage, error) {
+	s, err := enter(ctx, "graph.Ask")
+	if err != nil {
+		return nil, err
+	}
+	defer s.leave()
+	within := q.Within
+	q.Prompt, q.Within = wire.Text(prompt), 0 // the same question, however long it may take
+	call := digest("ask", q)
+	q.Within = untilDeadline(ctx, within)
+	values, err := s.attempt.effect(ctx, "graph.Ask", &wire.Yield{Kind: wire.EffectQuestion, Call: call, Question: &q}, nil)
+	if err != nil {
+		return nil, err
+	}
+	if len(values) == 0 {
+		Log(ctx, wire.FromEngine, fmt.Sprintf("nobody answered %q in time", clip.Head(prompt, 200)))
+		return nil, nil
+	}
+	Log(ctx, wire.FromPerson, fmt.Sprintf("answered %q with %s", clip.Head(prompt, 200), clip.Head(string(values[0].JSON), 1000)))
+	return values[0].JSON, nil
+}

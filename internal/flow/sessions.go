@@ -1,0 +1,30 @@
+package flow
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Sessions parks the body until every session has ended, and returns a wire.AgentResult for each.
+func Sessions(ctx context.Context, calls []wire.SessionCall) ([]json.RawMessage, error) {
+	s, err := enter(ctx, "an agent")
+	if err != nil {
+		return nil, err
+	}
+	defer s.leave()
+	if len(calls) == 0 {
+		return nil, nil
+	}
+	y := &wire.Yield{Kind: wire.EffectSessions, Call: digest("sessions", calls), Sessions: calls, Timeout: untilDeadline(ctx, 0)}
+	values, err := s.attempt.effect(ctx, "an agent call", y, nil)
+	if err != nil {
+		return nil, err
+	}
+	results := make([]json.RawMessage, len(values))
+	for i, v := range values {
+		results[i] = v.JSON
+	}
+	return results, nil
+}

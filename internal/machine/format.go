@@ -1,0 +1,103 @@
+package machine
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Format is the newest version of State. This package reads every one from 1.
+//
+//	1  Temporal's retry policy repeats a failed step. Yields and waits have no kind.
+//	2  The machine makes every retry. A run is submitted as a State with no tasks.
+const Format = 2
+
+// New starts a run at its graph's start node.
+func New(s Submission, now time.Time) *Machine {
+	return Begin(&State{Format: Format, Submission: s}, now)
+}
+
+// Begin starts the run of a State that holds only a format and a Submission.
+func Begin(s *State, now time.Time) *Machine {
+	s.Created, s.Position = now, float64(now.UnixMilli())
+	m := attach(s)
+	m.spawn(&Task{Node: s.Graph.Start, Payload: s.Input}, now)
+	return m
+}
+
+// Restore takes over a state that was saved with no activity pending, or else is passed to Terminate next.
+// The run keeps the rules of its format until Upgrade is called.
+func Restore(s *State) (*Machine, error) {
+	if err := s.Readable(); err != nil {
+		return nil, err
+	}
+	m := attach(s)
+	for _, t := range s.Tasks {
+		if t.Wait != nil && t.Wait.Kind == "" {
+			t.Wait.Kind = waitKind1(t.Wait)
+		}
+		switch {
+		case t.Status.Live():
+			m.rank(t)
+			m.live.add(t)
+		case t.Status != TaskDone && !t.Excused:
+			m.dead.add(t)
+		}
+	}
+	return m, nil
+}
+
+// Readable says why this version cannot take over s, if it cannot.
+func (s *State) Readable() error {
+	if s.Format < 1 || s.Format > Format {
+		return fmt.Errorf("run %s is stored in format %d, and this Trellis reads formats 1 to %d; upgrade Trellis", s.ID, s.Format, Format)
+	}
+	return nil
+}
+
+// Upgrade makes the run follow the rules of a later format from now on.
+func (m *Machine) Upgrade(format int) { m.Format = max(m.Format, format) }
+
+func attach(s *State) *Machine {
+	if s.Frames == nil {
+		s.Frames = map[int]*Frame{}
+	}
+	if s.NodeStats == nil {
+		s.NodeStats = map[string]*NodeStats{}
+	}
+	return &Machine{State: s, live: taskSet{order: slotOrder}, dead: taskSet{order: byNumber}}
+}
+
+func waitKind1(w *Wait) wire.Effect {
+	switch {
+	case w.Sessions > 0:
+		return wire.EffectSessions
+	case !w.Until.IsZero():
+		return wire.EffectSleep
+	}
+	return wire.EffectQuestion
+}
+
+// kindOf also reads the yields of the first release's programs and histories.
+func kindOf(y *wire.Yield) wire.Effect {
+	switch {
+	case y.Kind != "":
+		return y.Kind
+	case y.Once != nil:
+		return wire.EffectOnce
+	case y.Question != nil:
+		return wire.EffectQuestion
+	case y.Sleep != nil:
+		return wire.EffectSleep
+	}
+	return wire.EffectSessions
+}
+
+// policyRetries is how often Temporal was allowed to repeat the step that a task starts now.
+func (m *Machine) policyRetries(t *Task) int {
+	if m.Format > 1 || t.Parked != nil || len(t.Journal) > 0 || m.Pool != "" {
+		return 0
+	}
+	return max(0, m.node(t.Node).Retries-t.Retried)
+}

@@ -1,0 +1,63 @@
+package machine
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// Permit opens a running job's permission request, or with a nil q withdraws it.
+func (m *Machine) Permit(key, nonce string, q *wire.Question, now time.Time) {
+	f := m.jobActivity(key)
+	if f == nil || f.cancelled {
+		return
+	}
+	id := m.requestID(nonce)
+	_, answered := f.session.permits[id]
+	if q == nil {
+		m.closeRequests(func(r *Request) bool { return r.ID == id })
+	} else if !answered && m.Request(id) == nil {
+		m.openRequest(f.task, key, nonce, *q, now)
+	}
+	m.reviewPermits(f.task, f.session)
+}
+
+// PermitReply returns the answer to a running job's permission request, or nil if it has none yet.
+func (m *Machine) PermitReply(nonce string) *wire.Reply {
+	for _, f := range m.activities {
+		if f.session == nil {
+			continue
+		}
+		if reply, ok := f.session.permits[m.requestID(nonce)]; ok {
+			return &reply
+		}
+	}
+	return nil
+}
+
+func (m *Machine) reviewPermits(t *Task, s *Session) {
+	s.Status = SessionRunning
+	if slices.ContainsFunc(m.Requests, func(r *Request) bool { return r.Session == s.Key }) {
+		s.Status = SessionWaiting
+	}
+	m.reviewSessions(t)
+}
+
+func (m *Machine) answerPermission(t *Task, s *Session, r *Request, reply wire.Reply) {
+	if s.permits == nil {
+		s.permits = map[string]wire.Reply{}
+	}
+	s.permits[r.ID] = reply
+	m.plan.Permissions = append(m.plan.Permissions, Permission{Session: s.Key, Nonce: strings.TrimPrefix(r.ID, m.requestID("")), Reply: reply})
+	m.reviewPermits(t, s)
+}
+
+// Permission is the answer to a running job's permission request.
+type Permission struct {
+	// Session is the session's key, and Nonce the one that was given to Permit.
+	Session string     `json:"session"`
+	Nonce   string     `json:"nonce"`
+	Reply   wire.Reply `json:"reply"`
+}
