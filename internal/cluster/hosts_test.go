@@ -52,7 +52,7 @@ func (c *cluster) workerOnlyWorkflow(front, worker *host) {
 
 	_, err = front.API.Submit(ctx, "errand", view.Submission{Input: json.RawMessage(`{"asks": "many"}`)})
 	assert.Equal(t, view.CodeInvalidInput, view.CodeOf(err))
-	require.ErrorContains(t, err, "must be a whole number")
+	require.ErrorContains(t, err, "asks must be an integer, not a string")
 	_, err = front.API.RemoveWorkflow(ctx, "errand", false)
 	require.ErrorContains(t, err, "is served by another host")
 	_, err = worker.API.Workflows(ctx)

@@ -1,12 +1,13 @@
 package cluster
 
 import (
+	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -16,9 +17,6 @@ import (
 )
 
 // checkInput says why input does not fit a workflow whose code is on another host, or "" if it does.
-//
-// That host decodes the input, which forgives what the schema does not, such as a field left out
-// or in another case. So this decodes it too, into a type made from the schema.
 func checkInput(d *wire.Description, input json.RawMessage) (problem string, _ error) {
 	if d.InputSchema == nil {
 		return "", nil
@@ -33,53 +31,60 @@ func checkInput(d *wire.Description, input json.RawMessage) (problem string, _ e
 	case len(input) == 0 && (nilable || s.Type == "object" && len(s.Required) == 0):
 		return "", nil
 	case len(input) == 0:
-		problem = "there is none"
+		return "node " + d.Graph.Start + " needs an input, and none was given", nil
 	case string(input) == "null" && !nilable:
-		problem = "it is null"
-	default:
-		err := schema.DecodeStrict(input, reflect.New(typeOf(&s)).Interface())
-		if err == nil {
-			return "", nil
-		}
-		problem = err.Error()
+		return "node " + d.Graph.Start + " needs an input, and null was given", nil
 	}
-	return fmt.Sprintf("node %s cannot take it: %s", d.Graph.Start, problem), nil
+	var value any
+	if err := schema.Decode(input, &value); err != nil {
+		return err.Error(), nil
+	}
+	if err := matchDecoding(&s, value); err != nil {
+		return err.Error(), nil
+	}
+	adjusted, err := json.Marshal(&s)
+	return schema.Explain(schema.Check(adjusted, input)), err
 }
 
-// typeOf reverses schema.For, as far as decoding can tell.
-func typeOf(s *jsonschema.Schema) reflect.Type {
-	var kinds []string
-	if s != nil {
-		kinds = slices.DeleteFunc(append([]string{s.Type}, s.Types...), func(kind string) bool { return kind == "" || kind == "null" })
+// matchDecoding edits s so that checking value agrees with decoding it, which is what the workflow's own host does.
+// Decoding allows a field to be missing, null or in another case. The error is for what only decoding refuses.
+func matchDecoding(s *jsonschema.Schema, value any) (err error) {
+	if s == nil {
+		return nil
 	}
-	if len(kinds) != 1 {
-		return reflect.TypeFor[json.RawMessage]()
+	s.Required, s.MinItems, s.MaxItems = nil, nil, nil
+	if s.Type != "" {
+		s.Type, s.Types = "", []string{"null", s.Type}
 	}
-	switch kind := kinds[0]; {
-	case kind == "boolean":
-		return reflect.TypeFor[bool]()
-	case kind == "integer" && s.Minimum != nil && *s.Minimum == 0:
-		return reflect.TypeFor[uint64]()
-	case kind == "integer":
-		return reflect.TypeFor[int64]()
-	case kind == "number":
-		return reflect.TypeFor[float64]()
-	case s.Format == "date-time":
-		return reflect.TypeFor[time.Time]()
-	case s.ContentEncoding == "base64":
-		return reflect.TypeFor[[]byte]()
-	case kind == "string":
-		return reflect.TypeFor[string]()
-	case kind == "array":
-		return reflect.SliceOf(typeOf(s.Items))
-	case s.AdditionalProperties == nil || s.AdditionalProperties.Not == nil:
-		return reflect.MapOf(reflect.TypeFor[string](), typeOf(s.AdditionalProperties))
+	switch v := value.(type) {
+	case string:
+		if s.Format == "date-time" {
+			err = new(time.Time).UnmarshalText([]byte(v))
+		} else if s.ContentEncoding == "base64" {
+			_, err = base64.StdEncoding.DecodeString(v)
+		}
+	case json.Number:
+		_, signed := v.Int64()
+		_, unsigned := strconv.ParseUint(string(v), 10, 64)
+		if slices.Contains(s.Types, "integer") && signed != nil && (unsigned != nil || s.Minimum == nil) {
+			err = fmt.Errorf("%s must be a whole number of at most 64 bits, with no decimal point or exponent", v)
+		}
+	case []any:
+		if s.ContentEncoding == "base64" { // bytes may also be given as numbers
+			s.Types, s.Items = append(s.Types, "array"), &jsonschema.Schema{Type: "integer", Minimum: new(0.0), Maximum: new(255.0)}
+		}
+		for _, item := range v {
+			err = cmp.Or(err, matchDecoding(s.Items, item))
+		}
+	case map[string]any:
+		for key, field := range v {
+			for name, property := range s.Properties {
+				if s.Properties[key] == nil && strings.EqualFold(name, key) {
+					s.Properties[key] = property.CloneSchemas()
+				}
+			}
+			err = cmp.Or(err, matchDecoding(cmp.Or(s.Properties[key], s.AdditionalProperties), field))
+		}
 	}
-	var fields []reflect.StructField
-	for i, name := range slices.Sorted(maps.Keys(s.Properties)) {
-		fields = append(fields, reflect.StructField{
-			Name: "F" + strconv.Itoa(i), Type: typeOf(s.Properties[name]), Tag: reflect.StructTag("json:" + strconv.Quote(name+",")),
-		})
-	}
-	return reflect.StructOf(fields)
+	return err
 }

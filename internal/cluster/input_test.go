@@ -26,6 +26,9 @@ type ticket struct {
 	Inner *struct{ N bool } `json:"inner"`
 	Any   any               `json:"any"`
 	Bytes []byte            `json:"bytes"`
+	Small int8
+	Pair  [2]int
+	List  []struct{ N bool }
 }
 
 func TestInputFitsElsewhereJustWhenItDoesAtHome(t *testing.T) {
@@ -36,7 +39,9 @@ func TestInputFitsElsewhereJustWhenItDoesAtHome(t *testing.T) {
 		``, `null`, `true`, `1`, `-1`, `1.5`, `9007199254740993`, `"text"`, `[]`, `[1]`, `["a", null]`, `{}`, `{"title": "x"}`, `{"Title": 1}`,
 		`{"Title": null}`, `{"titel": "x"}`, `{"count": 1}`, `{"count": -1}`, `{"TAGS": ["a"]}`, `{"tags": [1]}`, `{"due": "soon"}`,
 		`{"due": "2026-01-02T03:04:05Z"}`, `{"extra": {"a": 1}}`, `{"extra": {"a": "b"}}`, `{"inner": {"n": true}}`, `{"inner": {"m": true}}`,
-		`{"any": {"a": [1]}}`, `{"bytes": "aGk="}`, `{"bytes": "?"}`,
+		`{"any": {"a": [1]}}`, `{"bytes": "aGk="}`, `{"bytes": "?"}`, `{"bytes": [1]}`, `{"bytes": [256]}`, `{"titel": null}`, `1.0`, `1e2`,
+		`9223372036854775808`, `{"count": 18446744073709551615}`, `{"count": 18446744073709551616}`, `{"small": 300}`, `{"pair": [1]}`,
+		`{"list": [{"n": true}, {"N": null}, null, {}]}`, `{"list": [{"n": true}, {"n": 1}]}`, `{"title": "x", "TITLE": 1}`,
 	}
 	for name, wf := range map[string]*graph.Workflow{
 		"struct": taking[ticket](), "pointer": taking[*ticket](), "optional": taking[optional](), "empty": taking[struct{}](),
