@@ -61,13 +61,13 @@ func (e *RunError) Error() string {
 	return fmt.Sprintf("run %s %s: %s", e.RunID, e.Status, e.Message)
 }
 
-// marked is an error that also matches a sentinel.
-type marked struct {
+// sentinelError is an error that also matches a sentinel.
+type sentinelError struct {
 	error
 	sentinel error
 }
 
-func (m marked) Unwrap() []error { return []error{m.error, m.sentinel} }
+func (m sentinelError) Unwrap() []error { return []error{m.error, m.sentinel} }
 
 // public lets callers outside this module tell what kind of error err is.
 func public(err error) error {
@@ -76,7 +76,7 @@ func public(err error) error {
 	}
 	sentinels := map[view.Code]error{view.CodeNotFound: ErrNotFound, view.CodeConflict: ErrConflict, view.CodeInvalidInput: ErrInput}
 	if sentinel := sentinels[view.CodeOf(err)]; sentinel != nil {
-		return marked{err, sentinel}
+		return sentinelError{err, sentinel}
 	}
 	return err
 }

@@ -15,7 +15,7 @@ const flowsDir = "flows"
 type Option struct{ apply func(*catalog.Change) }
 
 // InPool puts a workflow in a pool, which runs at most capacity attempts at once
-// over all its workflows and hosts; 0 parks them. It creates or resizes the pool,
+// over all its workflows and hosts; 0 pauses the pool. It creates or resizes the pool,
 // unless the settings file has a row for it, which then gives the capacity.
 func InPool(name string, capacity int) Option {
 	return Option{func(c *catalog.Change) { c.Pool, c.Capacity = &name, &capacity }}
@@ -182,9 +182,9 @@ type Removed struct {
 // a retry. Its runs can still be read, answered and cancelled, and go on when the name is added back.
 func (s *Server) Remove(ctx context.Context, name string, options ...Option) (removed Removed, err error) {
 	err = s.whileServing(ctx, func(ctx context.Context) error {
-		tasks, err := s.catalog.Delete(ctx, name, changeOf(nil, "", options).Persist)
-		for _, t := range tasks {
-			removed.TaskIDs, removed.RunIDs = append(removed.TaskIDs, t.ID), append(removed.RunIDs, t.Run)
+		r, err := s.catalog.Remove(ctx, name, changeOf(nil, "", options).Persist)
+		if len(r.TaskIDs) > 0 {
+			removed = Removed{TaskIDs: r.TaskIDs, RunIDs: r.RunIDs}
 		}
 		return err
 	})

@@ -21,8 +21,8 @@ import (
 
 const (
 	watchInterval = 250 * time.Millisecond
-	// sweepAge is how often the bodies of runs that were ended by force are dropped.
-	sweepAge = time.Minute
+	// sweepInterval is how often the bodies of runs that were ended by force are dropped.
+	sweepInterval = time.Minute
 )
 
 // serve starts the parts of a host in order, and stops them in reverse, except that the workers stop first.
@@ -40,7 +40,7 @@ func (s *Server) serve(ctx context.Context) error {
 	}
 	defer temporal.close()
 
-	bond, err := s.join(ctx, temporal)
+	storeID, err := s.join(ctx, temporal)
 	if err != nil {
 		return err
 	}
@@ -48,9 +48,9 @@ func (s *Server) serve(ctx context.Context) error {
 		return err
 	}
 	roster := cluster.NewRoster(cluster.Options{
-		ID: s.dir.HostID, Bond: bond, Store: s.store, Local: s.catalog, Heartbeat: s.settings.Heartbeat, Log: s.log,
+		ID: s.dir.HostID, StoreID: storeID, Store: s.store, Local: s.catalog, Heartbeat: s.settings.Heartbeat, Log: s.log,
 	})
-	service := s.newService(temporal, sessions, roster, bond)
+	service := s.newService(temporal, sessions, roster, storeID)
 	announcer := roster.Announcer()
 	running, err := workers.Start(workers.Options{
 		Client: temporal.client, HostID: s.dir.HostID, Programs: s.metrics.Programs(s.registry), Sessions: s.metrics.Sessions(sessions),
@@ -64,21 +64,21 @@ func (s *Server) serve(ctx context.Context) error {
 		return err
 	}
 	var background sync.WaitGroup
-	handBack := sync.OnceFunc(func() {
+	stopWork := sync.OnceFunc(func() {
 		s.stop(nil)
 		s.catalog.Close()
 		running.Stop()
 		background.Wait()
 	})
-	defer handBack()
+	defer stopWork()
 	if err := s.catalog.Attach(ctx, catalog.Engine{Runs: service, Pools: service.Pools, Workers: running}); err != nil {
 		return err
 	}
 	background.Go(func() { runs.NewWatcher(service).Run(s.life) })
-	background.Go(func() { s.registry.Sweep(s.life, sweepAge, service.Abandoned(sweepAge)) })
+	background.Go(func() { s.registry.Sweep(s.life, sweepInterval, service.Abandoned(sweepInterval)) })
 	background.Go(func() { roster.Follow(s.life, s.events, service.Changed) })
 	announcer.Announce(ctx)
-	background.Go(func() { announcer.Keep(s.life) })
+	background.Go(func() { announcer.Run(s.life) })
 	if s.watch {
 		background.Go(func() { s.catalog.Watch(s.life, watchInterval) })
 	}
@@ -89,7 +89,7 @@ func (s *Server) serve(ctx context.Context) error {
 		return err
 	}
 	defer s.shutDown()
-	defer handBack()
+	defer stopWork()
 	if err := s.dir.Announce(s.info.URL); err != nil {
 		return fmt.Errorf("recording the server's address: %w", err)
 	}
@@ -116,14 +116,14 @@ func (s *Server) newRunner() (*session.Runner, error) {
 	})
 }
 
-func (s *Server) newService(temporal *connection, sessions *session.Runner, roster *cluster.Roster, bond cluster.Bond) *runs.Service {
+func (s *Server) newService(temporal *connection, sessions *session.Runner, roster *cluster.Roster, storeID cluster.StoreID) *runs.Service {
 	set := s.settings
 	return runs.New(runs.Options{
 		Client: temporal.client, Temporal: temporal.Temporal, Identity: s.identity(), MaxPayload: set.MaxPayload,
 		Values: s.values, Catalog: roster, Events: s.events, Log: s.log,
 		Tuning:     protocol.Tuning{Heartbeat: set.Heartbeat, HistoryEvents: set.HistoryEvents},
 		Limits:     machine.Limits{Fanout: set.MaxFanout, Nesting: set.MaxNesting, Tasks: set.MaxTasks},
-		CheckStore: func(ctx context.Context) error { return bond.Check(ctx, s.store) },
+		CheckStore: func(ctx context.Context) error { return storeID.Check(ctx, s.store) },
 		Deleted: func(ctx context.Context, run view.Run) error {
 			kept, err := sessions.Forget(ctx, run.ID)
 			if len(kept) > 0 {

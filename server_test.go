@@ -163,7 +163,7 @@ func TestANamespaceKeepsToItsBlobStore(t *testing.T) {
 	must(t, visit())
 
 	c.Blobs = fresh
-	_, remedy, found := strings.Cut(fmt.Sprint(visit()), "take a new one with: temporal ")
+	_, remedy, found := strings.Cut(fmt.Sprint(visit()), "detach it from the namespace with: temporal ")
 	if !found {
 		t.Fatal("another store was not refused")
 	}
@@ -196,7 +196,7 @@ func TestARowInAnUnknownPoolStopsTheStart(t *testing.T) {
 	s := newServer(t, c)
 	must(t, s.Register(hello("hello")))
 	must(t, s.RegisterConfigured())
-	if err := s.Serve(t.Context()); err == nil || !strings.Contains(err.Error(), `no pool called "gup"`) {
+	if err := s.Serve(t.Context()); err == nil || !strings.Contains(err.Error(), `unknown pool "gup"`) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -137,7 +137,7 @@ func (h *Handle) follow(ctx context.Context, yield func(Event) bool) error {
 		batch := []view.Event{change}
 		var err error
 		if change.Type == view.EventResync {
-			if batch, err = h.present(ctx); err != nil {
+			if batch, err = h.currentState(ctx); err != nil {
 				return err
 			}
 		}
@@ -157,8 +157,8 @@ func (h *Handle) follow(ctx context.Context, yield func(Event) bool) error {
 	}
 }
 
-// present returns the events that describe the run as it is.
-func (h *Handle) present(ctx context.Context) ([]view.Event, error) {
+// currentState returns the events that describe the run as it is.
+func (h *Handle) currentState(ctx context.Context) ([]view.Event, error) {
 	run, err := h.server.runs.Get(ctx, h.ID)
 	if err != nil {
 		return nil, err

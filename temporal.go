@@ -53,7 +53,7 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 		Namespace: cmp.Or(s.settings.Namespace, options.Namespace, client.DefaultNamespace),
 	}}
 	if c.Address == "" && s.worker {
-		return nil, errors.New("a worker joins the Temporal server of other hosts; name it with --temporal or TRELLIS_TEMPORAL")
+		return nil, errors.New("a worker needs the address of the Temporal server that the other hosts use; give it with --temporal or TRELLIS_TEMPORAL")
 	}
 	if c.Address == "" {
 		_, port, _ := net.SplitHostPort(s.settings.Listen) // it has been listened on
@@ -75,8 +75,8 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 	defer cancel()
 	if c.client, err = client.DialContext(ctx, options); err != nil {
 		c.close()
-		return nil, fmt.Errorf("cannot reach Temporal at %s: %w; start it, or name no server "+
-			"(--temporal, the setting temporal, TEMPORAL_ADDRESS, temporal.toml) and Trellis runs its own", c.Address, err)
+		return nil, fmt.Errorf("cannot reach Temporal at %s: %w; start it, or let Trellis run its own by removing the address "+
+			"from --temporal, trellis.toml, TRELLIS_TEMPORAL, TEMPORAL_ADDRESS and temporal.toml", c.Address, err)
 	}
 	return c, nil
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/trellis-flow/trellis/ui"
 )
 
-// drain is the time that requests get to finish when the host stops.
-const drain = 3 * time.Second
+// shutdownTimeout is the time that requests get to finish when the host stops.
+const shutdownTimeout = 3 * time.Second
 
 // The routes that a worker has too.
 const (
@@ -28,28 +28,23 @@ const (
 	metricsPath   = "/api/metrics"
 )
 
-// listen starts the HTTP server. A host that is still building its targets is
-// alive but not ready, and says so. Any other request waits until it serves.
+// listen starts the HTTP server. A host that is still building its targets is alive but not ready.
 func (s *Server) listen() {
-	front := func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case <-s.ready:
-		default:
-			if !s.answerEarly(w, r) {
-				return
-			}
-		}
-		s.handler.ServeHTTP(w, r)
-	}
 	s.web = &http.Server{
-		Handler: http.HandlerFunc(front), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: stdlog.New(s.log, "", 0),
+		Handler: http.HandlerFunc(s.route), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: stdlog.New(s.log, "", 0),
 	}
 	s.webFailed = make(chan error, 1)
 	go func() { s.webFailed <- s.web.Serve(s.listener) }()
 }
 
-// answerEarly answers a request that has come before the host serves, or returns true once it does.
-func (s *Server) answerEarly(w http.ResponseWriter, r *http.Request) (serving bool) {
+// route answers the probes itself until the host is ready, and makes any other request wait for that.
+func (s *Server) route(w http.ResponseWriter, r *http.Request) {
+	select {
+	case <-s.ready:
+		s.handler.ServeHTTP(w, r)
+		return
+	default:
+	}
 	switch r.URL.Path {
 	case livenessPath:
 		reply(w, http.StatusOK, view.Health{OK: true, Version: Version()})
@@ -58,17 +53,16 @@ func (s *Server) answerEarly(w http.ResponseWriter, r *http.Request) (serving bo
 	default:
 		select {
 		case <-s.ready:
-			return true
+			s.handler.ServeHTTP(w, r)
 		case <-s.life.Done():
 			refuse(w, view.CodeUnavailable, "the host is stopping")
 		case <-r.Context().Done():
 		}
 	}
-	return false
 }
 
 func (s *Server) shutDown() {
-	ctx, cancel := context.WithTimeout(context.Background(), drain)
+	ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
 	defer cancel()
 	if s.web.Shutdown(ctx) != nil {
 		_ = s.web.Close() // cuts off the requests that are left
@@ -91,14 +85,14 @@ func (s *Server) newAPI(roster *cluster.Roster) (_ http.Handler, err error) {
 	}
 	named, _, _ := net.SplitHostPort(s.settings.Listen) // it has been listened on
 	rest := api.New(api.Options{
-		Runs: s.runs, Registry: everywhere{s.catalog, roster}, Events: s.events, Token: token, Version: Version(),
+		Runs: s.runs, Registry: apiRegistry{s.catalog, roster}, Events: s.events, Token: token, Version: Version(),
 		Hosts: append([]string{named}, s.settings.AllowedHosts...), Static: ui.Handler(), Stopping: s.life.Done(), Log: s.log,
 		MaxBody: max(64<<20, s.settings.MaxPayload+1<<20),
 	})
 	metrics := s.metrics.Handler()
 	return s.metrics.Requests(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch path := r.URL.Path; {
-		case path == metricsPath && (bears(r, token) || bears(r, s.settings.MetricsToken)):
+		case path == metricsPath && (hasToken(r, token) || hasToken(r, s.settings.MetricsToken)):
 			metrics.ServeHTTP(w, r)
 		case path == metricsPath:
 			w.Header().Set("WWW-Authenticate", "Bearer")
@@ -111,8 +105,8 @@ func (s *Server) newAPI(roster *cluster.Roster) (_ http.Handler, err error) {
 	})), nil
 }
 
-// bears compares digests, so that the time it takes tells nothing of the token.
-func bears(r *http.Request, token string) bool {
+// hasToken compares digests, so that the time it takes tells nothing of the token.
+func hasToken(r *http.Request, token string) bool {
 	scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	given, wanted := sha256.Sum256([]byte(strings.TrimSpace(text))), sha256.Sum256([]byte(token))
 	return token != "" && strings.EqualFold(scheme, "Bearer") && hmac.Equal(given[:], wanted[:])

@@ -22,8 +22,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// writePatience bounds a write, which its caller often lets outlast a cancellation.
-const writePatience = 2 * time.Minute
+// writeTimeout bounds a write, which its caller often lets outlast a cancellation.
+const writeTimeout = 2 * time.Minute
 
 // S3Options say how to reach a bucket.
 type S3Options struct {
@@ -39,7 +39,7 @@ type S3 struct {
 	bucket, prefix string
 
 	mu sync.Mutex
-	// writers holds the streams that this process has appended to of late.
+	// writers holds the streams that this process has appended to recently.
 	writers *lru.Cache[string, *streamWriter]
 }
 
@@ -80,10 +80,10 @@ func (s *S3) key(names ...string) (string, error) {
 
 func (s *S3) url(key string) string { return "s3://" + s.bucket + "/" + key }
 
-func absent(err error) bool { return minio.ToErrorResponse(err).Code == minio.NoSuchKey }
+func notFound(err error) bool { return minio.ToErrorResponse(err).Code == minio.NoSuchKey }
 
 func (s *S3) put(ctx context.Context, key string, data []byte, o minio.PutObjectOptions) error {
-	ctx, cancel := context.WithTimeout(ctx, writePatience)
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	// One request, with a checksum, in the form that the most servers understand.
 	o.DisableMultipart, o.DisableContentSha256, o.SendContentMd5 = true, true, true
@@ -130,7 +130,7 @@ func (s *S3) Get(ctx context.Context, run, hash string, offset, size int64) ([]b
 	}
 	data, err := s.get(ctx, key, o)
 	switch {
-	case absent(err):
+	case notFound(err):
 		return nil, errMissing(s.url(key))
 	case minio.ToErrorResponse(err).StatusCode == http.StatusRequestedRangeNotSatisfiable, err == nil && int64(len(data)) != size:
 		return nil, errShort(s.url(key), offset, size)
@@ -202,7 +202,7 @@ func (s *S3) getAll(ctx context.Context, keys []string) ([][]byte, error) {
 	g.SetLimit(maxFetches)
 	for i, key := range keys {
 		g.Go(func() (err error) {
-			if objects[i], err = s.get(ctx, key, minio.GetObjectOptions{}); absent(err) {
+			if objects[i], err = s.get(ctx, key, minio.GetObjectOptions{}); notFound(err) {
 				return nil
 			}
 			return err

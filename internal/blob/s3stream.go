@@ -17,22 +17,22 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// An object cannot grow, so a stream in S3 is a row of objects, its segments, numbered from 0
+// An object cannot grow, so a stream in S3 is a sequence of objects, its segments, numbered from 0
 // with no gap. A writer takes the next number with a write that fails if another host was
 // quicker. So all readers see one order, and a segment that is absent is the stream's end.
 
-// transcriptPace is the least time between two segments of a transcript, which would otherwise get one for each token.
-const transcriptPace = 250 * time.Millisecond
+// transcriptInterval is the least time between two segments of a transcript, which would otherwise get one for each token.
+const transcriptInterval = 250 * time.Millisecond
 
 func segmentKey(dir string, n int) string { return fmt.Sprintf("%s/%010d", dir, n) }
 
 // streamWriter makes one segment of all that this process appends while the one before is being written.
 type streamWriter struct {
-	// turn is held by the batch that is being written, and guards next and written.
-	turn    sync.Mutex
+	// writing is held by the batch that is being written, and guards next and written.
+	writing sync.Mutex
 	next    int
 	written time.Time
-	// open is the batch that waits for the turn. S3.mu guards it.
+	// open is the batch that waits to be written. S3.mu guards it.
 	open *batch
 }
 
@@ -74,17 +74,17 @@ func (s *S3) Append(ctx context.Context, run, stream string, lines ...[]byte) er
 }
 
 func (s *S3) flush(ctx context.Context, w *streamWriter, dir string, paced bool) {
-	w.turn.Lock()
-	defer w.turn.Unlock()
+	w.writing.Lock()
+	defer w.writing.Unlock()
 	if paced {
-		time.Sleep(time.Until(w.written.Add(transcriptPace)))
+		time.Sleep(time.Until(w.written.Add(transcriptInterval)))
 	}
 	s.mu.Lock()
 	b := w.open
 	w.open = nil
 	s.mu.Unlock()
 
-	ctx, cancel := context.WithTimeout(ctx, writePatience)
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	w.next, b.err = s.extend(ctx, dir, w.next, b.data)
 	w.written = time.Now()
@@ -94,7 +94,7 @@ func (s *S3) flush(ctx context.Context, w *streamWriter, dir string, paced bool)
 // extend adds a segment, whose number is thought to be n, and returns the number after it.
 func (s *S3) extend(ctx context.Context, dir string, n int, data []byte) (int, error) {
 	if n > 0 {
-		if _, err := s.client.StatObject(ctx, s.bucket, segmentKey(dir, n-1), minio.StatObjectOptions{}); absent(err) {
+		if _, err := s.client.StatObject(ctx, s.bucket, segmentKey(dir, n-1), minio.StatObjectOptions{}); notFound(err) {
 			n = 0 // the run was deleted, and this is another with its id
 		} else if err != nil {
 			return n, err
@@ -116,7 +116,7 @@ func (s *S3) extend(ctx context.Context, dir string, n int, data []byte) (int, e
 		}
 		taken, err := strconv.Atoi(path.Base(last))
 		if err != nil {
-			return n, fmt.Errorf("%s is not of Trellis's making", s.url(last))
+			return n, fmt.Errorf("%s was not written by Trellis; move it out of the blob store", s.url(last))
 		}
 		n = taken + 1
 	}
@@ -133,7 +133,7 @@ func (s *S3) create(ctx context.Context, key, nonce string, data []byte) (bool, 
 			return err == nil, err
 		}
 		info, err := s.client.StatObject(ctx, s.bucket, key, minio.StatObjectOptions{})
-		if !absent(err) {
+		if !notFound(err) {
 			return info.UserMetadata["Nonce"] == nonce, err
 		}
 		time.Sleep(20 * time.Millisecond) // the other write is under way, or failed too

@@ -59,7 +59,7 @@ type Line struct {
 func checkNames(names ...string) error {
 	for _, name := range names {
 		if !filepath.IsLocal(name) || name == "." || filepath.Base(name) != name {
-			return fmt.Errorf("%q cannot name anything in the blob store", name)
+			return fmt.Errorf("%q is not a valid name in the blob store", name)
 		}
 	}
 	return nil
@@ -77,7 +77,7 @@ func fault(err error, format string, args ...any) error {
 	}
 	remedy := "retry once it works again"
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		remedy = "free some space, as `trellis rm` does, and retry"
+		remedy = "free some space, for instance by deleting runs with `trellis rm`, and retry"
 	}
 	return fmt.Errorf("%w to %s: %w; %s", ErrFault, fmt.Sprintf(format, args...), err, remedy)
 }

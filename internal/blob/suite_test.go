@@ -166,9 +166,9 @@ func testNotes(t *testing.T, a, b blob.Store) {
 
 func testNames(t *testing.T, a, _ blob.Store) {
 	for _, name := range []string{"", ".", "..", "../x", "a/b", "/abs"} {
-		assert.ErrorContains(t, a.Append(t.Context(), "names", name, []byte("1")), "cannot name anything", "%q", name)
-		assert.ErrorContains(t, a.SetNote(t.Context(), name, nil), "cannot name anything", "%q", name)
-		assert.ErrorContains(t, a.Delete(t.Context(), name), "cannot name anything", "%q", name)
+		assert.ErrorContains(t, a.Append(t.Context(), "names", name, []byte("1")), "not a valid name", "%q", name)
+		assert.ErrorContains(t, a.SetNote(t.Context(), name, nil), "not a valid name", "%q", name)
+		assert.ErrorContains(t, a.Delete(t.Context(), name), "not a valid name", "%q", name)
 	}
 }
 

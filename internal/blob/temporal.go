@@ -39,7 +39,7 @@ func (d driver) SelectDriver(_ converter.StorageDriverSelectContext, p *commonpb
 func (d driver) Store(ctx converter.StorageDriverStoreContext, payloads []*commonpb.Payload) ([]converter.StorageDriverClaim, error) {
 	target, ok := ctx.Target.(converter.StorageDriverWorkflowInfo)
 	if !ok || target.WorkflowID == "" {
-		return nil, errors.New("a large payload belongs to no run")
+		return nil, errors.New("cannot store a large payload that has no Workflow Id")
 	}
 	claims := make([]converter.StorageDriverClaim, len(payloads))
 	for i, p := range payloads {

@@ -104,7 +104,7 @@ func (c *Catalog) Attach(ctx context.Context, e Engine) error {
 	c.mu.Lock()
 	c.engine = &e
 	c.listener = &plugins.Listener{Service: &plugins.Service{Registry: c.Registry, Runs: e.Runs, Log: c.Log}, Hub: c.Events}
-	c.listener.Adjust(c.open)
+	c.listener.Update(c.open)
 	pools := maps.Clone(c.pools)
 	c.mu.Unlock()
 	for name, pool := range c.Settings.Pools {
@@ -190,11 +190,12 @@ func present(w registry.Workflow) Workflow {
 
 // CheckInput implements runs.Catalog.
 func (c *Catalog) CheckInput(ctx context.Context, name string, input json.RawMessage) (string, error) {
-	problem, err := c.Registry.CheckInput(ctx, name, input)
-	if errors.Is(err, registry.ErrUnknown) {
+	w, _, release, ok := c.Registry.Hold(name)
+	defer release()
+	if !ok {
 		return "", c.unknown(name)
 	}
-	return problem, err
+	return w.Code.CheckInput(ctx, input)
 }
 
 // Source returns a workflow's files as they were when it was registered.
@@ -221,9 +222,9 @@ func (c *Catalog) Names() []string {
 
 func (c *Catalog) unknown(name string) error {
 	if names := c.Names(); len(names) > 0 {
-		return view.Errorf(view.CodeNotFound, "no workflow is called %q; this host has %s", name, strings.Join(names, ", "))
+		return view.Errorf(view.CodeNotFound, "unknown workflow %q; this host has %s", name, strings.Join(names, ", "))
 	}
-	return view.Errorf(view.CodeNotFound, "no workflow is called %q; this host has none yet, so add one", name)
+	return view.Errorf(view.CodeNotFound, "unknown workflow %q; this host has none yet, so add one with `trellis workflows add TARGET`", name)
 }
 
 // Add loads a target under the name that its workflow has.

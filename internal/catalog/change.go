@@ -68,7 +68,7 @@ func (c *Catalog) Update(ctx context.Context, name string, change Change) (regis
 		return registry.Workflow{}, err
 	}
 	defer end()
-	// The build is part of the turn, or an earlier reload could finish last and bring older code back.
+	// The build runs under the lock, or an earlier reload could finish last and bring older code back.
 	unlock, err := c.Registry.Lock(ctx, name)
 	if err != nil {
 		return registry.Workflow{}, err
@@ -83,7 +83,7 @@ func (c *Catalog) Update(ctx context.Context, name string, change Change) (regis
 		change.Target = cmp.Or(change.Target, old.Target)
 	}
 	if change.Compiled == nil && change.Target == "" {
-		return old, &loader.Error{Target: name, Stage: link.StageTarget, Detail: name + " is compiled into the host, so there is nothing to load again; give a target"}
+		return old, &loader.Error{Target: name, Stage: link.StageTarget, Detail: name + " is compiled into the host, so it cannot be reloaded; give a target to replace it with"}
 	}
 	w, err := c.load(ctx, change)
 	if err != nil {
@@ -97,7 +97,7 @@ func (c *Catalog) Update(ctx context.Context, name string, change Change) (regis
 	return c.commit(ctx, w, change, view.StatusReplaced)
 }
 
-// commit makes w current, or closes its code. The caller has the turn for w's name.
+// commit makes w current, or closes its code. The caller holds the lock on w's name.
 func (c *Catalog) commit(ctx context.Context, w registry.Workflow, change Change, status string) (registry.Workflow, error) {
 	if change.Pool != nil {
 		w.Pool = *change.Pool
@@ -145,7 +145,7 @@ func (c *Catalog) prepare(ctx context.Context, w registry.Workflow, change Chang
 	return undo, nil
 }
 
-// Reserved reports whether name is a verb of the CLI, which no workflow may be called.
+// Reserved reports whether name is a command of the CLI, which no workflow may be called.
 func Reserved(name string) bool {
 	return slices.Contains([]string{
 		"answer", "attach", "build", "cancel", "check", "completion", "edit", "go", "help", "init", "logs", "ls", "move", "once", "open", "pause",
@@ -162,7 +162,7 @@ func (c *Catalog) checkName(ctx context.Context, w registry.Workflow, change Cha
 		return refuse("its workflow is called %s, not %s; register it under that name, or change the name in graph.New", name, change.name)
 	}
 	if Reserved(name) {
-		return refuse("%s is a verb of the trellis command; give the workflow another name", name)
+		return refuse("the name %s is reserved for the command `trellis %[1]s`; give the workflow another name", name)
 	}
 	pool, err := c.hasPool(ctx, name)
 	if pool || name == w.Pool {
@@ -174,51 +174,44 @@ func (c *Catalog) checkName(ctx context.Context, w registry.Workflow, change Cha
 // Remove interrupts a workflow's attempts and stops serving it. With persist, it deletes the workflow's row too.
 func (c *Catalog) Remove(ctx context.Context, name string, persist bool) (view.Removed, error) {
 	removed := view.Removed{TaskIDs: []string{}, RunIDs: []string{}}
-	tasks, err := c.Delete(ctx, name, persist)
-	for _, t := range tasks {
-		removed.TaskIDs, removed.RunIDs = append(removed.TaskIDs, t.ID), append(removed.RunIDs, t.Run)
-	}
-	return removed, err
-}
-
-// Delete is Remove with the run of each task.
-func (c *Catalog) Delete(ctx context.Context, name string, persist bool) ([]registry.Task, error) {
 	ctx, end, err := c.begin(ctx)
 	if err != nil {
-		return nil, err
+		return removed, err
 	}
 	defer end()
 	unlock, err := c.Registry.Lock(ctx, name)
 	if err != nil {
-		return nil, err
+		return removed, err
 	}
 	defer unlock()
 	w, registered := c.Registry.Workflow(name)
 	// A row may be deleted though its workflow is gone, or never loaded.
 	if _, hasRow := c.row(name); !registered && (!persist || !hasRow) {
-		return nil, c.unknown(name)
+		return removed, c.unknown(name)
 	}
 	if persist {
 		if err := c.setRow(name, nil); err != nil {
-			return nil, err
+			return removed, err
 		}
 	}
 	if !registered {
-		return nil, nil
+		return removed, nil
 	}
-	tasks := c.Registry.Remove(name)
+	for _, t := range c.Registry.Remove(name) {
+		removed.TaskIDs, removed.RunIDs = append(removed.TaskIDs, t.ID), append(removed.RunIDs, t.Run)
+	}
 	if e := c.attached(); e != nil {
 		e.Workers.Unserve(name)
 	}
 	c.announce(w, view.StatusRemoved)
-	return tasks, nil
+	return removed, nil
 }
 
 func (c *Catalog) announce(w registry.Workflow, status string) {
 	c.mu.Lock()
 	c.removed[w.Name()] = status == view.StatusRemoved
 	if c.listener != nil {
-		c.listener.Adjust(c.open)
+		c.listener.Update(c.open)
 	}
 	c.mu.Unlock()
 	c.Events.Publish(view.Event{Type: view.EventWorkflow, Workflow: w.Name(), Status: status})

@@ -30,7 +30,7 @@ func (c *Catalog) checkPool(ctx context.Context, name string) error {
 	if ok, err := c.hasPool(ctx, name); ok || err != nil {
 		return err
 	}
-	return view.Errorf(view.CodeInvalid, "there is no pool called %q; create it with trellis pools, or add [pools.%s] with a capacity to trellis.toml", name, name)
+	return view.Errorf(view.CodeInvalid, "unknown pool %q; create it with `trellis pools`, or add [pools.%s] with a capacity to trellis.toml", name, name)
 }
 
 func (c *Catalog) checkDeclaration(name string, capacity int) error {
@@ -43,11 +43,11 @@ func (c *Catalog) checkDeclaration(name string, capacity int) error {
 	case name == "":
 		return view.Errorf(view.CodeInvalid, "a pool needs a name")
 	case capacity < 0:
-		return view.Errorf(view.CodeInvalid, "pool %s has capacity %d; give 0, which parks it, or more", name, capacity)
+		return view.Errorf(view.CodeInvalid, "pool %s has capacity %d; it cannot be negative (0 pauses the pool)", name, capacity)
 	case taken:
 		return view.Errorf(view.CodeInvalid, "%s is the name of a workflow; give the pool another name", name)
 	case starting && declared && earlier != capacity:
-		return view.Errorf(view.CodeInvalid, "pool %s is given the capacities %d and %d; give it one", name, earlier, capacity)
+		return view.Errorf(view.CodeInvalid, "pool %s is declared with two capacities, %d and %d; use the same in each InPool", name, earlier, capacity)
 	}
 	return nil
 }

@@ -95,7 +95,7 @@ func (c *Catalog) setRow(name string, row *settings.Workflow) (err error) {
 		c.rows[name] = *row
 	}
 	if err != nil {
-		return view.Errorf(view.CodeInvalid, "nothing has changed, since the row of %s cannot be written: %v; mend that, or leave persist out", name, err)
+		return view.Errorf(view.CodeInvalid, "nothing has changed, since [workflows.%s] cannot be written to the settings file: %v; fix that, or try again without persist", name, err)
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package catalog
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/catalog/loader"
+	"github.com/trellis-flow/trellis/internal/clock"
 )
 
 // Watch reloads each target whose files change, and adds the workflows that
@@ -21,8 +21,6 @@ import (
 func (c *Catalog) Watch(ctx context.Context, interval time.Duration) {
 	var reloads sync.WaitGroup
 	defer reloads.Wait()
-	tick := time.NewTicker(interval)
-	defer tick.Stop()
 
 	flows, targets := new(watched), map[*loader.Program]*watched{}
 	for {
@@ -37,9 +35,9 @@ func (c *Catalog) Watch(ctx context.Context, interval time.Duration) {
 				target = &watched{paths: p.Inputs(ctx), built: p.Began}
 			}
 			current[p] = target
-			target.look(&reloads, target.paths, func() {
+			target.check(&reloads, target.paths, func() {
 				_, err := c.Update(ctx, w.Name(), Change{ifChanged: true})
-				c.report(ctx, err, "reloading "+w.Name()+" failed; its last good code stays")
+				c.report(ctx, err, "reloading "+w.Name()+" failed; the previous version keeps running")
 			})
 		}
 		targets = current
@@ -48,12 +46,11 @@ func (c *Catalog) Watch(ctx context.Context, interval time.Duration) {
 		dir := c.discovered
 		c.mu.Unlock()
 		if dir != "" {
-			flows.look(&reloads, directories(dir), func() { c.report(ctx, c.discover(ctx, dir), "a workflow was not added") })
+			dirs, _ := loader.Directories(dir) // discovery reports what cannot be read
+			flows.check(&reloads, dirs, func() { c.report(ctx, c.discover(ctx, dir), "a workflow was not added") })
 		}
 
-		select {
-		case <-tick.C:
-		case <-ctx.Done():
+		if clock.Sleep(ctx, interval) != nil {
 			return
 		}
 	}
@@ -68,22 +65,22 @@ func (c *Catalog) report(ctx context.Context, err error, message string) {
 // watched is a set of files and the state in which they were last seen.
 type watched struct {
 	paths []string
-	// built is when the files were last read. If it is zero, the first look counts as a change.
+	// built is when the files were last read. If it is zero, the first check counts as a change.
 	built time.Time
 
-	looked      bool
+	checked     bool
 	seen, acted string
 	busy        atomic.Bool
 }
 
-// look starts act once a change has held still between two looks, since an editor may save in steps.
-func (w *watched) look(group *sync.WaitGroup, paths []string, act func()) {
-	state, newest := survey(paths)
-	if !w.looked && newest.Before(w.built) {
+// check starts act once a change is the same in two checks, since an editor may save in steps.
+func (w *watched) check(group *sync.WaitGroup, paths []string, act func()) {
+	state, newest := fingerprint(paths)
+	if !w.checked && newest.Before(w.built) {
 		w.acted = state
 	}
-	settled := w.looked && state == w.seen
-	w.looked, w.seen = true, state
+	settled := w.checked && state == w.seen
+	w.checked, w.seen = true, state
 	if settled && state != w.acted && w.busy.CompareAndSwap(false, true) {
 		w.acted = state
 		group.Go(func() {
@@ -93,8 +90,8 @@ func (w *watched) look(group *sync.WaitGroup, paths []string, act func()) {
 	}
 }
 
-// survey describes the given files, and the Go files in the given directories.
-func survey(paths []string) (state string, newest time.Time) {
+// fingerprint describes the given files, and the Go files in the given directories.
+func fingerprint(paths []string) (state string, newest time.Time) {
 	var text strings.Builder
 	note := func(path string) (isDir bool) {
 		info, err := os.Stat(path)
@@ -118,19 +115,4 @@ func survey(paths []string) (state string, newest time.Time) {
 		}
 	}
 	return text.String(), newest
-}
-
-// directories lists root and those under it that discovery reads.
-func directories(root string) (dirs []string) {
-	root += string(filepath.Separator)
-	_ = filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error { // discovery reports what cannot be read
-		if err == nil && d.IsDir() {
-			if path != root && loader.Ignored(d.Name()) {
-				return fs.SkipDir
-			}
-			dirs = append(dirs, path)
-		}
-		return nil
-	})
-	return dirs
 }

@@ -10,44 +10,45 @@ import (
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 const (
-	// glance is how soon a change is announced, and how soon that is seen.
-	glance = 250 * time.Millisecond
+	// pollInterval is how soon a change is announced, and how soon that is seen.
+	pollInterval = 250 * time.Millisecond
 	// maxChanged bounds the changes in a note.
 	maxChanged = 1000
-	// slack is what a note allows, beyond the heartbeat, for a slow store and for clocks that differ.
-	slack = 10 * time.Second
-	// abandoned is the time past its end after which the note of a killed host is removed.
-	abandoned = 24 * time.Hour
+	// expiryMargin is what a note allows, beyond the heartbeat, for a slow store and for clocks that differ.
+	expiryMargin = 10 * time.Second
+	// pruneAfter is the time past its end after which the note of a killed host is removed.
+	pruneAfter = 24 * time.Hour
 )
 
 // note is what a host keeps in the blob store, under its id, while it lives.
 type note struct {
-	// Bond tells this namespace's hosts from those of one that had the store before.
-	Bond      string           `json:"bond"`
-	Until     time.Time        `json:"until"`
-	Workflows map[string]offer `json:"workflows"`
+	// StoreID tells this namespace's hosts from those of one that had the store before.
+	StoreID   string                  `json:"bond"`
+	Until     time.Time               `json:"until"`
+	Workflows map[string]workflowInfo `json:"workflows"`
 	// Changed holds the runs and pools that changed last, and Changes counts all since the host Began.
 	Changed []string `json:"changed,omitempty"`
 	Changes int      `json:"changes,omitempty"`
 	Began   int64    `json:"began"`
 }
 
-// offer is a workflow in a note. Its large parts are blobs, so that renewing the note is cheap.
-type offer struct {
+// workflowInfo is a workflow in a note. Its large parts are blobs, so that renewing the note is cheap.
+type workflowInfo struct {
 	Version string `json:"version"`
 	Target  string `json:"target,omitempty"`
 	Pool    string `json:"pool,omitempty"`
 	// Since is when the host took on this version.
 	Since       time.Time `json:"since"`
-	Description stored    `json:"description"`
-	Source      stored    `json:"source"`
+	Description blobRef   `json:"description"`
+	Source      blobRef   `json:"source"`
 }
 
-type stored struct {
+type blobRef struct {
 	Blob string `json:"blob"`
 	Size int64  `json:"size"`
 }
@@ -58,11 +59,11 @@ func hostDir(id string) string { return ".host-" + id }
 type Announcer struct {
 	o      Options
 	roster *Roster
-	// note was last written when renewed, and then counted told changes.
-	note    note
-	told    int
-	renewed time.Time
-	failing bool
+	// note was last written at renewed, when its Changes was published.
+	note      note
+	published int
+	renewed   time.Time
+	failing   bool
 
 	mu      sync.Mutex
 	changed map[string]bool
@@ -70,7 +71,7 @@ type Announcer struct {
 
 // Announcer returns this host's Announcer. It does no I/O.
 func (r *Roster) Announcer() *Announcer {
-	return &Announcer{o: r.o, roster: r, note: note{Bond: r.o.Bond.Blob, Began: time.Now().UnixNano()}, changed: map[string]bool{}}
+	return &Announcer{o: r.o, roster: r, note: note{StoreID: r.o.StoreID.Blob, Began: time.Now().UnixNano()}, changed: map[string]bool{}}
 }
 
 // Changed notes that a run or a pool has changed on this host. It does not block.
@@ -80,36 +81,21 @@ func (a *Announcer) Changed(workflowID string) {
 	a.changed[workflowID] = true
 }
 
-// Keep keeps the announcement current until ctx ends, and then withdraws it.
-func (a *Announcer) Keep(ctx context.Context) {
+// Run keeps the announcement current until ctx ends, and then withdraws it.
+func (a *Announcer) Run(ctx context.Context) {
 	a.prune(ctx)
-	for range ticks(ctx) {
+	for clock.Sleep(ctx, pollInterval) == nil {
 		a.Announce(ctx)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
-	if err := a.erase(ctx, a.o.ID); err != nil {
+	if err := a.remove(ctx, a.o.ID); err != nil {
 		a.o.Log.Warn().Err(err).Msg("cannot tell other hosts that this one is stopping")
 	}
 }
 
-// ticks yields at each glance until ctx ends.
-func ticks(ctx context.Context) func(yield func() bool) {
-	return func(yield func() bool) {
-		for {
-			select {
-			case <-time.After(glance):
-			case <-ctx.Done():
-			}
-			if ctx.Err() != nil || !yield() {
-				return
-			}
-		}
-	}
-}
-
-// Announce writes the host's note if there is news, or it is due. A host that cannot is of use
-// all the same, so that is only logged. It must not be called during Keep.
+// Announce writes the host's note if it has changed or is due. A host that cannot is still
+// useful, so a failure is only logged. It must not be called during Run.
 func (a *Announcer) Announce(ctx context.Context) {
 	a.mu.Lock()
 	changed := slices.Collect(maps.Keys(a.changed))
@@ -119,7 +105,7 @@ func (a *Announcer) Announce(ctx context.Context) {
 	a.note.Changed, a.note.Changes = all[max(len(all)-maxChanged, 0):], a.note.Changes+len(changed)
 
 	// A write that was cut short might still land after the withdrawal.
-	write, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	write, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
 	err := a.renew(write)
 	if err != nil && !a.failing {
@@ -129,26 +115,26 @@ func (a *Announcer) Announce(ctx context.Context) {
 }
 
 func (a *Announcer) renew(ctx context.Context) error {
-	offers := map[string]offer{}
+	workflows := map[string]workflowInfo{}
 	for _, w := range a.o.Local.Workflows() {
 		name := w.Description.Graph.Name
 		o := a.note.Workflows[name]
 		if o.Version != w.Description.Graph.Version {
 			var err error
-			if o, err = a.offer(ctx, w.Description); err != nil {
+			if o, err = a.publish(ctx, w.Description); err != nil {
 				return err
 			}
 		}
 		o.Target, o.Pool = w.Target, w.Pool
-		offers[name] = o
+		workflows[name] = o
 	}
 	now := time.Now()
-	news := !maps.Equal(offers, a.note.Workflows) || a.told < a.note.Changes && a.roster.accompanied()
-	if !news && !a.failing && now.Sub(a.renewed) < a.o.Heartbeat/2 {
+	dirty := !maps.Equal(workflows, a.note.Workflows) || a.published < a.note.Changes && a.roster.hasPeers()
+	if !dirty && !a.failing && now.Sub(a.renewed) < a.o.Heartbeat/2 {
 		return nil
 	}
-	a.note.Until, a.note.Workflows = now.Add(a.o.Heartbeat+slack), offers
-	a.renewed, a.told = now, a.note.Changes
+	a.note.Until, a.note.Workflows = now.Add(a.o.Heartbeat+expiryMargin), workflows
+	a.renewed, a.published = now, a.note.Changes
 	text, err := json.Marshal(a.note)
 	if err != nil {
 		return err
@@ -156,26 +142,26 @@ func (a *Announcer) renew(ctx context.Context) error {
 	return a.o.Store.SetNote(ctx, a.o.ID, text)
 }
 
-func (a *Announcer) offer(ctx context.Context, d *wire.Description) (o offer, err error) {
-	o = offer{Version: d.Graph.Version, Since: time.Now()}
+func (a *Announcer) publish(ctx context.Context, d *wire.Description) (o workflowInfo, err error) {
+	o = workflowInfo{Version: d.Graph.Version, Since: time.Now()}
 	if o.Description, err = a.put(ctx, d); err != nil {
 		return o, err
 	}
-	source, _ := a.o.Local.Source(d.Graph.Name) // it fails for a workflow that has just gone, which the next glance sees
+	source, _ := a.o.Local.Source(d.Graph.Name) // it fails for a workflow that has just gone, which the next round sees
 	o.Source, err = a.put(ctx, source)
 	return o, err
 }
 
-func (a *Announcer) put(ctx context.Context, v any) (stored, error) {
+func (a *Announcer) put(ctx context.Context, v any) (blobRef, error) {
 	text, err := json.Marshal(v)
 	if err != nil {
-		return stored{}, err
+		return blobRef{}, err
 	}
 	hash, err := a.o.Store.Put(ctx, hostDir(a.o.ID), text)
-	return stored{Blob: hash, Size: int64(len(text))}, err
+	return blobRef{Blob: hash, Size: int64(len(text))}, err
 }
 
-func (a *Announcer) erase(ctx context.Context, id string) error {
+func (a *Announcer) remove(ctx context.Context, id string) error {
 	return errors.Join(a.o.Store.SetNote(ctx, id, nil), a.o.Store.Delete(ctx, hostDir(id)))
 }
 
@@ -183,8 +169,8 @@ func (a *Announcer) erase(ctx context.Context, id string) error {
 func (a *Announcer) prune(ctx context.Context) {
 	notes, _ := readNotes(ctx, a.o.Store)
 	for id, n := range notes {
-		if id != a.o.ID && time.Since(n.Until) > abandoned {
-			_ = a.erase(ctx, id)
+		if id != a.o.ID && time.Since(n.Until) > pruneAfter {
+			_ = a.remove(ctx, id)
 		}
 	}
 }

@@ -40,7 +40,7 @@ func (c *cluster) fullDisk(front, worker *host) {
 	assert.Regexp(t, `trellis_blob_failures_total\{operation="put"\} [1-9]`, metrics)
 	front.Until("the run is said to stand still", func() bool {
 		_, err = front.API.Run(ctx, stuck)
-		return err != nil && strings.Contains(err.Error(), "stands still")
+		return err != nil && strings.Contains(err.Error(), "is blocked")
 	})
 	require.ErrorContains(t, err, "the blob store failed to store")
 

@@ -3,22 +3,23 @@ package cluster
 import (
 	"context"
 
+	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/events"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
-// Follow brings the news of other hosts to this one until ctx ends: it publishes what happens to their
+// Follow relays the changes of other hosts to this one until ctx ends: it publishes what happens to their
 // workflows, and hands changed the runs and pools that change there. While nobody reads events it does nothing.
 func (r *Roster) Follow(ctx context.Context, hub *events.Hub, changed func(workflowID string)) {
-	var before *survey
-	for range ticks(ctx) {
-		if !hub.Heard() {
+	var before *snapshot
+	for clock.Sleep(ctx, pollInterval) == nil {
+		if !hub.HasReaders() {
 			before = nil
 			continue
 		}
-		now := r.others(glance)
+		now := r.others(pollInterval)
 		if before == nil {
-			// The first reader came up to a glance ago, and cannot be told what has changed since.
+			// The first reader came up to pollInterval ago, and cannot be told what has changed since.
 			if before = &now; len(now.notes) > 0 {
 				hub.Publish(view.Event{Type: view.EventResync})
 			}

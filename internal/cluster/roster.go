@@ -18,8 +18,8 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// patience bounds a reading or a writing of notes.
-const patience = 5 * time.Second
+// storeTimeout bounds a read or a write of notes.
+const storeTimeout = 5 * time.Second
 
 // Local is the workflows of this host.
 type Local interface {
@@ -29,34 +29,34 @@ type Local interface {
 
 // Options say who this host is.
 type Options struct {
-	ID    string
-	Bond  Bond
-	Store blob.Store
-	Local Local
+	ID      string
+	StoreID StoreID
+	Store   blob.Store
+	Local   Local
 	// Heartbeat is how long a silent host is taken to be alive.
 	Heartbeat time.Duration
 	Log       zerolog.Logger
 }
 
-// Roster is the workflows of all living hosts, and implements runs.Catalog. Where several serve a
-// name, this host's stands, or else the newest. It reads the store only when it is asked something.
+// Roster is the workflows of all live hosts, and implements runs.Catalog. Where several serve a
+// name, this host's wins, or else the newest. It reads the store only when it is asked something.
 type Roster struct {
 	o Options
 
 	mu   sync.Mutex
 	read time.Time
-	last survey
+	last snapshot
 }
 
-// survey is one reading of the other living hosts. It is shared, so it is only read.
-type survey struct {
+// snapshot is one reading of the other live hosts. It is shared, so it is only read.
+type snapshot struct {
 	notes     map[string]note
 	workflows map[string]remote
 }
 
 // remote is a workflow of another host.
 type remote struct {
-	offer
+	workflowInfo
 	host        string
 	description *wire.Description
 }
@@ -68,22 +68,22 @@ func (w remote) present() catalog.Workflow {
 // NewRoster does no I/O.
 func NewRoster(o Options) *Roster { return &Roster{o: o} }
 
-// others returns a survey that is at most maxAge old. If the store fails, the last notes stand until they run out.
-func (r *Roster) others(maxAge time.Duration) survey {
+// others returns a snapshot that is at most maxAge old. If the store fails, the last notes are used until they expire.
+func (r *Roster) others(maxAge time.Duration) snapshot {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if time.Since(r.read) < maxAge {
 		return r.last
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 	defer cancel()
 	notes, err := readNotes(ctx, r.o.Store)
 	if r.read = time.Now(); err != nil {
 		r.o.Log.Debug().Err(err).Msg("cannot read what other hosts serve")
-		notes, r.read = maps.Clone(r.last.notes), r.read.Add(patience) // so that callers do not queue up behind a dead store
+		notes, r.read = maps.Clone(r.last.notes), r.read.Add(storeTimeout) // so that callers do not queue up behind a dead store
 	}
 	maps.DeleteFunc(notes, func(id string, n note) bool {
-		return id == r.o.ID || n.Bond != r.o.Bond.Blob || time.Now().After(n.Until)
+		return id == r.o.ID || n.StoreID != r.o.StoreID.Blob || time.Now().After(n.Until)
 	})
 
 	workflows := map[string]remote{}
@@ -92,7 +92,7 @@ func (r *Roster) others(maxAge time.Duration) survey {
 			if !o.Since.After(workflows[name].Since) {
 				continue
 			}
-			w := remote{offer: o, host: id}
+			w := remote{workflowInfo: o, host: id}
 			if known := r.last.workflows[name]; known.Description == o.Description {
 				w.description = known.description
 			} else if r.load(ctx, id, o.Description, &w.description) != nil {
@@ -101,14 +101,14 @@ func (r *Roster) others(maxAge time.Duration) survey {
 			workflows[name] = w
 		}
 	}
-	r.last = survey{notes, workflows}
+	r.last = snapshot{notes, workflows}
 	return r.last
 }
 
-// accompanied reports whether there is another host.
-func (r *Roster) accompanied() bool { return len(r.others(time.Second).notes) > 0 }
+// hasPeers reports whether there is another host.
+func (r *Roster) hasPeers() bool { return len(r.others(time.Second).notes) > 0 }
 
-func (r *Roster) load(ctx context.Context, host string, s stored, into any) error {
+func (r *Roster) load(ctx context.Context, host string, s blobRef, into any) error {
 	text, err := r.o.Store.Get(ctx, hostDir(host), s.Blob, 0, s.Size)
 	if err != nil {
 		return err
@@ -121,14 +121,14 @@ func (r *Roster) remote(name string) (remote, bool) {
 	if _, local := r.o.Local.Workflow(name); local {
 		return remote{}, false
 	}
-	w, ok := r.others(glance).workflows[name]
+	w, ok := r.others(pollInterval).workflows[name]
 	return w, ok
 }
 
 // Workflows implements runs.Catalog.
 func (r *Roster) Workflows() []catalog.Workflow {
 	all := r.o.Local.Workflows()
-	for _, w := range r.others(glance).workflows {
+	for _, w := range r.others(pollInterval).workflows {
 		all = append(all, w.present())
 	}
 	slices.SortStableFunc(all, func(a, b catalog.Workflow) int {
@@ -159,7 +159,7 @@ func (r *Roster) Source(name string) (source view.Source, err error) {
 	if !ok {
 		return r.o.Local.Source(name)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 	defer cancel()
 	err = r.load(ctx, w.host, w.Source, &source)
 	return source, err

@@ -52,7 +52,7 @@ func edit(t *testing.T, store blob.Store, id string, change func(*note)) {
 	require.NoError(t, store.SetNote(t.Context(), id, text))
 }
 
-func TestWhoseWorkflowStands(t *testing.T) {
+func TestWhichHostsWorkflowIsListed(t *testing.T) {
 	store := blob.Dir(t.TempDir())
 	seenBy := func(version string) (versions []string) {
 		r := roster(store, "reader", version)
@@ -72,16 +72,16 @@ func TestWhoseWorkflowStands(t *testing.T) {
 	assert.Equal(t, []string{"new"}, seenBy(""))
 	assert.Equal(t, []string{"mine"}, seenBy("mine"))
 
-	edit(t, store, "new", func(n *note) { n.Until = time.Now().Add(-2 * abandoned) })
+	edit(t, store, "new", func(n *note) { n.Until = time.Now().Add(-2 * pruneAfter) })
 	assert.Equal(t, []string{"old"}, seenBy(""), "a killed host's note runs out")
-	edit(t, store, "old", func(n *note) { n.Bond = "another namespace's" })
+	edit(t, store, "old", func(n *note) { n.StoreID = "another namespace's" })
 	assert.Empty(t, seenBy(""))
 
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
 	last := roster(store, "last", "last").Announcer()
 	last.Announce(t.Context())
-	last.Keep(stopped)
+	last.Run(stopped)
 	notes, err := readNotes(t.Context(), store)
 	require.NoError(t, err)
 	assert.Len(t, notes, 1, "a host removes its own note and abandoned ones")

@@ -29,8 +29,8 @@ const (
 	contactFile = "server.json"
 )
 
-// lockPatience outlasts a call of Find, which holds the lock for a moment to see whether it is free.
-const lockPatience = 500 * time.Millisecond
+// lockTimeout outlasts a call of Find, which holds the lock for a moment to see whether it is free.
+const lockTimeout = 500 * time.Millisecond
 
 // Dir is a data directory that this process has locked.
 type Dir struct {
@@ -75,7 +75,7 @@ func Open(path string) (*Dir, error) {
 		return nil, fmt.Errorf("creating the data directory: %w; choose another with --data", err)
 	}
 	d := &Dir{Path: path, lock: flock.New(filepath.Join(path, lockFile))}
-	ctx, cancel := context.WithTimeout(context.Background(), lockPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), lockTimeout)
 	defer cancel()
 	if _, err := d.lock.TryLockContext(ctx, 20*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
 		contact, _ := Find(path) // only to name the holder

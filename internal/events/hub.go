@@ -46,15 +46,15 @@ func (h *Hub) Publish(e view.Event) {
 	h.wake = make(chan struct{})
 }
 
-// Heard reports whether anyone reads events, or has just done so. While it is
+// HasReaders reports whether anyone reads events, or has just done so. While it is
 // false, publishers may save themselves the work of finding out what changed.
-func (h *Hub) Heard() bool {
+func (h *Hub) HasReaders() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.heard()
+	return h.hasReaders()
 }
 
-func (h *Hub) heard() bool { return h.readers > 0 || time.Since(h.left) < linger }
+func (h *Hub) hasReaders() bool { return h.readers > 0 || time.Since(h.left) < linger }
 
 func (h *Hub) id(n uint64) string { return h.epoch + "-" + strconv.FormatUint(n, 10) }
 
@@ -63,7 +63,7 @@ func (h *Hub) id(n uint64) string { return h.epoch + "-" + strconv.FormatUint(n,
 func (h *Hub) Subscribe(after string) *Subscription {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !h.heard() {
+	if !h.hasReaders() {
 		h.epoch = strings.ToLower(rand.Text()[:8])
 	}
 	h.readers++

@@ -40,7 +40,7 @@ func TestAReaderResumesOnlyIfNothingWasLeftOut(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		h := NewHub()
-		assert.False(t, h.Heard())
+		assert.False(t, h.HasReaders())
 		s := h.Subscribe("")
 		position := s.Position()
 		s.Close()
@@ -56,7 +56,7 @@ func TestAReaderResumesOnlyIfNothingWasLeftOut(t *testing.T) {
 		s.Close()
 
 		time.Sleep(linger)
-		assert.False(t, h.Heard())
+		assert.False(t, h.HasReaders())
 		for _, id := range []string{position, "nonsense", h.Subscribe("").Position() + "0"} {
 			assert.Equal(t, view.EventResync, next(t, h.Subscribe(id)).Type, id)
 		}

@@ -33,7 +33,7 @@ func ParseLevel(level string) (zerolog.Level, error) {
 	case "debug", "info", "warn", "error":
 		return zerolog.ParseLevel(name)
 	}
-	return zerolog.NoLevel, fmt.Errorf("%q is no log level; use debug, info, warn or error", level)
+	return zerolog.NoLevel, fmt.Errorf("unknown log level %q; use debug, info, warn or error", level)
 }
 
 // Console turns a logger's JSON into lines for people, free of any control sequence that the JSON held.

@@ -8,7 +8,7 @@ import (
 	"go.temporal.io/sdk/log"
 )
 
-// Temporal adapts l for the Temporal SDK. The SDK's routine news, such as
+// Temporal adapts l for the Temporal SDK. The SDK's routine messages, such as
 // a worker starting, is logged at debug level.
 func Temporal(l zerolog.Logger) log.Logger {
 	return sdkLogger{l.With().Str("component", "temporal").Logger()}

@@ -1,6 +1,7 @@
 package managed
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -24,7 +25,7 @@ const (
 	cliVersion = "v1.5.1"
 )
 
-const quickerWays = `  brew install temporal
+const installHints = `  brew install temporal
   micromamba install -c conda-forge temporalio-cli
   TRELLIS_TEMPORAL_CLI=/path/to/temporal   to name one that you have
   --temporal HOST:PORT                     to use a server that is running`
@@ -36,7 +37,7 @@ func FindCLI(ctx context.Context, setting string, progress io.Writer) (string, e
 	if setting != "" {
 		path, err := exec.LookPath(setting)
 		if err != nil {
-			return "", fmt.Errorf("temporal_cli (TRELLIS_TEMPORAL_CLI) names no program; correct or unset it: %w", err)
+			return "", fmt.Errorf("temporal_cli (TRELLIS_TEMPORAL_CLI) does not name an executable; correct or unset it: %w", err)
 		}
 		return filepath.Abs(path)
 	}
@@ -50,7 +51,7 @@ func FindCLI(ctx context.Context, setting string, progress io.Writer) (string, e
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("the Temporal CLI is not on PATH and could not be built: %w\nOther ways:\n%s", err, quickerWays)
+	return "", fmt.Errorf("the Temporal CLI is not on PATH and could not be built: %w\nOther ways:\n%s", err, installHints)
 }
 
 // buildCLI leaves a whole program at path or nothing, however many processes call it at once.
@@ -62,7 +63,7 @@ func buildCLI(ctx context.Context, path string, progress io.Writer) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return err
 	}
-	fmt.Fprintf(progress, "No Temporal CLI found. Building %s once, which takes a few minutes. Quicker ways:\n%s\n", cliVersion, quickerWays)
+	fmt.Fprintf(progress, "No Temporal CLI found. Building %s once, which takes a few minutes. Quicker ways:\n%s\n", cliVersion, installHints)
 	lock := flock.New(path + ".lock")
 	if _, err := lock.TryLockContext(ctx, time.Second); err != nil {
 		return err
@@ -83,7 +84,7 @@ func buildCLI(ctx context.Context, path string, progress io.Writer) error {
 	return os.Rename(filepath.Join(staging, "temporal"), path)
 }
 
-// buildReport boils the output of go install -v down to a line now and then, and keeps its end.
+// buildReport reduces the output of go install -v to a line now and then, and keeps its end.
 type buildReport struct {
 	to          io.Writer
 	start, last time.Time
@@ -92,11 +93,7 @@ type buildReport struct {
 }
 
 func (r *buildReport) Write(p []byte) (int, error) {
-	for _, b := range p {
-		if b == '\n' {
-			r.steps++
-		}
-	}
+	r.steps += bytes.Count(p, []byte("\n"))
 	r.tail = append(r.tail, p...)
 	r.tail = r.tail[max(0, len(r.tail)-tailBytes):]
 	if time.Since(r.last) >= 10*time.Second {

@@ -33,7 +33,7 @@ const (
 // loses nothing, while an orderly shutdown waits seconds for long polls to drain.
 const watchdog = `read -r _; kill -s KILL 0`
 
-// process is one life of the server. It has a process group of its own, out of
+// process is one run of the server. It has a process group of its own, out of
 // reach of the terminal's Ctrl-C.
 type process struct {
 	pid int
@@ -84,7 +84,7 @@ func (s *Server) launch(ctx context.Context, r record) (*process, error) {
 	case <-listening:
 		return p, nil
 	case <-p.exited:
-		err = fmt.Errorf("it ended at once (%w)", p.err)
+		err = fmt.Errorf("it exited during start-up (%w)", p.err)
 	case <-time.After(startTimeout):
 		err = fmt.Errorf("it was not listening after %s", startTimeout)
 	case <-ctx.Done():
@@ -92,29 +92,29 @@ func (s *Server) launch(ctx context.Context, r record) (*process, error) {
 		return nil, ctx.Err()
 	}
 	p.stop()
-	said, _ := io.ReadAll(io.NewSectionReader(log, logStart, tailBytes))
-	return nil, fmt.Errorf("%w; %s says:\n%s", err, log.Name(), strings.TrimSpace(string(said)))
+	output, _ := io.ReadAll(io.NewSectionReader(log, logStart, tailBytes))
+	return nil, fmt.Errorf("%w; %s says:\n%s", err, log.Name(), strings.TrimSpace(string(output)))
 }
 
 // spawn starts cmd under a watchdog, after note has recorded their process group.
 func spawn(cmd *exec.Cmd, note func(group int) error) (*process, error) {
-	dog := exec.Command("/bin/sh", "-c", watchdog) // It ends with its standard input.
-	dog.Env = []string{}
-	dog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	lifeline, err := dog.StdinPipe()
+	watcher := exec.Command("/bin/sh", "-c", watchdog) // It ends with its standard input.
+	watcher.Env = []string{}
+	watcher.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	stdin, err := watcher.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
-	if err := dog.Start(); err != nil {
+	if err := watcher.Start(); err != nil {
 		return nil, err
 	}
-	group := dog.Process.Pid
+	group := watcher.Process.Pid
 	// The group's id cannot pass to another until the watchdog is reaped, and so after the kill.
 	p := &process{exited: make(chan struct{}), kill: sync.OnceFunc(func() { _ = syscall.Kill(-group, syscall.SIGKILL) })}
 	reap := func() {
 		p.kill()
-		_ = lifeline.Close()
-		_ = dog.Wait()
+		_ = stdin.Close()
+		_ = watcher.Wait()
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group}
 	if err = note(group); err == nil {
@@ -218,7 +218,7 @@ func (s *Server) arguments(r record) []string {
 
 func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
 
-// freePort returns the first of the preferred ports that is free, or else any free port. Zeros are passed over.
+// freePort returns the first of the preferred ports that is free, or else any free port. Zeros are skipped.
 func freePort(ctx context.Context, preferred ...int) (int, error) {
 	var config net.ListenConfig
 	for _, port := range preferred {

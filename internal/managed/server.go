@@ -38,7 +38,7 @@ type Options struct {
 	// Scratch is for data that nobody will miss: no Web UI, no syncing to disk, and new namespaces are ready sooner.
 	Scratch bool
 	Log     zerolog.Logger
-	// Progress hears about a build of the CLI. Nil is standard error.
+	// Progress takes reports on a build of the CLI. Nil is standard error.
 	Progress io.Writer
 }
 
@@ -165,7 +165,7 @@ func (s *Server) supervise(ctx context.Context) {
 	const shortest, longest = 100 * time.Millisecond, 10 * time.Second
 	p, r, pause := s.process, s.record, shortest
 	for {
-		born := time.Now()
+		started := time.Now()
 		select {
 		case <-ctx.Done():
 			p.stop()
@@ -173,7 +173,7 @@ func (s *Server) supervise(ctx context.Context) {
 		case <-p.exited:
 		}
 		s.options.Log.Warn().Err(p.err).Msg("Temporal died; restarting it")
-		if time.Since(born) > time.Minute {
+		if time.Since(started) > time.Minute {
 			pause = shortest
 		}
 		for p = nil; p == nil; pause = min(2*pause, longest) {

@@ -73,17 +73,17 @@ func TestRunsSurviveADeathALeftoverAndANewVersion(t *testing.T) {
 
 func TestTheWatchdogEndsItsGroupWhenTheHostIsGone(t *testing.T) {
 	t.Parallel()
-	dog := exec.Command("/bin/sh", "-c", watchdog)
-	dog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	lifeline, err := dog.StdinPipe()
+	watcher := exec.Command("/bin/sh", "-c", watchdog)
+	watcher.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	stdin, err := watcher.StdinPipe()
 	require.NoError(t, err)
-	require.NoError(t, dog.Start())
+	require.NoError(t, watcher.Start())
 	server := exec.CommandContext(t.Context(), "sleep", "120")
-	server.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: dog.Process.Pid}
+	server.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: watcher.Process.Pid}
 	require.NoError(t, server.Start())
-	require.NoError(t, lifeline.Close())
+	require.NoError(t, stdin.Close())
 	require.ErrorContains(t, server.Wait(), "killed")
-	require.ErrorContains(t, dog.Wait(), "killed")
+	require.ErrorContains(t, watcher.Wait(), "killed")
 }
 
 func script(t *testing.T, name, body string) string {

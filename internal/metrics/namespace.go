@@ -9,8 +9,8 @@ import (
 	"github.com/trellis-flow/trellis/internal/runs"
 )
 
-// scrapePatience is well within the ten seconds that Prometheus waits by default.
-const scrapePatience = 3 * time.Second
+// scrapeTimeout is well within the ten seconds that Prometheus waits by default.
+const scrapeTimeout = 3 * time.Second
 
 var (
 	openRuns     = prometheus.NewDesc(prefix+"runs_open", "Open runs of the namespace.", []string{"status"}, nil)
@@ -31,7 +31,7 @@ func (namespace) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (n namespace) Collect(out chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(context.Background(), scrapePatience)
+	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
 	gauge := func(d *prometheus.Desc, value int, label string) {
 		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(value), label)

@@ -33,7 +33,7 @@ func newChanges() *changes {
 // Changed notes that a run or a pool has changed, here or on another host. It does not block.
 func (b *backend) Changed(workflowID string) {
 	b.changes.local.Add(workflowID, time.Now())
-	if b.o.Events.Heard() {
+	if b.o.Events.HasReaders() {
 		b.changes.flag(workflowID)
 	}
 }

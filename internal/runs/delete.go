@@ -49,7 +49,7 @@ func (s *Service) Delete(ctx context.Context, id string) error {
 		if err != nil && !is[*serviceerror.NotFound](err) {
 			return fmt.Errorf("deleting the history of run %s: %w", id, err)
 		}
-		s.finals.Remove(execution)
+		s.finalCache.Remove(execution)
 	}
 	if s.o.Deleted != nil {
 		if err := s.o.Deleted(ctx, s.present(e.summary, e.id)); err != nil {

@@ -89,7 +89,7 @@ func (s *Service) locate(ctx context.Context, id string) (*execution, error) {
 			return nil, errNoRun(id)
 		}
 		if info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
-			if err := clock.Sleep(ctx, settle); err != nil { // it did so during the call
+			if err := clock.Sleep(ctx, retryDelay); err != nil { // it did so during the call
 				return nil, err
 			}
 			continue
@@ -103,16 +103,16 @@ func (s *Service) locate(ctx context.Context, id string) (*execution, error) {
 	}
 }
 
-// settle is the pause before another look at a run that changed under a call.
-const settle = 10 * time.Millisecond
+// retryDelay is the pause before a run that changed during a call is read again.
+const retryDelay = 10 * time.Millisecond
 
 var errClosed = errors.New("the execution has closed")
 
-// birth bounds the wait for an execution's first workflow task, which Temporal holds back after a quick continue-as-new.
-const birth = 20 * time.Second
+// firstTaskTimeout bounds the wait for an execution's first workflow task, which Temporal holds back after a quick continue-as-new.
+const firstTaskTimeout = 20 * time.Second
 
-// unborn reports whether a query reached an execution before its code had run, and so found no handler.
-func unborn(err error) bool {
+// notStarted reports whether a query reached an execution before its code had run, and so found no handler.
+func notStarted(err error) bool {
 	failed, ok := errors.AsType[*serviceerror.QueryFailed](err)
 	return ok && strings.HasPrefix(failed.Message, "unknown queryType")
 }
@@ -124,14 +124,14 @@ func query[T any](ctx context.Context, b *backend, e *execution, name string, ar
 		WorkflowID: e.run, RunID: e.id, QueryType: name, Args: args, QueryRejectCondition: enums.QUERY_REJECT_CONDITION_NOT_OPEN,
 	}
 	reply, err := b.o.Client.QueryWorkflowWithOptions(ctx, request)
-	for began := time.Now(); unborn(err) && time.Since(began) < birth && clock.Sleep(ctx, 5*settle) == nil; {
+	for began := time.Now(); notStarted(err) && time.Since(began) < firstTaskTimeout && clock.Sleep(ctx, 5*retryDelay) == nil; {
 		reply, err = b.o.Client.QueryWorkflowWithOptions(ctx, request)
 	}
 	switch {
 	case is[*serviceerror.NotFound](err), err == nil && reply.QueryRejected != nil:
 		return result, errClosed
 	case is[*serviceerror.WorkflowNotReady](err):
-		return result, errors.Join(b.stalled(ctx, e), err)
+		return result, errors.Join(b.blockedError(ctx, e), err)
 	case err != nil:
 		return result, fmt.Errorf("reading run %s: %w", e.run, err)
 	case !reply.QueryResult.HasValue():
@@ -178,7 +178,7 @@ func (f *final) detail() machine.Detail {
 }
 
 func (s *Service) final(ctx context.Context, e *execution) (*final, error) {
-	if f, ok := s.finals.Get(e.id); ok {
+	if f, ok := s.finalCache.Get(e.id); ok {
 		return f, nil
 	}
 	f, err := s.loadFinal(ctx, e)
@@ -188,7 +188,7 @@ func (s *Service) final(ctx context.Context, e *execution) (*final, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the end of run %s: %w", e.run, err)
 	}
-	s.finals.Add(e.id, f)
+	s.finalCache.Add(e.id, f)
 	return f, nil
 }
 
@@ -213,16 +213,16 @@ func (s *Service) loadFinal(ctx context.Context, e *execution) (*final, error) {
 		f.Machine, err = machine.Restore(closing.State)
 		return f, err
 	}
-	if f.Machine, err = s.salvage(ctx, e); err != nil {
+	if f.Machine, err = s.recoverState(ctx, e); err != nil {
 		return nil, err
 	}
 	f.Terminate(e.closed)
 	return f, nil
 }
 
-// salvage recovers the state of an execution that was ended by force: by
+// recoverState recovers the state of an execution that was terminated: by
 // replay, or from its argument if it never ran or cannot be replayed.
-func (s *Service) salvage(ctx context.Context, e *execution) (*machine.Machine, error) {
+func (s *Service) recoverState(ctx context.Context, e *execution) (*machine.Machine, error) {
 	reply, err := s.o.Client.QueryWorkflow(ctx, e.run, e.id, protocol.QueryState)
 	if err == nil {
 		var state machine.State

@@ -17,14 +17,14 @@ func FuzzPageToken(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content []byte) {
 		for _, token := range []string{string(content), base64.RawURLEncoding.EncodeToString(content)} {
 			readsBack[int](t, token)
-			for _, p := range []place{readsBack[place](t, token), readsBack[inboxPlace](t, token).Place} {
+			for _, p := range []cursor{readsBack[cursor](t, token), readsBack[requestCursor](t, token).Cursor} {
 				require.Regexp(t, `^[^']*('Running'[^']*)?'[0-9TZ:.-]+'\)?$`, p.term())
 			}
 		}
 	})
 }
 
-func readsBack[T place | inboxPlace | int](t *testing.T, token string) (none T) {
+func readsBack[T cursor | requestCursor | int](t *testing.T, token string) (none T) {
 	position, err := readToken[T](token)
 	if err != nil {
 		require.Equal(t, view.CodeBadRequest, view.CodeOf(err))

@@ -22,9 +22,9 @@ func (b *backend) firstEvent(ctx context.Context, e *execution) (*historypb.Hist
 	return next(b.o.Client.GetWorkflowHistory(ctx, e.run, e.id, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT))
 }
 
-// stalled says why an execution answers no query: its interpreter keeps failing, as it does while its state cannot be stored.
-func (b *backend) stalled(ctx context.Context, e *execution) error {
-	cause := "the hosts' logs say why"
+// blockedError says why an execution answers no query: its interpreter keeps failing, as it does while its state cannot be stored.
+func (b *backend) blockedError(ctx context.Context, e *execution) error {
+	cause := "its workflow task keeps failing; see the hosts' logs"
 	latest, _ := b.o.Client.WorkflowService().GetWorkflowExecutionHistoryReverse(ctx, &workflowservice.GetWorkflowExecutionHistoryReverseRequest{
 		Namespace: b.o.Temporal.Namespace, Execution: &commonpb.WorkflowExecution{WorkflowId: e.run, RunId: e.id}, MaximumPageSize: 20,
 	})
@@ -34,7 +34,7 @@ func (b *backend) stalled(ctx context.Context, e *execution) error {
 			break
 		}
 	}
-	return view.Errorf(view.CodeUnavailable, "run %s stands still, and goes on by itself once the cause is gone: %s", e.run, cause)
+	return view.Errorf(view.CodeUnavailable, "run %s is blocked, and will continue by itself once this is fixed: %s", e.run, cause)
 }
 
 // awaitClose returns when e has closed, on whichever host and by whatever means.

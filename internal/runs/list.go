@@ -21,9 +21,9 @@ var validName = regexp.MustCompile(`^[\pL\pM\pN_][\pL\pM\pN_.-]{0,199}$`)
 
 const (
 	isOpen = "ExecutionStatus = 'Running'"
-	// isForced selects the executions that ended without their interpreter's knowing, and isCancelled all that read as cancelled.
-	isForced    = "ExecutionStatus = 'Terminated' OR ExecutionStatus = 'TimedOut'"
-	isCancelled = "ExecutionStatus = 'Canceled' OR " + isForced
+	// isTerminated selects the executions that ended without their interpreter's knowing, and isCancelled all that read as cancelled.
+	isTerminated = "ExecutionStatus = 'Terminated' OR ExecutionStatus = 'TimedOut'"
+	isCancelled  = "ExecutionStatus = 'Canceled' OR " + isTerminated
 )
 
 // statusTerm selects the executions that read as status.
@@ -40,7 +40,7 @@ func statusTerm(status machine.RunStatus) (string, error) {
 		return term + " OR " + isCancelled, nil
 	}
 	return "", view.Errorf(view.CodeBadRequest,
-		"%q is no state of a run; use queued, running, waiting, paused, completed, failed or cancelled", status)
+		"unknown run status %q; use queued, running, waiting, paused, completed, failed or cancelled", status)
 }
 
 // newFilter lets into the visibility query only text of a known form. The rest is matched here.
@@ -81,7 +81,7 @@ func (s *Service) List(ctx context.Context, q view.RunQuery) (view.RunList, erro
 	if err != nil {
 		return view.RunList{}, err
 	}
-	after, err := readToken[place](q.Token)
+	after, err := readToken[cursor](q.Token)
 	if err != nil {
 		return view.RunList{}, err
 	}
@@ -89,12 +89,12 @@ func (s *Service) List(ctx context.Context, q view.RunQuery) (view.RunList, erro
 	if err != nil {
 		return view.RunList{}, err
 	}
-	s.freshen(ctx, found)
+	s.refreshSummaries(ctx, found)
 	list := view.RunList{Runs: make([]view.Run, len(found))}
 	for i, e := range found {
 		list.Runs[i] = s.present(e.summary, e.id)
 	}
-	if next != (place{}) {
+	if next != (cursor{}) {
 		list.NextPageToken = writeToken(next)
 	}
 	return list, nil
@@ -114,13 +114,13 @@ func (s *Service) CountOpen(ctx context.Context) (map[machine.RunStatus]int, err
 	return counts, nil
 }
 
-// freshen updates what the memo of a running run lacks: its nodes and its number
+// refreshSummaries updates what the memo of a running run lacks: its nodes and its number
 // of tasks. That is not worth holding up a list, so a slow run keeps its memo's.
-func (s *Service) freshen(ctx context.Context, found []*execution) {
+func (s *Service) refreshSummaries(ctx context.Context, found []*execution) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	var g errgroup.Group
-	g.SetLimit(fanOut)
+	g.SetLimit(maxConcurrent)
 	for _, e := range found {
 		if e.summary.Status != machine.Running {
 			continue

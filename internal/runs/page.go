@@ -18,16 +18,16 @@ func pageSize(p view.Page, usual int) int {
 }
 
 func errBadToken() *view.Error {
-	return view.Errorf(view.CodeBadRequest, "the page token or position is not one that this list gave; leave it out to start again")
+	return view.Errorf(view.CodeBadRequest, "invalid page token or position; pass one that this list returned, or leave it out to start from the beginning")
 }
 
-func writeToken[T place | inboxPlace | int](position T) string {
+func writeToken[T cursor | requestCursor | int](position T) string {
 	raw, _ := json.Marshal(position) //nolint:errchkjson // each of these types encodes
 	return base64.RawURLEncoding.EncodeToString(raw)
 }
 
 // readToken returns the zero position for an empty token.
-func readToken[T place | inboxPlace | int](token string) (position T, err error) {
+func readToken[T cursor | requestCursor | int](token string) (position T, err error) {
 	if token == "" {
 		return position, nil
 	}

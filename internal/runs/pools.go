@@ -28,10 +28,10 @@ type Pools struct {
 // Declare creates a pool, or gives the one that exists this capacity. It does not wait for a worker.
 func (p *Pools) Declare(ctx context.Context, name string, capacity int) error {
 	if !validName.MatchString(name) {
-		return view.Errorf(view.CodeInvalid, "%q cannot name a pool; use letters, digits, dots, dashes and underscores", name)
+		return view.Errorf(view.CodeInvalid, "invalid pool name %q; use letters, digits, dots, dashes and underscores", name)
 	}
 	if capacity < 0 {
-		return view.Errorf(view.CodeInvalid, "the capacity of pool %s is %d; use 0 to park its tasks, or more", name, capacity)
+		return view.Errorf(view.CodeInvalid, "the capacity of pool %s is %d; it cannot be negative (0 pauses the pool)", name, capacity)
 	}
 	state := protocol.PoolState{Name: name, Capacity: capacity, Tuning: p.o.Tuning, Tenants: p.terminatedState(ctx, name)}
 	options := client.StartWorkflowOptions{ID: protocol.PoolID(name), TaskQueue: protocol.SharedQueue, StaticSummary: "pool " + name}
@@ -65,7 +65,7 @@ func (p *Pools) terminatedState(ctx context.Context, name string) (tenants []*pr
 // Set creates or resizes a pool for an operator.
 func (p *Pools) Set(ctx context.Context, name string, capacity int) (view.Pool, error) {
 	if _, taken := p.o.Catalog.Workflow(name); taken {
-		return view.Pool{}, view.Errorf(view.CodeConflict, "%s is the name of a workflow; give the pool another", name)
+		return view.Pool{}, view.Errorf(view.CodeConflict, "%s is the name of a workflow; give the pool another name", name)
 	}
 	if err := p.Declare(ctx, name, capacity); err != nil {
 		return view.Pool{}, err

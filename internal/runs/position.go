@@ -22,7 +22,7 @@ func (s *Service) Position(ctx context.Context, id string, index int) (view.Acte
 		return s.Act(ctx, id, machine.Command{Verb: machine.Reposition, Position: d.Position})
 	}
 	if d.Pool == "" {
-		return view.Acted{}, view.Errorf(view.CodeConflict, "run %s is in no pool, so it is in no queue", id)
+		return view.Acted{}, view.Errorf(view.CodeConflict, "run %s is not in a pool, so it has no place in a queue", id)
 	}
 	status, err := s.Pools.status(ctx, d.Pool)
 	if err != nil {

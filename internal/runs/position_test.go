@@ -23,9 +23,9 @@ func TestARunLandsAtItsIndex(t *testing.T) {
 			at += float64(random.IntN(2))
 			queue[i] = protocol.QueueEntry{Run: strconv.Itoa(i), Position: at}
 		}
-		favourite := random.IntN(len(queue) + 2)
+		usual := random.IntN(len(queue) + 2)
 		for range 100 {
-			from, to := random.IntN(len(queue)), cmp.Or(random.IntN(2)*random.IntN(len(queue)), favourite)
+			from, to := random.IntN(len(queue)), cmp.Or(random.IntN(2)*random.IntN(len(queue)), usual)
 			want := slices.Insert(slices.Delete(order(queue), from, from+1), min(to, len(queue)-1), queue[from].Run)
 			for _, move := range insertAt(queue, queue[from], to) {
 				queue[slices.Index(order(queue), move.Run)] = move

@@ -16,8 +16,8 @@ import (
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
-// moment is a point in an execution's history.
-type moment struct {
+// historyPoint is a point in an execution's history.
+type historyPoint struct {
 	execution string
 	events    int64
 }
@@ -26,8 +26,8 @@ type moment struct {
 // usually left its worker's cache, so remembering them, if they are few, spares a replay.
 func (s *Service) openRequests(ctx context.Context, e *execution, q machine.RequestQuery) ([]*machine.Request, error) {
 	for e.open() {
-		now := moment{e.id, e.events}
-		if requests, ok := s.asked.Get(now); ok {
+		now := historyPoint{e.id, e.events}
+		if requests, ok := s.requestCache.Get(now); ok {
 			return q.Select(requests), nil
 		}
 		wanted, few := q, e.idle && e.summary.Requests <= 16
@@ -36,7 +36,7 @@ func (s *Service) openRequests(ctx context.Context, e *execution, q machine.Requ
 		}
 		requests, err := query[[]*machine.Request](ctx, s.backend, e, protocol.QueryRequests, wanted)
 		if err == nil && few {
-			s.asked.Add(now, requests)
+			s.requestCache.Add(now, requests)
 		}
 		if !errors.Is(err, errClosed) {
 			return q.Select(requests), err
@@ -48,29 +48,29 @@ func (s *Service) openRequests(ctx context.Context, e *execution, q machine.Requ
 	return nil, nil
 }
 
-// inboxPlace is a position among the requests of all runs: the last one read, and the place of its run.
-type inboxPlace struct {
-	Place place        `json:"p"`
-	Turn  machine.Turn `json:"q,omitzero"`
+// requestCursor is a position among the requests of all runs: the last one read, and the cursor of its run.
+type requestCursor struct {
+	Cursor cursor       `json:"p"`
+	Turn   machine.Turn `json:"q,omitzero"`
 }
 
 // Requests returns a page of open requests.
 func (s *Service) Requests(ctx context.Context, q view.RequestQuery) (view.RequestList, error) {
-	after, err := readToken[inboxPlace](q.Token)
+	after, err := readToken[requestCursor](q.Token)
 	if err != nil {
 		return view.RequestList{}, err
 	}
 	size := pageSize(q.Page, 100)
-	asking, next, err := s.asking(ctx, q.Run, after.Place, size)
+	asking, next, err := s.asking(ctx, q.Run, after.Cursor, size)
 	if err != nil {
 		return view.RequestList{}, err
 	}
 	list := view.RequestList{Requests: []view.Request{}}
-	var last inboxPlace
-	for batch := range slices.Chunk(asking, 2*fanOut) {
+	var last requestCursor
+	for batch := range slices.Chunk(asking, 2*maxConcurrent) {
 		open, err := each(ctx, batch, func(ctx context.Context, e *execution) ([]*machine.Request, error) {
 			page := machine.RequestQuery{Limit: size + 1}
-			if e.run == after.Place.Run {
+			if e.run == after.Cursor.Run {
 				page.After = after.Turn
 			}
 			requests, err := s.openRequests(ctx, e, page)
@@ -96,24 +96,24 @@ func (s *Service) Requests(ctx context.Context, q view.RequestQuery) (view.Reque
 				} else if err != nil {
 					return view.RequestList{}, err
 				}
-				list.Requests, last = append(list.Requests, shown), inboxPlace{e.place(), r.Turn()}
+				list.Requests, last = append(list.Requests, shown), requestCursor{e.cursor(), r.Turn()}
 			}
 		}
 	}
-	if next != (place{}) {
-		if last.Place != next {
-			last = inboxPlace{Place: next}
+	if next != (cursor{}) {
+		if last.Cursor != next {
+			last = requestCursor{Cursor: next}
 		}
 		list.NextPageToken = writeToken(last)
 	}
 	return list, nil
 }
 
-// asking returns the one run that is named, or else the run at a place and up to want runs with requests after it.
-func (s *Service) asking(ctx context.Context, run string, after place, want int) ([]*execution, place, error) {
+// asking returns the one run that is named, or else the run at a cursor and up to want runs with requests after it.
+func (s *Service) asking(ctx context.Context, run string, after cursor, want int) ([]*execution, cursor, error) {
 	if run != "" {
 		e, err := s.locate(ctx, run)
-		return []*execution{e}, place{}, err
+		return []*execution{e}, cursor{}, err
 	}
 	found, next, err := s.scan(ctx, filter{
 		terms: []string{isOpen, protocol.AttrAsking.GetName() + " = true"},
@@ -123,7 +123,7 @@ func (s *Service) asking(ctx context.Context, run string, after place, want int)
 		return found, next, err
 	}
 	e, err := s.locate(ctx, after.Run)
-	if missing(err) || err == nil && e.place() != after {
+	if missing(err) || err == nil && e.cursor() != after {
 		return found, next, nil
 	}
 	return slices.Insert(found, 0, e), next, err
@@ -143,7 +143,7 @@ func (s *Service) presentRequest(ctx context.Context, e *execution, r machine.Re
 }
 
 func errNotOpen(code view.Code, id string) error {
-	return view.Errorf(code, "request %s is not open: it was answered, ran out of time or ended with its task; "+
+	return view.Errorf(code, "request %s is not open: it was answered, timed out or ended with its task; "+
 		"`trellis requests` lists the open ones", id)
 }
 
@@ -186,9 +186,9 @@ func (s *Service) Answer(ctx context.Context, id string, value json.RawMessage) 
 		return view.Answered{}, err
 	}
 	if found := schema.Check(r.Schema, value); len(found) > 0 {
-		misfit := view.Errorf(view.CodeInvalidAnswer, "the answer does not fit, so the request is still open: %s", schema.Explain(found))
-		misfit.Problems = problems(found)
-		return view.Answered{}, misfit
+		invalid := view.Errorf(view.CodeInvalidAnswer, "the answer does not fit, so the request is still open: %s", schema.Explain(found))
+		invalid.Problems = problems(found)
+		return view.Answered{}, invalid
 	}
 	stored, err := s.o.Values.Save(ctx, e.run, value)
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/trellis-flow/trellis/internal/machine"
-	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 const (
@@ -42,16 +41,12 @@ func (s *Service) Results(ctx context.Context, id, node string) ([]json.RawMessa
 	slices.SortStableFunc(done, func(a, b *machine.Task) int {
 		return slices.CompareFunc(a.Branch, b.Branch, func(x, y machine.BranchIndex) int { return x.Index - y.Index })
 	})
-	values := make([]*wire.Value, len(done))
+	results := make([]json.RawMessage, len(done))
 	for i, t := range done {
-		values[i] = &t.Result
-	}
-	if err := s.o.Values.Expand(ctx, id, values...); err != nil {
-		return nil, err
-	}
-	results := make([]json.RawMessage, len(values))
-	for i, v := range values {
-		results[i] = v.JSON
+		var err error
+		if results[i], err = s.o.Values.Load(ctx, id, t.Result); err != nil {
+			return nil, err
+		}
 	}
 	return results, nil
 }

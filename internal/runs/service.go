@@ -1,5 +1,5 @@
 // Package runs is the client side of Temporal: it starts runs, reads them and
-// carries out an operator's verbs. Temporal and the blob store are its only
+// carries out an operator's commands. Temporal and the blob store are its only
 // records, so any host can answer for any run.
 //
 // What a caller did wrong comes back as a *view.Error; Explain makes one of any other error.
@@ -67,9 +67,9 @@ type Service struct {
 	// Pools holds the pools of the same namespace.
 	Pools *Pools
 
-	finals     *lru.Cache[string, *final]
-	asked      *lru.Cache[moment, []*machine.Request]
-	tombstones *tombstones
+	finalCache   *lru.Cache[string, *final]
+	requestCache *lru.Cache[historyPoint, []*machine.Request]
+	tombstones   *tombstones
 	// senders keeps the signals that await a receipt fewer than the receipts that a run keeps.
 	senders chan struct{}
 }
@@ -78,12 +78,12 @@ type Service struct {
 func New(o Options) *Service {
 	b := &backend{o: o, changes: newChanges()}
 	return &Service{
-		backend:    b,
-		Pools:      &Pools{backend: b, declared: map[string]int{}},
-		finals:     newCache[string, *final](64),
-		asked:      newCache[moment, []*machine.Request](2048),
-		tombstones: &tombstones{o: o, byExecution: map[string]*tombstone{}, cursors: map[string]string{}, since: time.Now()},
-		senders:    make(chan struct{}, 128),
+		backend:      b,
+		Pools:        &Pools{backend: b, declared: map[string]int{}},
+		finalCache:   newCache[string, *final](64),
+		requestCache: newCache[historyPoint, []*machine.Request](2048),
+		tombstones:   &tombstones{o: o, byExecution: map[string]*tombstone{}, cursors: map[string]string{}, since: time.Now()},
+		senders:      make(chan struct{}, 128),
 	}
 }
 
@@ -127,7 +127,7 @@ func (s *Service) Explain(err error) *view.Error {
 }
 
 func (s *Service) unavailable(err error) *view.Error {
-	return view.Errorf(view.CodeUnavailable, "Temporal at %s is not answering (%v); try again once it is back", s.o.Temporal.Address, err)
+	return view.Errorf(view.CodeUnavailable, "Temporal at %s is not responding (%v); try again once it is back", s.o.Temporal.Address, err)
 }
 
 // transient reports whether a call that failed with err may succeed if it is repeated.

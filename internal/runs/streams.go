@@ -64,7 +64,7 @@ func (t *Transcript) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The agents of a cancelled run write their last words before its execution closes.
+	// The agents of a cancelled run write their last lines before its execution closes.
 	t.live = task.Status.Live() || e.open() && e.summary.Status.Ended()
 	return nil
 }
@@ -85,7 +85,7 @@ func (t *Transcript) Next(ctx context.Context) ([]blob.Line, error) {
 		if err := clock.Sleep(ctx, 100*time.Millisecond); err != nil {
 			return nil, err
 		}
-		if time.Since(t.checked) > pollEvery || t.service.changes.since(t.run, t.checked) {
+		if time.Since(t.checked) > pollInterval || t.service.changes.since(t.run, t.checked) {
 			if err := t.check(ctx); err != nil && !transient(err) {
 				return nil, err
 			}

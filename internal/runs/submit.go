@@ -40,7 +40,7 @@ func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submissi
 	} else if !validID.MatchString(sub.ID) {
 		return run, false, view.Errorf(view.CodeInvalid,
 			"a run's id is up to 128 ASCII letters, digits, dots, dashes and underscores, and starts with a letter or a digit")
-	} else if run, err := s.repeated(ctx, workflow, sub.ID); !missing(err) {
+	} else if run, err := s.existing(ctx, workflow, sub.ID); !missing(err) {
 		return run, false, err
 	}
 	checked, err := s.check(ctx, workflow, sub)
@@ -58,7 +58,7 @@ func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submissi
 	summary := machine.New(checked, time.Now().UTC()).Summary()
 	execution, err := s.start(ctx, checked, summary)
 	if is[*serviceerror.WorkflowExecutionAlreadyStarted](err) {
-		if run, err = s.repeated(ctx, workflow, sub.ID); missing(err) {
+		if run, err = s.existing(ctx, workflow, sub.ID); missing(err) {
 			err = view.Errorf(view.CodeConflict, "another Temporal workflow has the id %s; choose a different one", sub.ID)
 		}
 		return run, false, err
@@ -73,7 +73,7 @@ func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submissi
 	return run, true, nil
 }
 
-func (s *Service) repeated(ctx context.Context, workflow, id string) (view.Run, error) {
+func (s *Service) existing(ctx context.Context, workflow, id string) (view.Run, error) {
 	run, err := s.Get(ctx, id)
 	if err == nil && run.Workflow != workflow {
 		return view.Run{}, view.Errorf(view.CodeConflict, "run %s exists and belongs to workflow %s; choose a different id", id, run.Workflow)
@@ -141,11 +141,11 @@ func (s *Service) check(ctx context.Context, workflow string, sub view.Submissio
 	if err != nil || problem == "" {
 		return checked, err
 	}
-	misfit := view.Errorf(view.CodeInvalidInput, "the input does not fit workflow %s: %s", workflow, problem)
+	invalid := view.Errorf(view.CodeInvalidInput, "the input does not fit workflow %s: %s", workflow, problem)
 	if w.Description.InputSchema != nil {
-		misfit.Problems = problems(schema.Check(w.Description.InputSchema, checked.Input.JSON))
+		invalid.Problems = problems(schema.Check(w.Description.InputSchema, checked.Input.JSON))
 	}
-	return checked, misfit
+	return checked, invalid
 }
 
 // compact returns an input or an answer as a run keeps it.

@@ -60,7 +60,7 @@ func (s *Service) taskPage(ctx context.Context, id string, q machine.TaskQuery, 
 func (s *Service) Tasks(ctx context.Context, id string, q view.TaskQuery) (view.TaskList, error) {
 	if !q.Status.Live() && !slices.Contains([]machine.TaskStatus{"", machine.TaskDone, machine.TaskDeadLetter, machine.TaskCancelled}, q.Status) {
 		return view.TaskList{}, view.Errorf(view.CodeBadRequest,
-			"%q is no state of a task; use ready, running, waiting, done, dead_letter or cancelled", q.Status)
+			"unknown task status %q; use ready, running, waiting, done, dead_letter or cancelled", q.Status)
 	}
 	tasks, next, err := s.taskPage(ctx, id, machine.TaskQuery{Node: q.Node, Status: q.Status}, q.Page)
 	list := view.TaskList{Tasks: make([]view.Task, len(tasks)), NextPageToken: next}

@@ -20,10 +20,10 @@ import (
 )
 
 const (
-	// pollEvery is how often Temporal is asked for runs that its tools have ended.
-	pollEvery = 2 * time.Second
-	// reportEvery is the least time between two rounds of events.
-	reportEvery = 50 * time.Millisecond
+	// pollInterval is how often Temporal is asked for runs that its tools have ended.
+	pollInterval = 2 * time.Second
+	// reportInterval is the least time between two rounds of events.
+	reportInterval = 50 * time.Millisecond
 	// maxSnapshots bounds the runs whose last snapshot is remembered. One that is forgotten gives extra events.
 	maxSnapshots = 20_000
 )
@@ -34,9 +34,9 @@ type Watcher struct {
 	hub       *events.Hub
 	seed      maphash.Seed
 	snapshots *lru.Cache[string, snapshot]
-	// forced holds the terminated executions that the last poll found.
-	forced map[string]bool
-	polled time.Time
+	// terminated holds the terminated executions that the last poll found.
+	terminated map[string]bool
+	polled     time.Time
 }
 
 // snapshot is what a run or a pool was like, in digests.
@@ -54,7 +54,7 @@ func NewWatcher(s *Service) *Watcher {
 // Run publishes events about runs, tasks, requests and pools until ctx ends.
 // It reads only what has Changed, and while nobody reads events it asks Temporal nothing.
 func (w *Watcher) Run(ctx context.Context) {
-	ticker := time.NewTicker(pollEvery)
+	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for {
 		select {
@@ -68,7 +68,7 @@ func (w *Watcher) Run(ctx context.Context) {
 			began := time.Now()
 			_, _ = each(ctx, w.runs.changes.take(), w.report)
 			// Resting as long as the round took leaves most of a busy host to its runs.
-			_ = clock.Sleep(ctx, min(max(reportEvery, time.Since(began)), pollEvery))
+			_ = clock.Sleep(ctx, min(max(reportInterval, time.Since(began)), pollInterval))
 		}
 	}
 }
@@ -81,25 +81,25 @@ func (w *Watcher) digest(value any) uint64 {
 // poll finds what no interpreter reports: the runs that were terminated, and those that other hosts deleted.
 func (w *Watcher) poll(ctx context.Context) error {
 	now := time.Now()
-	if !w.hub.Heard() {
+	if !w.hub.HasReaders() {
 		w.snapshots.Purge()
-		w.polled, w.forced = now, nil
+		w.polled, w.terminated = now, nil
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	w.runs.tombstones.refresh(ctx)
 
-	forced := map[string]bool{}
-	for row, err := range w.runs.rows(ctx, isRun+" AND ("+isForced+") AND CloseTime > "+stamp(w.polled.Add(-visibilityLag)), maxPage) {
+	terminated := map[string]bool{}
+	for row, err := range w.runs.rows(ctx, isRun+" AND ("+isTerminated+") AND CloseTime > "+timeLiteral(w.polled.Add(-visibilityLag)), maxPage) {
 		if err != nil {
 			return err
 		}
-		if forced[row.id] = true; !w.forced[row.id] {
+		if terminated[row.id] = true; !w.terminated[row.id] {
 			w.runs.changes.flag(row.run)
 		}
 	}
-	w.polled, w.forced = now, forced
+	w.polled, w.terminated = now, terminated
 	return nil
 }
 
@@ -113,7 +113,7 @@ func (w *Watcher) report(ctx context.Context, id string) (none struct{}, _ error
 		w.snapshots.Remove(id)
 		w.hub.Publish(view.Event{Type: view.EventRun, RunID: id})
 		if transient(err) || errors.Is(err, blob.ErrFault) { // this may have been the run's last change
-			time.AfterFunc(pollEvery, func() { w.runs.Changed(id) })
+			time.AfterFunc(pollInterval, func() { w.runs.Changed(id) })
 		}
 	}
 	return none, nil

@@ -99,7 +99,7 @@ func (w *Workers) start(queue string, next worker.Worker) error {
 	return nil
 }
 
-// Serve starts taking the work of a workflow that other hosts have turned down. It may be called again.
+// Serve starts taking the work of a workflow that other hosts do not serve. It may be called again.
 func (w *Workers) Serve(workflow string) error { return w.poll(protocol.WorkflowQueue(workflow)) }
 
 // Unserve reverses Serve. It does not wait for work under way to be handed back.

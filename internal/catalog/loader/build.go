@@ -89,7 +89,7 @@ func (b *build) planFile(ctx context.Context, path string) error {
 	if err := b.enter(ctx, b.home); err != nil {
 		return err
 	}
-	return b.planMain(company(file, neighbours), []*source{file})
+	return b.planMain(filesToBuild(file, neighbours), []*source{file})
 }
 
 func (b *build) planDirectory(ctx context.Context, dir string) error {
@@ -99,7 +99,7 @@ func (b *build) planDirectory(ctx context.Context, dir string) error {
 		return err
 	}
 	if len(files) == 0 {
-		return fmt.Errorf("%s holds no Go files; name a file or a package's directory", dir)
+		return fmt.Errorf("%s has no Go files; name a file or a package's directory", dir)
 	}
 	if err := b.enter(ctx, dir); err != nil {
 		return err
@@ -159,7 +159,7 @@ func (p listed) editable() bool {
 
 func (b *build) find(ctx context.Context, path string) (pkg listed, _ error) {
 	if slices.Contains([]string{"all", "std", "cmd", "tool", "work"}, path) {
-		return pkg, errors.New("to Go it is a pattern")
+		return pkg, errors.New("Go reads that name as a package pattern")
 	}
 	out, err := b.withModules(ctx, "list", "-e", "-find", "-json=ImportPath,Name,Dir,Module,Error", "--", path)
 	if err != nil {

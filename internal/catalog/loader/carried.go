@@ -56,7 +56,7 @@ func readCarried(source fs.FS) (*carried, error) {
 		err = c.trim(imports)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading the source that Trellis carries: %w", err)
+		return nil, fmt.Errorf("reading Trellis's embedded source: %w", err)
 	}
 	sum := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(c.files)) {
@@ -109,7 +109,7 @@ func (c *carried) place(parent string) (string, error) {
 	dir := filepath.Join(parent, "module-"+c.digest)
 	if _, err := os.Stat(dir); err == nil {
 		_ = os.Chtimes(dir, time.Time{}, time.Now()) // at worst it is pruned, and written again
-		return dir, c.mend(dir)
+		return dir, c.repair(dir)
 	}
 	prune(parent)
 	if err := os.MkdirAll(parent, 0o700); err != nil {
@@ -139,8 +139,8 @@ func prune(parent string) {
 	}
 }
 
-// mend writes the module again if a cache cleaner has taken part of it.
-func (c *carried) mend(dir string) error {
+// repair writes the module again if a cache cleaner has taken part of it.
+func (c *carried) repair(dir string) error {
 	for name, data := range c.files {
 		if info, err := os.Stat(filepath.Join(dir, filepath.FromSlash(name))); err != nil || info.Size() != int64(len(data)) {
 			return c.write(dir)

@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -9,35 +10,43 @@ import (
 	"strings"
 )
 
-// Candidates returns the Go files under dir that may export a workflow whose target
-// is not known, and those that are too broken to tell. Like Go, it passes over testdata, vendor, and
-// names that begin with a dot or an underscore. A dir that does not exist has none.
-func Candidates(dir string, known func(target string) bool) ([]string, error) {
-	var paths []string
-	// With the separator, a dir that is a symbolic link is followed.
-	root := dir + string(filepath.Separator)
+// Directories lists root and the directories under it that discovery reads. Like Go, it skips testdata,
+// vendor, and names that begin with a dot or an underscore. It lists all that it can, and returns the first error.
+func Directories(root string) (dirs []string, first error) {
+	root += string(filepath.Separator) // so that a root that is a symbolic link is followed
 	err := filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
-			return nil
-		case err != nil || !d.IsDir():
-			return err
-		case path != root && Ignored(d.Name()):
+		case err != nil:
+			first = cmp.Or(first, err)
+		case d.IsDir() && path != root && Ignored(d.Name()):
 			return fs.SkipDir
+		case d.IsDir():
+			dirs = append(dirs, path)
 		}
-		files, err := readPackage(path)
+		return nil
+	})
+	return dirs, cmp.Or(first, err)
+}
+
+// Candidates returns the Go files under root that may export a workflow whose target
+// is not known, and those that are too broken to tell. A root that does not exist has none.
+func Candidates(root string, known func(target string) bool) (paths []string, _ error) {
+	dirs, first := Directories(root)
+	for _, dir := range dirs {
+		files, err := readPackage(dir)
+		first = cmp.Or(first, err)
 		for _, f := range files {
-			news := slices.ContainsFunc(f.attrs, func(a attribute) bool { return a.likely && !known(Join(f.path, a.name)) })
-			if f.broken != nil || f.looksLikeFlow() && news {
+			unknown := slices.ContainsFunc(f.attrs, func(a attribute) bool { return a.likely && !known(Join(f.path, a.name)) })
+			if f.broken != nil || f.looksLikeFlow() && unknown {
 				paths = append(paths, f.path)
 			}
 		}
-		return err
-	})
-	return paths, err
+	}
+	return paths, first
 }
 
-// Ignored reports whether discovery passes over a directory with this name.
+// Ignored reports whether discovery skips a directory with this name.
 func Ignored(name string) bool {
 	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "_") || slices.Contains([]string{"testdata", "vendor", "node_modules"}, name)
 }

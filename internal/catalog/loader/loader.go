@@ -114,7 +114,7 @@ func (p *Program) Close() {
 func (l *Loader) Load(ctx context.Context, target string) (*Program, error) {
 	p, err := l.load(ctx, target)
 	if err != nil {
-		return nil, blame(ctx, target, err)
+		return nil, loadError(ctx, target, err)
 	}
 	return p, nil
 }
@@ -175,8 +175,8 @@ func (l *Loader) load(ctx context.Context, target string) (_ *Program, err error
 	return p, nil
 }
 
-// blame makes an *Error of err. What has no stage of its own failed to import.
-func blame(ctx context.Context, target string, err error) error {
+// loadError makes an *Error of err. What has no stage of its own failed to import.
+func loadError(ctx context.Context, target string, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}

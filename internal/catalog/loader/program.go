@@ -37,7 +37,7 @@ func (l *Loader) Build(ctx context.Context, target string, out Output) (Output, 
 	}
 	defer p.Close()
 	if p.build == nil {
-		return out, blame(ctx, target, errors.New("it is a flow program already; name its source"))
+		return out, loadError(ctx, target, errors.New("it is already a built flow program; name its Go source instead"))
 	}
 	out = Output{cmp.Or(out.Path, filepath.Join("bin", p.Describe().Graph.Name)), cmp.Or(out.Platform, thisPlatform)}
 	if _, err := platformOf(out.Path); err != nil && exists(out.Path) {
@@ -47,7 +47,7 @@ func (l *Loader) Build(ctx context.Context, target string, out Output) (Output, 
 	p.build.env = append(p.build.env, "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED="+cmp.Or(os.Getenv("CGO_ENABLED"), "0"))
 	portable := filepath.Join(p.scratch, "portable")
 	if err := p.build.compile(ctx, portable); err != nil {
-		return out, blame(ctx, target, fmt.Errorf("it does not build for %s (code that uses cgo needs CGO_ENABLED=1):\n%w", out.Platform, err))
+		return out, loadError(ctx, target, fmt.Errorf("it does not build for %s (code that uses cgo needs CGO_ENABLED=1):\n%w", out.Platform, err))
 	}
 	data, err := os.ReadFile(portable)
 	if err == nil {

@@ -22,8 +22,8 @@ type source struct {
 	broken error
 	// declares holds the package-level names; uses, the other names that the file mentions unqualified.
 	declares, uses map[string]bool
-	// acts says that the file has methods or an init function, which matter without being named.
-	acts bool
+	// hasEffects says that the file has methods or an init function, which matter without being named.
+	hasEffects bool
 	// attrs lists the exported names that may be workflows.
 	attrs []attribute
 }
@@ -56,7 +56,7 @@ func (s *source) declare(decl ast.Decl) {
 	switch d := decl.(type) {
 	case *ast.FuncDecl:
 		if d.Recv != nil || d.Name.Name == "init" {
-			s.acts = true
+			s.hasEffects = true
 			return
 		}
 		s.declares[d.Name.Name] = true
@@ -147,12 +147,12 @@ func readPackage(dir string) ([]*source, error) {
 	return files, nil
 }
 
-// company returns a file and those beside it that it is built with. A directory
+// filesToBuild returns a file and those beside it that it is built with. A directory
 // of flows may be one package, or files that stand alone and declare the same
 // names, or both. So a file that has nothing to do with its neighbours is built
 // alone, and their faults are not its own. Any other is built with those it
-// needs, and then with every sound one that declares no name a second time.
-func company(first *source, neighbours []*source) []*source {
+// needs, and then with every one that parses and declares no name a second time.
+func filesToBuild(first *source, neighbours []*source) []*source {
 	files := []*source{first}
 	declared := func(name string) bool {
 		return slices.ContainsFunc(files, func(f *source) bool { return f.declares[name] })
@@ -169,7 +169,7 @@ func company(first *source, neighbours []*source) []*source {
 		}
 		return grown
 	}
-	for admit(func(n *source) bool { return anyName(n.declares, used) || n.acts && anyName(n.uses, declared) }) {
+	for admit(func(n *source) bool { return anyName(n.declares, used) || n.hasEffects && anyName(n.uses, declared) }) {
 	}
 	if len(files) > 1 {
 		admit(func(n *source) bool { return n.broken == nil && !n.looksLikeFlow() && n.needsOnly(files, neighbours) })

@@ -30,7 +30,7 @@ type Error struct {
 
 	// choices lists the workflows of a target that names none of several.
 	choices []string
-	// empty says that the target is sound, but exports no workflow.
+	// empty says that the target builds, but exports no workflow.
 	empty bool
 }
 
@@ -48,7 +48,7 @@ func failure(stage link.Stage, format string, args ...any) *Error {
 	return &Error{Stage: stage, Detail: fmt.Sprintf(format, args...)}
 }
 
-// Split parts a target into where its code is and its attribute, which may be empty.
+// Split splits a target into where its code is and its attribute, which may be empty.
 func Split(target string) (where, attr string) {
 	i := strings.LastIndexByte(target, ':')
 	if i < 0 || strings.Contains(target[i:], "/") {
@@ -98,7 +98,7 @@ func looksLikePath(where string) bool {
 // Check returns an *Error if target is malformed.
 func Check(target string) error {
 	if e := check(target); e != nil {
-		return blame(context.Background(), target, e)
+		return loadError(context.Background(), target, e)
 	}
 	return nil
 }
@@ -110,13 +110,13 @@ func check(target string) *Error {
 	case len(target) > maxTarget:
 		return failure(link.StageTarget, "it is longer than %d bytes; %s", maxTarget, form)
 	case strings.ContainsFunc(target, unicode.IsControl):
-		return failure(link.StageTarget, "it holds a control character; %s", form)
+		return failure(link.StageTarget, "it contains a control character; %s", form)
 	case strings.TrimSpace(where) == "":
 		return failure(link.StageTarget, "it does not say where the code is; %s", form)
 	case strings.HasPrefix(where, "-"):
 		return failure(link.StageTarget, "it begins with a dash; write ./%s if that is a path", where)
 	case strings.Contains(where, "..."):
-		return failure(link.StageTarget, "it is a pattern; %s", form)
+		return failure(link.StageTarget, "it is a package pattern (...); %s", form)
 	case strings.HasSuffix(where, "_test.go"):
 		return failure(link.StageTarget, "it is a test file, which Go does not build into a program; move the workflow to another file")
 	case where != target && !token.IsIdentifier(attr):

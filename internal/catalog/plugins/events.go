@@ -18,8 +18,8 @@ import (
 const (
 	// backlog bounds the events that wait for one workflow's handlers.
 	backlog = 4096
-	// remembered bounds the runs and requests whose last event is known. One that is forgotten may be told again.
-	remembered = 20_000
+	// maxDelivered bounds the runs and requests whose last event is known. One that is forgotten may be delivered again.
+	maxDelivered = 20_000
 )
 
 // Listener turns the hub's hints into calls of handlers. It reads the hub only
@@ -33,8 +33,8 @@ type Listener struct {
 	done sync.WaitGroup
 }
 
-// Adjust starts or stops listening to suit the registered workflows. Listening also stops when ctx ends.
-func (l *Listener) Adjust(ctx context.Context) {
+// Update starts or stops listening to suit the registered workflows. Listening also stops when ctx ends.
+func (l *Listener) Update(ctx context.Context) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	wanted := l.Service.anyHandles(wire.CallRun) || l.Service.anyHandles(wire.CallRequest)
@@ -42,7 +42,7 @@ func (l *Listener) Adjust(ctx context.Context) {
 	case wanted && l.stop == nil && ctx.Err() == nil:
 		ctx, l.stop = context.WithCancel(ctx)
 		d := &delivery{Service: l.Service, since: time.Now(), queues: map[string]chan func(){}}
-		d.told, _ = lru.New[string, telling](remembered) // fails only for a size below 1
+		d.delivered, _ = lru.New[string, lastEvent](maxDelivered) // fails only for a size below 1
 		hints := l.Hub.Subscribe("")
 		l.done.Go(func() { d.listen(ctx, hints) })
 	case !wanted && l.stop != nil:
@@ -51,7 +51,7 @@ func (l *Listener) Adjust(ctx context.Context) {
 	}
 }
 
-// Wait returns when no handler is being called. The context given to Adjust must have ended.
+// Wait returns when no handler is being called. The context given to Update must have ended.
 func (l *Listener) Wait() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -70,14 +70,14 @@ func (s *Service) anyHandles(kind wire.CallKind) bool {
 type delivery struct {
 	*Service
 	// since tells what has just happened from what a hint merely brings up again.
-	since   time.Time
-	told    *lru.Cache[string, telling]
-	queues  map[string]chan func()
-	workers sync.WaitGroup
+	since     time.Time
+	delivered *lru.Cache[string, lastEvent]
+	queues    map[string]chan func()
+	workers   sync.WaitGroup
 }
 
-// telling is what handlers last heard of a run. A reopened run may end as it did before, but not at the same time.
-type telling struct {
+// lastEvent is what handlers last got for a run. A reopened run may end as it did before, but not at the same time.
+type lastEvent struct {
 	status machine.RunStatus
 	ended  int64
 }
@@ -93,19 +93,19 @@ func (d *delivery) listen(ctx context.Context, hints *events.Subscription) {
 		case hint.Type == view.EventResync:
 			d.Log.Warn().Msg("plugins have missed events, since too many came at once")
 		case hint.Type == view.EventRun && hint.Status != view.StatusDeleted:
-			d.enqueue(ctx, hint.Workflow, wire.CallRun, func() { d.tellStatus(ctx, hint) })
+			d.enqueue(ctx, hint.Workflow, wire.CallRun, func() { d.deliverStatus(ctx, hint) })
 		case hint.Type == view.EventRequest && hint.Status == view.StatusOpen && d.anyHandles(wire.CallRequest):
-			reading, cancel := context.WithTimeout(ctx, patience)
+			reading, cancel := context.WithTimeout(ctx, readTimeout)
 			request, err := d.Runs.Request(reading, hint.RequestID)
 			cancel()
 			if d.readable(ctx, hint.RunID, err) {
-				d.enqueue(ctx, request.Workflow, wire.CallRequest, func() { d.tellQuestion(ctx, request) })
+				d.enqueue(ctx, request.Workflow, wire.CallRequest, func() { d.deliverQuestion(ctx, request) })
 			}
 		}
 	}
 }
 
-func (d *delivery) enqueue(ctx context.Context, workflow string, kind wire.CallKind, tell func()) {
+func (d *delivery) enqueue(ctx context.Context, workflow string, kind wire.CallKind, deliver func()) {
 	wanted := func() bool {
 		w, ok := d.Registry.Workflow(workflow)
 		return ok && handles(w, kind)
@@ -131,7 +131,7 @@ func (d *delivery) enqueue(ctx context.Context, workflow string, kind wire.CallK
 	select {
 	case queue <- func() {
 		if wanted() { // the workflow may have been replaced meanwhile
-			tell()
+			deliver()
 		}
 	}:
 	default:
@@ -147,8 +147,8 @@ func (d *delivery) readable(ctx context.Context, run string, err error) bool {
 	return err == nil
 }
 
-func (d *delivery) tellStatus(ctx context.Context, hint view.Event) {
-	last, _ := d.told.Get(hint.RunID)
+func (d *delivery) deliverStatus(ctx context.Context, hint view.Event) {
+	last, _ := d.delivered.Get(hint.RunID)
 	if string(last.status) == hint.Status && !last.status.Ended() {
 		return
 	}
@@ -156,16 +156,16 @@ func (d *delivery) tellStatus(ctx context.Context, hint view.Event) {
 	if !d.readable(ctx, hint.RunID, err) {
 		return
 	}
-	now := telling{run.Status, run.Ended.UnixMicro()}
+	now := lastEvent{run.Status, run.Ended.UnixMicro()}
 	if now == last || !run.Ended.IsZero() && run.Ended.Before(d.since) {
 		return
 	}
-	d.told.Add(run.ID, now)
+	d.delivered.Add(run.ID, now)
 	_, _ = d.call(ctx, run.Workflow, wire.PluginCall{Kind: wire.CallRun, Run: runInfo(run)}) // call logs a failure
 }
 
-func (d *delivery) tellQuestion(ctx context.Context, r view.Request) {
-	if known, _ := d.told.ContainsOrAdd("?"+r.ID, telling{}); known || r.Created.Before(d.since) {
+func (d *delivery) deliverQuestion(ctx context.Context, r view.Request) {
+	if known, _ := d.delivered.ContainsOrAdd("?"+r.ID, lastEvent{}); known || r.Created.Before(d.since) {
 		return
 	}
 	run, err := d.run(ctx, r.Workflow, r.RunID)

@@ -23,7 +23,7 @@ type Runs interface {
 
 // run reads a run, unless it is another workflow's.
 func (s *Service) run(ctx context.Context, workflow, id string) (view.Run, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	run, err := s.Runs.Get(ctx, id)
 	if err == nil && run.Workflow != workflow {

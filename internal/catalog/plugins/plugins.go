@@ -23,10 +23,10 @@ import (
 )
 
 const (
-	// patience bounds a read of a run on a plugin's behalf.
-	patience = 30 * time.Second
-	// margin is how long after a plugin's own timeout its process must have said so.
-	margin = 30 * time.Second
+	// readTimeout bounds a read of a run on a plugin's behalf.
+	readTimeout = 30 * time.Second
+	// timeoutMargin is how long after a plugin's own timeout its process must have said so.
+	timeoutMargin = 30 * time.Second
 )
 
 // Service serves the plugins of a host's workflows. It is safe for concurrent use.
@@ -158,11 +158,11 @@ func (s *Service) call(ctx context.Context, workflow string, call wire.PluginCal
 	}
 	if call.Kind == wire.CallPanel || call.Kind == wire.CallAction {
 		var err error
-		if call.Run, err = s.subject(ctx, w, call); err != nil {
+		if call.Run, err = s.runFor(ctx, w, call); err != nil {
 			return none, err
 		}
 	}
-	calling, cancel := context.WithTimeout(ctx, w.Description.Plugin.Timeout+margin)
+	calling, cancel := context.WithTimeout(ctx, w.Description.Plugin.Timeout+timeoutMargin)
 	defer cancel()
 	defer context.AfterFunc(life, cancel)()
 
@@ -174,7 +174,7 @@ func (s *Service) call(ctx context.Context, workflow string, call wire.PluginCal
 	case life.Err() != nil:
 		return none, view.Errorf(view.CodeUnavailable, "workflow %s was removed, or its host stopped, before its plugin had replied", workflow)
 	case calling.Err() != nil:
-		reply.Failure = "the flow program does not answer; reload the workflow"
+		reply.Failure = "the flow program does not respond; reload the workflow"
 	default:
 		reply.Failure, reply.Stack, _ = strings.Cut(err.Error(), "\n")
 	}
@@ -187,8 +187,8 @@ func (s *Service) call(ctx context.Context, workflow string, call wire.PluginCal
 	return none, failure
 }
 
-// subject finds the panel or the action that call names, and returns the run that it is about.
-func (s *Service) subject(ctx context.Context, w registry.Workflow, call wire.PluginCall) (none wire.RunInfo, _ error) {
+// runFor finds the panel or the action that call names, and returns the run that it is about.
+func (s *Service) runFor(ctx context.Context, w registry.Workflow, call wire.PluginCall) (none wire.RunInfo, _ error) {
 	scopes := map[string]wire.Scope{}
 	if call.Kind == wire.CallPanel {
 		for _, p := range w.Description.Plugin.Panels {

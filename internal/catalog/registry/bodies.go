@@ -9,13 +9,13 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// body is a parked attempt. It counts as a user of its edition.
+// body is a parked attempt. It holds a reference to its version.
 type body struct {
 	token   string
 	task    Task
-	edition *edition
+	version *version
 	since   time.Time
-	place   *list.Element
+	element *list.Element
 	unwatch func() bool
 }
 
@@ -28,7 +28,7 @@ func (r *Registry) Step(ctx context.Context, step wire.Step) (wire.Outcome, erro
 	if e == nil {
 		return wire.Outcome{Kind: refused}, nil
 	}
-	life := e.service.life
+	life := e.entry.life
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(life, cancel)()
@@ -41,19 +41,19 @@ func (r *Registry) Step(ctx context.Context, step wire.Step) (wire.Outcome, erro
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	defer r.leave(e)
-	delete(e.service.running, task)
+	defer r.unref(e)
+	delete(e.entry.running, task)
 	switch {
 	case life.Err() != nil && (err != nil || outcome.Kind == wire.Failed):
 		return wire.Outcome{Kind: wire.Interrupted, LateOnce: outcome.LateOnce}, nil
 	case life.Err() == nil && alive != nil:
-		r.park(alive, &body{token: outcome.Yield.Token, task: *task, edition: e})
+		r.park(alive, &body{token: outcome.Yield.Token, task: *task, version: e})
 	}
 	return outcome, err
 }
 
-// begin chooses the edition for a step and counts the step as its user. With none, it says what the outcome is.
-func (r *Registry) begin(step wire.Step, task *Task) (*edition, wire.OutcomeKind) {
+// begin chooses the version for a step and takes a reference to it. With none, it says what the outcome is.
+func (r *Registry) begin(step wire.Step, task *Task) (*version, wire.OutcomeKind) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.served[step.Workflow]
@@ -63,27 +63,27 @@ func (r *Registry) begin(step wire.Step, task *Task) (*edition, wire.OutcomeKind
 	e, parked := s.current, r.byTask[*task]
 	switch {
 	case parked != nil && step.Resume != nil && parked.token == step.Resume.Token:
-		e = parked.edition
-		e.users++
+		e = parked.version
+		e.refs++
 		r.unpark(parked)
 	case step.Replay == nil:
 		return nil, wire.Missed
 	default:
-		e.users++
+		e.refs++
 		if parked != nil {
 			r.release(parked)
 		}
 	}
-	e.service.running[task] = struct{}{}
+	e.entry.running[task] = struct{}{}
 	return e, ""
 }
 
 func (r *Registry) park(alive context.Context, b *body) {
-	b.edition.users++
+	b.version.refs++
 	if older := r.byTask[b.task]; older != nil {
 		r.release(older)
 	}
-	b.since, b.place = time.Now(), r.byAge.PushBack(b)
+	b.since, b.element = time.Now(), r.byAge.PushBack(b)
 	b.unwatch = context.AfterFunc(alive, func() { r.Release(b.token) })
 	r.byToken[b.token], r.byTask[b.task] = b, b
 	if r.maxParked > 0 && r.byAge.Len() > r.maxParked {
@@ -94,15 +94,15 @@ func (r *Registry) park(alive context.Context, b *body) {
 // unpark forgets a body, which is about to be resumed or to go with its program.
 func (r *Registry) unpark(b *body) {
 	b.unwatch()
-	r.byAge.Remove(b.place)
+	r.byAge.Remove(b.element)
 	delete(r.byToken, b.token)
 	delete(r.byTask, b.task)
-	r.leave(b.edition)
+	r.unref(b.version)
 }
 
 // release forgets a body and cancels it.
 func (r *Registry) release(b *body) {
-	go b.edition.Code.Release(b.token)
+	go b.version.Code.Release(b.token)
 	r.unpark(b)
 }
 

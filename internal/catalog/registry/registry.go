@@ -6,18 +6,12 @@ import (
 	"cmp"
 	"container/list"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
 	"github.com/trellis-flow/trellis/internal/wire"
 )
-
-// ErrUnknown is wrapped by the error for a name that is not registered.
-var ErrUnknown = errors.New("no such workflow is registered")
 
 // Code is a program whose life the registry ends.
 type Code interface {
@@ -54,60 +48,60 @@ type Registry struct {
 	closing   sync.WaitGroup
 
 	mu      sync.Mutex
-	served  map[string]*service
-	turns   map[string]chan struct{} // closed when the change that is under way has ended
+	served  map[string]*entry
+	locks   map[string]chan struct{} // closed when the change that is under way has ended
 	byToken map[string]*body
 	byTask  map[Task]*body
 	byAge   list.List // of *body, oldest first
 }
 
-// service is a name, from its addition to its removal.
-type service struct {
-	current *edition
-	// editions holds current and those that it replaced, while they have attempts.
-	editions map[*edition]struct{}
+// entry is a name, from its addition to its removal.
+type entry struct {
+	current *version
+	// versions holds current and those that it replaced, while they have attempts.
+	versions map[*version]struct{}
 	running  map[*Task]struct{}
 	life     context.Context
 	end      context.CancelFunc
 }
 
-// edition is one registration of a name.
-type edition struct {
+// version is one registration of a name.
+type version struct {
 	Workflow
-	service *service
-	// users counts calls under way and parked bodies, and one more while the edition is current.
-	users int
+	entry *entry
+	// refs counts calls under way and parked bodies, and one more while the version is current.
+	refs int
 }
 
 // New returns an empty registry that keeps at most maxParked bodies parked; 0 is no limit.
 func New(maxParked int) *Registry {
 	return &Registry{
-		maxParked: maxParked, served: map[string]*service{}, turns: map[string]chan struct{}{},
+		maxParked: maxParked, served: map[string]*entry{}, locks: map[string]chan struct{}{},
 		byToken: map[string]*body{}, byTask: map[Task]*body{},
 	}
 }
 
-// Lock waits for the turn to change a name, which lasts until unlock is called.
+// Lock waits for the right to change a name, which lasts until unlock is called.
 // It holds up nothing but other changes to that name, so a build may run under it.
 func (r *Registry) Lock(ctx context.Context, name string) (unlock func(), err error) {
 	for {
 		r.mu.Lock()
-		turn, taken := r.turns[name]
+		held, taken := r.locks[name]
 		if !taken {
-			turn = make(chan struct{})
-			r.turns[name] = turn
+			held = make(chan struct{})
+			r.locks[name] = held
 		}
 		r.mu.Unlock()
 		if !taken {
 			return func() {
 				r.mu.Lock()
 				defer r.mu.Unlock()
-				delete(r.turns, name)
-				close(turn)
+				delete(r.locks, name)
+				close(held)
 			}, nil
 		}
 		select {
-		case <-turn:
+		case <-held:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -121,28 +115,28 @@ func (r *Registry) Put(w Workflow) {
 	defer r.mu.Unlock()
 	s := r.served[w.Name()]
 	if s == nil {
-		s = &service{editions: map[*edition]struct{}{}, running: map[*Task]struct{}{}}
+		s = &entry{versions: map[*version]struct{}{}, running: map[*Task]struct{}{}}
 		s.life, s.end = context.WithCancel(context.Background())
 		r.served[w.Name()] = s
 	}
 	old := s.current
-	s.current = &edition{Workflow: w, service: s, users: 1}
-	s.editions[s.current] = struct{}{}
+	s.current = &version{Workflow: w, entry: s, refs: 1}
+	s.versions[s.current] = struct{}{}
 	if old != nil {
-		r.leave(old)
+		r.unref(old)
 	}
 }
 
-// leave ends one use of an edition.
-func (r *Registry) leave(e *edition) {
-	if e.users--; e.users == 0 {
+// unref ends one use of a version.
+func (r *Registry) unref(e *version) {
+	if e.refs--; e.refs == 0 {
 		r.retire(e)
 	}
 }
 
-func (r *Registry) retire(e *edition) {
-	if _, open := e.service.editions[e]; open {
-		delete(e.service.editions, e)
+func (r *Registry) retire(e *version) {
+	if _, open := e.entry.versions[e]; open {
+		delete(e.entry.versions, e)
 		r.closing.Go(e.Code.Close)
 	}
 }
@@ -162,12 +156,12 @@ func (r *Registry) Remove(name string) []Task {
 		tasks = append(tasks, *t)
 	}
 	for _, b := range r.byToken {
-		if b.edition.service == s {
+		if b.version.entry == s {
 			tasks = append(tasks, b.task)
 			r.unpark(b)
 		}
 	}
-	for e := range s.editions {
+	for e := range s.versions {
 		r.retire(e)
 	}
 	slices.SortFunc(tasks, func(a, b Task) int {
@@ -226,20 +220,10 @@ func (r *Registry) Hold(name string) (w Workflow, life context.Context, release 
 		return w, nil, func() {}, false
 	}
 	e := s.current
-	e.users++
+	e.refs++
 	return e.Workflow, s.life, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.leave(e)
+		r.unref(e)
 	}, true
-}
-
-// CheckInput says why input does not fit the workflow's start node, or "" if it does.
-func (r *Registry) CheckInput(ctx context.Context, workflow string, input json.RawMessage) (problem string, err error) {
-	w, _, release, ok := r.Hold(workflow)
-	defer release()
-	if !ok {
-		return "", fmt.Errorf("%s: %w", workflow, ErrUnknown)
-	}
-	return w.Code.CheckInput(ctx, input)
 }

@@ -175,7 +175,7 @@ func TestTheOldestParkedBodyMakesRoom(t *testing.T) {
 	})
 }
 
-func TestRemoveInterruptsEveryEdition(t *testing.T) {
+func TestRemoveInterruptsEveryVersion(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, r *Registry) {
 		old := put(t, r, "old")
 		_, life, _ := r.Serving("w")
@@ -190,8 +190,8 @@ func TestRemoveInterruptsEveryEdition(t *testing.T) {
 		old.expect(t, true, "t1")
 		current.expect(t, true, "t2")
 		expect(t, start(t, r, "t3", ""), wire.Interrupted)
-		if _, err := r.CheckInput(t.Context(), "w", nil); !errors.Is(err, ErrUnknown) {
-			t.Errorf("got %v", err)
+		if _, _, _, ok := r.Hold("w"); ok {
+			t.Error("a removed name can be held")
 		}
 		put(t, r, "back")
 		expect(t, resume(t, r, "t1", parked), wire.Missed)
@@ -213,7 +213,7 @@ func TestSweepReleasesTheBodiesOfClosedRuns(t *testing.T) {
 	})
 }
 
-func TestATurnHoldsUpOnlyItsName(t *testing.T) {
+func TestALockHoldsUpOnlyItsName(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, r *Registry) {
 		put(t, r, "v")
 		unlock, _ := r.Lock(t.Context(), "w")
@@ -224,7 +224,7 @@ func TestATurnHoldsUpOnlyItsName(t *testing.T) {
 			t.Error(err)
 		}
 		if _, err := r.Lock(ctx, "w"); !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("a second turn gave %v", err)
+			t.Errorf("a second lock gave %v", err)
 		}
 		time.AfterFunc(time.Second, unlock)
 		if _, err := r.Lock(t.Context(), "w"); err != nil {

@@ -11,8 +11,8 @@ import (
 const (
 	// maxLine is the length at which a printed line is split across log entries.
 	maxLine = 16 << 10
-	// maxLastWords bounds what an error quotes of a dead process's output.
-	maxLastWords = 4 << 10
+	// maxStderrTail bounds what an error quotes of a dead process's output.
+	maxStderrTail = 4 << 10
 )
 
 // relay logs each line that the process prints, and hands it to keep.
@@ -43,29 +43,29 @@ func (p *process) relay(r io.Reader, stream string, keep func(line string)) {
 	}
 }
 
-// lastWords is the end of a process's standard error. Of the Go runtime's
+// stderrTail is the end of a process's standard error. Of the Go runtime's
 // report of a crash it is the beginning, where the cause is.
-type lastWords struct {
+type stderrTail struct {
 	text    string
 	crashed bool
 }
 
-func (w *lastWords) add(line string) {
+func (w *stderrTail) add(line string) {
 	if strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") {
 		w.text, w.crashed = "", true
 	}
 	w.text += line + "\n"
-	switch excess := len(w.text) - maxLastWords; {
+	switch excess := len(w.text) - maxStderrTail; {
 	case excess <= 0:
 	case w.crashed:
-		w.text = w.text[:maxLastWords]
+		w.text = w.text[:maxStderrTail]
 	default:
 		w.text = w.text[excess:]
 	}
 }
 
-// quote returns the words as the end of a message. It is for use once the process is gone.
-func (w *lastWords) quote() string {
+// quote returns the text as the end of a message. It is for use once the process is gone.
+func (w *stderrTail) quote() string {
 	text := strings.TrimSpace(strings.ToValidUTF8(w.text, ""))
 	if text == "" {
 		return ""

@@ -21,13 +21,13 @@ import (
 )
 
 const (
-	// windUp is how long a process gets to exit by itself. It outlasts the runtime's wait for cancelled bodies.
-	windUp = 3 * time.Second
+	// exitTimeout is how long a process gets to exit by itself. It outlasts the runtime's wait for cancelled bodies.
+	exitTimeout = 3 * time.Second
 	// grace is how long it then gets between SIGTERM and SIGKILL.
 	grace = time.Second
 )
 
-// process is one life of a flow program.
+// process is one run of a flow program.
 type process struct {
 	conn *link.Conn
 	tree *proc.Tree
@@ -37,9 +37,9 @@ type process struct {
 	end   context.CancelFunc
 	// gone is closed once no descendant is left and all that they printed has been read.
 	gone chan struct{}
-	// serving is true between the welcome and the request to stop, when an exit is news.
+	// serving is true between the welcome and the request to stop, when an exit is unexpected.
 	serving atomic.Bool
-	stderr  lastWords
+	stderr  stderrTail
 }
 
 // start runs a process and greets it.
@@ -60,14 +60,14 @@ func start(ctx context.Context, o Options) (*process, link.Welcome, error) {
 		p.stop()
 		err = fmt.Errorf("the flow program did not start within %s; look for an init function or a variable's initialiser that blocks%s", o.StartTimeout, p.stderr.quote())
 	case errors.Is(err, link.ErrClosed):
-		err = p.death()
+		err = p.exitError()
 	case err != nil:
 	case welcome.Version != link.Version:
 		err = fmt.Errorf("the flow program speaks protocol %d and this host speaks %d; %s", welcome.Version, link.Version, link.Rebuild)
 	case welcome.Refusal != nil:
 		err = welcome.Refusal
 	case welcome.Description == nil:
-		err = errors.New("the flow program described no workflow; " + link.Rebuild)
+		err = errors.New("the flow program did not describe a workflow; " + link.Rebuild)
 	}
 	if err != nil {
 		p.stop()
@@ -128,7 +128,7 @@ func spawn(o Options) (*process, error) {
 	readers.Go(func() { p.relay(stdout, "stdout", func(string) {}) })
 	readers.Go(func() { p.relay(stderr, "stderr", p.stderr.add) })
 	readers.Go(func() {
-		p.conn.Run(endsWith{replies, p.end}, requests, handlers(o))
+		p.conn.Run(notifyingReader{replies, p.end}, requests, handlers(o))
 		p.end()
 	})
 	go func() {
@@ -143,14 +143,14 @@ func spawn(o Options) (*process, error) {
 	return p, nil
 }
 
-// endsWith calls end as soon as its file has, so that a caller who learns of a
+// notifyingReader calls end as soon as its file has, so that a caller who learns of a
 // process's death finds it dead, and starts another.
-type endsWith struct {
+type notifyingReader struct {
 	file *os.File
 	end  func()
 }
 
-func (e endsWith) Read(b []byte) (int, error) {
+func (e notifyingReader) Read(b []byte) (int, error) {
 	n, err := e.file.Read(b)
 	if err != nil {
 		e.end()
@@ -165,10 +165,10 @@ func (p *process) supervise(requests *os.File) {
 		p.end()
 	case <-p.alive.Done():
 		p.tree.Survey()
-		closeAll(requests) // the program takes this as the word to cancel its bodies and exit
+		closeAll(requests) // the program takes this as the signal to cancel its bodies and exit
 		select {
 		case <-p.tree.Done():
-		case <-time.After(windUp):
+		case <-time.After(exitTimeout):
 		}
 	}
 	if err := p.tree.Stop(grace); err != nil {
@@ -185,8 +185,8 @@ func (p *process) stop() {
 	<-p.gone
 }
 
-// death waits for the end of a process whose link has broken, and explains it.
-func (p *process) death() error {
+// exitError waits for the end of a process whose link has broken, and explains it.
+func (p *process) exitError() error {
 	p.end()
 	<-p.gone
 	return fmt.Errorf("the flow program ended (%s)%s", p.status(), p.stderr.quote())

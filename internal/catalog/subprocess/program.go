@@ -49,7 +49,7 @@ type Program struct {
 var errClosed = errors.New("the flow program has been stopped")
 
 // Start runs the executable and waits for it to describe its workflow. The
-// error is a *link.Refusal if it runs but has no sound workflow by that name.
+// error is a *link.Refusal if it runs but has no valid workflow by that name.
 func Start(ctx context.Context, o Options) (*Program, error) {
 	o.host = new(atomic.Pointer[wire.PluginHost])
 	first, welcome, err := start(ctx, o)
@@ -120,7 +120,7 @@ func call[Arg, Result any](ctx context.Context, p *Program, m link.Method[Arg, R
 		return err
 	})
 	if errors.Is(err, link.ErrClosed) {
-		return none, proc.death()
+		return none, proc.exitError()
 	}
 	return result, err
 }

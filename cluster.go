@@ -24,43 +24,43 @@ func openStore(set *settings.Settings) (blob.Store, error) {
 }
 
 // join makes sure that the blob store works and is the namespace's. It comes before the host takes any work.
-func (s *Server) join(ctx context.Context, temporal *connection) (cluster.Bond, error) {
+func (s *Server) join(ctx context.Context, temporal *connection) (cluster.StoreID, error) {
 	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 	defer cancel()
 	if bucket, ok := s.store.(*blob.S3); ok {
 		if err := bucket.Check(ctx); err != nil {
-			return cluster.Bond{}, err
+			return cluster.StoreID{}, err
 		}
 	}
 	return cluster.Join(ctx, temporal.client, temporal.Namespace, s.store, s.settings.Blobs)
 }
 
-// everywhere is the API's registry: it shows the workflows of all hosts, and changes those of this one.
-type everywhere struct {
+// apiRegistry shows the workflows of all hosts, and changes those of this one.
+type apiRegistry struct {
 	*catalog.Catalog
 	roster *cluster.Roster
 }
 
-func (e everywhere) Workflows() []catalog.Workflow { return e.roster.Workflows() }
+func (a apiRegistry) Workflows() []catalog.Workflow { return a.roster.Workflows() }
 
-func (e everywhere) Workflow(name string) (catalog.Workflow, bool) { return e.roster.Workflow(name) }
+func (a apiRegistry) Workflow(name string) (catalog.Workflow, bool) { return a.roster.Workflow(name) }
 
-func (e everywhere) Source(name string) (view.Source, error) { return e.roster.Source(name) }
+func (a apiRegistry) Source(name string) (view.Source, error) { return a.roster.Source(name) }
 
-func (e everywhere) Replace(ctx context.Context, name string, r view.Registration) (catalog.Workflow, error) {
-	w, err := e.Catalog.Replace(ctx, name, r)
-	return w, e.explain(name, err)
+func (a apiRegistry) Replace(ctx context.Context, name string, r view.Registration) (catalog.Workflow, error) {
+	w, err := a.Catalog.Replace(ctx, name, r)
+	return w, a.explain(name, err)
 }
 
-func (e everywhere) Remove(ctx context.Context, name string, persist bool) (view.Removed, error) {
-	removed, err := e.Catalog.Remove(ctx, name, persist)
-	return removed, e.explain(name, err)
+func (a apiRegistry) Remove(ctx context.Context, name string, persist bool) (view.Removed, error) {
+	removed, err := a.Catalog.Remove(ctx, name, persist)
+	return removed, a.explain(name, err)
 }
 
-// explain keeps a workflow that the API lists from being called unknown.
-func (e everywhere) explain(name string, err error) error {
+// explain replaces "not found" for a workflow that another host serves.
+func (a apiRegistry) explain(name string, err error) error {
 	if view.CodeOf(err) == view.CodeNotFound {
-		if w, _ := e.roster.Workflow(name); w.Remote {
+		if w, _ := a.roster.Workflow(name); w.Remote {
 			return view.Errorf(view.CodeConflict, "workflow %s is served by another host; change it there, or add its target to this host too", name)
 		}
 	}

@@ -71,7 +71,7 @@ func refusal(r machine.Receipt, invalid view.Code) error {
 	}
 }
 
-// message is a signal whose fate its sender must know.
+// message is a signal whose outcome its sender must know.
 type message struct {
 	signal string
 	body   func(*execution) any
@@ -113,7 +113,7 @@ func (s *Service) deliver(ctx context.Context, e *execution, m message) (machine
 			s.Changed(e.run)
 			return *receipt, nil
 		}
-		if err := clock.Sleep(ctx, settle); err != nil {
+		if err := clock.Sleep(ctx, retryDelay); err != nil {
 			return machine.Receipt{}, err
 		}
 	}
