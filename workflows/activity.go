@@ -20,36 +20,36 @@ const unbounded = 10 * 365 * 24 * time.Hour
 const lostHost = "its host stopped answering"
 
 // execute schedules an activity, and reports its end to the machine.
-func (r *interpreter) execute(f *machine.Activity, compact bool) {
+func (r *interpreter) execute(a *machine.Activity, compact bool) {
 	options := protocol.CallOptions{Format: r.m.Format, Compact: compact}
 	if r.m.Pool != "" {
 		options.Lease = r.lease.execution
 	}
-	ctx, cancel := workflow.WithCancel(workflow.WithActivityOptions(r.ctx, r.activityOptions(f)))
-	r.cancels[f.ID], r.worked = cancel, true
+	ctx, cancel := workflow.WithCancel(workflow.WithActivityOptions(r.ctx, r.activityOptions(a)))
+	r.cancels[a.ID], r.worked = cancel, true
 
 	var future workflow.Future
-	if f.Step != nil {
-		future = workflow.ExecuteActivity(ctx, protocol.RunNode, protocol.StepCall{Step: *f.Step, CallOptions: options})
+	if a.Step != nil {
+		future = workflow.ExecuteActivity(ctx, protocol.RunNode, protocol.StepCall{Step: *a.Step, CallOptions: options})
 	} else {
-		future = workflow.ExecuteActivity(ctx, protocol.AgentSession, protocol.JobCall{SessionJob: *f.Job, CallOptions: options})
+		future = workflow.ExecuteActivity(ctx, protocol.AgentSession, protocol.JobCall{SessionJob: *a.Job, CallOptions: options})
 	}
 	r.onReady(future, func() {
-		delete(r.cancels, f.ID)
+		delete(r.cancels, a.ID)
 		cancel() // frees the context
 		var refusal protocol.Refusal
-		if f.Step != nil {
-			result := r.stepResult(f, future)
-			r.m.CompleteStep(f, result.Outcome, r.now())
+		if a.Step != nil {
+			result := r.stepResult(a, future)
+			r.m.CompleteStep(a, result.Outcome, r.now())
 			refusal = result.Refusal
 		} else {
-			result := r.jobResult(f, future)
-			r.m.CompleteJob(f, result.SessionOutcome, r.now())
+			result := r.jobResult(a, future)
+			r.m.CompleteJob(a, result.SessionOutcome, r.now())
 			refusal = result.Refusal
-			delete(r.asking, f.Job.Key)
+			delete(r.asking, a.Job.Key)
 		}
 		if refusal.UnservedBy != "" {
-			r.m.Unpin(f)
+			r.m.Unpin(a)
 			r.awaitHost(refusal.UnservedBy)
 		}
 		if refusal.Execution != "" {
@@ -58,26 +58,26 @@ func (r *interpreter) execute(f *machine.Activity, compact bool) {
 	})
 }
 
-func (r *interpreter) activityOptions(f *machine.Activity) workflow.ActivityOptions {
+func (r *interpreter) activityOptions(a *machine.Activity) workflow.ActivityOptions {
 	o := workflow.ActivityOptions{
 		StartToCloseTimeout: unbounded,
 		HeartbeatTimeout:    r.tuning.Heartbeat,
 		WaitForCancellation: true,
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 1}, // the machine retries
 	}
-	if f.Step != nil {
-		o.ActivityID, o.Summary = fmt.Sprintf("%s-%d", f.Step.Task, f.ID), f.Step.Node
-		if f.Step.Resume != nil || len(f.Step.Replay.Journal) > 0 {
+	if a.Step != nil {
+		o.ActivityID, o.Summary = fmt.Sprintf("%s-%d", a.Step.Task, a.ID), a.Step.Node
+		if a.Step.Resume != nil || len(a.Step.Replay.Journal) > 0 {
 			o.Summary += " (continued)"
 		}
 	} else {
-		o.ActivityID, o.Summary = fmt.Sprintf("%s-%d", f.Job.Task, f.ID), fmt.Sprintf("%s: agent %.60s", f.Job.Node, f.Job.Agent)
+		o.ActivityID, o.Summary = fmt.Sprintf("%s-%d", a.Job.Task, a.ID), fmt.Sprintf("%s: agent %.60s", a.Job.Node, a.Job.Agent)
 	}
-	r.place(&o, f.Host)
+	r.place(&o, a.Host)
 	return o
 }
 
-func (r *interpreter) stepResult(f *machine.Activity, future workflow.Future) (result protocol.StepResult) {
+func (r *interpreter) stepResult(a *machine.Activity, future workflow.Future) (result protocol.StepResult) {
 	err := future.Get(r.ctx, &result)
 	if err == nil {
 		return result
@@ -86,7 +86,7 @@ func (r *interpreter) stepResult(f *machine.Activity, future workflow.Future) (r
 		result.Kind, result.Error = wire.Lost, lostHost
 		if timeout.TimeoutType() == enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START {
 			result.Kind = wire.Interrupted
-			r.unclaimed(f)
+			r.unclaimed(a)
 		}
 		_ = timeout.LastHeartbeatDetails(&result.Attempt) // sent in format 1 only
 		return result
@@ -99,11 +99,11 @@ func (r *interpreter) stepResult(f *machine.Activity, future workflow.Future) (r
 		return result
 	}
 	// The SDK failed it, as when a payload cannot be stored.
-	result.Outcome = wire.Outcome{Kind: wire.Failed, Attempt: f.Step.Attempt + f.Retries, Error: cause(err)}
+	result.Outcome = wire.Outcome{Kind: wire.Failed, Attempt: a.Step.Attempt + a.Retries, Error: cause(err)}
 	return result
 }
 
-func (r *interpreter) jobResult(f *machine.Activity, future workflow.Future) (result protocol.JobResult) {
+func (r *interpreter) jobResult(a *machine.Activity, future workflow.Future) (result protocol.JobResult) {
 	err := future.Get(r.ctx, &result)
 	if err == nil {
 		return result
@@ -113,7 +113,7 @@ func (r *interpreter) jobResult(f *machine.Activity, future workflow.Future) (re
 		result.Error = lostHost
 		if timeout.TimeoutType() == enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START {
 			result.Kind = wire.SessionHeld
-			r.unclaimed(f)
+			r.unclaimed(a)
 		}
 		_ = timeout.LastHeartbeatDetails(&result.Progress) // without them, the last signal stands
 	}

@@ -29,9 +29,9 @@ func (r *interpreter) place(o *workflow.ActivityOptions, host string) {
 }
 
 // unclaimed handles an activity that nobody took from its queue.
-func (r *interpreter) unclaimed(f *machine.Activity) {
-	if f.Host != "" {
-		r.m.Unpin(f)
+func (r *interpreter) unclaimed(a *machine.Activity) {
+	if a.Host != "" {
+		r.m.Unpin(a)
 	} else {
 		r.awaitHost("")
 	}

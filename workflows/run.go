@@ -110,7 +110,7 @@ func (r *interpreter) upgrade(turn int) {
 	}
 }
 
-// act carries out what the machine plan.
+// act carries out the machine's plan.
 func (r *interpreter) act(continuing bool) error {
 	room := machine.Capacity{Activities: protocol.Window, Slots: math.MaxInt}
 	if r.m.Pool != "" {
@@ -121,13 +121,13 @@ func (r *interpreter) act(continuing bool) error {
 		r.m.Evict()
 	}
 	plan := r.m.Dispatch(r.now(), room)
-	for _, f := range plan.Cancel {
-		r.cancels[f.ID]()
+	for _, a := range plan.Cancel {
+		r.cancels[a.ID]()
 	}
 	r.release(plan.Release)
 	r.deliver(plan.Permissions)
-	for _, f := range plan.Start {
-		r.execute(f, plan.Slots+plan.Backlog > compactFrom)
+	for _, a := range plan.Start {
+		r.execute(a, plan.Slots+plan.Backlog > compactFrom)
 	}
 	r.wakeAt(plan.Wake)
 

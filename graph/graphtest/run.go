@@ -126,15 +126,15 @@ func (d *driver) pick(n int) int {
 	return d.random.IntN(n)
 }
 
-func (d *driver) execute(ctx context.Context, f *machine.Activity) error {
-	if f.Job != nil {
-		outcome, err := d.runSession(f.Job)
-		d.m.CompleteJob(f, outcome, d.now)
+func (d *driver) execute(ctx context.Context, a *machine.Activity) error {
+	if a.Job != nil {
+		outcome, err := d.runSession(a.Job)
+		d.m.CompleteJob(a, outcome, d.now)
 		return err
 	}
 	// Through JSON, as on a server, so that the body shares no memory with the machine.
 	var step wire.Step
-	raw, err := schema.Encode(f.Step)
+	raw, err := schema.Encode(a.Step)
 	if err == nil {
 		err = json.Unmarshal(raw, &step)
 	}
@@ -148,6 +148,6 @@ func (d *driver) execute(ctx context.Context, f *machine.Activity) error {
 	if err != nil {
 		return err
 	}
-	d.m.CompleteStep(f, outcome, d.now)
+	d.m.CompleteStep(a, outcome, d.now)
 	return nil
 }

@@ -19,17 +19,17 @@ const (
 const maxLosses = 10
 
 // CompleteStep reports the end of an activity's Step.
-func (m *Machine) CompleteStep(f *Activity, o wire.Outcome, now time.Time) {
+func (m *Machine) CompleteStep(a *Activity, o wire.Outcome, now time.Time) {
 	defer m.conclude(now)
-	t := f.task
-	if err := CheckOutcome(f.Step, o); err != nil { // an older host may have passed it on
+	t := a.task
+	if err := CheckOutcome(a.Step, o); err != nil { // an older host may have passed it on
 		o = GraphError(err)
 	}
 	if y := cmp.Or(o.Yield, o.LateOnce); y != nil {
 		t.Journal = slices.Delete(t.Journal, min(y.DropFrom, len(t.Journal)), min(y.DropTo, len(t.Journal)))
 		t.keepOnce(y)
 	}
-	if !m.complete(f) {
+	if !m.complete(a) {
 		if o.Yield != nil {
 			m.plan.Release = append(m.plan.Release, Parked{Token: o.Yield.Token, Host: o.Yield.Host})
 		}

@@ -144,16 +144,16 @@ func (m *Machine) launch(t *Task, now time.Time, maxActivities int) {
 }
 
 func (m *Machine) stepActivity(t *Task) *Activity {
-	f := &Activity{Step: &wire.Step{TaskRef: m.ref(t), GraphVersion: m.Graph.Version, Retried: t.Retried, Spent: t.Spent}}
+	a := &Activity{Step: &wire.Step{TaskRef: m.ref(t), GraphVersion: m.Graph.Version, Retried: t.Retried, Spent: t.Spent}}
 	if t.Parked != nil {
-		f.Step.Resume = &wire.Resume{Token: t.Parked.Token, Values: t.Parked.Values}
+		a.Step.Resume = &wire.Resume{Token: t.Parked.Token, Values: t.Parked.Values}
 	}
 	// A body that is most likely still parked needs no journal, which keeps long bodies linear.
 	if t.Parked == nil || t.Parked.Host == "" {
-		f.Step.Replay = &wire.Replay{Payload: t.Payload, Arrivals: t.Arrivals, Input: m.Input, Journal: t.Journal, Once: t.Once}
+		a.Step.Replay = &wire.Replay{Payload: t.Payload, Arrivals: t.Arrivals, Input: m.Input, Journal: t.Journal, Once: t.Once}
 	}
-	f.Retries = m.policyRetries(t)
-	return f
+	a.Retries = m.policyRetries(t)
+	return a
 }
 
 func (m *Machine) ref(t *Task) wire.TaskRef {
@@ -163,26 +163,26 @@ func (m *Machine) ref(t *Task) wire.TaskRef {
 	}
 }
 
-func (m *Machine) schedule(t *Task, f *Activity) {
+func (m *Machine) schedule(t *Task, a *Activity) {
 	m.lastActivity++
-	f.ID, f.task = m.lastActivity, t
+	a.ID, a.task = m.lastActivity, t
 	if t.Parked != nil {
-		f.Host = t.Parked.Host
+		a.Host = t.Parked.Host
 	}
 	t.activities++
-	m.activities = append(m.activities, f)
-	m.plan.Start = append(m.plan.Start, f)
+	m.activities = append(m.activities, a)
+	m.plan.Start = append(m.plan.Start, a)
 }
 
 // complete reports whether the activity's result still matters.
-func (m *Machine) complete(f *Activity) bool {
-	m.activities = slices.DeleteFunc(m.activities, func(g *Activity) bool { return g == f })
-	m.plan.Cancel = slices.DeleteFunc(m.plan.Cancel, func(g *Activity) bool { return g == f })
-	f.task.activities--
-	if f.cancelled {
-		m.freeSlot(f.task)
+func (m *Machine) complete(a *Activity) bool {
+	m.activities = slices.DeleteFunc(m.activities, func(other *Activity) bool { return other == a })
+	m.plan.Cancel = slices.DeleteFunc(m.plan.Cancel, func(other *Activity) bool { return other == a })
+	a.task.activities--
+	if a.cancelled {
+		m.freeSlot(a.task)
 	}
-	return !f.cancelled
+	return !a.cancelled
 }
 
 // freeSlot waits for cancelled activities to complete, since their work may still be running.
@@ -201,8 +201,8 @@ func (m *Machine) Evict() {
 }
 
 // Unpin notes that an activity's Host did not take it, so that the task's later activities go to any host.
-func (m *Machine) Unpin(f *Activity) {
-	if p := f.task.Parked; p != nil && p.Host == f.Host {
+func (m *Machine) Unpin(a *Activity) {
+	if p := a.task.Parked; p != nil && p.Host == a.Host {
 		p.Host = ""
 	}
 }

@@ -122,10 +122,10 @@ func (m *Machine) stop(t *Task, status TaskStatus, reason string, now time.Time)
 // endAttempt cancels all that belongs to a task's current attempt.
 func (m *Machine) endAttempt(t *Task) {
 	if t.activities > 0 {
-		for _, f := range m.activities {
-			if f.task == t && !f.cancelled {
-				f.cancelled = true
-				m.plan.Cancel = append(m.plan.Cancel, f)
+		for _, a := range m.activities {
+			if a.task == t && !a.cancelled {
+				a.cancelled = true
+				m.plan.Cancel = append(m.plan.Cancel, a)
 			}
 		}
 	}

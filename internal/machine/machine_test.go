@@ -27,7 +27,7 @@ func newRig(t *testing.T, tolerate bool) *rig {
 		{Name: "other", Edges: []string{"join"}},
 		{Name: "join", Join: true, Tolerate: tolerate},
 	}}}, r.now)
-	r.land("t1", wire.Outcome{Kind: wire.Returned, Route: &wire.Route{Fanout: true, Hops: []wire.Hop{{To: "work"}, {To: "work"}}}})
+	r.complete("t1", wire.Outcome{Kind: wire.Returned, Route: &wire.Route{Fanout: true, Hops: []wire.Hop{{To: "work"}, {To: "work"}}}})
 	return r
 }
 
@@ -39,7 +39,7 @@ func (r *rig) dispatch() machine.Plan {
 	return plan
 }
 
-func (r *rig) land(task string, o wire.Outcome) *wire.Step {
+func (r *rig) complete(task string, o wire.Outcome) *wire.Step {
 	r.t.Helper()
 	r.dispatch()
 	f := r.activities[task]
@@ -53,19 +53,19 @@ func (r *rig) land(task string, o wire.Outcome) *wire.Step {
 
 func (r *rig) arrive(task, value string) {
 	r.t.Helper()
-	r.land(task, wire.Outcome{Kind: wire.Returned, Route: &wire.Route{Hops: []wire.Hop{{To: "join", Payload: wire.Text(value)}}}})
+	r.complete(task, wire.Outcome{Kind: wire.Returned, Route: &wire.Route{Hops: []wire.Hop{{To: "join", Payload: wire.Text(value)}}}})
 }
 
 func (r *rig) fail(task string) {
 	r.t.Helper()
-	r.land(task, wire.Outcome{Kind: wire.Failed, Error: "broke"})
+	r.complete(task, wire.Outcome{Kind: wire.Failed, Error: "broke"})
 }
 
 // join finishes the join's task, and checks what it was given.
 func (r *rig) join(task, want string) {
 	r.t.Helper()
 	var got []string
-	for _, a := range r.land(task, wire.Outcome{Kind: wire.Returned, Route: &wire.Route{Value: wire.Text(want)}}).Replay.Arrivals {
+	for _, a := range r.complete(task, wire.Outcome{Kind: wire.Returned, Route: &wire.Route{Value: wire.Text(want)}}).Replay.Arrivals {
 		got = append(got, strings.Trim(string(a.Value.JSON), `"`)+a.Error)
 	}
 	if strings.Join(got, ",") != want {
@@ -138,7 +138,7 @@ func TestRerunOfTheStartReplacesTheOutcome(t *testing.T) {
 	r := newRig(t, false)
 	r.arrive("t2", "a")
 	r.fail("t3")
-	r.land(r.do(machine.Command{Verb: machine.Rerun, Node: "split"}), wire.Outcome{Kind: wire.Returned, Route: &wire.Route{Value: wire.Text("anew")}})
+	r.complete(r.do(machine.Command{Verb: machine.Rerun, Node: "split"}), wire.Outcome{Kind: wire.Returned, Route: &wire.Route{Value: wire.Text("anew")}})
 	r.is(machine.Completed)
 }
 
@@ -161,7 +161,7 @@ func TestCancelledTaskArrivesAtATolerantJoin(t *testing.T) {
 	r.join("t4", "cancelled by an operator,b")
 }
 
-func TestRetryWaitsForTheCancelledFlightToLand(t *testing.T) {
+func TestRetryWaitsForTheCancelledActivityToComplete(t *testing.T) {
 	r := newRig(t, false)
 	r.dispatch()
 	r.do(machine.Command{Verb: machine.CancelTask, Task: "t2"})
@@ -169,8 +169,8 @@ func TestRetryWaitsForTheCancelledFlightToLand(t *testing.T) {
 	if started := r.dispatch().Start; len(started) > 0 {
 		t.Fatalf("a second activity of %s has started", started[0].Step.Task)
 	}
-	r.land("t2", wire.Outcome{Kind: wire.Interrupted})
-	if step := r.land("t2", wire.Outcome{Kind: wire.Interrupted}); step.Attempt != 2 {
+	r.complete("t2", wire.Outcome{Kind: wire.Interrupted})
+	if step := r.complete("t2", wire.Outcome{Kind: wire.Interrupted}); step.Attempt != 2 {
 		t.Errorf("attempt %d", step.Attempt)
 	}
 }
@@ -194,13 +194,13 @@ func TestTenLossesWithNoProgressDeadLetter(t *testing.T) {
 	lose := func(times int) {
 		for range times {
 			r.now = r.now.Add(time.Minute)
-			r.land("t2", wire.Outcome{Kind: wire.Lost, Error: "killed"})
+			r.complete("t2", wire.Outcome{Kind: wire.Lost, Error: "killed"})
 		}
 	}
 	r.arrive("t3", "b")
 	lose(9)
 	r.now = r.now.Add(time.Minute)
-	r.land("t2", wire.Outcome{Kind: wire.Yielded, Yield: &wire.Yield{Token: "x", Once: &wire.Once{Name: "progress", Value: wire.Text("made")}}})
+	r.complete("t2", wire.Outcome{Kind: wire.Yielded, Yield: &wire.Yield{Token: "x", Once: &wire.Once{Name: "progress", Value: wire.Text("made")}}})
 	lose(9)
 	r.is(machine.Running)
 	lose(1)
@@ -260,9 +260,9 @@ func TestRemakingADroppedRecordIsNoProgress(t *testing.T) {
 			t.Fatal("the task goes on after ten losses")
 		}
 		r.now = r.now.Add(time.Minute)
-		r.land("t2", wire.Outcome{Kind: wire.Yielded, Yield: &wire.Yield{Token: "x", Call: "ask", DropTo: 1, Question: &wire.Question{Prompt: wire.Text("?")}}})
+		r.complete("t2", wire.Outcome{Kind: wire.Yielded, Yield: &wire.Yield{Token: "x", Call: "ask", DropTo: 1, Question: &wire.Question{Prompt: wire.Text("?")}}})
 		r.Answer(machine.Answer{Request: r.Requests[0].ID, Value: wire.Text("yes")})
-		r.land("t2", wire.Outcome{Kind: wire.Lost})
+		r.complete("t2", wire.Outcome{Kind: wire.Lost})
 	}
 	if e := r.Summary().Error; e == nil || !strings.Contains(e.Message, "lost 10 times") {
 		t.Errorf("got %+v", e)

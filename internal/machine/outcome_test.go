@@ -35,7 +35,7 @@ func TestMalformedOutcomeIsAGraphError(t *testing.T) {
 			t.Fatal(err)
 		}
 		r := newRig(t, false)
-		r.land("t2", o)
+		r.complete("t2", o)
 		if task := r.Tasks[1]; task.Status != machine.TaskDeadLetter || !strings.HasPrefix(task.Error, "graph error: ") || !strings.Contains(task.Error, want) {
 			t.Errorf("after %s the task is %s with the error %q, want %q", text, task.Status, task.Error, want)
 		}
@@ -56,7 +56,7 @@ func FuzzOutcome(f *testing.F) {
 			return
 		}
 		r := newRig(t, true)
-		r.land("t2", o)
+		r.complete("t2", o)
 		r.Dispatch(r.now, machine.Capacity{})
 		r.restore()
 		r.Terminate(r.now)

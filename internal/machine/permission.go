@@ -10,27 +10,27 @@ import (
 
 // Permit opens a running job's permission request, or with a nil q withdraws it.
 func (m *Machine) Permit(key, nonce string, q *wire.Question, now time.Time) {
-	f := m.jobActivity(key)
-	if f == nil || f.cancelled {
+	a := m.jobActivity(key)
+	if a == nil || a.cancelled {
 		return
 	}
 	id := m.requestID(nonce)
-	_, answered := f.session.permits[id]
+	_, answered := a.session.permits[id]
 	if q == nil {
 		m.closeRequests(func(r *Request) bool { return r.ID == id })
 	} else if !answered && m.Request(id) == nil {
-		m.openRequest(f.task, key, nonce, *q, now)
+		m.openRequest(a.task, key, nonce, *q, now)
 	}
-	m.reviewPermits(f.task, f.session)
+	m.reviewPermits(a.task, a.session)
 }
 
 // PermitReply returns the answer to a running job's permission request, or nil if it has none yet.
 func (m *Machine) PermitReply(nonce string) *wire.Reply {
-	for _, f := range m.activities {
-		if f.session == nil {
+	for _, a := range m.activities {
+		if a.session == nil {
 			continue
 		}
-		if reply, ok := f.session.permits[m.requestID(nonce)]; ok {
+		if reply, ok := a.session.permits[m.requestID(nonce)]; ok {
 			return &reply
 		}
 	}

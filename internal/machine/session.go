@@ -105,11 +105,11 @@ func (m *Machine) job(t *Task, s *Session, now time.Time) *wire.SessionJob {
 }
 
 // CompleteJob reports the end of an activity's Job. What an cancelled job has cost still counts.
-func (m *Machine) CompleteJob(f *Activity, o wire.SessionOutcome, now time.Time) {
+func (m *Machine) CompleteJob(a *Activity, o wire.SessionOutcome, now time.Time) {
 	defer m.conclude(now)
-	t, s := f.task, f.session
+	t, s := a.task, a.session
 	m.checkpoint(t, s, o.Progress)
-	if !m.complete(f) {
+	if !m.complete(a) {
 		return
 	}
 	m.closeRequests(func(r *Request) bool { return r.Session == s.Key })
@@ -177,7 +177,7 @@ func (m *Machine) checkpoint(t *Task, s *Session, p wire.Progress) {
 // jobActivity returns the activity of a session, or nil. A signal from a job that is
 // not pending is stale, or was carried over by a reset.
 func (m *Machine) jobActivity(key string) *Activity {
-	if i := slices.IndexFunc(m.activities, func(f *Activity) bool { return f.session != nil && f.session.Key == key }); i >= 0 {
+	if i := slices.IndexFunc(m.activities, func(a *Activity) bool { return a.session != nil && a.session.Key == key }); i >= 0 {
 		return m.activities[i]
 	}
 	return nil
@@ -185,7 +185,7 @@ func (m *Machine) jobActivity(key string) *Activity {
 
 // Checkpoint takes a running job's progress.
 func (m *Machine) Checkpoint(key string, p wire.Progress) {
-	if f := m.jobActivity(key); f != nil {
-		m.checkpoint(f.task, f.session, p)
+	if a := m.jobActivity(key); a != nil {
+		m.checkpoint(a.task, a.session, p)
 	}
 }
