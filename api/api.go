@@ -30,8 +30,8 @@ type Registry interface {
 	runs.Catalog
 	Source(name string) (view.Source, error)
 	Add(ctx context.Context, r view.Registration) (catalog.Workflow, error)
-	AddOrReplace(ctx context.Context, r view.Registration) (name string, added bool, err error)
 	Replace(ctx context.Context, name string, r view.Registration) (catalog.Workflow, error)
+	AddOrReplace(ctx context.Context, r view.Registration) (name string, added bool, err error)
 	Remove(ctx context.Context, name string, persist bool) (view.Removed, error)
 	Plugins() *plugins.Service
 }
@@ -41,7 +41,7 @@ type Options struct {
 	Runs     *runs.Service
 	Registry Registry
 	Events   *events.Hub
-	// Token admits a caller. If it is empty, nobody is admitted.
+	// Token authenticates callers. If it is empty, all are refused.
 	Token   string
 	Version string
 	// Hosts are the names by which the server may be reached, besides localhost and IP addresses.
@@ -67,23 +67,23 @@ func New(o Options) http.Handler {
 	for _, r := range s.routes() {
 		var guards []echo.MiddlewareFunc
 		if !r.public {
-			guards = append(guards, s.admit)
+			guards = append(guards, s.requireAuth)
 		}
-		if !r.patient {
+		if !r.untimed {
 			guards = append(guards, limitTime)
 		}
 		e.Add(r.method, prefix+strings.NewReplacer(restOfPath, "*", "{", ":", "}", "").Replace(r.path), r.handle, guards...)
 	}
-	e.Use(s.elsewhere)
+	e.Use(s.fallback)
 	return e
 }
 
-// patience is how long an ordinary call waits for Temporal.
-const patience = 30 * time.Second
+// callTimeout is how long an ordinary call waits for Temporal.
+const callTimeout = 30 * time.Second
 
 func limitTime(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
-		ctx, cancel := context.WithTimeout(c.Request().Context(), patience)
+		ctx, cancel := context.WithTimeout(c.Request().Context(), callTimeout)
 		defer cancel()
 		c.SetRequest(c.Request().WithContext(ctx))
 		return next(c)
@@ -103,8 +103,8 @@ func (s *server) untilStopping(parent context.Context) (context.Context, context
 	return ctx, cancel
 }
 
-// elsewhere serves what no route does.
-func (s *server) elsewhere(next echo.HandlerFunc) echo.HandlerFunc {
+// fallback serves what no route does.
+func (s *server) fallback(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		r := c.Request()
 		if !strings.HasPrefix(r.URL.Path+"/", prefix+"/") {
@@ -122,7 +122,7 @@ func (s *server) elsewhere(next echo.HandlerFunc) echo.HandlerFunc {
 		case errors.Is(err, echo.ErrNotFound):
 			return cmp.Or(s.authorize(c), error(view.Errorf(view.CodeNotFound, "there is no route %q; /api/openapi.json lists them", r.URL.Path)))
 		case errors.Is(err, echo.ErrMethodNotAllowed):
-			return cmp.Or(s.authorize(c), error(view.Errorf(view.CodeBadMethod, "%q takes %s", r.URL.Path, c.Response().Header().Get("Allow"))))
+			return cmp.Or(s.authorize(c), error(view.Errorf(view.CodeBadMethod, "%q takes only the methods %s", r.URL.Path, c.Response().Header().Get("Allow"))))
 		default:
 			return err
 		}

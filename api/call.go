@@ -31,7 +31,7 @@ type call struct{ echo.Context }
 
 func (c call) ctx() context.Context { return c.Request().Context() }
 
-// path returns a parameter of the path. Echo leaves it escaped when the path has an unusual spelling.
+// path returns a parameter of the path. Echo leaves it escaped when the path has an unbyDefault spelling.
 func (c call) path(name string) string {
 	if plain, err := url.PathUnescape(c.Param(name)); err == nil && c.Request().URL.RawPath != "" {
 		return plain
@@ -50,10 +50,10 @@ func (c call) page() (view.Page, error) {
 	return page, nil
 }
 
-func (c call) flag(name string, usual bool) (bool, error) {
+func (c call) flag(name string, byDefault bool) (bool, error) {
 	text := c.QueryParam(name)
 	if text == "" {
-		return usual, nil
+		return byDefault, nil
 	}
 	value, err := strconv.ParseBool(text)
 	if err != nil {
@@ -71,7 +71,7 @@ func (c call) body(limit int64) ([]byte, error) {
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return nil, tooLarge
 	} else if err != nil {
-		return nil, view.Errorf(view.CodeBadRequest, "the request's body was cut short: %v", err)
+		return nil, view.Errorf(view.CodeBadRequest, "the request's body could not be read to its end: %v", err)
 	}
 	return body, nil
 }
@@ -96,7 +96,7 @@ func (c call) decode(into any, limit int64) error {
 		return view.Errorf(view.CodeBadRequest, "the body is not JSON: line %d: %v", line, syntax)
 	}
 	if err := schema.DecodeStrict(body, into); err != nil {
-		return view.Errorf(view.CodeInvalid, "the body does not fit: %v; this route takes an object with %s", err, fieldNames(into))
+		return view.Errorf(view.CodeInvalid, "the body is invalid: %v; this route takes an object with %s", err, fieldNames(into))
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ func (s *server) checkSite(next echo.HandlerFunc) echo.HandlerFunc {
 
 		name := (&url.URL{Host: r.Host}).Hostname()
 		if _, err := netip.ParseAddr(name); err != nil && !strings.EqualFold(name, "localhost") && !s.listed(name) && !s.listed(r.Host) {
-			return view.Errorf(view.CodeForbidden, "this server does not answer to the name %q; add it to allowed_hosts", name)
+			return view.Errorf(view.CodeForbidden, "the host name %q is not allowed; add it to the setting allowed_hosts", name)
 		}
 		if origin := r.Header.Get("Origin"); origin != "" {
 			if u, err := url.Parse(origin); err != nil || u.Host == "" || !strings.EqualFold(u.Host, r.Host) && !s.listed(u.Host) {
@@ -42,7 +42,7 @@ func (s *server) listed(host string) bool {
 	return slices.ContainsFunc(s.Hosts, func(h string) bool { return strings.EqualFold(h, host) })
 }
 
-func (s *server) admit(next echo.HandlerFunc) echo.HandlerFunc {
+func (s *server) requireAuth(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		if err := s.authorize(c); err != nil {
 			return err
@@ -65,7 +65,7 @@ func (s *server) authorize(c echo.Context) error {
 	if site == "same-origin" || site == "none" && reads || site == "" && (reads || r.Header.Get("Origin") != "") {
 		return nil
 	}
-	return view.Errorf(view.CodeForbidden, "the cookie is good only for this server's own pages; send the token instead")
+	return view.Errorf(view.CodeForbidden, "the cookie works only from this server's own pages; send the token instead")
 }
 
 const whereToken = "the token is the host's TRELLIS_TOKEN, or else the file `token` in its data directory"

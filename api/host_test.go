@@ -104,7 +104,7 @@ func (h *host) start(workflows ...*graph.Workflow) {
 func (h *host) audit() string {
 	target, err := url.Parse(h.url)
 	require.NoError(h.t, err)
-	doc := readDocument(h)
+	doc := readDocument(h).closed()
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
 	proxy.ModifyResponse = func(r *http.Response) error {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -21,25 +22,55 @@ import (
 	"github.com/trellis-flow/trellis/api"
 )
 
+type parameter struct {
+	Name, In string
+	Required bool
+	Schema   *jsonschema.Schema
+}
+
+type message struct {
+	Required bool
+	Content  map[string]struct{ Schema *jsonschema.Schema }
+}
+
 type document struct {
 	Paths map[string]map[string]struct {
-		Security  []map[string][]string
-		Responses map[string]struct {
-			Content map[string]struct{ Schema *jsonschema.Schema }
-		}
+		OperationID string
+		Security    []map[string][]string
+		Parameters  []parameter
+		RequestBody *message
+		Responses   map[string]message
 	}
 	Components struct{ Schemas map[string]*jsonschema.Schema }
 }
 
-// readDocument returns the host's document, made stricter: no object may have a field that it does not list.
 func readDocument(h *host) *document {
 	var doc document
 	text := strings.ReplaceAll(h.send("GET", "/api/openapi.json", "").text, "#/components/schemas/", "#/$defs/")
 	require.NoError(h.t, json.Unmarshal([]byte(text), &doc))
-	for _, s := range doc.Components.Schemas {
+	return &doc
+}
+
+// closed makes the document stricter: no object may have a field that it does not list.
+func (d *document) closed() *document {
+	for _, s := range d.Components.Schemas {
 		s.AdditionalProperties = &jsonschema.Schema{Not: &jsonschema.Schema{}}
 	}
-	return &doc
+	return d
+}
+
+func (d *document) validate(s *jsonschema.Schema, text []byte) error {
+	var value any
+	if err := json.Unmarshal(text, &value); err != nil {
+		return err
+	}
+	root := *s
+	root.Defs = d.Components.Schemas
+	resolved, err := root.Resolve(nil)
+	if err != nil {
+		return err
+	}
+	return resolved.Validate(value)
 }
 
 var placeholder = regexp.MustCompile(`\{\w+\}`)
@@ -50,6 +81,11 @@ func (d *document) check(r *http.Response) error {
 		op, ok := operations[strings.ToLower(r.Request.Method)]
 		if !ok || !regexp.MustCompile("^/api"+placeholder.ReplaceAllString(path, "[^/]+")+"$").MatchString(r.Request.URL.EscapedPath()) {
 			continue
+		}
+		for name := range r.Request.URL.Query() {
+			if !slices.ContainsFunc(op.Parameters, func(p parameter) bool { return p.In == "query" && p.Name == name }) {
+				return fmt.Errorf("the parameter %s is not documented", name)
+			}
 		}
 		status := strconv.Itoa(r.StatusCode)
 		if r.StatusCode >= http.StatusBadRequest {
@@ -69,15 +105,7 @@ func (d *document) check(r *http.Response) error {
 			return err
 		}
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		var value any
-		if err := json.Unmarshal(body, &value); err != nil {
-			return err
-		}
-		resolved, err := (&jsonschema.Schema{Ref: content.Schema.Ref, Defs: d.Components.Schemas}).Resolve(nil)
-		if err != nil {
-			return err
-		}
-		return resolved.Validate(value)
+		return d.validate(content.Schema, body)
 	}
 	return errors.New("the route is not documented")
 }

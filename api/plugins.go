@@ -70,7 +70,7 @@ func (s *server) callRoute(ec echo.Context) error {
 		return err
 	}
 	for name, values := range reply.Header {
-		if name = http.CanonicalHeaderKey(name); !hostsOwn(name) {
+		if name = http.CanonicalHeaderKey(name); !reservedHeader(name) {
 			header[name] = values
 		}
 	}
@@ -80,8 +80,8 @@ func (s *server) callRoute(ec echo.Context) error {
 	return nil
 }
 
-// hostsOwn reports whether a header is about the connection or the whole site, and so not a plugin's to set.
-func hostsOwn(header string) bool {
+// reservedHeader reports whether a header is about the connection or the whole site, and so not a plugin's to set.
+func reservedHeader(header string) bool {
 	return strings.HasPrefix(header, "Access-Control-") || slices.Contains([]string{
 		"Set-Cookie", "Clear-Site-Data", "Service-Worker-Allowed", "Strict-Transport-Security", "Alt-Svc",
 		"X-Content-Type-Options", "X-Frame-Options", "Referrer-Policy", "Connection", "Content-Length", "Trailer", "Transfer-Encoding",

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/labstack/echo/v4"
 
 	"github.com/trellis-flow/trellis/internal/machine"
@@ -16,66 +17,67 @@ import (
 type route struct {
 	method, path  string
 	name, summary string
-	query         []parameter
+	parameters    []parameter
 	body, reply   reflect.Type
+	// The body must also fit one of needs, if there are any.
+	needs []*jsonschema.Schema
 	// statuses are those of success; the first is the usual one.
 	statuses []int
-	// public needs no token; patient has no time limit; stream replies with server-sent events.
-	public, patient, stream bool
-	// opaque says that a plugin chooses the bodies and the status.
-	opaque bool
-	handle echo.HandlerFunc
+	// public needs no token; untimed has no time limit; stream replies with server-sent events.
+	public, untimed, stream bool
+	// proxied says that a plugin chooses the bodies and the status.
+	proxied bool
+	handle  echo.HandlerFunc
 }
 
 // restOfPath is the one parameter of a path that may hold slashes.
 const restOfPath = "{path}"
 
-// parameter is a part of a query string.
-type parameter struct{ name, kind, about string }
-
 // nothing is the body of a request or a reply that has none.
 type nothing struct{}
 
 func (s *server) routes() []route {
+	text, boolean := &jsonschema.Schema{Type: "string"}, &jsonschema.Schema{Type: "boolean"}
 	paged := with(
-		parameter{"limit", "integer", "The most items in a page, up to 1000."},
-		parameter{"page_token", "string", "The next_page_token of the page before."})
-	after := parameter{"after", "string", "The id of the last event seen. The header Last-Event-ID takes precedence."}
+		query("limit", &jsonschema.Schema{Type: "integer", Minimum: new(1.0)}, "The most items in a page. More than 1000 gives 1000."),
+		query("page_token", text, "The next_page_token of the page before."))
+	resumable := with(query("after", text, "The id of the last event seen."),
+		parameter{Name: "Last-Event-ID", In: "header", Schema: text, Description: "The same as after, and takes precedence."})
 	routes := []route{
 		op(s, "GET /health", "health", "Say that the host is alive", s.health, public),
 		op(s, "GET /health/ready", "ready", "Say whether the host can reach Temporal", s.ready, public),
 		raw("GET /openapi.json", "openapi", "Describe the API", reflect.TypeFor[map[string]any](), s.openAPI),
 
 		raw("GET /sign-in", "followSignInLink", "Set a browser's cookie and go to the dashboard", nil, s.followSignInLink,
-			public, replies(http.StatusSeeOther), with(parameter{"token", "string", "The host's token."})),
+			public, replies(http.StatusSeeOther), with(parameter{Name: "token", In: "query", Schema: text, Description: "The host's token.", Required: true})),
 		op(s, "POST /session", "signIn", "Set a browser's cookie", s.signIn, public),
-		op(s, "GET /session", "checkSession", "Succeed if the caller is admitted", func(call, nothing) (nothing, error) { return nothing{}, nil }),
+		op(s, "GET /session", "checkSession", "Succeed if the caller is signed in", func(call, nothing) (nothing, error) { return nothing{}, nil }),
 		op(s, "DELETE /session", "signOut", "Clear a browser's cookie", s.signOut),
 
 		op(s, "GET /workflows", "listWorkflows", "List the registered workflows", s.listWorkflows),
-		op(s, "POST /workflows", "addWorkflow", "Load a target and register its workflow", s.addWorkflow, patient, replies(http.StatusCreated, http.StatusOK),
-			with(parameter{"replace", "boolean", "Replace a workflow that has the same name, and then reply 200."})),
+		op(s, "POST /workflows", "addWorkflow", "Load a target and register its workflow", s.addWorkflow, untimed, replies(http.StatusCreated, http.StatusOK),
+			needsOneOf(1, "target"), with(query("replace", boolean, "Replace a workflow that has the same name, and then reply 200."))),
 		op(s, "GET /workflows/{name}", "getWorkflow", "Describe a workflow", s.getWorkflow),
-		op(s, "PUT /workflows/{name}", "replaceWorkflow", "Load new code for a workflow", s.replaceWorkflow, patient),
-		op(s, "DELETE /workflows/{name}", "removeWorkflow", "Unregister a workflow", s.removeWorkflow, patient,
-			with(parameter{"persist", "boolean", "Also delete the workflow's row from the settings file."})),
+		op(s, "PUT /workflows/{name}", "replaceWorkflow", "Load new code for a workflow", s.replaceWorkflow, untimed),
+		op(s, "DELETE /workflows/{name}", "removeWorkflow", "Unregister a workflow", s.removeWorkflow, untimed,
+			with(query("persist", boolean, "Also delete the workflow from the settings file."))),
 		op(s, "GET /workflows/{name}/source", "getSource", "Read a workflow's code", s.getSource),
 		op(s, "POST /workflows/{name}/runs", "submitRun", "Start a run, or return the one that has this id", s.submit,
 			replies(http.StatusCreated, http.StatusOK)),
 
 		op(s, "GET /runs", "listRuns", "List runs", s.listRuns, paged, with(
-			parameter{"status", "string", "One state, or several with commas between."},
-			parameter{"workflow", "string", "A workflow's name."},
-			parameter{"q", "string", "Text to find in the id, the title or the workflow's name."},
-			parameter{"workspace", "string", "The absolute path of the run's workspace."},
-			parameter{"id_prefix", "string", "The start of the id."})),
-		op(s, "GET /runs/{id}", "getRun", "Read a run", s.getRun, patient,
-			with(parameter{"wait", "string", "How long to wait for the run to end, such as 30s."})),
-		op(s, "PATCH /runs/{id}", "editRun", "Change a run's title or budget", s.editRun),
+			query("status", &jsonschema.Schema{Type: "array", Items: runStatus}, "States to select. Several may share one parameter, with commas between."),
+			query("workflow", text, "A workflow's name."),
+			query("q", text, "Text to find in the id, the title or the workflow's name."),
+			query("workspace", text, "The absolute path of the run's workspace."),
+			query("id_prefix", text, "The start of the id."))),
+		op(s, "GET /runs/{id}", "getRun", "Read a run", s.getRun, untimed,
+			with(query("wait", duration, "How long to wait for the run to end, such as 30s."))),
+		op(s, "PATCH /runs/{id}", "editRun", "Change a run's title or budget", s.editRun, needsOneOf(0, "title", "budget_usd")),
 		op(s, "DELETE /runs/{id}", "deleteRun", "Cancel a run and delete all that it stored", s.deleteRun),
-		op(s, "POST /runs/{id}/pause", "pauseRun", "Start no more work", s.verb(machine.Pause)),
-		op(s, "POST /runs/{id}/resume", "resumeRun", "Go on after a pause", s.verb(machine.Resume)),
-		op(s, "POST /runs/{id}/cancel", "cancelRun", "End a run", s.verb(machine.Cancel)),
+		op(s, "POST /runs/{id}/pause", "pauseRun", "Pause a run, which then starts no more work", s.verb(machine.Pause)),
+		op(s, "POST /runs/{id}/resume", "resumeRun", "Resume a paused run", s.verb(machine.Resume)),
+		op(s, "POST /runs/{id}/cancel", "cancelRun", "Cancel a run", s.verb(machine.Cancel)),
 		op(s, "POST /runs/{id}/rerun", "rerunNode", "Run a node again", s.verbAtNode(machine.Rerun)),
 		op(s, "POST /runs/{id}/position", "positionRun", "Move a run within its pool's queue", s.position),
 		op(s, "GET /runs/{id}/graph", "getGraph", "Read a run's graph with the state of each node", s.getGraph),
@@ -83,15 +85,15 @@ func (s *server) routes() []route {
 		op(s, "GET /runs/{id}/manifest", "getManifest", "Read a run's agent sessions and their cost", s.getManifest, paged),
 
 		op(s, "GET /runs/{id}/tasks", "listTasks", "List a run's tasks", s.listTasks, paged, with(
-			parameter{"node", "string", "A node's name."}, parameter{"status", "string", "A task's state."})),
+			query("node", text, "A node's name."), query("status", taskStatus, "A task's state."))),
 		op(s, "GET /runs/{id}/tasks/{task}", "getTask", "Read a task with its payload and result", s.getTask),
-		op(s, "POST /runs/{id}/tasks/{task}/retry", "retryTask", "Set a task going again", s.verb(machine.RetryTask)),
+		op(s, "POST /runs/{id}/tasks/{task}/retry", "retryTask", "Retry a failed or cancelled task", s.verb(machine.RetryTask)),
 		op(s, "POST /runs/{id}/tasks/{task}/move", "moveTask", "Send a task's payload to another node", s.verbAtNode(machine.MoveTask)),
-		op(s, "POST /runs/{id}/tasks/{task}/cancel", "cancelTask", "End a task", s.verb(machine.CancelTask)),
+		op(s, "POST /runs/{id}/tasks/{task}/cancel", "cancelTask", "Cancel a task", s.verb(machine.CancelTask)),
 		raw("GET /runs/{id}/tasks/{task}/stream", "streamTranscript", "Stream a task's transcript", reflect.TypeFor[view.Chunk](), s.transcript,
-			stream, with(after, parameter{"follow", "boolean", "False ends the stream with what is stored, not with the task."})),
+			stream, resumable, with(query("follow", boolean, "False ends the stream with what is stored, not with the task."))),
 
-		op(s, "GET /requests", "listRequests", "List the open requests", s.listRequests, paged, with(parameter{"run", "string", "A run's id."})),
+		op(s, "GET /requests", "listRequests", "List the open requests", s.listRequests, paged, with(query("run", text, "A run's id."))),
 		op(s, "GET /requests/{id}", "getRequest", "Read an open request", s.getRequest),
 		op(s, "POST /requests/{id}/answer", "answerRequest", "Answer a request", s.answer),
 
@@ -101,43 +103,59 @@ func (s *server) routes() []route {
 		op(s, "GET /plugins", "listPlugins", "List what the workflows' plugins declare", s.listPlugins),
 		op(s, "GET /plugins/{workflow}", "getPlugin", "Describe a workflow's plugin", s.getPlugin),
 		raw("GET /plugins/{workflow}/panels/{name}", "readPanel", "Read what a panel shows", reflect.TypeFor[wire.PanelContent](), s.readPanel,
-			patient, with(parameter{"run", "string", "A run's id, unless the panel's scope is workflow."})),
-		op(s, "POST /plugins/{workflow}/actions/{name}", "doAction", "Do an action", s.doAction, patient),
-		raw("GET /plugins/{workflow}/assets/{version}/"+restOfPath, "readAsset", "Read a plugin's file", nil, s.readAsset, opaque),
+			untimed, with(query("run", text, "A run's id, unless the panel's scope is workflow."))),
+		op(s, "POST /plugins/{workflow}/actions/{name}", "doAction", "Run a plugin's action", s.doAction, untimed),
+		raw("GET /plugins/{workflow}/assets/{version}/"+restOfPath, "readAsset", "Read a plugin's file", nil, s.readAsset, proxied),
 
-		raw("GET /events", "streamEvents", "Stream hints of what has changed", reflect.TypeFor[view.Event](), s.events,
-			stream, with(after, parameter{"run", "string", "A run's id, to hear of that run only."})),
+		raw("GET /events", "streamEvents", "Stream events that say what has changed", reflect.TypeFor[view.Event](), s.events,
+			stream, resumable, with(query("run", text, "A run's id, for that run's events only."))),
 	}
 	for _, method := range []string{"get", "post", "put", "patch", "delete"} {
 		pattern := strings.ToUpper(method) + " /plugins/{workflow}/routes/" + restOfPath
-		routes = append(routes, raw(pattern, method+"PluginRoute", "Call a plugin's own route", nil, s.callRoute, opaque))
+		routes = append(routes, raw(pattern, method+"PluginRoute", "Call a plugin's own route", nil, s.callRoute, proxied))
 	}
 	return routes
 }
 
-type trait func(*route)
+type routeOption func(*route)
 
 func public(r *route)  { r.public = true }
-func patient(r *route) { r.patient = true }
-func stream(r *route)  { r.stream, r.patient = true, true }
-func opaque(r *route)  { r.opaque, r.patient = true, true }
+func untimed(r *route) { r.untimed = true }
+func stream(r *route)  { r.stream, r.untimed = true, true }
+func proxied(r *route) { r.proxied, r.untimed = true, true }
 
-func replies(statuses ...int) trait { return func(r *route) { r.statuses = statuses } }
-func with(query ...parameter) trait { return func(r *route) { r.query = append(r.query, query...) } }
+func replies(statuses ...int) routeOption { return func(r *route) { r.statuses = statuses } }
+func with(p ...parameter) routeOption {
+	return func(r *route) { r.parameters = append(r.parameters, p...) }
+}
+
+// needsOneOf documents that the handler refuses a body in which all of these optional fields are null, absent or shorter than minLength.
+func needsOneOf(minLength int, fields ...string) routeOption {
+	return func(r *route) {
+		for _, name := range fields {
+			given := map[string]*jsonschema.Schema{name: {MinLength: &minLength, Not: &jsonschema.Schema{Type: "null"}}}
+			r.needs = append(r.needs, &jsonschema.Schema{Required: []string{name}, Properties: given})
+		}
+	}
+}
+
+func query(name string, schema *jsonschema.Schema, description string) parameter {
+	return parameter{Name: name, In: "query", Schema: schema, Description: description}
+}
 
 // raw is a route whose handler writes the reply.
-func raw(pattern, name, summary string, reply reflect.Type, handle echo.HandlerFunc, traits ...trait) route {
+func raw(pattern, name, summary string, reply reflect.Type, handle echo.HandlerFunc, options ...routeOption) route {
 	r := route{name: name, summary: summary, reply: reply, statuses: []int{http.StatusOK}, handle: handle}
 	r.method, r.path, _ = strings.Cut(pattern, " ")
-	for _, apply := range traits {
+	for _, apply := range options {
 		apply(&r)
 	}
 	return r
 }
 
 // op is a route that takes and gives JSON. Its handler may set another of the route's statuses on the response.
-func op[In, Out any](s *server, pattern, name, summary string, handle func(call, In) (Out, error), traits ...trait) route {
-	r := raw(pattern, name, summary, bodyType[Out](), nil, traits...)
+func op[In, Out any](s *server, pattern, name, summary string, handle func(call, In) (Out, error), options ...routeOption) route {
+	r := raw(pattern, name, summary, bodyType[Out](), nil, options...)
 	if r.body = bodyType[In](); r.reply == nil {
 		r.statuses = []int{http.StatusNoContent}
 	}

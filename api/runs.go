@@ -47,7 +47,7 @@ func (s *server) getRun(c call, _ nothing) (view.Run, error) {
 			return run, err
 		}
 	}
-	ctx, cancel := context.WithTimeout(c.ctx(), patience)
+	ctx, cancel := context.WithTimeout(c.ctx(), callTimeout)
 	defer cancel()
 	return s.Runs.Get(ctx, c.path("id"))
 }

@@ -19,8 +19,8 @@ import (
 const (
 	// keepAlive is how long a stream stays silent, which proxies take for dead.
 	keepAlive = 15 * time.Second
-	// stalled is how long a reader may leave a write unread before it is dropped.
-	stalled = time.Minute
+	// writeTimeout is how long a reader may leave a write unread before it is dropped.
+	writeTimeout = time.Minute
 )
 
 // frames is a batch of server-sent events.
@@ -51,9 +51,9 @@ func lastSeen(c echo.Context) string {
 	return cmp.Or(c.Request().Header.Get("Last-Event-ID"), c.QueryParam("after"))
 }
 
-// pump sends what fill adds until it fails, the reader leaves or the host stops. The
+// sendEvents sends what fill adds until it fails, the reader leaves or the host stops. The
 // stream opens with position, so that a reader who is cut off before any event misses none.
-func (s *server) pump(c echo.Context, position string, fill func(context.Context, *frames) error) error {
+func (s *server) sendEvents(c echo.Context, position string, fill func(context.Context, *frames) error) error {
 	ctx, cancel := s.untilStopping(c.Request().Context())
 	defer cancel()
 	w := c.Response()
@@ -67,7 +67,7 @@ func (s *server) pump(c echo.Context, position string, fill func(context.Context
 	batch.WriteString("retry: 1000\n")
 	batch.add(position, "", nil)
 	for ended := false; ctx.Err() == nil; {
-		_ = control.SetWriteDeadline(time.Now().Add(stalled)) // not every writer has one
+		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // not every writer has one
 		if _, err := batch.WriteTo(w); err != nil || control.Flush() != nil || ended {
 			break
 		}
@@ -92,7 +92,7 @@ func (s *server) events(c echo.Context) error {
 	run := c.QueryParam("run")
 	sub := s.Events.Subscribe(lastSeen(c))
 	defer sub.Close()
-	return s.pump(c, sub.Position(), func(ctx context.Context, batch *frames) error {
+	return s.sendEvents(c, sub.Position(), func(ctx context.Context, batch *frames) error {
 		for ctx.Err() == nil {
 			e, err := sub.Next(ctx)
 			if err != nil {
@@ -112,13 +112,13 @@ func (s *server) transcript(ec echo.Context) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(c.ctx(), patience)
+	ctx, cancel := context.WithTimeout(c.ctx(), callTimeout)
 	defer cancel()
 	t, err := s.Runs.Transcript(ctx, c.path("id"), c.path("task"), lastSeen(c), follow)
 	if err != nil {
 		return err
 	}
-	return s.pump(c, "", func(ctx context.Context, batch *frames) error {
+	return s.sendEvents(c, "", func(ctx context.Context, batch *frames) error {
 		lines, err := t.Next(ctx)
 		for _, line := range lines {
 			var chunk view.Chunk

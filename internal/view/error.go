@@ -4,9 +4,12 @@
 package view
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 )
 
 // Code classifies an Error for programs.
@@ -30,33 +33,21 @@ const (
 	CodeUnavailable   Code = "unavailable"
 )
 
-// Status returns the HTTP status that goes with c.
-func (c Code) Status() int {
-	switch c {
-	case CodeBadRequest:
-		return http.StatusBadRequest
-	case CodeUnauthorized:
-		return http.StatusUnauthorized
-	case CodeForbidden:
-		return http.StatusForbidden
-	case CodeNotFound:
-		return http.StatusNotFound
-	case CodeBadMethod:
-		return http.StatusMethodNotAllowed
-	case CodeConflict:
-		return http.StatusConflict
-	case CodeTooLarge:
-		return http.StatusRequestEntityTooLarge
-	case CodeInvalid, CodeInvalidInput, CodeInvalidAnswer, CodeLoadFailed:
-		return http.StatusUnprocessableEntity
-	case CodeUnavailable:
-		return http.StatusServiceUnavailable
-	default:
-		return http.StatusInternalServerError
-	}
+var statuses = map[Code]int{
+	CodeBadRequest: http.StatusBadRequest, CodeUnauthorized: http.StatusUnauthorized, CodeForbidden: http.StatusForbidden,
+	CodeNotFound: http.StatusNotFound, CodeBadMethod: http.StatusMethodNotAllowed, CodeConflict: http.StatusConflict,
+	CodeTooLarge: http.StatusRequestEntityTooLarge, CodeInvalid: http.StatusUnprocessableEntity, CodeInvalidInput: http.StatusUnprocessableEntity,
+	CodeInvalidAnswer: http.StatusUnprocessableEntity, CodeLoadFailed: http.StatusUnprocessableEntity,
+	CodePluginFailed: http.StatusInternalServerError, CodeInternal: http.StatusInternalServerError, CodeUnavailable: http.StatusServiceUnavailable,
 }
 
-// Error is a refusal or a failure, and the body of every reply that is not a success.
+// Codes returns every Code, in order.
+func Codes() []Code { return slices.Sorted(maps.Keys(statuses)) }
+
+// Status returns the HTTP status that goes with c.
+func (c Code) Status() int { return cmp.Or(statuses[c], http.StatusInternalServerError) }
+
+// Error is the body of every reply that is not a success.
 type Error struct {
 	// Status is the reply's HTTP status.
 	Status  int    `json:"-"`
