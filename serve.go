@@ -15,7 +15,6 @@ import (
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/session"
-	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/workers"
 )
 
@@ -124,10 +123,10 @@ func (s *Server) newService(temporal *connection, sessions *session.Runner, rost
 		Tuning:     protocol.Tuning{Heartbeat: set.Heartbeat, HistoryEvents: set.HistoryEvents},
 		Limits:     machine.Limits{Fanout: set.MaxFanout, Nesting: set.MaxNesting, Tasks: set.MaxTasks},
 		CheckStore: func(ctx context.Context) error { return storeID.Check(ctx, s.store) },
-		Deleted: func(ctx context.Context, run view.Run) error {
-			kept, err := sessions.Forget(ctx, run.ID)
+		Deleted: func(ctx context.Context, run string) error {
+			kept, err := sessions.Forget(ctx, run)
 			if len(kept) > 0 {
-				s.log.Warn().Str("run", run.ID).Strs("worktrees", kept).Msg("keeping worktrees of a deleted run, since they hold unmerged work")
+				s.log.Warn().Str("run", run).Strs("worktrees", kept).Msg("keeping worktrees of a deleted run, since they hold unmerged work")
 			}
 			return err
 		},

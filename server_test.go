@@ -3,13 +3,13 @@ package trellis_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -24,31 +24,29 @@ import (
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
-// transcript is a log that can be read while it is written.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
+// TestMain leaves Example, which starts Temporal, out of a short run. An example cannot skip itself.
+func TestMain(m *testing.M) {
+	if flag.Parse(); testing.Short() && flag.Lookup("test.skip").Value.String() == "" {
+		_ = flag.Set("test.skip", "^Example$") // it takes any string
+	}
+	m.Run()
 }
 
-func (l *transcript) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
+// logFile is the path of a host's log.
+type logFile string
 
-func (l *transcript) has(text string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.Contains(l.text.String(), text)
-}
+func (l logFile) has(text string) bool { return strings.Contains(read(string(l)), text) }
 
 // config is for a host of the project in dir, on a namespace of its own.
-func config(t *testing.T, dir string) (trellis.Config, *transcript) {
-	env, log := temporaltest.New(t), new(transcript)
+func config(t *testing.T, dir string) (trellis.Config, logFile) {
+	env := temporaltest.New(t)
+	log, err := os.Create(filepath.Join(t.TempDir(), "host.log"))
+	must(t, err)
+	t.Cleanup(func() { must(t, log.Close()) })
 	return trellis.Config{
 		File: filepath.Join(dir, "trellis.toml"), Data: filepath.Join(dir, ".trellis"), Listen: "127.0.0.1:0",
 		Temporal: env.Address, Namespace: env.Namespace, Log: new(zerolog.New(log)),
-	}, log
+	}, logFile(log.Name())
 }
 
 func newServer(t *testing.T, c trellis.Config) *trellis.Server {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -219,19 +220,12 @@ func (s *Server) arguments(r record) []string {
 func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
 
 // freePort returns the first of the preferred ports that is free, or else any free port. Zeros are skipped.
-func freePort(ctx context.Context, preferred ...int) (int, error) {
-	var config net.ListenConfig
-	for _, port := range preferred {
-		if port == 0 {
-			continue
-		}
-		if l, err := config.Listen(ctx, "tcp", address(port)); err == nil {
-			return port, l.Close()
+func freePort(ctx context.Context, preferred ...int) (_ int, err error) {
+	for _, port := range append(slices.DeleteFunc(slices.Clone(preferred), func(port int) bool { return port == 0 }), 0) {
+		var l net.Listener
+		if l, err = new(net.ListenConfig).Listen(ctx, "tcp", address(port)); err == nil {
+			return l.Addr().(*net.TCPAddr).Port, l.Close()
 		}
 	}
-	l, err := config.Listen(ctx, "tcp", address(0))
-	if err != nil {
-		return 0, err
-	}
-	return l.Addr().(*net.TCPAddr).Port, l.Close()
+	return 0, err
 }

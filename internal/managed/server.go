@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"sync"
@@ -38,8 +37,6 @@ type Options struct {
 	// Scratch is for data that nobody will miss: no Web UI, no syncing to disk, and new namespaces are ready sooner.
 	Scratch bool
 	Log     zerolog.Logger
-	// Progress takes reports on a build of the CLI. Nil is standard error.
-	Progress io.Writer
 }
 
 // Server is a supervised Temporal server on loopback.
@@ -59,9 +56,6 @@ type Server struct {
 // ctx bounds the start only: the server lives until Stop, or until this process ends.
 func Start(ctx context.Context, o Options) (*Server, error) {
 	o.Namespace = cmp.Or(o.Namespace, client.DefaultNamespace)
-	if o.Progress == nil {
-		o.Progress = os.Stderr
-	}
 	s := &Server{options: o, stopped: make(chan struct{})}
 	if err := s.start(ctx); err != nil {
 		return nil, fmt.Errorf("start Temporal: %w", err)
@@ -73,7 +67,7 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 }
 
 func (s *Server) start(ctx context.Context) (err error) {
-	if s.cli, err = FindCLI(ctx, s.options.CLI, s.options.Progress); err != nil {
+	if s.cli, err = FindCLI(ctx, s.options.CLI, os.Stderr); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(s.options.Dir, 0o700); err != nil {

@@ -20,6 +20,9 @@ import (
 )
 
 func TestRunsSurviveADeathALeftoverAndANewVersion(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs a Temporal server")
+	}
 	t.Parallel()
 	ctx := t.Context()
 	o := Options{Dir: filepath.Join(t.TempDir(), "my data"), CLI: os.Getenv("TRELLIS_TEMPORAL_CLI"), Namespace: "team", AnyPort: true}

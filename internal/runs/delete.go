@@ -52,7 +52,7 @@ func (s *Service) Delete(ctx context.Context, id string) error {
 		s.finalCache.Remove(execution)
 	}
 	if s.o.Deleted != nil {
-		if err := s.o.Deleted(ctx, s.present(e.summary, e.id)); err != nil {
+		if err := s.o.Deleted(ctx, id); err != nil {
 			s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot clean up after a deleted run")
 		}
 	}

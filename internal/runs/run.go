@@ -56,7 +56,13 @@ func (s *Service) output(ctx context.Context, id string, ends []wire.Value) (jso
 // Wait returns a run once it has ended. It waits out a Temporal that is away, for as long as ctx lasts.
 func (s *Service) Wait(ctx context.Context, id string) (view.Run, error) {
 	for {
-		run, err := s.awaitEnd(ctx, id)
+		var run view.Run
+		e, err := s.locate(ctx, id)
+		if err == nil && e.open() {
+			err = s.awaitClose(ctx, e)
+		} else if err == nil {
+			run, err = s.Get(ctx, id)
+		}
 		switch {
 		case err == nil && run.Status.Ended():
 			return run, nil
@@ -68,18 +74,6 @@ func (s *Service) Wait(ctx context.Context, id string) (view.Run, error) {
 			return view.Run{}, err
 		}
 	}
-}
-
-// awaitEnd returns a run that has ended, or else waits for its current execution to close.
-func (s *Service) awaitEnd(ctx context.Context, id string) (view.Run, error) {
-	e, err := s.locate(ctx, id)
-	if err != nil {
-		return view.Run{}, err
-	}
-	if e.open() {
-		return view.Run{}, s.awaitClose(ctx, e)
-	}
-	return s.Get(ctx, id)
 }
 
 func (s *Service) present(m machine.Summary, execution string) view.Run {

@@ -46,12 +46,10 @@ type Options struct {
 	Limits   machine.Limits
 	// MaxPayload bounds an input or an answer, in bytes. Zero is no bound.
 	MaxPayload int64
-	// Workspace is the default for runs, and the base of relative ones. Empty is the working directory.
-	Workspace string
 	// CheckStore, if set, fails unless the blob store can be read and is the namespace's.
 	CheckStore func(ctx context.Context) error
 	// Deleted, if set, cleans up after a run that is being deleted, before its blobs go. An error is logged.
-	Deleted func(ctx context.Context, run view.Run) error
+	Deleted func(ctx context.Context, run string) error
 	Log     zerolog.Logger
 }
 

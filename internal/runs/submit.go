@@ -129,7 +129,7 @@ func (s *Service) check(ctx context.Context, workflow string, sub view.Submissio
 	if err := checkEditable(&sub.Title, sub.BudgetUSD); err != nil {
 		return checked, err
 	}
-	if checked.Workspace, err = s.workspace(sub.Workspace); err != nil {
+	if checked.Workspace, err = workspace(sub.Workspace); err != nil {
 		return checked, err
 	}
 	if len(sub.Input) > 0 {
@@ -179,10 +179,8 @@ func checkEditable(title *string, budget *float64) error {
 	return nil
 }
 
-func (s *Service) workspace(dir string) (string, error) {
-	if !filepath.IsAbs(dir) {
-		dir = filepath.Join(s.o.Workspace, dir)
-	}
+// workspace resolves dir from the working directory, which is also the default.
+func workspace(dir string) (string, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return "", err

@@ -16,8 +16,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/trellis-flow/trellis/internal/link"
 )
 
 // generatedFile is the name of the generated main, which exists only in the overlay.
@@ -290,7 +288,7 @@ func (b *build) goCommand(ctx context.Context, args ...string) ([]byte, error) {
 	out, err := cmd.Output()
 	switch {
 	case errors.Is(err, exec.ErrNotFound):
-		return nil, failure(link.StageImport, "the go command is not on PATH; install Go (https://go.dev/dl), or serve a program made elsewhere by trellis build")
+		return nil, errors.New("the go command is not on PATH; install Go (https://go.dev/dl), or serve a program made elsewhere by trellis build")
 	case err != nil && stderr.Len() > 0:
 		return nil, errors.New(b.explain(stderr.String()))
 	case err != nil:

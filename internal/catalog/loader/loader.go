@@ -126,8 +126,8 @@ const (
 )
 
 func (l *Loader) load(ctx context.Context, target string) (_ *Program, err error) {
-	if malformed := check(target); malformed != nil {
-		return nil, malformed
+	if err := Check(target); err != nil {
+		return nil, err
 	}
 	where, attr := Split(target)
 	kind, path, err := classify(where)

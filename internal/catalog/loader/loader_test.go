@@ -88,6 +88,9 @@ func must(tb testing.TB, err error) {
 }
 
 func newLoader(tb testing.TB, o loader.Options) *loader.Loader {
+	if testing.Short() {
+		tb.Skip("it builds Go programs")
+	}
 	o.Source = trellis.Source()
 	l := loader.New(o)
 	tb.Cleanup(func() { must(tb, l.Close()) })
@@ -219,7 +222,7 @@ func refused(t *testing.T, l *loader.Loader, target string, stage link.Stage, te
 
 func TestMalformedTargets(t *testing.T) {
 	t.Parallel()
-	l := newLoader(t, loader.Options{})
+	l := loader.New(loader.Options{Dir: t.TempDir()})
 	for _, target := range []string{
 		"", " ", ":Workflow", "a.go:", "a.go:two words", "-toolexec=x:Workflow", "./...", "a_test.go", "a\n.go", strings.Repeat("a", 5000),
 	} {

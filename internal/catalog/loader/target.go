@@ -44,10 +44,6 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Cause }
 
-func failure(stage link.Stage, format string, args ...any) *Error {
-	return &Error{Stage: stage, Detail: fmt.Sprintf(format, args...)}
-}
-
 // Split splits a target into where its code is and its attribute, which may be empty.
 func Split(target string) (where, attr string) {
 	i := strings.LastIndexByte(target, ':')
@@ -75,7 +71,7 @@ func Absolute(target string) string { return Resolve(".", target) }
 // Resolve is Absolute for a target whose path is relative to dir.
 func Resolve(dir, target string) string {
 	where, attr := Split(target)
-	if check(target) != nil || filepath.IsAbs(where) {
+	if Check(target) != nil || filepath.IsAbs(where) {
 		return target
 	}
 	path, err := filepath.Abs(filepath.Join(dir, where))
@@ -97,30 +93,26 @@ func looksLikePath(where string) bool {
 
 // Check returns an *Error if target is malformed.
 func Check(target string) error {
-	if e := check(target); e != nil {
-		return loadError(context.Background(), target, e)
-	}
-	return nil
-}
-
-func check(target string) *Error {
 	const form = "a target is a Go file, a package or a built program, then a colon and the workflow's exported name, as in flows/chat.go:Workflow"
+	malformed := func(format string, args ...any) error {
+		return loadError(context.Background(), target, &Error{Stage: link.StageTarget, Detail: fmt.Sprintf(format, args...)})
+	}
 	where, attr := Split(target)
 	switch {
 	case len(target) > maxTarget:
-		return failure(link.StageTarget, "it is longer than %d bytes; %s", maxTarget, form)
+		return malformed("it is longer than %d bytes; %s", maxTarget, form)
 	case strings.ContainsFunc(target, unicode.IsControl):
-		return failure(link.StageTarget, "it contains a control character; %s", form)
+		return malformed("it contains a control character; %s", form)
 	case strings.TrimSpace(where) == "":
-		return failure(link.StageTarget, "it does not say where the code is; %s", form)
+		return malformed("it does not say where the code is; %s", form)
 	case strings.HasPrefix(where, "-"):
-		return failure(link.StageTarget, "it begins with a dash; write ./%s if that is a path", where)
+		return malformed("it begins with a dash; write ./%s if that is a path", where)
 	case strings.Contains(where, "..."):
-		return failure(link.StageTarget, "it is a package pattern (...); %s", form)
+		return malformed("it is a package pattern (...); %s", form)
 	case strings.HasSuffix(where, "_test.go"):
-		return failure(link.StageTarget, "it is a test file, which Go does not build into a program; move the workflow to another file")
+		return malformed("it is a test file, which Go does not build into a program; move the workflow to another file")
 	case where != target && !token.IsIdentifier(attr):
-		return failure(link.StageTarget, "%q after the colon is not a Go identifier; %s", attr, form)
+		return malformed("%q after the colon is not a Go identifier; %s", attr, form)
 	}
 	return nil
 }

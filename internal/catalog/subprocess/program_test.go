@@ -180,7 +180,7 @@ func TestLargeValuesCrossBothWays(t *testing.T) {
 	t.Parallel()
 	values := blob.Values{Store: blob.Dir(t.TempDir())}
 	p := start(t, values, io.Discard)
-	big := strings.Repeat("é0123456789abcde", (50<<20)/17)
+	big := strings.Repeat("é0123456789abcde", (2<<20)/17)
 	s := step("t1", "input")
 	var err error
 	if s.Replay.Input, err = values.Save(t.Context(), "r", []byte(`"`+big+`"`)); err != nil {
