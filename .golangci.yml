@@ -81,6 +81,7 @@ linters:
           files:
             - "${config-path}/graph/**"
             - "**/internal/clip/**"
+            - "**/internal/clock/**"
             - "**/internal/flow/**"
             - "**/internal/link/**"
             - "**/internal/machine/**"

@@ -23,12 +23,14 @@ func TestAChangeIsActedOnOnceItHasSettled(t *testing.T) {
 		group.Wait()
 		return acted
 	}
-	require.False(t, acts() || acts(), "the files are older than the build")
+	require.False(t, acts())
+	require.False(t, acts(), "the files are older than the build")
 
 	for _, name := range []string{"a_test.go", "notes.txt", "_old.go", ".a.go"} {
 		write(name, "1")
 	}
-	require.False(t, acts() || acts(), "Go builds none of these")
+	require.False(t, acts())
+	require.False(t, acts(), "Go builds none of these")
 
 	write("a.go", "22")
 	require.False(t, acts())

@@ -157,7 +157,7 @@ func (p listed) editable() bool {
 
 func (b *build) find(ctx context.Context, path string) (pkg listed, _ error) {
 	if slices.Contains([]string{"all", "std", "cmd", "tool", "work"}, path) {
-		return pkg, errors.New("Go reads that name as a package pattern")
+		return pkg, errors.New("the go command reads that name as a package pattern")
 	}
 	out, err := b.withModules(ctx, "list", "-e", "-find", "-json=ImportPath,Name,Dir,Module,Error", "--", path)
 	if err != nil {

@@ -125,7 +125,7 @@ func TestAHandlerGetsEachNewStatusOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		statuses := make(chan string, 10)
 		s, runs := serve(t, plugin.OnStatus(func(_ context.Context, r plugin.Run) error {
-			statuses <- string(r.Status)
+			statuses <- r.Status
 			return nil
 		}))
 		l := &plugins.Listener{Service: s, Hub: events.NewHub()}
