@@ -178,7 +178,7 @@ func (h *host) listen(t *testing.T) *listener {
 	return l
 }
 
-func (l *listener) hears(e view.Event) {
+func (l *listener) expect(e view.Event) {
 	text, _ := json.Marshal(e)
 	l.host.Until("the event "+string(text)+" comes", func() bool {
 		l.mu.Lock()

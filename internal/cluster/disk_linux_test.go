@@ -38,7 +38,7 @@ func (c *cluster) fullDisk(front, worker *host) {
 	assert.Equal(t, []any{id, "t1"}, []any{line["run"], line["task"]})
 	_, metrics := get(t, worker.url+"/api/metrics", token)
 	assert.Regexp(t, `trellis_blob_failures_total\{operation="put"\} [1-9]`, metrics)
-	front.Until("the run is said to stand still", func() bool {
+	front.Until("the run is reported as blocked", func() bool {
 		_, err = front.API.Run(ctx, stuck)
 		return err != nil && strings.Contains(err.Error(), "is blocked")
 	})

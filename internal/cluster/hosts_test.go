@@ -32,11 +32,11 @@ func (c *cluster) story(otherStore string) (front, second *host) {
 	first := c.start("worker", "./errand")
 	front = c.start("serve")
 	events := front.listen(c.t)
-	events.hears(view.Event{Type: view.EventResync})
+	events.expect(view.Event{Type: view.EventResync})
 	c.workerOnlyWorkflow(front, first)
 	c.metrics(front, first, c.runElsewhere(front, first, events))
 	c.endedByOthers(front, events)
-	c.stranger(otherStore)
+	c.refusesOtherStore(otherStore)
 	return front, c.handOver(front, first)
 }
 
@@ -65,11 +65,11 @@ func (c *cluster) runElsewhere(front, worker *host, events *listener) (id string
 	t := c.t
 	id = front.Submit("errand", order{"asks": 1, "prompt": "work", "cargo": strings.Repeat("y", 100_000), "pad": 200_000})
 	q := front.Questions(id, 1)[0]
-	events.hears(view.Event{Type: view.EventRequest, RunID: id, RequestID: q.ID, Status: view.StatusOpen})
+	events.expect(view.Event{Type: view.EventRequest, RunID: id, RequestID: q.ID, Status: view.StatusOpen})
 	assert.False(t, front.Run(id).Unregistered)
 	front.Answer(q, true)
 	assert.Contains(t, front.transcript(t, id), "Done.")
-	events.hears(view.Event{Type: view.EventRun, RunID: id, Workflow: "errand", Status: "completed"})
+	events.expect(view.Event{Type: view.EventRun, RunID: id, Workflow: "errand", Status: "completed"})
 	assert.Equal(t, report{Host: worker.cmd.Process.Pid, Cargo: 100_000, Said: "Done.", Pad: strings.Repeat("x", 200_000)}, front.report(t, id))
 
 	inherited, err := os.ReadFile(c.path("agent.env"))
@@ -126,19 +126,19 @@ func (c *cluster) endedByOthers(front *host, events *listener) {
 	other := c.start("serve")
 	defer other.stop()
 	id := other.Submit("errand", order{"asks": 1})
-	events.hears(view.Event{Type: view.EventRun, RunID: id, Workflow: "errand", Status: "waiting"})
+	events.expect(view.Event{Type: view.EventRun, RunID: id, Workflow: "errand", Status: "waiting"})
 	_, err := other.API.SetPool(t.Context(), "remote", 1)
 	require.NoError(t, err)
-	events.hears(view.Event{Type: view.EventPool, Pool: "remote"})
+	events.expect(view.Event{Type: view.EventPool, Pool: "remote"})
 	require.NoError(t, c.client.TerminateWorkflow(t.Context(), id, "", "test"))
-	events.hears(view.Event{Type: view.EventRun, RunID: id, Workflow: "errand", Status: "cancelled"})
+	events.expect(view.Event{Type: view.EventRun, RunID: id, Workflow: "errand", Status: "cancelled"})
 	require.NoError(t, other.API.Delete(t.Context(), id))
-	events.hears(view.Event{Type: view.EventRun, RunID: id, Status: view.StatusDeleted})
+	events.expect(view.Event{Type: view.EventRun, RunID: id, Status: view.StatusDeleted})
 	_, err = front.API.Run(t.Context(), id)
 	assert.Equal(t, view.CodeNotFound, view.CodeOf(err))
 }
 
-func (c *cluster) stranger(otherStore string) {
+func (c *cluster) refusesOtherStore(otherStore string) {
 	h := c.launch("worker", "./errand", "--blobs", otherStore)
 	<-h.exited
 	assert.Equal(c.t, 1, h.cmd.ProcessState.ExitCode())
@@ -235,11 +235,11 @@ func (c *cluster) lastWorkerLeaves(front, worker *host) {
 	events := front.listen(t)
 	worker.stop()
 	front.Until("the run is unregistered", func() bool { return front.Run(id).Unregistered })
-	events.hears(view.Event{Type: view.EventWorkflow, Workflow: "errand", Status: view.StatusRemoved})
+	events.expect(view.Event{Type: view.EventWorkflow, Workflow: "errand", Status: view.StatusRemoved})
 	_, err := front.API.Submit(t.Context(), "errand", view.Submission{})
 	assert.Equal(t, view.CodeNotFound, view.CodeOf(err))
 
 	c.start("worker", "./errand")
-	events.hears(view.Event{Type: view.EventWorkflow, Workflow: "errand", Status: view.StatusAdded})
+	events.expect(view.Event{Type: view.EventWorkflow, Workflow: "errand", Status: view.StatusAdded})
 	assert.False(t, front.Run(id).Unregistered)
 }

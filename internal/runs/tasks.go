@@ -14,7 +14,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// tasks returns the tasks that q selects, whether the run still holds them or has sealed them into pages.
+// tasks returns the tasks that q selects, whether the run still holds them or has archived them into pages.
 func (s *Service) tasks(ctx context.Context, id string, q machine.TaskQuery) ([]*machine.Task, *execution, error) {
 	list, e, err := read(ctx, s, id, func(f *final) machine.TaskList { return f.ListTasks(q) }, protocol.QueryTasks, q)
 	if err != nil {
@@ -30,11 +30,11 @@ func (s *Service) tasks(ctx context.Context, id string, q machine.TaskQuery) ([]
 		if err != nil {
 			return nil, nil, err
 		}
-		var sealed []*machine.Task
-		if err := json.Unmarshal(raw, &sealed); err != nil {
+		var archived []*machine.Task
+		if err := json.Unmarshal(raw, &archived); err != nil {
 			return nil, nil, fmt.Errorf("reading the tasks of run %s: %w", id, err)
 		}
-		tasks = append(tasks, slices.DeleteFunc(sealed, func(t *machine.Task) bool { return !q.Matches(t) })...)
+		tasks = append(tasks, slices.DeleteFunc(archived, func(t *machine.Task) bool { return !q.Matches(t) })...)
 		slices.SortFunc(tasks, func(a, b *machine.Task) int { return a.N - b.N })
 		tasks = tasks[:min(len(tasks), q.Limit)]
 	}

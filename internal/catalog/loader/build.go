@@ -262,8 +262,8 @@ func (b *build) write(name string, data []byte) error {
 }
 
 // withModules runs a go command that loads packages.
-func (b *build) withModules(ctx context.Context, verb string, args ...string) ([]byte, error) {
-	args = slices.Concat([]string{verb}, b.flags, args)
+func (b *build) withModules(ctx context.Context, command string, args ...string) ([]byte, error) {
+	args = slices.Concat([]string{command}, b.flags, args)
 	out, err := b.goCommand(ctx, args...)
 	if err != nil && b.modFile != "" && strings.Contains(err.Error(), "updates to go.mod needed") {
 		// What Trellis requires has requirements of its own that are newer than the author's.
