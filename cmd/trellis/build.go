@@ -10,6 +10,7 @@ import (
 
 	"github.com/trellis-flow/trellis"
 	"github.com/trellis-flow/trellis/internal/catalog/loader"
+	"github.com/trellis-flow/trellis/internal/cli/console"
 )
 
 // platforms are those on which Trellis runs.
@@ -31,12 +32,12 @@ It is built without cgo unless CGO_ENABLED is 1.`,
 			if out.Platform != "" && !slices.Contains(platforms, out.Platform) {
 				return misuse(cmd, fmt.Errorf("--platform is %q; choose one of %s", out.Platform, strings.Join(platforms, ", ")))
 			}
-			set, err := a.settings(nil)
+			set, err := a.Settings(nil)
 			if err != nil {
 				return err
 			}
 			a.noteStaleCopy(".")
-			l := loader.New(loader.Options{Source: trellis.Source(), Log: a.guestLog(set)})
+			l := loader.New(loader.Options{Source: trellis.Source(), Log: a.Log(set)})
 			defer l.Close()
 			if out, err = l.Build(cmd.Context(), args[0], out); err != nil {
 				return err
@@ -45,7 +46,7 @@ It is built without cgo unless CGO_ENABLED is 1.`,
 			if !strings.ContainsRune(target, filepath.Separator) {
 				target = "./" + target
 			}
-			return a.result(out, fmt.Sprintf("Built %s for %s. Serve it with: trellis serve %s\n", out.Path, out.Platform, shellWord(target)))
+			return a.result(out, fmt.Sprintf("Built %s for %s. Serve it with: trellis serve %s\n", out.Path, out.Platform, console.ShellQuote(target)))
 		},
 	}
 	cmd.Flags().StringVarP(&out.Path, "output", "o", "", "`FILE` to write (default bin/NAME)")

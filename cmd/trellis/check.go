@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,10 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trellis-flow/trellis"
-	"github.com/trellis-flow/trellis/internal/catalog"
-	"github.com/trellis-flow/trellis/internal/catalog/loader"
-	"github.com/trellis-flow/trellis/internal/link"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -21,14 +16,14 @@ func (a *app) newCheckCommand() *cobra.Command {
 	var graph bool
 	cmd := &cobra.Command{
 		Use:   "check TARGET",
-		Short: "Build a workflow and report every defect of its graph",
-		Long:  "Build a workflow and report every defect of its graph. It needs no server, and runs no node.",
+		Short: "Build a workflow and report every error in its graph",
+		Long:  "Build a workflow and report every error in its graph. It needs no server, and runs no node.",
 		Example: `  trellis check flows/triage.go:Workflow
   trellis check ./examples/audit --graph > audit.mmd`,
 		Args: takes("TARGET"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			a.noteStaleCopy(".")
-			w, err := a.inspect(cmd.Context(), args[0])
+			w, err := a.Check(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
@@ -40,26 +35,6 @@ func (a *app) newCheckCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&graph, "graph", false, "print the graph as a Mermaid flowchart")
 	return a.withJSON(cmd)
-}
-
-// inspect loads a target in this process, only to describe it.
-func (a *app) inspect(ctx context.Context, target string) (view.Workflow, error) {
-	set, err := a.settings(nil)
-	if err != nil {
-		return view.Workflow{}, err
-	}
-	l := loader.New(loader.Options{Source: trellis.Source(), Log: a.guestLog(set)})
-	defer l.Close()
-	p, err := l.Load(ctx, target)
-	if err != nil {
-		return view.Workflow{}, err
-	}
-	defer p.Close()
-	w := view.NewWorkflow(p.Describe(), p.Target, "")
-	if _, pool := set.Pools[w.Name]; pool || catalog.Reserved(w.Name) {
-		return w, &loader.Error{Target: target, Stage: link.StageRegister, Detail: w.Name + " is the name of a command or a pool; give the workflow another"}
-	}
-	return w, nil
 }
 
 func outline(w view.Workflow) string {

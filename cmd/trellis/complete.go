@@ -25,7 +25,7 @@ func (a *app) complete(completers ...completer) cobra.CompletionFunc {
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
 		defer cancel()
-		c, err := a.connect(ctx)
+		c, err := a.Connect(ctx)
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveDefault
 		}

@@ -12,31 +12,13 @@ import (
 	"github.com/trellis-flow/trellis/internal/catalog/loader"
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/cli/console"
+	"github.com/trellis-flow/trellis/internal/cli/exit"
 	"github.com/trellis-flow/trellis/internal/settings"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
-const (
-	exitFailed      = 1
-	exitUsage       = 2
-	exitNoServer    = 3
-	exitInterrupted = 130
-)
-
-// exitError is an error with its exit code.
-type exitError struct {
-	error
-	code int
-}
-
-func (e exitError) Unwrap() error { return e.error }
-
-func exitf(code int, format string, args ...any) error {
-	return exitError{fmt.Errorf(format, args...), code}
-}
-
 func misuse(cmd *cobra.Command, err error) error {
-	return exitf(exitUsage, "%s\nUsage: %s\nSee %s --help", strings.TrimSpace(err.Error()), cmd.UseLine(), cmd.CommandPath())
+	return exit.Errorf(exit.Usage, "%s\nUsage: %s\nSee %s --help", strings.TrimSpace(err.Error()), cmd.UseLine(), cmd.CommandPath())
 }
 
 // takes checks the arguments against their names, of which those in brackets may be left out.
@@ -59,21 +41,21 @@ func is[E error](err error) bool {
 
 // report prints err, and returns the exit code that goes with it.
 func (a *app) report(ctx context.Context, err error) int {
-	code := exitFailed
-	chosen, explicit := errors.AsType[exitError](err)
+	code := exit.Failed
+	chosen, explicit := errors.AsType[exit.Error](err)
 	switch {
 	case err == nil:
 		return 0
 	case explicit:
-		code = chosen.code
+		code = chosen.Code
 	case ctx.Err() != nil:
-		code, err = exitInterrupted, errors.New("interrupted")
+		code, err = exit.Interrupted, errors.New("interrupted")
 	case errors.Is(err, apiclient.ErrUnreachable):
-		code = exitNoServer
+		code = exit.NoServer
 	case is[*trellis.LoadError](err), is[*loader.Error](err), is[*settings.Error](err), view.CodeOf(err) == view.CodeLoadFailed:
-		code = exitUsage
+		code = exit.Usage
 	}
-	a.console.Status()
-	a.console.Print(console.Red.Of("trellis: "), console.Plain.Of("%v", err))
+	a.Console.Status()
+	a.Console.Print(console.Red.Of("trellis: "), console.Plain.Of("%v", err))
 	return code
 }

@@ -9,7 +9,7 @@ import (
 func (a *app) newFakeAgentCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "fake-agent SCRIPT",
-		Short: "Be an agent that follows a script and calls no model",
+		Short: "Run an agent that follows a script and calls no model",
 		Long: `Speak the Agent Client Protocol on standard input and output, and reply as a TOML
 script says. Name it as an agent's command to try a workflow for free.
 docs/scripted-agent.md has the format.`,

@@ -21,7 +21,7 @@ func (a *app) newInitCommand() *cobra.Command {
 a note for coding agents, and a Go module. No file that exists is changed.
 
 ` + scaffold.CopyDir + ` gets a copy of the packages that workflows import, so that
-go test and editors find them. Commit it. --upgrade renews it from this Trellis.`,
+go test and editors find them. Commit it. --upgrade updates it from this Trellis.`,
 		Example: `  trellis init && trellis run hello
   trellis init --upgrade`,
 		Args: takes("[DIR]"),
@@ -38,7 +38,7 @@ go test and editors find them. Commit it. --upgrade renews it from this Trellis.
 			return a.result(report, describeProject(dir, report))
 		},
 	}
-	cmd.Flags().BoolVar(&upgrade, "upgrade", false, "renew the project's copy of Trellis, and do nothing else")
+	cmd.Flags().BoolVar(&upgrade, "upgrade", false, "update the project's copy of Trellis, and do nothing else")
 	return a.withJSON(cmd)
 }
 
@@ -58,7 +58,7 @@ func describeProject(dir string, r scaffold.Report) string {
 		return files.String()
 	}
 	if dir != "." {
-		next = slices.Insert(next, 0, "cd "+shellWord(dir))
+		next = slices.Insert(next, 0, "cd "+console.ShellQuote(dir))
 	}
 	return files.String() + "\nNext:\n  " + strings.Join(next, "\n  ") + "\n"
 }
@@ -77,6 +77,6 @@ func (a *app) upgrade(dir string) error {
 
 func (a *app) noteStaleCopy(dir string) {
 	if scaffold.Stale(dir, trellis.Source()) {
-		a.console.Print(console.Yellow.Of("%s is from another version of Trellis. To renew it: trellis init --upgrade", scaffold.CopyDir))
+		a.Console.Print(console.Yellow.Of("%s is from another version of Trellis. To update it: trellis init --upgrade", scaffold.CopyDir))
 	}
 }

@@ -12,11 +12,13 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/trellis-flow/trellis/internal/cli/exit"
 )
 
 // readText returns the text of a file, or of standard input for "-", and a name for it.
 func (a *app) readText(ctx context.Context, path string) (text []byte, name string, err error) {
-	set, err := a.settings(nil)
+	set, err := a.Settings(nil)
 	if err != nil {
 		return nil, "", err
 	}
@@ -24,7 +26,7 @@ func (a *app) readText(ctx context.Context, path string) (text []byte, name stri
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {
-			return nil, "", exitf(exitUsage, "%w; check the path", err)
+			return nil, "", exit.Errorf(exit.Usage, "%w; check the path", err)
 		}
 		defer file.Close()
 		from, name = file, path
@@ -42,11 +44,11 @@ func (a *app) readText(ctx context.Context, path string) (text []byte, name stri
 		return nil, "", ctx.Err()
 	case err := <-done:
 		if err != nil {
-			return nil, "", exitf(exitUsage, "read %s: %w", name, err)
+			return nil, "", exit.Errorf(exit.Usage, "read %s: %w", name, err)
 		}
 	}
 	if int64(len(data)) > set.MaxPayload {
-		return nil, "", exitf(exitUsage, "%s is larger than max_payload, %d bytes; raise that, or pass a path for the workflow to read", name, set.MaxPayload)
+		return nil, "", exit.Errorf(exit.Usage, "%s is larger than max_payload, %d bytes; raise that, or pass a path for the workflow to read", name, set.MaxPayload)
 	}
 	return data, name, nil
 }
@@ -69,7 +71,7 @@ func (a *app) readInput(ctx context.Context, args []string) (json.RawMessage, er
 		r, size := utf8.DecodeRune(text[at:])
 		if r == utf8.RuneError && size == 1 {
 			line, column := position(text, at)
-			return nil, exitf(exitUsage, "%s:%d:%d: not text in UTF-8; save it in that encoding", name, line, column)
+			return nil, exit.Errorf(exit.Usage, "%s:%d:%d: not text in UTF-8; save it in that encoding", name, line, column)
 		}
 		at += size
 	}
@@ -77,7 +79,7 @@ func (a *app) readInput(ctx context.Context, args []string) (json.RawMessage, er
 	err := json.Unmarshal(text, &input)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line, column := position(text, max(0, int(syntax.Offset)-1))
-		return nil, exitf(exitUsage, "%s:%d:%d: not valid JSON: %w%s", name, line, column, err, remedy)
+		return nil, exit.Errorf(exit.Usage, "%s:%d:%d: not valid JSON: %w%s", name, line, column, err, remedy)
 	}
 	return input, err
 }

@@ -8,10 +8,11 @@ import (
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/cli/console"
 	"github.com/trellis-flow/trellis/internal/cli/follow"
+	"github.com/trellis-flow/trellis/internal/cli/project"
 )
 
 func (a *app) newLogsCommand() *cobra.Command {
-	var keepOn, full, noAgents bool
+	var keepFollowing, full, noAgents bool
 	cmd := &cobra.Command{
 		Use:   "logs RUN [TASK]",
 		Short: "Print a run's work log and its agents' transcripts",
@@ -22,8 +23,8 @@ func (a *app) newLogsCommand() *cobra.Command {
 		RunE: a.onRun(func(ctx context.Context, c *apiclient.Client, args []string) error {
 			printer := &follow.Printer{Console: console.New(nil, a.stdout), Times: true, Full: full}
 			o := follow.Options{
-				Client: c, Console: a.console, Run: args[0], Transcripts: !noAgents, Once: !keepOn, Items: printer.Print, Flush: printer.Flush,
-				Reconnect: func(ctx context.Context) (*apiclient.Client, error) { return a.reconnect(ctx, patience) },
+				Client: c, Console: a.Console, Run: args[0], Transcripts: !noAgents, Once: !keepFollowing, Items: printer.Print, Flush: printer.Flush,
+				Reconnect: func(ctx context.Context) (*apiclient.Client, error) { return a.Reconnect(ctx, project.ServerTimeout) },
 			}
 			if len(args) == 2 {
 				o.Task = args[1]
@@ -46,7 +47,7 @@ func (a *app) newLogsCommand() *cobra.Command {
 		}),
 	}
 	flags := cmd.Flags()
-	flags.BoolVarP(&keepOn, "follow", "f", false, "keep printing until the run has ended")
+	flags.BoolVarP(&keepFollowing, "follow", "f", false, "keep printing until the run has ended")
 	flags.BoolVar(&full, "full", false, "also print thoughts, and prompts and tool calls in full")
 	flags.BoolVar(&noAgents, "no-agents", false, "print the work log only")
 	return a.withJSON(cmd)

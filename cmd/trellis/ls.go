@@ -14,27 +14,6 @@ import (
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
-// pageSize is how many rows of a list are asked for at once.
-const pageSize = 100
-
-// collect reads a paged list until it has limit rows, or all of them if limit is 0. The token is that of the next page.
-func collect[T any](limit uint, read func(view.Page) ([]T, string, error)) (rows []T, token string, err error) {
-	rows = []T{}
-	for {
-		page := view.Page{Limit: pageSize, Token: token}
-		if limit > 0 {
-			page.Limit = int(min(pageSize, limit-uint(len(rows))))
-		}
-		var more []T
-		if more, token, err = read(page); err != nil {
-			return nil, "", err
-		}
-		if rows = append(rows, more...); token == "" || (limit > 0 && uint(len(rows)) >= limit) {
-			return rows, token, nil
-		}
-	}
-}
-
 func (a *app) newListCommand() *cobra.Command {
 	var (
 		query  view.RunQuery
@@ -53,22 +32,18 @@ func (a *app) newListCommand() *cobra.Command {
 			for _, s := range states {
 				query.Status = append(query.Status, machine.RunStatus(s))
 			}
-			runs, next, err := collect(limit, func(page view.Page) ([]view.Run, string, error) {
-				query.Page = page
-				list, err := c.Runs(ctx, query)
-				return list.Runs, list.NextPageToken, err
-			})
+			list, err := c.AllRuns(ctx, query, limit)
 			if err != nil {
 				return err
 			}
-			t := table{{"RUN", "WORKFLOW", "STATUS", "AT", "STARTED", "COST", "TITLE"}}
-			for _, r := range runs {
+			t := table{{"RUN", "WORKFLOW", "STATUS", "NODES", "STARTED", "COST", "TITLE"}}
+			for _, r := range list.Runs {
 				t.add(r.ID, r.Workflow, status(r), clip(strings.Join(r.Nodes, ","), 30), humanize.Time(r.Created), follow.Dollars(r.CostUSD), clip(r.Title, 60))
 			}
-			if next != "" && !a.json {
-				defer a.console.Print(console.Faint.Of("There may be more; -n 0 lists all."))
+			if list.NextPageToken != "" && !a.json {
+				defer a.Console.Print(console.Faint.Of("There may be more; -n 0 lists all."))
 			}
-			return a.result(view.RunList{Runs: runs, NextPageToken: next}, t.String())
+			return a.result(list, t.String())
 		}),
 	}
 	flags := cmd.Flags()
@@ -86,7 +61,7 @@ const runStates = "queued, running, waiting, paused, completed, failed, cancelle
 func status(r view.Run) string {
 	switch {
 	case r.Unregistered && !r.Status.Ended():
-		return string(r.Status) + " (unregistered)"
+		return string(r.Status) + " (workflow unregistered)"
 	case r.OverBudget:
 		return string(r.Status) + " (over budget)"
 	}

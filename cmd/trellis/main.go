@@ -12,6 +12,7 @@ import (
 
 	"github.com/trellis-flow/trellis"
 	"github.com/trellis-flow/trellis/internal/cli/console"
+	"github.com/trellis-flow/trellis/internal/cli/project"
 )
 
 func main() {
@@ -26,16 +27,15 @@ func main() {
 type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
-	console        *console.Console
 
-	// The flags of every verb, and json, which those that print a result have.
-	config, data, server string
-	json                 bool
+	project.Project
+	// json is a flag of the commands that print a result.
+	json bool
 }
 
 // execute returns the exit code.
 func (a *app) execute(ctx context.Context, args []string) int {
-	a.console = console.New(a.stdin, a.stderr)
+	a.Console = console.New(a.stdin, a.stderr)
 	root := a.newRootCommand()
 	root.SetArgs(args)
 	root.SetOut(a.stdout)
@@ -57,15 +57,15 @@ func (a *app) newRootCommand() *cobra.Command {
 for an answer, and takes new code without a restart.
 
 Exit codes: 0 success; 1 the run failed or the server refused; 2 wrong usage or a
-target that does not load; 3 no server; 130 interrupted, with the run still alive.`,
+target that does not load; 3 no server; 130 interrupted, which does not cancel the run.`,
 		Example: `  trellis run flows/triage.go:Workflow '{"files": ["a.go"]}'
   trellis serve --watch`,
 		Version: trellis.Version(), SilenceErrors: true, SilenceUsage: true,
 	}
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.config, "config", "", "settings `FILE` (default trellis.toml)")
-	flags.StringVar(&a.data, "data", "", "data directory `DIR` (default .trellis)")
-	flags.StringVar(&a.server, "server", "", "`URL` of a server to use in place of the data directory's, with TRELLIS_TOKEN")
+	flags.StringVar(&a.Config, "config", "", "settings `FILE` (default trellis.toml)")
+	flags.StringVar(&a.Data, "data", "", "data directory `DIR` (default .trellis)")
+	flags.StringVar(&a.Server, "server", "", "`URL` of a server to use in place of the data directory's, with TRELLIS_TOKEN")
 	_ = root.MarkPersistentFlagDirname("data") // Fails only for a flag that does not exist.
 
 	group := func(title string, commands ...*cobra.Command) {
@@ -77,8 +77,8 @@ target that does not load; 3 no server; 130 interrupted, with the run still aliv
 	}
 	group("Write", a.newInitCommand(), a.newCheckCommand(), a.newBuildCommand())
 	group("Run", a.newRunCommand(), a.newSubmitCommand(), a.newAttachCommand(), a.newOnceCommand(), a.newGoCommand())
-	group("Look", a.newListCommand(), a.newShowCommand(), a.newLogsCommand(), a.newRequestsCommand(), a.newOpenCommand())
-	group("Steer", a.newAnswerCommand(), a.newPauseCommand(), a.newResumeCommand(), a.newCancelCommand(), a.newRetryCommand(),
+	group("Inspect", a.newListCommand(), a.newShowCommand(), a.newLogsCommand(), a.newRequestsCommand(), a.newOpenCommand())
+	group("Control", a.newAnswerCommand(), a.newPauseCommand(), a.newResumeCommand(), a.newCancelCommand(), a.newRetryCommand(),
 		a.newRerunCommand(), a.newMoveCommand(), a.newEditCommand(), a.newRemoveCommand())
 	group("Host", a.newServeCommand(), a.newWorkerCommand(), a.newWorkflowsCommand(), a.newPoolsCommand(), a.newFakeAgentCommand())
 	root.AddCommand(&cobra.Command{

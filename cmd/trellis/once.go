@@ -16,7 +16,9 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/cli/console"
+	"github.com/trellis-flow/trellis/internal/cli/exit"
 	"github.com/trellis-flow/trellis/internal/cli/follow"
+	"github.com/trellis-flow/trellis/internal/cli/oracle"
 	"github.com/trellis-flow/trellis/internal/cli/prompt"
 	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/session"
@@ -37,11 +39,11 @@ func (a *app) newOnceCommand() *cobra.Command {
 		Short: "Run a single agent session",
 		Long: `Give an agent a prompt, show its work, ask its questions and print its text.
 
-It needs no server and makes no run. It rides out a crash of the agent or an outage
-of its provider, and ends by saying how to go on with the session.
+It needs no server and makes no run. It recovers from a crash of the agent or an outage
+of its provider, and ends by saying how to continue the session.
 
 With --about, the agent is given a run's records from the server, and reads its
-workspace. The run goes on undisturbed.`,
+workspace. The run is not affected.`,
 		Example: `  trellis once --agent claude "Why does the build fail?" --tools read,search
   trellis once --agent claude --resume SESSION "Now fix it" --permissions allow
   trellis once --agent claude --about 4f2a "What is it stuck on?"`,
@@ -67,7 +69,7 @@ workspace. The run goes on undisturbed.`,
 				return misuse(cmd, err)
 			}
 			if cmd.Flags().Changed("about") {
-				if err := a.consult(cmd.Context(), about, &req); err != nil {
+				if err := oracle.Prepare(cmd.Context(), &a.Project, about, &req); err != nil {
 					return err
 				}
 			}
@@ -83,7 +85,7 @@ workspace. The run goes on undisturbed.`,
 	flags.StringVar(&req.Instructions, "instructions", "", "`TEXT` to add to the agent's system prompt")
 	flags.StringSliceVar(&tools, "tools", nil, "allow only these `TOOLS`: read, search, edit, shell, web, delegate")
 	flags.StringVar(&permissions, "permissions", "ask", "`POLICY` for permission requests: ask, allow, deny or read_only")
-	flags.StringVar(&about, "about", "", "ask a side question about the `RUN`, of an agent that only reads")
+	flags.StringVar(&about, "about", "", "ask about the `RUN`; the agent gets its records, and may only read")
 	flags.BoolVar(&req.CanAsk, "can-ask", false, "let the agent ask you questions")
 	flags.IntVar(&req.MaxTurns, "max-turns", 0, "stop after `N` replies of the model")
 	flags.Float64Var(&req.MaxCostUSD, "budget", 0, "stop after spending `USD`")
@@ -103,7 +105,7 @@ func (a *app) readPrompt(ctx context.Context, arg string) (string, error) {
 }
 
 func (a *app) once(ctx context.Context, req wire.AgentRequest, quiet bool) error {
-	set, err := a.settings(nil)
+	set, err := a.Settings(nil)
 	if err != nil {
 		return err
 	}
@@ -112,21 +114,21 @@ func (a *app) once(ctx context.Context, req wire.AgentRequest, quiet bool) error
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	person := &attendant{Store: blob.Dir(scratch), console: a.console, printer: &follow.Printer{Console: a.console}, quiet: quiet}
+	person := &consoleHost{Store: blob.Dir(scratch), console: a.Console, printer: &follow.Printer{Console: a.Console}, quiet: quiet}
 	options := session.Configure(set)
-	options.Values, options.Log = blob.Values{Store: person}, a.guestLog(set)
+	options.Values, options.Log = blob.Values{Store: person}, a.Log(set)
 	runner, err := session.New(options)
 	if err != nil {
-		return exitf(exitUsage, "%w", err)
+		return exit.Errorf(exit.Usage, "%w", err)
 	}
 	request, err := json.Marshal(req)
 	if err != nil {
-		return exitf(exitUsage, "%w", err)
+		return exit.Errorf(exit.Usage, "%w", err)
 	}
-	attending, done := context.WithCancel(ctx)
+	ticking, done := context.WithCancel(ctx)
 	defer done()
 	go func() {
-		for clock.Sleep(attending, 250*time.Millisecond) == nil {
+		for clock.Sleep(ticking, 250*time.Millisecond) == nil {
 			person.print(nil) // shows the unfinished line of an agent that has gone quiet
 		}
 	}()
@@ -145,8 +147,8 @@ func (a *app) once(ctx context.Context, req wire.AgentRequest, quiet bool) error
 		err = a.result(res, text)
 	}
 	if res.SessionID != "" {
-		a.console.Print(console.Faint.Of("Cost %s, in %s. To go on: %s once --agent %s --resume %s PROMPT",
-			follow.Dollars(res.CostUSD), res.Duration.Round(100*time.Millisecond), a.command(), shellWord(name), shellWord(res.SessionID)))
+		a.Console.Print(console.Faint.Of("Took %s · %s. To continue: %s once --agent %s --resume %s PROMPT",
+			res.Duration.Round(100*time.Millisecond), spent(res.CostUSD), a.Command(), console.ShellQuote(name), console.ShellQuote(res.SessionID)))
 	}
 	if err == nil && !res.OK {
 		return errors.New(res.Error)
@@ -154,8 +156,8 @@ func (a *app) once(ctx context.Context, req wire.AgentRequest, quiet bool) error
 	return err
 }
 
-// attendant is the person at the console: a session's host, and the store whose transcript they see.
-type attendant struct {
+// consoleHost is the person at the console: a session's host, and the store whose transcript they see.
+type consoleHost struct {
 	blob.Store
 	console *console.Console
 	quiet   bool
@@ -165,12 +167,12 @@ type attendant struct {
 	printer  *follow.Printer
 }
 
-func (*attendant) Save(context.Context, wire.Progress) error { return nil }
-func (*attendant) Note(wire.Progress)                        {}
-func (*attendant) Admit(context.Context) (bool, error)       { return true, nil }
+func (*consoleHost) Save(context.Context, wire.Progress) error { return nil }
+func (*consoleHost) Note(wire.Progress)                        {}
+func (*consoleHost) Admit(context.Context) (bool, error)       { return true, nil }
 
 // Permit takes the end of input for no answer.
-func (p *attendant) Permit(ctx context.Context, q wire.Question) (wire.Reply, error) {
+func (p *consoleHost) Permit(ctx context.Context, q wire.Question) (wire.Reply, error) {
 	r := view.Request{Node: "once", Mode: q.Mode, Options: q.Options, Schema: q.Schema, Detail: q.Detail.JSON}
 	if err := json.Unmarshal(q.Prompt.JSON, &r.Prompt); err != nil {
 		return wire.Reply{}, err
@@ -178,7 +180,7 @@ func (p *attendant) Permit(ctx context.Context, q wire.Question) (wire.Reply, er
 	p.asking.Lock()
 	defer p.asking.Unlock()
 	p.flush()
-	d := p.console.Converse()
+	d := p.console.BeginDialogue()
 	defer d.Close()
 	prompt.Show(d.Say, r)
 	answer, err := prompt.Read(ctx, d, r)
@@ -188,7 +190,7 @@ func (p *attendant) Permit(ctx context.Context, q wire.Question) (wire.Reply, er
 	return wire.Reply{Value: wire.Inline(answer)}, err
 }
 
-func (p *attendant) Append(ctx context.Context, run, stream string, lines ...[]byte) error {
+func (p *consoleHost) Append(ctx context.Context, run, stream string, lines ...[]byte) error {
 	if stream == wire.LogStream {
 		return p.Store.Append(ctx, run, stream, lines...)
 	}
@@ -206,13 +208,13 @@ func (p *attendant) Append(ctx context.Context, run, stream string, lines ...[]b
 	return nil
 }
 
-func (p *attendant) print(items []follow.Item) {
+func (p *consoleHost) print(items []follow.Item) {
 	p.printing.Lock()
 	defer p.printing.Unlock()
 	p.printer.Print(items)
 }
 
-func (p *attendant) flush() {
+func (p *consoleHost) flush() {
 	p.printing.Lock()
 	defer p.printing.Unlock()
 	p.printer.Flush()

@@ -27,7 +27,7 @@ func (a *app) newOpenCommand() *cobra.Command {
 		Args:    takes("[RUN]"), ValidArgsFunction: a.complete(runIDs),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			contact, err := a.locate(ctx)
+			contact, err := a.Locate(ctx)
 			if err != nil {
 				return err
 			}
@@ -41,7 +41,7 @@ func (a *app) newOpenCommand() *cobra.Command {
 				return err
 			}
 			if err := browse(link); err != nil {
-				a.console.Print(console.Yellow.Of("No browser could be started (%v); open the link yourself.", err))
+				a.Console.Print(console.Yellow.Of("No browser could be started (%v); open the link yourself.", err))
 			}
 			return nil
 		},

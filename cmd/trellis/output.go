@@ -4,17 +4,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 
+	"github.com/trellis-flow/trellis/internal/cli/follow"
 	"github.com/trellis-flow/trellis/internal/logging"
 )
 
-// withJSON gives a verb the flag that result obeys.
+// withJSON gives a command the flag that result obeys.
 func (a *app) withJSON(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
 	return cmd
@@ -80,7 +80,7 @@ func oneLine(text string) string {
 
 func clip(text string, width int) string { return ansi.Truncate(oneLine(text), width, "…") }
 
-// span spells the time from start to end, or to now if end is zero.
+// span formats the time from start to end, or to now if end is zero.
 func span(start, end time.Time) string {
 	if start.IsZero() {
 		return "-"
@@ -95,23 +95,10 @@ func span(start, end time.Time) string {
 	return d.Round(time.Second).String()
 }
 
-var plainWord = regexp.MustCompile(`^[\w./:@=+-]+$`)
-
-// shellWord spells text for a command that the user may paste.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
+// spent says what agents have cost, if they reported it.
+func spent(usd *float64) string {
+	if usd == nil {
+		return "cost not reported"
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
-// command is how to reach the same server in another call.
-func (a *app) command() string {
-	command := "trellis"
-	for _, flag := range [][2]string{{"config", a.config}, {"data", a.data}, {"server", a.server}} {
-		if flag[1] != "" {
-			command += " --" + flag[0] + " " + shellWord(flag[1])
-		}
-	}
-	return command
+	return "cost " + follow.Dollars(usd)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
+	"github.com/trellis-flow/trellis/internal/cli/exit"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -18,7 +19,7 @@ func (a *app) newPoolsCommand() *cobra.Command {
 	return a.withJSON(&cobra.Command{
 		Use:   "pools [NAME [CAPACITY]]",
 		Short: "List pools, show one's queue, or set its capacity",
-		Long:  "List pools, show one's queue, or set its capacity. Setting creates the pool if need be, and 0 parks its tasks.",
+		Long:  "List pools, show one's queue, or set its capacity. Setting creates the pool if need be; at 0, none of its tasks start.",
 		Example: `  trellis pools
   trellis pools local
   trellis pools local 4`,
@@ -27,7 +28,7 @@ func (a *app) newPoolsCommand() *cobra.Command {
 			if len(args) == 2 {
 				capacity, err := strconv.Atoi(args[1])
 				if err != nil || capacity < 0 {
-					return exitf(exitUsage, "a capacity is a whole number from 0, not %q; write: trellis pools NAME CAPACITY", args[1])
+					return exit.Errorf(exit.Usage, "the capacity must be a whole number, 0 or more, not %q; usage: trellis pools NAME CAPACITY", args[1])
 				}
 				p, err := c.SetPool(ctx, args[0], capacity)
 				if err != nil {
@@ -46,7 +47,7 @@ func (a *app) newPoolsCommand() *cobra.Command {
 			if at < 0 {
 				return fmt.Errorf("no pool is called %q; `trellis pools` lists them, and `trellis pools NAME CAPACITY` makes one", args[0])
 			}
-			queue := table{{"POSITION", "RUN", "HOLDS", "WANTS"}}
+			queue := table{{"POSITION", "RUN", "SLOTS IN USE", "SLOTS NEEDED"}}
 			for i, e := range pools[at].Queue {
 				queue.add(i, e.RunID, e.Holds, e.Wants)
 			}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/cli/console"
+	"github.com/trellis-flow/trellis/internal/cli/exit"
 	"github.com/trellis-flow/trellis/internal/cli/prompt"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/view"
@@ -28,24 +29,16 @@ func (a *app) newRequestsCommand() *cobra.Command {
 					return err
 				}
 			}
-			requests, err := listRequests(ctx, c, run)
+			requests, err := c.AllRequests(ctx, run)
 			if err != nil {
 				return err
 			}
 			if len(requests) == 0 && !a.json {
-				a.console.Print(console.Faint.Of("No open requests."))
+				a.Console.Print(console.Faint.Of("No open requests."))
 			}
 			return a.result(view.RequestList{Requests: requests}, a.describeRequests(requests))
 		}),
 	})
-}
-
-func listRequests(ctx context.Context, c *apiclient.Client, run string) ([]view.Request, error) {
-	requests, _, err := collect(0, func(page view.Page) ([]view.Request, string, error) {
-		list, err := c.Requests(ctx, view.RequestQuery{Page: page, Run: run})
-		return list.Requests, list.NextPageToken, err
-	})
-	return requests, err
 }
 
 func (a *app) describeRequests(requests []view.Request) string {
@@ -57,7 +50,7 @@ func (a *app) describeRequests(requests []view.Request) string {
 		}
 		r.Node = r.Workflow + "/" + r.Node
 		prompt.Show(out.Print, r)
-		out.Print(console.Plain.Of("  %s answer %s %s", a.command(), r.ID, prompt.Sample(r)))
+		out.Print(console.Plain.Of("  %s answer %s %s", a.Command(), r.ID, prompt.Sample(r)))
 	}
 	return b.String()
 }
@@ -67,7 +60,7 @@ func (a *app) newAnswerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "answer REQUEST|RUN [VALUE]",
 		Short: "Answer a question or a permission request",
-		Long: `Answer a question or a permission request. A run's id will do if it has only one open.
+		Long: `Answer a question or a permission request. A run's id is enough if it has only one open.
 
 VALUE is text, yes or no, an option or its number, or JSON for a form. Without one,
 the question is asked here.`,
@@ -111,7 +104,7 @@ func (a *app) findRequest(ctx context.Context, c *apiclient.Client, id string) (
 	if err != nil {
 		return view.Request{}, err
 	}
-	open, err := listRequests(ctx, c, run)
+	open, err := c.AllRequests(ctx, run)
 	open = slices.DeleteFunc(open, func(r view.Request) bool { return !strings.HasPrefix(r.ID, run+suffix) })
 	switch {
 	case err != nil:
@@ -123,13 +116,13 @@ func (a *app) findRequest(ctx context.Context, c *apiclient.Client, id string) (
 	case exact != nil:
 		return view.Request{}, exact
 	}
-	return view.Request{}, fmt.Errorf("run %s has no open request; `trellis requests` lists those there are", run)
+	return view.Request{}, fmt.Errorf("run %s has no open request; `trellis requests` lists those of all runs", run)
 }
 
 func (a *app) readAnswer(ctx context.Context, r view.Request, args []string, file string) ([]byte, error) {
 	switch {
 	case file != "" && len(args) > 0:
-		return nil, exitf(exitUsage, "give a VALUE or --file, not both")
+		return nil, exit.Errorf(exit.Usage, "give a VALUE or --file, not both")
 	case file != "":
 		text, _, err := a.readText(ctx, file)
 		if err != nil {
@@ -137,18 +130,18 @@ func (a *app) readAnswer(ctx context.Context, r view.Request, args []string, fil
 		}
 		args = []string{strings.TrimSuffix(strings.ReplaceAll(string(text), "\r\n", "\n"), "\n")}
 	case len(args) == 0:
-		d := a.console.Converse()
+		d := a.Console.BeginDialogue()
 		defer d.Close()
 		prompt.Show(d.Say, r)
 		value, err := prompt.Read(ctx, d, r)
 		if err != nil && ctx.Err() == nil {
-			return nil, exitf(exitUsage, "no answer was given; use: %s answer %s %s", a.command(), r.ID, prompt.Sample(r))
+			return nil, exit.Errorf(exit.Usage, "no answer was given; use: %s answer %s %s", a.Command(), r.ID, prompt.Sample(r))
 		}
 		return value, err
 	}
 	value, err := prompt.Parse(r, args[0])
 	if err != nil {
-		return nil, fmt.Errorf("the answer does not fit: %w\nThe question is still open: %s answer %s %s", err, a.command(), r.ID, prompt.Sample(r))
+		return nil, fmt.Errorf("invalid answer: %w\nThe question is still open: %s answer %s %s", err, a.Command(), r.ID, prompt.Sample(r))
 	}
 	return value, nil
 }

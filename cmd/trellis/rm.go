@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
+	"github.com/trellis-flow/trellis/internal/cli/project"
 )
 
 // generatedID matches the ids that Trellis makes up. Only those may be shortened
@@ -22,14 +23,14 @@ func (a *app) newRemoveCommand() *cobra.Command {
 	var force bool
 	cmd := &cobra.Command{
 		Use:     "rm RUN...",
-		Short:   "Delete runs, with all that they stored",
+		Short:   "Delete runs, with their logs, transcripts and values",
 		Example: "  trellis rm 4f2a 77c0\n  trellis rm --force 4f2a",
 		Args:    cobra.MinimumNArgs(1),
 		ValidArgsFunction: func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 			return a.complete(runIDs)(cmd, nil, typed)
 		},
 		RunE: a.online(func(ctx context.Context, c *apiclient.Client, ids []string) error {
-			set, err := a.settings(nil)
+			set, err := a.Settings(nil)
 			if err != nil {
 				return err
 			}
@@ -55,7 +56,7 @@ func (a *app) newRemoveCommand() *cobra.Command {
 				if err := c.Delete(ctx, id); err != nil {
 					return err
 				}
-				if err := os.Remove(manifestNote(set.Data, id)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				if err := os.Remove(project.ManifestFile(set.Data, id)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 					return err
 				}
 				if err := a.printf("deleted %s\n", id); err != nil {

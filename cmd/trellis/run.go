@@ -1,23 +1,15 @@
 package main
 
 import (
-	"context"
-	"errors"
-
 	"github.com/spf13/cobra"
 
-	"github.com/trellis-flow/trellis"
-	"github.com/trellis-flow/trellis/internal/catalog/loader"
-	"github.com/trellis-flow/trellis/internal/cli/apiclient"
-	"github.com/trellis-flow/trellis/internal/cli/console"
-	"github.com/trellis-flow/trellis/internal/link"
-	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/cli/project"
 )
 
 func (a *app) newRunCommand() *cobra.Command {
 	var (
 		submission submitFlags
-		hosting    hostFlags
+		hosting    project.HostFlags
 		quiet      bool
 	)
 	cmd := &cobra.Command{
@@ -26,8 +18,8 @@ func (a *app) newRunCommand() *cobra.Command {
 		Long: `Run a workflow, show its progress, ask its questions and print its output as JSON.
 
 It uses this data directory's server, where a TARGET is added or reloaded, or else
-starts one for as long as it takes. Lines piped to standard input answer questions.
-Ctrl-C leaves the run alive.`,
+starts one until the run ends. Lines piped to standard input answer questions.
+Ctrl-C does not cancel the run.`,
 		Example: `  trellis run flows/triage.go:Workflow '{"files": ["a.go"]}'
   trellis run triage @ticket.json -w ~/src/app --agent claude --budget 5
   echo yes | trellis run ./examples/audit:Workflow > result.json`,
@@ -39,104 +31,20 @@ Ctrl-C leaves the run alive.`,
 			if err != nil {
 				return err
 			}
-			h, name, err := a.hostFor(ctx, hosting, args[0])
+			h, name, err := a.HostFor(ctx, hosting, args[0])
 			if err != nil {
 				return err
 			}
-			defer h.close()
-			run, err := h.submit(ctx, name, s)
+			defer h.Close()
+			run, err := h.Start(ctx, name, s)
 			if err != nil {
 				return err
 			}
-			return h.follow(ctx, run, quiet)
+			return a.follow(ctx, h, run, quiet, a.printOutput)
 		},
 	}
 	submission.bind(cmd)
-	hosting.bind(cmd)
+	bindHost(cmd, &hosting)
 	bindQuiet(cmd, &quiet)
 	return cmd
-}
-
-// submit is not cut short by an interruption, which would lose the id of a run that has started.
-func (h *host) submit(ctx context.Context, workflow string, s view.Submission) (view.Run, error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
-	defer cancel()
-	return h.Submit(ctx, workflow, s)
-}
-
-// hostFor returns a host that serves what is to be run, and the name under which it does.
-func (a *app) hostFor(ctx context.Context, flags hostFlags, what string) (h *host, name string, err error) {
-	register := a.registerProject
-	if loader.IsTarget(what) {
-		register = func(ctx context.Context, s *trellis.Server) (err error) {
-			name, err = s.RegisterTarget(ctx, what)
-			return err
-		}
-	}
-	if h, err = a.openHost(ctx, flags, register); err != nil {
-		return nil, "", err
-	}
-	switch {
-	case !loader.IsTarget(what):
-		name, err = what, h.recall(ctx, what)
-	case h.own == nil:
-		name, err = a.load(ctx, h.Client, what)
-	}
-	if err == nil {
-		err = h.remember(ctx, name)
-	}
-	if err != nil {
-		h.close()
-		return nil, "", err
-	}
-	return h, name, nil
-}
-
-// load adds a target to a running server, or reloads it there, and returns its workflow's name.
-func (a *app) load(ctx context.Context, c *apiclient.Client, target string) (string, error) {
-	a.console.Status(console.Faint.Of("Building"))
-	defer a.console.Status()
-	registration := view.Registration{Target: a.serverTarget(target)}
-	known, err := c.Workflows(ctx)
-	if err != nil {
-		return "", err
-	}
-	for _, w := range known {
-		if w.Target != "" && a.serverTarget(w.Target) == registration.Target {
-			_, err := c.ReplaceWorkflow(ctx, w.Name, registration)
-			// The code may now declare another name, under which it is added below.
-			if code := view.CodeOf(err); err == nil || (code == view.CodeLoadFailed && !refusedAtRegister(err)) {
-				return w.Name, err
-			}
-		}
-	}
-	w, err := c.AddWorkflow(ctx, registration)
-	if view.CodeOf(err) != view.CodeConflict || a.remote() {
-		return w.Name, err
-	}
-	// The name is taken, and only the code can say which it is.
-	if w, err = a.inspect(ctx, target); err != nil {
-		return "", err
-	}
-	old, err := c.Workflow(ctx, w.Name)
-	if err != nil {
-		return "", err
-	}
-	if w, err = c.ReplaceWorkflow(ctx, w.Name, registration); err == nil && old.Target != "" && loader.Absolute(old.Target) != loader.Absolute(w.Target) {
-		a.console.Print(console.Yellow.Of("Workflow %s now comes from %s, no longer from %s.", w.Name, w.Target, old.Target))
-	}
-	return w.Name, err
-}
-
-func refusedAtRegister(err error) bool {
-	e, ok := errors.AsType[*view.Error](err)
-	return ok && e.Stage == string(link.StageRegister)
-}
-
-// serverTarget spells a target so that a server with another working directory finds it.
-func (a *app) serverTarget(target string) string {
-	if a.remote() || target == "" {
-		return target
-	}
-	return loader.Absolute(target)
 }

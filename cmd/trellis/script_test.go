@@ -21,6 +21,8 @@ import (
 	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 )
 
+const patience = 2 * time.Minute
+
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"trellis": main}) }
 
 // TestScripts runs each file of testdata/script in a directory that holds flows.go, on a namespace of its own.

@@ -10,17 +10,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis"
+	"github.com/trellis-flow/trellis/internal/cli/project"
 	"github.com/trellis-flow/trellis/internal/logging"
 	"github.com/trellis-flow/trellis/internal/settings"
 )
 
 func (a *app) newServeCommand() *cobra.Command {
-	return a.hosting(false, &cobra.Command{
+	return a.hostCommand(false, &cobra.Command{
 		Use:   "serve [TARGET...]",
 		Short: "Serve workflows, the API and Temporal",
-		Long: `Serve workflows and the REST API until interrupted. Runs go on when it is next started.
+		Long: `Serve workflows and the REST API until interrupted. Runs continue when it is next started.
 
-With no targets, it loads the [workflows.NAME] rows of trellis.toml and every exported
+With no targets, it loads the [workflows.NAME] tables of trellis.toml and every exported
 workflow under ./flows. Unless a Temporal server is named, it runs one of its own on a
 database in the data directory.`,
 		Example: `  trellis serve --watch
@@ -29,22 +30,22 @@ database in the data directory.`,
 	})
 }
 
-// hosting makes cmd a verb that hosts its targets until it is interrupted.
-func (a *app) hosting(worker bool, cmd *cobra.Command) *cobra.Command {
+// hostCommand makes cmd a command that hosts its targets until it is interrupted.
+func (a *app) hostCommand(worker bool, cmd *cobra.Command) *cobra.Command {
 	var (
-		flags hostFlags
+		flags project.HostFlags
 		watch bool
 	)
 	cmd.RunE = func(cmd *cobra.Command, targets []string) error {
 		return a.serve(cmd.Context(), flags, worker, watch, targets)
 	}
-	flags.bind(cmd)
+	bindHost(cmd, &flags)
 	cmd.Flags().BoolVar(&watch, "watch", false, "reload a workflow when its files change")
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, flags hostFlags, worker, watch bool, targets []string) error {
-	set, err := a.settings(flags.byKey())
+func (a *app) serve(ctx context.Context, flags project.HostFlags, worker, watch bool, targets []string) error {
+	set, err := a.Settings(flags.ByKey())
 	if err != nil {
 		return err
 	}
@@ -52,7 +53,7 @@ func (a *app) serve(ctx context.Context, flags hostFlags, worker, watch bool, ta
 	if err != nil {
 		return err
 	}
-	config := a.hostConfig(flags, log)
+	config := a.HostConfig(flags, log)
 	config.Worker, config.Watch = worker, watch
 	server, err := trellis.New(config)
 	if err != nil {
@@ -70,7 +71,7 @@ func (a *app) serve(ctx context.Context, flags hostFlags, worker, watch bool, ta
 		if err = server.RegisterConfigured(); err == nil || is[*trellis.LoadError](err) {
 			err = errors.Join(err, server.RegisterDiscovered(ctx))
 		}
-		// Under --watch, the next save may mend it.
+		// Under --watch, the next save may fix it.
 		if watch && is[*trellis.LoadError](err) {
 			log.Error().Msg(err.Error())
 		} else if err != nil {
@@ -83,7 +84,7 @@ func (a *app) serve(ctx context.Context, flags hostFlags, worker, watch bool, ta
 	if info, err := server.Ready(ctx); err == nil {
 		// A service is given its token, and its output is a log, which must not hold that.
 		if set.Token != "" && !logging.IsTerminal(a.stdout) {
-			info.SignInURL = "with the link from: " + a.command() + " open --print"
+			info.SignInURL = "with the link from: " + a.Command() + " open --print"
 		}
 		_ = a.printf("%s", banner(info, set, worker)) // A closed stdout is no reason to stop serving.
 	}
@@ -94,7 +95,7 @@ func banner(info trellis.Info, set *settings.Settings, worker bool) string {
 	var t table
 	title, none := "Trellis is serving at ", "none yet; add one with: trellis workflows add TARGET"
 	if worker {
-		title, none = "Trellis is working; its probes and metrics are at ", "none"
+		title, none = "A Trellis worker is running; its health checks and metrics are at ", "none"
 	} else {
 		t.add("  Sign in", info.SignInURL)
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
-// shownTasks bounds the tasks of a run that show lists unasked.
+// shownTasks bounds the tasks of a run that show lists without --tasks.
 const shownTasks = 40
 
 func (a *app) newShowCommand() *cobra.Command {
@@ -32,7 +32,7 @@ func (a *app) newShowCommand() *cobra.Command {
 			case len(args) == 2:
 				return a.showTask(ctx, c, id, args[1])
 			case tasks:
-				all, err := listTasks(ctx, c, id, "", 0)
+				all, err := c.AllTasks(ctx, id, "", 0)
 				if err != nil {
 					return err
 				}
@@ -53,16 +53,8 @@ func (a *app) newShowCommand() *cobra.Command {
 	return a.withJSON(cmd)
 }
 
-func listTasks(ctx context.Context, c *apiclient.Client, run string, status machine.TaskStatus, limit uint) ([]view.Task, error) {
-	tasks, _, err := collect(limit, func(page view.Page) ([]view.Task, string, error) {
-		list, err := c.Tasks(ctx, run, view.TaskQuery{Page: page, Status: status})
-		return list.Tasks, list.NextPageToken, err
-	})
-	return tasks, err
-}
-
-// facts tabulates pairs of a name and a value, except those whose value is empty.
-func facts(pairs ...string) string {
+// keyValues tabulates pairs of a name and a value, except those whose value is empty.
+func keyValues(pairs ...string) string {
 	var t table
 	for ; len(pairs) > 0; pairs = pairs[2:] {
 		name := pairs[0]
@@ -82,18 +74,19 @@ func (a *app) showRun(ctx context.Context, c *apiclient.Client, id string) error
 	if a.json {
 		return a.result(run, "")
 	}
-	var failure, cost string
+	var failure, cost, budget string
 	if run.Error != nil {
 		failure = run.Error.Message
 	}
 	if run.BudgetUSD != nil {
-		cost = follow.Dollars(run.CostUSD) + " of " + follow.Dollars(run.BudgetUSD)
-	} else if run.CostUSD != nil {
+		budget = follow.Dollars(run.BudgetUSD)
+	}
+	if run.CostUSD != nil {
 		cost = follow.Dollars(run.CostUSD)
 	}
-	text := facts("Run", run.ID, "Title", run.Title, "Workflow", run.Workflow, "Status", status(run), "Error", failure,
+	text := keyValues("Run", run.ID, "Title", run.Title, "Workflow", run.Workflow, "Status", status(run), "Error", failure,
 		"Started", run.Created.Local().Format(time.DateTime), "Duration", span(run.Created, run.Ended), "Workspace", run.Workspace,
-		"Pool", run.Pool, "Cost", cost, "Input", clip(string(run.Input), 300), "Output", clip(string(run.Output), 300), "Temporal", run.TemporalURL)
+		"Pool", run.Pool, "Cost", cost, "Budget", budget, "Input", clip(string(run.Input), 300), "Output", clip(string(run.Output), 300), "Temporal", run.TemporalURL)
 
 	// Of a long run, the tasks that matter are those that have not simply finished.
 	states := []machine.TaskStatus{""}
@@ -102,7 +95,7 @@ func (a *app) showRun(ctx context.Context, c *apiclient.Client, id string) error
 	}
 	var tasks []view.Task
 	for _, state := range states {
-		some, err := listTasks(ctx, c, id, state, uint(shownTasks/len(states)))
+		some, err := c.AllTasks(ctx, id, state, uint(shownTasks/len(states)))
 		if err != nil {
 			return err
 		}
@@ -112,20 +105,20 @@ func (a *app) showRun(ctx context.Context, c *apiclient.Client, id string) error
 		text += "\n" + taskTable(tasks)
 	}
 	if len(tasks) < run.Tasks {
-		text += fmt.Sprintf("\nAll %d tasks: %s show %s --tasks\n", run.Tasks, a.command(), id)
+		text += fmt.Sprintf("\nAll %d tasks: %s show %s --tasks\n", run.Tasks, a.Command(), id)
 	}
 	if run.Requests > 0 {
-		requests, err := listRequests(ctx, c, id)
+		requests, err := c.AllRequests(ctx, id)
 		if err != nil {
 			return err
 		}
 		text += "\n" + a.describeRequests(requests)
 	}
-	if hindrance := follow.Hindrance(run); hindrance != "" {
-		text += "\n" + hindrance + "\n"
+	if reason := follow.BlockedReason(run); reason != "" {
+		text += "\n" + reason + "\n"
 	}
 	if run.Error != nil && run.Error.TaskID != "" {
-		text += fmt.Sprintf("\nOnce the cause is fixed: %s retry %s\n", a.command(), id)
+		text += fmt.Sprintf("\nOnce the cause is fixed: %s retry %s\n", a.Command(), id)
 	}
 	return a.printf("%s", text)
 }
@@ -135,8 +128,8 @@ func (a *app) showTask(ctx context.Context, c *apiclient.Client, run, id string)
 	if err != nil {
 		return err
 	}
-	text := facts("Task", t.ID, "Node", t.Node, "Status", string(t.Status), "Attempt", fmt.Sprint(t.Attempt), "Error", t.Error,
-		"Branch", branch(t), "After", t.ParentID, "Next", strings.Join(t.Next, ", "), "Duration", span(t.Started, t.Ended),
+	text := keyValues("Task", t.ID, "Node", t.Node, "Status", string(t.Status), "Attempt", fmt.Sprint(t.Attempt), "Error", t.Error,
+		"Branch", branch(t), "Previous task", t.ParentID, "Next nodes", strings.Join(t.Next, ", "), "Duration", span(t.Started, t.Ended),
 		"Payload", clip(string(t.Payload), 2000), "Result", clip(string(t.Result), 2000))
 	if len(t.Sessions) > 0 {
 		text += "\n" + sessionTable(t.Sessions)
@@ -153,9 +146,9 @@ func taskTable(tasks []view.Task) string {
 	for _, task := range tasks {
 		state := string(task.Status)
 		if task.Late {
-			state += " (late)"
+			state += " (arrived after its join ran)"
 		} else if task.Excused {
-			state += " (excused)"
+			state += " (does not fail the run)"
 		}
 		t.add(task.ID, task.Node, cmp.Or(branch(task), "-"), state, task.Attempt, span(task.Started, task.Ended), clip(task.Error, 80))
 	}

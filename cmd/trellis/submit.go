@@ -9,10 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis/internal/catalog/loader"
+	"github.com/trellis-flow/trellis/internal/cli/exit"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
-// submitFlags are the flags of a verb that starts a run.
+// submitFlags are the flags of a command that starts a run.
 type submitFlags struct {
 	view.Submission
 	budget float64
@@ -22,9 +23,9 @@ func (f *submitFlags) bind(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVarP(&f.Workspace, "workspace", "w", "", "`DIR` in which the run works (default the current one)")
 	flags.StringVar(&f.Title, "title", "", "`TEXT` to show in lists")
-	flags.StringVar(&f.ID, "id", "", "the run's `ID`; given again, it names the same run")
+	flags.StringVar(&f.ID, "id", "", "the run's `ID`; if that run exists, no new one starts")
 	flags.Float64Var(&f.budget, "budget", 0, "pause the run once its agents have cost this many `USD`")
-	flags.BoolVar(&f.Fresh, "new", false, "start new agent sessions instead of continuing a chain's last ones")
+	flags.BoolVar(&f.Fresh, "new", false, "start new agent sessions instead of continuing those of earlier runs")
 	_ = cmd.MarkFlagDirname("workspace") // Fails only for a flag that does not exist.
 }
 
@@ -34,13 +35,13 @@ func (f *submitFlags) read(a *app, cmd *cobra.Command, args []string) (s view.Su
 	if s.BudgetUSD, err = budget(cmd, f.budget); err != nil {
 		return s, err
 	}
-	if !a.remote() {
+	if !a.Remote() {
 		if s.Workspace, err = filepath.Abs(s.Workspace); err != nil {
 			return s, err
 		}
 		// A named server may be in a container, and checks for itself.
-		if info, err := os.Stat(s.Workspace); a.namedServer() == "" && (err != nil || !info.IsDir()) {
-			return s, exitf(exitUsage, "the workspace %s is not a directory; create it, or name another with -w", s.Workspace)
+		if info, err := os.Stat(s.Workspace); a.NamedServer() == "" && (err != nil || !info.IsDir()) {
+			return s, exit.Errorf(exit.Usage, "the workspace %s is not a directory; create it, or name another with -w", s.Workspace)
 		}
 	}
 	s.Input, err = a.readInput(cmd.Context(), args)
@@ -73,9 +74,9 @@ func (a *app) newSubmitCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			c, err := a.connect(ctx)
+			c, err := a.Connect(ctx)
 			if err == nil && loader.IsTarget(name) {
-				name, err = a.load(ctx, c, name)
+				name, err = a.Register(ctx, c, name)
 			}
 			if err != nil {
 				return err

@@ -27,7 +27,7 @@ func (a *app) newWorkflowsCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return a.result(w, facts("Workflow", w.Name, "Version", w.Version, "Target", w.Target, "Pool", w.Pool, "Input", string(w.InputSchema))+"\n"+outline(w))
+				return a.result(w, keyValues("Workflow", w.Name, "Version", w.Version, "Target", w.Target, "Pool", w.Pool, "Input", string(w.InputSchema))+"\n"+outline(w))
 			}
 			all, err := c.Workflows(ctx)
 			if err != nil {
@@ -44,16 +44,16 @@ func (a *app) newWorkflowsCommand() *cobra.Command {
 	return a.withJSON(cmd)
 }
 
-// registering makes cmd send a registration, with the target that its arguments hold from index at.
-func (a *app) registering(cmd *cobra.Command, at int, done string, send func(context.Context, *apiclient.Client, string, view.Registration) (view.Workflow, error)) *cobra.Command {
+// registerCommand makes cmd send a registration, with the target that its arguments hold from index at.
+func (a *app) registerCommand(cmd *cobra.Command, at int, done string, send func(context.Context, *apiclient.Client, string, view.Registration) (view.Workflow, error)) *cobra.Command {
 	var (
 		r    view.Registration
 		pool string
 	)
 	cmd.Flags().StringVar(&pool, "pool", "", "put the workflow in the pool `NAME`; empty is none")
-	cmd.Flags().BoolVar(&r.Persist, "persist", false, "also write its row in the server's trellis.toml")
+	cmd.Flags().BoolVar(&r.Persist, "persist", false, "also save the workflow in the server's trellis.toml")
 	cmd.RunE = a.online(func(ctx context.Context, c *apiclient.Client, args []string) error {
-		r.Target = a.serverTarget(strings.Join(args[at:], ""))
+		r.Target = a.ServerTarget(strings.Join(args[at:], ""))
 		if cmd.Flags().Changed("pool") {
 			r.Pool = &pool
 		}
@@ -67,7 +67,7 @@ func (a *app) registering(cmd *cobra.Command, at int, done string, send func(con
 }
 
 func (a *app) newAddCommand() *cobra.Command {
-	return a.registering(&cobra.Command{
+	return a.registerCommand(&cobra.Command{
 		Use: "add TARGET", Short: "Build a target and serve its workflow",
 		Example: "  trellis workflows add flows/chat.go:Workflow --persist", Args: takes("TARGET"),
 	}, 0, "added", func(ctx context.Context, c *apiclient.Client, _ string, r view.Registration) (view.Workflow, error) {
@@ -76,7 +76,7 @@ func (a *app) newAddCommand() *cobra.Command {
 }
 
 func (a *app) newReloadCommand() *cobra.Command {
-	return a.registering(&cobra.Command{
+	return a.registerCommand(&cobra.Command{
 		Use: "reload NAME [TARGET]", Short: "Build a workflow again, from its own target or another",
 		Long:    "Build a workflow again. Attempts under way finish on the old code, and every run's next task uses the new.",
 		Example: "  trellis workflows reload chat", Args: takes("NAME", "[TARGET]"), ValidArgsFunction: a.complete(workflowNames),
@@ -102,6 +102,6 @@ func (a *app) newUnregisterCommand() *cobra.Command {
 			return a.result(removed, text+"\n")
 		}),
 	}
-	cmd.Flags().BoolVar(&persist, "persist", false, "also delete its row from the server's trellis.toml")
+	cmd.Flags().BoolVar(&persist, "persist", false, "also delete the workflow from the server's trellis.toml")
 	return a.withJSON(cmd)
 }

@@ -2,34 +2,46 @@ package apiclient
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
-// Wherever a stream is cut, a reader gets a beginning of what the whole would give, and never half an event.
+// Wherever a stream is cut, a reader gets exactly the events that arrived whole, then an error, and a LastID from which to get the rest.
 func FuzzStream(f *testing.F) {
-	for _, seed := range []string{
-		"retry: 1000\nid: 1\n\n: alive\n\nid: 2\nevent: run\ndata: 12345\n\nid: 3\nevent: run\ndata: {}\n\nevent: end\ndata: {}\n\n",
-		"event: error\ndata: {\"code\":\"not_found\"}\n\n", "event: error\ndata: null\n\n", "data: {\n\n",
-	} {
-		f.Add([]byte(seed), uint(55))
+	const hard = "|data: x\n\n|id: 9|event: end|é\r|: |"
+	for cut := range uint(400) {
+		f.Add(hard, cut)
 	}
-	read := func(text []byte) (events []string) {
-		s := &Stream[json.RawMessage]{lines: bufio.NewReader(bytes.NewReader(text)), lost: func(error) error { return io.ErrUnexpectedEOF }}
-		for value, err := s.Next(); err == nil; value, err = s.Next() {
-			events = append(events, s.LastID+" "+string(value))
+	f.Fuzz(func(t *testing.T, joined string, cut uint) {
+		values := strings.Split(strings.ToValidUTF8(joined, "?"), "|")
+		text, ends := "retry: 1000\n\n", []int{}
+		for i, value := range values {
+			data, err := json.Marshal(value)
+			require.NoError(t, err)
+			text += fmt.Sprintf(": alive\n\nid: %d\nevent: chunk\ndata: %s\n\n", i+1, data)
+			ends = append(ends, len(text))
 		}
-		return events
-	}
-	f.Fuzz(func(t *testing.T, text []byte, cut uint) {
-		whole, part := read(text), read(text[:cut%uint(len(text)+1)])
-		require.LessOrEqual(t, len(part), len(whole))
-		for i := range part {
-			require.Equal(t, whole[i], part[i])
+		text += "event: end\ndata: {}\n\n"
+		arrived := text[:cut%uint(len(text)+1)]
+
+		s := &Stream[string]{LastID: "0", lines: bufio.NewReader(strings.NewReader(arrived)), lost: func(error) error { return ErrUnreachable }}
+		read := 0
+		for ; read < len(values) && ends[read] <= len(arrived); read++ {
+			value, err := s.Next()
+			require.NoError(t, err)
+			require.Equal(t, values[read], value)
 		}
+		want := ErrUnreachable
+		if arrived == text {
+			want = io.EOF
+		}
+		_, err := s.Next()
+		require.ErrorIs(t, err, want)
+		require.Equal(t, fmt.Sprint(read), s.LastID)
 	})
 }

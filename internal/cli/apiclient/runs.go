@@ -3,10 +3,13 @@ package apiclient
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -155,7 +158,7 @@ func (c *Client) Position(ctx context.Context, id string, index int) (view.Acted
 	return c.act(ctx, view.Position{Index: &index}, id, "position")
 }
 
-// RetryTask sets a dead letter going again.
+// RetryTask retries a failed or cancelled task.
 func (c *Client) RetryTask(ctx context.Context, id, task string) (view.Acted, error) {
 	return c.act(ctx, nil, id, "tasks", task, "retry")
 }
@@ -168,4 +171,26 @@ func (c *Client) MoveTask(ctx context.Context, id, task, node string) (view.Acte
 // CancelTask ends one task.
 func (c *Client) CancelTask(ctx context.Context, id, task string) (view.Acted, error) {
 	return c.act(ctx, nil, id, "tasks", task, "cancel")
+}
+
+// RetryFailed retries every task that keeps a run from completing, and returns the last reply.
+func (c *Client) RetryFailed(ctx context.Context, id string) (acted view.Acted, _ error) {
+	var failed []view.Task
+	for _, state := range []machine.TaskStatus{machine.TaskDeadLetter, machine.TaskCancelled} {
+		tasks, err := c.AllTasks(ctx, id, state, 0)
+		if err != nil {
+			return acted, err
+		}
+		failed = append(failed, slices.DeleteFunc(tasks, func(t view.Task) bool { return t.Excused })...)
+	}
+	if len(failed) == 0 {
+		return acted, fmt.Errorf("run %s has no failed or cancelled task to retry; `trellis rerun RUN NODE` runs a node again", id)
+	}
+	for _, t := range failed {
+		var err error
+		if acted, err = c.RetryTask(ctx, id, t.ID); err != nil {
+			return acted, err
+		}
+	}
+	return acted, nil
 }

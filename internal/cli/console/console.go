@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -133,8 +134,8 @@ func (c *Console) draw(text, status string) {
 // Dialogue has the console's attention until it is closed.
 type Dialogue struct{ c *Console }
 
-// Converse begins a Dialogue.
-func (c *Console) Converse() Dialogue {
+// BeginDialogue clears the status line, and holds back Print if a person is typing.
+func (c *Console) BeginDialogue() Dialogue {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.draw("", "")
@@ -205,4 +206,14 @@ func (d Dialogue) Read(ctx context.Context, prompt ...Span) (string, error) {
 		d.Say(append(prompt, Plain.Of("%s", got.text))...)
 	}
 	return got.text, got.err
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@=+-]+$`)
+
+// ShellQuote quotes text for a command that the user may paste.
+func ShellQuote(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -14,12 +14,12 @@ import (
 )
 
 const (
-	// calm is the least time between two looks at a run, however fast it changes.
-	calm = 150 * time.Millisecond
-	// Logs and transcripts give no events, and are read every poll.
-	poll = 500 * time.Millisecond
-	// stale is how long a run is trusted without an event, which another host's changes may not give.
-	stale = 2 * time.Second
+	// minInterval is the least time between two reads of a run, however fast it changes.
+	minInterval = 150 * time.Millisecond
+	// Logs and transcripts give no events, and are read every pollInterval.
+	pollInterval = 500 * time.Millisecond
+	// maxAge is how long a run is trusted without an event, which another host's changes may not give.
+	maxAge = 2 * time.Second
 )
 
 // Options says what to follow and what to show of it.
@@ -32,7 +32,7 @@ type Options struct {
 	// Task, if set, keeps to the items of one task.
 	Task        string
 	Transcripts bool
-	// Items is handed what is new, which is often nothing, at every look.
+	// Items is handed what is new, which is often nothing, after every read.
 	Items func([]Item)
 	// Flush is called when a question is about to be asked.
 	Flush func()
@@ -57,7 +57,7 @@ func Run(ctx context.Context, o Options) (view.Run, error) {
 	f := &follower{
 		Options:   o,
 		feed:      feed{run: o.Run, task: o.Task, transcripts: o.Transcripts, tasks: map[string]*transcript{}},
-		progress:  progress{console: o.Console, shown: map[string]tally{}},
+		progress:  progress{console: o.Console, shown: map[string]counts{}},
 		questions: questions{console: o.Console, command: o.Command, handled: map[string]bool{}},
 	}
 	defer o.Console.Status()
@@ -69,11 +69,11 @@ func Run(ctx context.Context, o Options) (view.Run, error) {
 			return f.run, err
 		}
 		if !warned || time.Since(before) > time.Minute {
-			o.Console.Print(console.Yellow.Of("The run is safe, but out of reach: %v. Trying again.", err))
+			o.Console.Print(console.Yellow.Of("Lost contact with the run, which is not affected: %v. Trying again.", err))
 			warned = true
 		}
 		o.Console.Status(console.Yellow.Of("● reconnecting"))
-		if err := clock.Sleep(ctx, poll); err != nil {
+		if err := clock.Sleep(ctx, pollInterval); err != nil {
 			return f.run, err
 		}
 		if lost {
@@ -98,12 +98,12 @@ func (f *follower) follow(ctx context.Context) error {
 		}
 		go relay(events, changed)
 	}
-	var looked time.Time
+	var refreshed time.Time
 	for {
 		var err error
-		if time.Since(looked) > stale {
-			err = f.look(ctx)
-			looked = time.Now()
+		if time.Since(refreshed) > maxAge {
+			err = f.refresh(ctx)
+			refreshed = time.Now()
 		} else {
 			err = f.show(ctx)
 		}
@@ -113,24 +113,24 @@ func (f *follower) follow(ctx context.Context) error {
 		if f.Progress {
 			f.progress.tick(f.run)
 		}
-		if err := clock.Sleep(ctx, calm); err != nil {
+		if err := clock.Sleep(ctx, minInterval); err != nil {
 			return err
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-changed:
-			looked = time.Time{}
+			refreshed = time.Time{}
 		case err := <-f.questions.finished:
-			f.questions.settle(err)
-			looked = time.Time{}
-		case <-time.After(poll - calm):
+			f.questions.finish(err)
+			refreshed = time.Time{}
+		case <-time.After(pollInterval - minInterval):
 		}
 	}
 }
 
-// look reads the run before its streams, so that nothing written before its end is missed.
-func (f *follower) look(ctx context.Context) error {
+// refresh reads the run before its streams, so that nothing written before its end is missed.
+func (f *follower) refresh(ctx context.Context) error {
 	run, err := f.Client.Run(ctx, f.Run)
 	if err != nil {
 		return err
@@ -154,7 +154,7 @@ func (f *follower) look(ctx context.Context) error {
 	if err := f.show(ctx); err != nil {
 		return err
 	}
-	if run.Status.Ended() || f.Once || (len(open.Requests) > 0 && f.questions.finished == nil && !f.questions.exhausted) {
+	if run.Status.Ended() || f.Once || (len(open.Requests) > 0 && f.questions.finished == nil && !f.questions.atEOF) {
 		f.Flush()
 	}
 	if f.Progress {

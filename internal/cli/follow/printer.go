@@ -12,7 +12,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// Printer shows items as lines. Agents stream prose in scraps, and several at once, so it joins each session's scraps into lines.
+// Printer shows items as lines. Agents stream prose in chunks, and several at once, so it joins each session's chunks into lines.
 type Printer struct {
 	Console *console.Console
 	// Times begins each line with its time.
@@ -20,11 +20,11 @@ type Printer struct {
 	// Full also shows prompts and thoughts, and the whole of what tools take and return.
 	Full bool
 
-	partial map[string]*scrap
+	partial map[string]*partialLine
 }
 
-// scrap is the unfinished line of a session.
-type scrap struct {
+// partialLine is the unfinished line of a session.
+type partialLine struct {
 	first   Item
 	text    string
 	touched time.Time
@@ -37,23 +37,23 @@ func (p *Printer) Print(items []Item) {
 			p.chunk(item)
 			continue
 		}
-		p.flush(func(s *scrap) bool { return s.first.TaskID == item.TaskID })
+		p.flush(func(s *partialLine) bool { return s.first.TaskID == item.TaskID })
 		style := console.Plain
 		if item.Log.Source == wire.FromEngine {
 			style = console.Yellow
 		}
 		p.lines(item, style, item.Log.Text)
 	}
-	p.flush(func(s *scrap) bool { return time.Since(s.touched) > 2*time.Second })
+	p.flush(func(s *partialLine) bool { return time.Since(s.touched) > 2*time.Second })
 }
 
 // Flush shows every unfinished line.
-func (p *Printer) Flush() { p.flush(func(*scrap) bool { return true }) }
+func (p *Printer) Flush() { p.flush(func(*partialLine) bool { return true }) }
 
-func (p *Printer) flush(due func(*scrap) bool) {
+func (p *Printer) flush(due func(*partialLine) bool) {
 	for _, key := range slices.Sorted(maps.Keys(p.partial)) {
 		if s := p.partial[key]; due(s) {
-			p.prose(s.first, s.text)
+			p.text(s.first, s.text)
 			delete(p.partial, key)
 		}
 	}
@@ -61,47 +61,47 @@ func (p *Printer) flush(due func(*scrap) bool) {
 
 func (p *Printer) chunk(item Item) {
 	c := item.Chunk
-	p.flush(func(s *scrap) bool {
+	p.flush(func(s *partialLine) bool {
 		was := s.first.Chunk
 		return was.Session == c.Session && (was.Kind != c.Kind || was.Parent != c.Parent)
 	})
 	switch c.Kind {
 	case wire.ChunkText, wire.ChunkThought:
 		if p.partial == nil {
-			p.partial = map[string]*scrap{}
+			p.partial = map[string]*partialLine{}
 		}
 		s := p.partial[c.Session]
 		if s == nil {
-			s = &scrap{first: item}
+			s = &partialLine{first: item}
 			p.partial[c.Session] = s
 		}
 		s.touched = time.Now()
 		if end := strings.LastIndexByte(c.Text, '\n'); end >= 0 {
-			p.prose(s.first, s.text+c.Text[:end])
+			p.text(s.first, s.text+c.Text[:end])
 			s.first, s.text = item, c.Text[end+1:]
 		} else {
 			s.text += c.Text
 		}
 	case wire.ChunkPrompt:
-		p.lines(item, console.Faint, "» "+p.brief(c.Text))
+		p.lines(item, console.Faint, "» "+p.shorten(c.Text))
 	case wire.ChunkToolCall:
 		if p.Full {
 			p.lines(item, console.Cyan, "▸ "+c.Text+" "+c.Input)
 		} else {
-			p.lines(item, console.Cyan, "▸ "+p.brief(c.Text))
+			p.lines(item, console.Cyan, "▸ "+p.shorten(c.Text))
 		}
 	case wire.ChunkToolResult:
 		if c.Failed {
-			p.lines(item, console.Red, "  failed: "+p.brief(c.Text))
+			p.lines(item, console.Red, "  failed: "+p.shorten(c.Text))
 		} else {
-			p.lines(item, console.Faint, "  "+p.brief(c.Text))
+			p.lines(item, console.Faint, "  "+p.shorten(c.Text))
 		}
 	default:
 		p.lines(item, console.Faint, c.Text)
 	}
 }
 
-func (p *Printer) prose(item Item, text string) {
+func (p *Printer) text(item Item, text string) {
 	if item.Chunk.Kind == wire.ChunkText {
 		p.lines(item, console.Plain, text)
 	} else if p.Full {
@@ -109,7 +109,7 @@ func (p *Printer) prose(item Item, text string) {
 	}
 }
 
-func (p *Printer) brief(text string) string {
+func (p *Printer) shorten(text string) string {
 	if p.Full {
 		return text
 	}

@@ -15,16 +15,16 @@ import (
 // progress shows a run by its nodes, so that a fan-out of thousands is still one line.
 type progress struct {
 	console *console.Console
-	shown   map[string]tally
+	shown   map[string]counts
 	notice  string
 	summary string
 }
 
-// tally counts a node's tasks.
-type tally struct{ live, done, dead, cancelled int }
+// counts counts a node's tasks.
+type counts struct{ live, done, dead, cancelled int }
 
-func tallyOf(n view.RunNode) tally {
-	return tally{
+func countsOf(n view.RunNode) counts {
+	return counts{
 		live: n.Tasks[machine.TaskReady] + n.Tasks[machine.TaskRunning] + n.Tasks[machine.TaskWaiting],
 		done: n.Tasks[machine.TaskDone], dead: n.Tasks[machine.TaskDeadLetter], cancelled: n.Tasks[machine.TaskCancelled],
 	}
@@ -36,7 +36,7 @@ func (p *progress) update(run view.Run, graph view.RunGraph) {
 	})
 	var busy, begun []string
 	for _, n := range graph.Nodes {
-		now, was := tallyOf(n), p.shown[n.Name]
+		now, was := countsOf(n), p.shown[n.Name]
 		switch {
 		case now.live > 0:
 			if was.live == 0 && !p.console.Live() {
@@ -50,7 +50,7 @@ func (p *progress) update(run view.Run, graph view.RunGraph) {
 			}
 		case now != was:
 			p.shown[n.Name] = now
-			p.settled(n.Name, now)
+			p.printEnded(n.Name, now)
 		}
 	}
 	for _, node := range begun {
@@ -63,14 +63,14 @@ func (p *progress) update(run view.Run, graph view.RunGraph) {
 	if run.CostUSD != nil {
 		p.summary += " · " + Dollars(run.CostUSD)
 	}
-	if notice := Hindrance(run); notice != p.notice {
+	if notice := BlockedReason(run); notice != p.notice {
 		if p.notice = notice; notice != "" {
 			p.console.Print(console.Yellow.Of("%s", notice))
 		}
 	}
 }
 
-func (p *progress) settled(node string, t tally) {
+func (p *progress) printEnded(node string, t counts) {
 	switch all := t.done + t.dead + t.cancelled; {
 	case all == 0:
 	case t.dead > 0 && all > 1:
@@ -90,22 +90,22 @@ func (p *progress) tick(run view.Run) {
 	p.console.Status(console.Cyan.Of("● "), console.Plain.Of("%s", p.summary), console.Faint.Of(" · %s", time.Since(run.Created).Round(time.Second)))
 }
 
-// Hindrance says what keeps a run from going on and how to end that, or is empty.
-func Hindrance(run view.Run) string {
+// BlockedReason says what keeps a run from continuing and what to do about it, or is empty.
+func BlockedReason(run view.Run) string {
 	switch {
 	case run.Status.Ended():
 		return ""
 	case run.Unregistered:
-		return fmt.Sprintf("No host serves workflow %s. The run goes on after: trellis workflows add TARGET", run.Workflow)
+		return fmt.Sprintf("No host serves workflow %s. The run continues once you add it: trellis workflows add TARGET", run.Workflow)
 	case run.OverBudget:
 		return fmt.Sprintf("The run has spent its budget of %s. Raise it with: trellis edit %s --budget USD", Dollars(run.BudgetUSD), run.ID)
 	case run.Status == machine.Paused:
-		return "The run is paused. Go on with: trellis resume " + run.ID
+		return "The run is paused. Continue it with: trellis resume " + run.ID
 	}
 	return ""
 }
 
-// Dollars spells a cost. One that no agent reported is a dash, never zero.
+// Dollars formats a cost. One that no agent reported is a dash, never zero.
 func Dollars(usd *float64) string {
 	switch {
 	case usd == nil:

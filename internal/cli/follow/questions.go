@@ -19,8 +19,8 @@ type questions struct {
 	command string
 	// handled holds the open requests that were answered here, or shown for answering elsewhere.
 	handled map[string]bool
-	// exhausted says that the input has no more answers.
-	exhausted bool
+	// atEOF says that the input has no more answers.
+	atEOF bool
 
 	current  string
 	withdraw context.CancelCauseFunc
@@ -35,9 +35,9 @@ func (q *questions) update(ctx context.Context, c *apiclient.Client, open []view
 	for _, r := range open {
 		switch {
 		case q.handled[r.ID] || q.finished != nil:
-		case q.exhausted:
+		case q.atEOF:
 			prompt.Show(q.console.Print, r)
-			q.console.Print(q.elsewhere(r))
+			q.console.Print(q.answerHint(r))
 			q.handled[r.ID] = true
 		default:
 			asking, withdraw := context.WithCancelCause(ctx)
@@ -47,7 +47,7 @@ func (q *questions) update(ctx context.Context, c *apiclient.Client, open []view
 	}
 }
 
-func (q *questions) elsewhere(r view.Request) console.Span {
+func (q *questions) answerHint(r view.Request) console.Span {
 	return console.Faint.Of("  To answer from another terminal: %s answer %s %s", q.command, r.ID, prompt.Sample(r))
 }
 
@@ -56,11 +56,11 @@ var errNoInput = errors.New("no more input")
 
 // ask reads under asking, but sends under ctx: an answer closes its question before the reply is back.
 func (q *questions) ask(ctx, asking context.Context, c *apiclient.Client, r view.Request) error {
-	d := q.console.Converse()
+	d := q.console.BeginDialogue()
 	defer d.Close()
 	prompt.Show(d.Say, r)
 	if !q.console.Interactive() {
-		d.Say(q.elsewhere(r))
+		d.Say(q.answerHint(r))
 	}
 	for {
 		value, err := prompt.Read(asking, d, r)
@@ -73,9 +73,9 @@ func (q *questions) ask(ctx, asking context.Context, c *apiclient.Client, r view
 			return err
 		default:
 			if q.console.Interactive() {
-				d.Say(q.elsewhere(r))
+				d.Say(q.answerHint(r))
 			}
-			d.Say(console.Faint.Of("  There is no more input here. Waiting."))
+			d.Say(console.Faint.Of("  Standard input has ended. Waiting for an answer from elsewhere."))
 			return errNoInput
 		}
 		_, err = c.Answer(ctx, r.ID, value)
@@ -94,17 +94,17 @@ func (q *questions) ask(ctx, asking context.Context, c *apiclient.Client, r view
 	}
 }
 
-// settle takes the result of ask. After any other error the question is asked again, if it is still open.
-func (q *questions) settle(err error) {
+// finish takes the result of ask. After any other error the question is asked again, if it is still open.
+func (q *questions) finish(err error) {
 	q.withdraw(nil)
 	q.finished = nil
-	q.exhausted = errors.Is(err, errNoInput)
-	q.handled[q.current] = err == nil || q.exhausted
+	q.atEOF = errors.Is(err, errNoInput)
+	q.handled[q.current] = err == nil || q.atEOF
 }
 
 func (q *questions) stop(cause error) {
 	if q.finished != nil {
 		q.withdraw(cause)
-		q.settle(<-q.finished)
+		q.finish(<-q.finished)
 	}
 }

@@ -134,6 +134,6 @@ func (m *form) line(ctx context.Context, f field, path []string) (json.RawMessag
 			m.begun = true
 			return value, nil
 		}
-		m.d.Say(console.Red.Of("  That does not fit: %v", err))
+		m.d.Say(console.Red.Of("  Invalid answer: %v", err))
 	}
 }

@@ -58,7 +58,7 @@ func TestANestedFormIsReadInOrder(t *testing.T) {
 		Note  string `json:",omitempty"`
 		Age   int
 	}
-	d := console.New(strings.NewReader("\uFEFF01234\r\nn\r\n\r\n7"), io.Discard).Converse()
+	d := console.New(strings.NewReader("\uFEFF01234\r\nn\r\n\r\n7"), io.Discard).BeginDialogue()
 	got, err := prompt.Read(t.Context(), d, request[form](t))
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"Zip": "01234", "Inner": {"OK": false}, "Age": 7}`, string(got))

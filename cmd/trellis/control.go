@@ -4,58 +4,67 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
+	"github.com/trellis-flow/trellis/internal/cli/project"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
-// verb changes the run whose id is args[0].
-type verb func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error)
+// change acts on the run whose id is args[0].
+type change func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error)
 
-// steering makes cmd carry out v and print the run's new state.
-func (a *app) steering(cmd *cobra.Command, v verb) *cobra.Command {
+// changeCommand makes cmd call do and print the run's new state.
+func (a *app) changeCommand(cmd *cobra.Command, do change) *cobra.Command {
 	cmd.RunE = a.onRun(func(ctx context.Context, c *apiclient.Client, args []string) error {
-		acted, err := v(ctx, c, args)
+		acted, err := do(ctx, c, args)
 		if err != nil {
 			return err
 		}
-		text := fmt.Sprintf("run %s is %s", acted.ID, status(acted.Run))
-		if acted.TaskID != "" {
-			text += ", from task " + acted.TaskID
-		}
-		return a.result(acted, text+"\n")
+		return a.result(acted, describeChange(acted)+"\n")
 	})
 	return a.withJSON(cmd)
 }
 
-// reviving is steering for a verb that sets a run going, and so can follow it.
-func (a *app) reviving(cmd *cobra.Command, v verb) *cobra.Command {
+func describeChange(acted view.Acted) (text string) {
+	if acted.TaskID != "" {
+		text = "started task " + acted.TaskID + "\n"
+	}
+	switch {
+	case acted.Error != nil:
+		return text + fmt.Sprintf("run %s has failed: %s", acted.ID, acted.Error.Message)
+	case acted.Status == machine.Completed:
+		return text + fmt.Sprintf("run %s has completed", acted.ID)
+	}
+	return text + fmt.Sprintf("run %s is %s", acted.ID, status(acted.Run))
+}
+
+// attachableCommand is changeCommand for a change that lets a run continue, and so can follow it.
+func (a *app) attachableCommand(cmd *cobra.Command, do change) *cobra.Command {
 	var (
 		attach  bool
-		hosting hostFlags
+		hosting project.HostFlags
 	)
-	plain := a.steering(cmd, v).RunE
+	plain := a.changeCommand(cmd, do).RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !attach {
 			return plain(cmd, args)
 		}
 		return a.attach(cmd.Context(), hosting, false, args, func(ctx context.Context, c *apiclient.Client, args []string) error {
-			_, err := v(ctx, c, args)
+			_, err := do(ctx, c, args)
 			return err
 		})
 	}
 	cmd.Flags().BoolVarP(&attach, "attach", "a", false, "then follow the run, starting a server if there is none")
-	hosting.bind(cmd)
+	bindHost(cmd, &hosting)
 	return cmd
 }
 
 func (a *app) newPauseCommand() *cobra.Command {
-	return a.steering(&cobra.Command{
-		Use: "pause RUN", Short: "Let a run's attempts finish, and start no more", Example: "  trellis pause 4f2a",
+	return a.changeCommand(&cobra.Command{
+		Use: "pause RUN", Short: "Pause a run: work under way finishes, and no more starts", Example: "  trellis pause 4f2a",
 		Args: takes("RUN"), ValidArgsFunction: a.complete(runIDs),
 	}, func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error) {
 		return c.Pause(ctx, args[0])
@@ -63,8 +72,8 @@ func (a *app) newPauseCommand() *cobra.Command {
 }
 
 func (a *app) newResumeCommand() *cobra.Command {
-	return a.reviving(&cobra.Command{
-		Use: "resume RUN", Short: "Let a paused run go on", Example: "  trellis resume 4f2a --attach",
+	return a.attachableCommand(&cobra.Command{
+		Use: "resume RUN", Short: "Resume a paused run", Example: "  trellis resume 4f2a --attach",
 		Args: takes("RUN"), ValidArgsFunction: a.complete(runIDs),
 	}, func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error) {
 		return c.Resume(ctx, args[0])
@@ -72,8 +81,8 @@ func (a *app) newResumeCommand() *cobra.Command {
 }
 
 func (a *app) newCancelCommand() *cobra.Command {
-	return a.steering(&cobra.Command{
-		Use: "cancel RUN [TASK]", Short: "End a run, or one of its tasks", Example: "  trellis cancel 4f2a\n  trellis cancel 4f2a t3",
+	return a.changeCommand(&cobra.Command{
+		Use: "cancel RUN [TASK]", Short: "Cancel a run, or one of its tasks", Example: "  trellis cancel 4f2a\n  trellis cancel 4f2a t3",
 		Args: takes("RUN", "[TASK]"), ValidArgsFunction: a.complete(runIDs, taskIDs),
 	}, func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error) {
 		if len(args) == 2 {
@@ -84,40 +93,23 @@ func (a *app) newCancelCommand() *cobra.Command {
 }
 
 func (a *app) newRetryCommand() *cobra.Command {
-	return a.reviving(&cobra.Command{
+	return a.attachableCommand(&cobra.Command{
 		Use: "retry RUN [TASK]", Short: "Try a run's failed tasks again",
-		Long: `Try a dead-lettered or cancelled task again, on the code that is registered now. With no
+		Long: `Retry a failed (dead_letter) or cancelled task, on the code that is registered now. With no
 TASK, it retries all that keep the run from completing. Finished tasks do not run again.`,
 		Example: "  trellis retry 4f2a --attach\n  trellis retry 4f2a t3",
 		Args:    takes("RUN", "[TASK]"), ValidArgsFunction: a.complete(runIDs, taskIDs),
-	}, func(ctx context.Context, c *apiclient.Client, args []string) (acted view.Acted, _ error) {
+	}, func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error) {
 		if len(args) == 2 {
 			return c.RetryTask(ctx, args[0], args[1])
 		}
-		var failed []view.Task
-		for _, state := range []machine.TaskStatus{machine.TaskDeadLetter, machine.TaskCancelled} {
-			tasks, err := listTasks(ctx, c, args[0], state, 0)
-			if err != nil {
-				return acted, err
-			}
-			failed = append(failed, slices.DeleteFunc(tasks, func(t view.Task) bool { return t.Excused })...)
-		}
-		if len(failed) == 0 {
-			return acted, fmt.Errorf("run %s has no dead-lettered or cancelled task to retry; `trellis rerun RUN NODE` runs a node again", args[0])
-		}
-		for _, t := range failed {
-			var err error
-			if acted, err = c.RetryTask(ctx, args[0], t.ID); err != nil {
-				return acted, err
-			}
-		}
-		return acted, nil
+		return c.RetryFailed(ctx, args[0])
 	})
 }
 
 func (a *app) newRerunCommand() *cobra.Command {
-	return a.reviving(&cobra.Command{
-		Use: "rerun RUN NODE", Short: "Run a node again with its last payload, and go on from there", Example: "  trellis rerun 4f2a report --attach",
+	return a.attachableCommand(&cobra.Command{
+		Use: "rerun RUN NODE", Short: "Run a node again with its last payload, and continue from there", Example: "  trellis rerun 4f2a report --attach",
 		Args: takes("RUN", "NODE"), ValidArgsFunction: a.complete(runIDs, nodeNames),
 	}, func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error) {
 		return c.Rerun(ctx, args[0], args[1])
@@ -125,7 +117,7 @@ func (a *app) newRerunCommand() *cobra.Command {
 }
 
 func (a *app) newMoveCommand() *cobra.Command {
-	return a.reviving(&cobra.Command{
+	return a.attachableCommand(&cobra.Command{
 		Use: "move RUN TASK NODE", Short: "Send a task's payload to another node", Example: "  trellis move 4f2a t3 drop",
 		Args: takes("RUN", "TASK", "NODE"), ValidArgsFunction: a.complete(runIDs, taskIDs, nodeNames),
 	}, func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error) {
@@ -148,7 +140,7 @@ func (a *app) newEditCommand() *cobra.Command {
 	flags.StringVar(&title, "title", "", "the new `TEXT` to show in lists")
 	flags.Float64Var(&usd, "budget", 0, "the new budget in `USD`")
 	flags.IntVar(&position, "position", 0, "the new `INDEX` in the queue; 0 is the front")
-	return a.reviving(cmd, func(ctx context.Context, c *apiclient.Client, args []string) (acted view.Acted, err error) {
+	return a.attachableCommand(cmd, func(ctx context.Context, c *apiclient.Client, args []string) (acted view.Acted, err error) {
 		var edit view.Edit
 		if edit.BudgetUSD, err = budget(cmd, usd); err != nil {
 			return acted, err

@@ -1,4 +1,5 @@
-package main
+// Package oracle builds the request for `trellis once --about`: a question about a run, with the run's records.
+package oracle
 
 import (
 	"cmp"
@@ -11,19 +12,20 @@ import (
 
 	"github.com/trellis-flow/trellis/graph/steps"
 	"github.com/trellis-flow/trellis/internal/cli/follow"
+	"github.com/trellis-flow/trellis/internal/cli/project"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 // These bound what the oracle is given of each kind of record: the latest so many, each cut to a width.
 const (
-	oracleRecords = 200
-	oracleWidth   = 1000
+	maxRecords = 200
+	maxWidth   = 1000
 )
 
-// consult makes req a question to the oracle about a run. It only reads from the server.
-func (a *app) consult(ctx context.Context, id string, req *wire.AgentRequest) error {
-	c, err := a.connect(ctx)
+// Prepare makes req a question about a run. It only reads from the server.
+func Prepare(ctx context.Context, p *project.Project, id string, req *wire.AgentRequest) error {
+	c, err := p.Connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -31,9 +33,9 @@ func (a *app) consult(ctx context.Context, id string, req *wire.AgentRequest) er
 		return err
 	}
 	var activity []string
-	var prose string // the session whose scraps of prose the last line is gathering
+	var prose string // the session whose chunks of text the last line is gathering
 	run, err := follow.Run(ctx, follow.Options{
-		Client: c, Console: a.console, Run: id, Transcripts: true, Once: true, Flush: func() {},
+		Client: c, Console: p.Console, Run: id, Transcripts: true, Once: true, Flush: func() {},
 		Items: func(items []follow.Item) {
 			for _, item := range items {
 				switch chunk, was := item.Chunk, prose; {
@@ -54,7 +56,7 @@ func (a *app) consult(ctx context.Context, id string, req *wire.AgentRequest) er
 	if err != nil {
 		return err
 	}
-	tasks, err := listTasks(ctx, c, id, "", oracleRecords)
+	tasks, err := c.AllTasks(ctx, id, "", maxRecords)
 	if err != nil {
 		return err
 	}
@@ -66,7 +68,7 @@ func (a *app) consult(ctx context.Context, id string, req *wire.AgentRequest) er
 	oracle := steps.Oracle()
 	req.Name, req.Permissions = oracle.Name, wire.PermitReadOnly
 	req.Instructions = strings.TrimSpace(oracle.Instructions + "\n\n" + req.Instructions)
-	if !a.remote() {
+	if !p.Remote() {
 		req.Dir = cmp.Or(req.Dir, run.Workspace)
 	}
 	input, output := run.Input, run.Output
@@ -76,14 +78,14 @@ func (a *app) consult(ctx context.Context, id string, req *wire.AgentRequest) er
 	return nil
 }
 
-func latest[T any](items []T) []T { return items[max(0, len(items)-oracleRecords):] }
+func latest[T any](items []T) []T { return items[max(0, len(items)-maxRecords):] }
 
 // records puts items between tags, a line of JSON each.
 func records[T any](tag string, items []T) string {
 	var text strings.Builder
 	for _, item := range latest(items) {
 		line, _ := json.Marshal(item) //nolint:errchkjson // It came as JSON.
-		text.WriteString(ansi.Truncate(string(line), oracleWidth, "…") + "\n")
+		text.WriteString(ansi.Truncate(string(line), maxWidth, "…") + "\n")
 	}
 	return fmt.Sprintf("\n\n<%s>\n%s</%s>", tag, text.String(), tag)
 }

@@ -1,0 +1,163 @@
+package project
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/trellis-flow/trellis"
+	"github.com/trellis-flow/trellis/internal/cli/apiclient"
+	"github.com/trellis-flow/trellis/internal/cli/console"
+	"github.com/trellis-flow/trellis/internal/datadir"
+	"github.com/trellis-flow/trellis/internal/settings"
+	"github.com/trellis-flow/trellis/internal/view"
+)
+
+// takeoverDelay is how long a server that has gone away gets to come back before this command takes its place.
+const takeoverDelay = 10 * time.Second
+
+// HostFlags are the flags of a command that may start a host.
+type HostFlags struct{ Listen, Temporal, Namespace, Blobs, Agent, LogLevel string }
+
+// ByKey returns the flags under their keys in the settings file.
+func (h *HostFlags) ByKey() map[string]string {
+	return map[string]string{
+		"listen": h.Listen, "temporal": h.Temporal, "namespace": h.Namespace, "blobs": h.Blobs, "default_agent": h.Agent, "log_level": h.LogLevel,
+	}
+}
+
+// Args returns, as they are typed, the flags that a later host needs too to continue a run.
+func (h *HostFlags) Args() (text string) {
+	for _, flag := range [][2]string{{"temporal", h.Temporal}, {"namespace", h.Namespace}, {"blobs", h.Blobs}, {"agent", h.Agent}} {
+		if flag[1] != "" {
+			text += " --" + flag[0] + " " + console.ShellQuote(flag[1])
+		}
+	}
+	return text
+}
+
+// HostConfig configures a host of the project.
+func (p *Project) HostConfig(h HostFlags, log zerolog.Logger) trellis.Config {
+	return trellis.Config{
+		File: p.Config, Data: p.Data, Listen: h.Listen, Temporal: h.Temporal, Namespace: h.Namespace, Blobs: h.Blobs, Agent: h.Agent, Log: &log,
+	}
+}
+
+// registrar gives a host its workflows, before it serves.
+type registrar func(context.Context, *trellis.Server) error
+
+// Host is the data directory's server or, if there was none, one that lasts until it is closed.
+type Host struct {
+	*apiclient.Client
+	// Own is nil while the server is another process's.
+	Own *trellis.Server
+
+	Project  *Project
+	Flags    HostFlags
+	Settings *settings.Settings
+	register registrar
+}
+
+// OpenHost returns the running server, or else starts one with the project's workflows.
+func (p *Project) OpenHost(ctx context.Context, flags HostFlags) (*Host, error) {
+	return p.open(ctx, flags, p.registerProject)
+}
+
+// open calls register only if it has to start the server, now or when the one that it found has gone.
+func (p *Project) open(ctx context.Context, flags HostFlags, register registrar) (*Host, error) {
+	set, err := p.Settings(flags.ByKey())
+	if err != nil {
+		return nil, err
+	}
+	h := &Host{Project: p, Flags: flags, Settings: set, register: register}
+	if h.Client, err = p.Connect(ctx); errors.Is(err, datadir.ErrNoServer) {
+		err = h.start(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if ignored := flags.Args(); h.Own == nil && ignored != "" {
+		p.Console.Print(console.Yellow.Of("A server is already running with its own settings, so these flags are ignored:%s", ignored))
+	}
+	return h, nil
+}
+
+func (h *Host) start(ctx context.Context) error {
+	p, flags := h.Project, h.Flags
+	flags.Listen = cmp.Or(flags.Listen, "127.0.0.1:0")
+	server, err := trellis.New(p.HostConfig(flags, p.Log(h.Settings)))
+	if err != nil {
+		return err
+	}
+	defer p.Console.Status()
+	p.Console.Status(console.Faint.Of("Building"))
+	var info trellis.Info
+	if err = h.register(ctx, server); err == nil {
+		p.Console.Status(console.Faint.Of("Starting a server"))
+		go server.Serve(context.WithoutCancel(ctx)) //nolint:errcheck // Ready returns its error.
+		info, err = server.Ready(ctx)
+	}
+	if err != nil {
+		_ = server.Close()
+		if _, locked := errors.AsType[*datadir.LockedError](err); locked { // Another command was quicker.
+			h.Client, err = p.Connect(ctx)
+		}
+		return err
+	}
+	h.Own, h.Client = server, apiclient.New(info.URL, info.Token)
+	return nil
+}
+
+// Reconnect waits for a server that has gone. If it stays away, as that of another `trellis run` does, it starts one for the workflow.
+func (h *Host) Reconnect(ctx context.Context, workflow string) (*apiclient.Client, error) {
+	if h.Own != nil {
+		_, err := h.Own.Ready(ctx)
+		return h.Client, err
+	}
+	wait := takeoverDelay
+	if h.Project.NamedServer() != "" {
+		wait = ServerTimeout
+	}
+	c, err := h.Project.Reconnect(ctx, wait)
+	if errors.Is(err, datadir.ErrNoServer) {
+		h.Project.Console.Print(console.Yellow.Of("The server has stopped. Starting one for this run."))
+		if err = h.start(ctx); err == nil {
+			err = h.restoreTarget(ctx, workflow)
+		}
+		return h.Client, err
+	}
+	if err == nil {
+		h.Client = c
+	}
+	return c, err
+}
+
+// Close stops the server, if this command started it.
+func (h *Host) Close() {
+	if h.Own != nil {
+		_ = h.Own.Close() // The host has logged what went wrong.
+	}
+}
+
+// registerProject loads what serve would. A workflow that does not load is no reason to hold up the others.
+func (p *Project) registerProject(ctx context.Context, s *trellis.Server) error {
+	for _, load := range []func() error{s.RegisterConfigured, func() error { return s.RegisterDiscovered(ctx) }} {
+		err := load()
+		if _, ok := errors.AsType[*trellis.LoadError](err); ok {
+			p.Console.Print(console.Yellow.Of("%v", err))
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Start submits a run. It is not cut short by an interruption, which would lose the id of a run that has started.
+func (h *Host) Start(ctx context.Context, workflow string, s view.Submission) (view.Run, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ServerTimeout)
+	defer cancel()
+	return h.Submit(ctx, workflow, s)
+}

@@ -1,0 +1,98 @@
+// Package starter submits the requests of `trellis go`, one at a time for each workspace.
+package starter
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/trellis-flow/trellis/graph/steps"
+	"github.com/trellis-flow/trellis/internal/cli/apiclient"
+	"github.com/trellis-flow/trellis/internal/cli/console"
+	"github.com/trellis-flow/trellis/internal/cli/exit"
+	"github.com/trellis-flow/trellis/internal/cli/project"
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/workspace/git"
+)
+
+// CheckIsolate refuses a workspace that workers would not see as it is, and into which git would not merge their work.
+func CheckIsolate(ctx context.Context, p *project.Project, r steps.Request, workspace string) error {
+	if !r.Isolate || p.Remote() {
+		return nil
+	}
+	if _, err := git.Run(ctx, workspace, "rev-parse", "--verify", "HEAD"); err != nil {
+		return exit.Errorf(exit.Usage, "--isolate needs git, and a repository with a commit in %s", workspace)
+	}
+	changes, err := git.Run(ctx, workspace, "--no-optional-locks", "status", "--porcelain", "--untracked-files=normal", "--", ":/", ":(exclude).workbench")
+	if err != nil {
+		return fmt.Errorf("looking for changes in %s: %w", workspace, err)
+	}
+	if first, _, _ := strings.Cut(changes, "\n"); first != "" && !r.ClarifyOnly {
+		return exit.Errorf(exit.Usage, "--isolate starts workers from HEAD, but %s has uncommitted changes, such as %s; commit or stash them, or leave out --isolate",
+			workspace, first[len("XY "):])
+	}
+	return nil
+}
+
+// Start returns the run for s, whose input is r: a new one, or an unfinished one that was asked the same.
+// The workspace's other unfinished runs would work on the same files, so it first cancels them or calls wait on each.
+func Start(ctx context.Context, h *project.Host, workflow string, s view.Submission, r steps.Request, wait func(view.Run) error) (view.Run, error) {
+	earlier, err := unfinished(ctx, h.Client, workflow, s.Workspace)
+	if err != nil {
+		return view.Run{}, err
+	}
+	say := h.Project.Console.Print
+	for i, run := range earlier {
+		if s.Fresh && run.ID != s.ID {
+			say(console.Yellow.Of("Cancelling the unfinished run %s: %s", run.ID, run.Title))
+			if _, err := h.Cancel(ctx, run.ID); err != nil && view.CodeOf(err) != view.CodeConflict {
+				return run, err
+			}
+			continue
+		}
+		say(console.Yellow.Of("Continuing the unfinished run %s, with the flags that it had: %s", run.ID, run.Title))
+		if s.BudgetUSD != nil {
+			if _, err := h.Edit(ctx, run.ID, view.Edit{BudgetUSD: s.BudgetUSD}); err != nil && view.CodeOf(err) != view.CodeConflict {
+				return run, err
+			}
+		}
+		var was steps.Request
+		_ = json.Unmarshal(run.Input, &was) // A run with no input had no words.
+		if same := (r.Want == "" || r.Want == was.Want) && r.ClarifyOnly == was.ClarifyOnly; same && i == len(earlier)-1 {
+			return run, nil
+		}
+		say(console.Yellow.Of("Your new request starts when that run has ended. To cancel it and start over instead, add --new."))
+		if err := wait(run); err != nil {
+			return run, err
+		}
+	}
+	if len(earlier) > 0 { // they may have left changes
+		if err := CheckIsolate(ctx, h.Project, r, s.Workspace); err != nil {
+			return view.Run{}, err
+		}
+	}
+	return h.Start(ctx, workflow, s)
+}
+
+// unfinished returns a workflow's open runs in a workspace, with their inputs, oldest first.
+func unfinished(ctx context.Context, c *apiclient.Client, workflow, workspace string) (runs []view.Run, err error) {
+	open := []machine.RunStatus{machine.Queued, machine.Running, machine.Waiting, machine.Paused}
+	list, err := c.AllRuns(ctx, view.RunQuery{Workflow: workflow, Workspace: workspace, Status: open}, 0)
+	if err != nil {
+		return nil, err
+	}
+	for _, listed := range slices.Backward(list.Runs) {
+		if listed.Workspace != workspace { // The first release lists those of every workspace.
+			continue
+		}
+		if run, err := c.Run(ctx, listed.ID); err == nil && !run.Status.Ended() {
+			runs = append(runs, run)
+		} else if err != nil && view.CodeOf(err) != view.CodeNotFound {
+			return nil, err
+		}
+	}
+	return runs, nil
+}
