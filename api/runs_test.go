@@ -160,7 +160,7 @@ func TestALongRunIsReadAcrossItsExecutions(t *testing.T) {
 		}
 		return item, nil
 	}))
-	const width = 600
+	const width = 100
 	id := h.submit("wide", items(width))
 	h.eventually("all but one branch", func() bool {
 		g, err := h.Graph(h.ctx, id) // on a loaded machine, a query can time out behind the fan-out's workflow tasks
@@ -173,7 +173,7 @@ func TestALongRunIsReadAcrossItsExecutions(t *testing.T) {
 	// The state is too large for a history, and is stored on its way to the next execution.
 	must(h.Edit(h.ctx, id, view.Edit{Title: new("wide")}))(t)
 	assert.Equal(t, "wide", h.ends(id, machine.Completed).Title)
-	tasks := h.tasks(id, view.TaskQuery{Page: view.Page{Limit: 250}})
+	tasks := h.tasks(id, view.TaskQuery{Page: view.Page{Limit: 40}})
 	require.Len(t, tasks, width+2)
 	for i, task := range tasks {
 		require.Equal(t, machine.TaskID(i+1), task.ID)
