@@ -71,11 +71,11 @@ test("a plugin's panels and action work, and a change to its script asks for a r
 
   await link(page, "Gauge").click();
   await expect(region(page, "Gauge")).toHaveText("2 files measured");
-  const pane = page.getByRole("navigation", { name: "Panes" }).getByText("Trend");
+  const trend = page.getByRole("navigation", { name: "Workflow panels" }).getByText("Trend");
   await host.api("DELETE", "/workflows/review");
-  await expect(pane).toBeHidden();
+  await expect(trend).toBeHidden();
   await host.api("POST", "/workflows", { target: "targets/review:Workflow" });
-  await expect(pane).toBeVisible();
+  await expect(trend).toBeVisible();
   await expect(button(page, "Reload the page")).toBeHidden();
 
   host.edit("targets/review/gauge.js", (text) => text.replace("measured", "weighed"));

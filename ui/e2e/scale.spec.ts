@@ -107,7 +107,7 @@ test("a transcript of 50,000 chunks", async ({ page, host }) => {
   const id = await host.submit("chat", "Long", real ? "Flood" : "Short");
   if (!real) {
     await host.until(id, "completed");
-    const from = { attempt: 1, session: "s", agent: "assistant" };
+    const from = { time: new Date().toISOString(), attempt: 1, session: "s", agent: "assistant" };
     const chunks: Chunk[] = [
       { ...from, kind: "prompt", text: "Flood" },
       ...range(25_000).map((n): Chunk => ({ ...from, kind: "text", text: `word${n} ` })),

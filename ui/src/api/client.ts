@@ -1,23 +1,16 @@
 import { createStore } from "../kit/store";
 import { parseExact } from "./json";
-import type { Problem } from "./types";
+import type { Error as ErrorBody, Problem } from "./types";
 
 /** Whether the server admits this browser; undefined until it has said. */
 export const admitted = createStore<boolean | undefined>(undefined);
-
-interface Refusal {
-  error: string;
-  code: string;
-  detail?: string;
-  problems?: Problem[];
-}
 
 export class ApiError extends Error {
   readonly code: string;
   readonly detail: string | undefined;
   readonly problems: Problem[];
 
-  constructor(body: Refusal) {
+  constructor(body: ErrorBody | { code: "unreachable"; error: string; detail?: never; problems?: never }) {
     super(body.error);
     this.code = body.code;
     this.detail = body.detail;
@@ -42,7 +35,7 @@ export async function reach(route: string, init: RequestInit): Promise<Response>
   });
   if (reply.ok) return reply;
   if (reply.status === 401) admitted.set(false);
-  if (reply.headers.get("Content-Type")?.includes("json")) throw new ApiError((await reply.json()) as Refusal);
+  if (reply.headers.get("Content-Type")?.includes("json")) throw new ApiError((await reply.json()) as ErrorBody);
   throw new ApiError({ code: "unreachable", error: `A proxy replied ${reply.status} ${reply.statusText}.` });
 }
 

@@ -3,18 +3,13 @@ import { useVisible } from "../kit/environment";
 import { createStore } from "../kit/store";
 import { cache, refresh } from "./cache";
 import { listen } from "./stream";
-import type { Question } from "./types";
+import type { Question } from "./model";
+import type { Event } from "./types";
 
 export const connection = createStore<"connecting" | "live" | "lost">("connecting");
 
-interface Change {
-  type: "run" | "task" | "request" | "pool" | "workflow" | "resync";
-  run_id?: string;
-  workflow?: string;
-}
-
 // Each part is refreshed by itself, so that a slow plugin holds up nothing else.
-const parts = ["runs", "run", "questions", "workflows", "pools", "plugins", "panel", "pane", "health"];
+const parts = ["runs", "run", "questions", "workflows", "pools", "plugins", "panel", "workflow-panel", "health"];
 
 export function refreshAll() {
   for (const part of parts) refresh(part);
@@ -29,10 +24,10 @@ export function refreshRun(id: string) {
   if (questions?.fetchStatus === "fetching" || questions?.data?.some((q) => q.run_id === id)) refresh("questions");
 }
 
-function apply({ type, run_id: run = "", workflow = "" }: Change) {
+function apply({ type, run_id: run = "", workflow = "" }: Event) {
   switch (type) {
     case "run":
-      refresh("pane", workflow);
+      refresh("workflow-panel", workflow);
       refreshRun(run);
       break;
     case "task":
@@ -58,7 +53,7 @@ const follow = (signal: AbortSignal) =>
       connection.set("live");
       refreshAll();
     },
-    onEvent: ({ data }) => apply(JSON.parse(data) as Change),
+    onEvent: ({ data }) => apply(JSON.parse(data) as Event),
     onBreak: () => connection.set("lost"),
   });
 

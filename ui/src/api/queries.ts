@@ -2,12 +2,8 @@
 import { keepPreviousData, useInfiniteQuery, useQuery } from "@tanstack/react-query";
 import { cache } from "./cache";
 import { get, path, search } from "./client";
-import type { Graph, LogEntry, Plugin, Pool, Question, Run, Task, Workflow } from "./types";
-import { hasEnded } from "./types";
-
-interface Paged {
-  next_page_token: string;
-}
+import { hasEnded, type Question } from "./model";
+import type * as api from "./types";
 
 export const runsPerPage = 50;
 
@@ -18,11 +14,11 @@ export const useRuns = (filter: Record<string, string>, enabled = true) =>
     enabled,
     placeholderData: keepPreviousData,
     async queryFn() {
-      const runs = new Map<string, Run>();
+      const runs = new Map<string, api.Run>();
       let next = filter.page_token ?? "";
       for (let calls = 0; calls === 0 || (next && runs.size < runsPerPage && calls < 10); calls++) {
         const limit = String(runsPerPage - runs.size);
-        const page = await get<Paged & { runs: Run[] }>(`/runs${search({ ...filter, limit, page_token: next })}`);
+        const page = await get<api.RunList>(`/runs${search({ ...filter, limit, page_token: next })}`);
         for (const run of page.runs) runs.set(run.id, run);
         next = page.next_page_token;
       }
@@ -30,41 +26,36 @@ export const useRuns = (filter: Record<string, string>, enabled = true) =>
     },
   });
 
-export const useRun = (id: string) => useQuery({ queryKey: ["run", id], queryFn: () => get<Run>(path`/runs/${id}`) });
+export const useRun = (id: string) =>
+  useQuery({ queryKey: ["run", id], queryFn: () => get<api.Run>(path`/runs/${id}`) });
 
 export const useRunGraph = (id: string) =>
-  useQuery({ queryKey: ["run", id, "graph"], queryFn: () => get<Graph>(path`/runs/${id}/graph`) });
+  useQuery({ queryKey: ["run", id, "graph"], queryFn: () => get<api.RunGraph>(path`/runs/${id}/graph`) });
 
 export const useTasks = (id: string, filter: { node: string; status: string }) =>
   useInfiniteQuery({
     queryKey: ["run", id, "tasks", filter],
     initialPageParam: "",
     queryFn: ({ pageParam }) =>
-      get<Paged & { tasks: Task[] }>(
-        path`/runs/${id}/tasks` + search({ ...filter, limit: "1000", page_token: pageParam }),
-      ),
+      get<api.TaskList>(path`/runs/${id}/tasks` + search({ ...filter, limit: "1000", page_token: pageParam })),
     getNextPageParam: (page) => page.next_page_token || undefined,
     select: ({ pages }) => pages.flatMap((page) => page.tasks),
   });
 
 export const useTask = (id: string, task: string) =>
-  useQuery({ queryKey: ["run", id, "task", task], queryFn: () => get<Task>(path`/runs/${id}/tasks/${task}`) });
+  useQuery({ queryKey: ["run", id, "task", task], queryFn: () => get<api.Task>(path`/runs/${id}/tasks/${task}`) });
 
 /** A run's work log. Each read adds what is new. No event announces a line, so an open run's log is polled. */
-export function useLog(run: Run) {
+export function useLog(run: api.Run) {
   // An id can be used again once its run is deleted.
   const queryKey = ["run", run.id, "log", run.created_at];
   return useQuery({
     queryKey,
     refetchInterval: hasEnded(run) ? false : 2000,
     async queryFn() {
-      interface Log {
-        entries: LogEntry[];
-        cursor: string;
-      }
-      let log = cache.getQueryData<Log>(queryKey) ?? { entries: [], cursor: "" };
+      let log = cache.getQueryData<Pick<api.Log, "entries" | "cursor">>(queryKey) ?? { entries: [], cursor: "" };
       for (;;) {
-        const page = await get<Paged & Log>(path`/runs/${run.id}/log` + search({ page_token: log.cursor }));
+        const page = await get<api.Log>(path`/runs/${run.id}/log` + search({ page_token: log.cursor }));
         if (page.entries.length > 0) log = { entries: log.entries.concat(page.entries), cursor: page.cursor };
         if (!page.next_page_token) return log;
       }
@@ -81,8 +72,8 @@ export const useQuestions = () =>
       const all = new Map<string, Question>();
       let page_token = "";
       do {
-        const page = await get<Paged & { requests: Question[] }>(`/requests${search({ limit: "1000", page_token })}`);
-        for (const question of page.requests) all.set(question.id, question);
+        const page = await get<api.RequestList>(`/requests${search({ limit: "1000", page_token })}`);
+        for (const question of page.requests) all.set(question.id, question as Question);
         page_token = page.next_page_token;
       } while (page_token);
       return [...all.values()].sort(byAge);
@@ -94,21 +85,19 @@ export const byAge = (a: Question, b: Question) => Date.parse(a.created_at) - Da
 export const useWorkflows = () =>
   useQuery({
     queryKey: ["workflows"],
-    queryFn: async () => (await get<{ workflows: Workflow[] }>("/workflows")).workflows,
+    queryFn: async () => (await get<api.WorkflowList>("/workflows")).workflows,
   });
 
 export const useSource = (name: string) =>
   useQuery({
     queryKey: ["workflows", name, "source"],
-    queryFn: async () =>
-      (await get<{ files: { path: string; text: string }[] | null }>(path`/workflows/${name}/source`)).files ?? [],
+    queryFn: async () => (await get<api.Source>(path`/workflows/${name}/source`)).files,
   });
 
 export const usePools = () =>
-  useQuery({ queryKey: ["pools"], queryFn: async () => (await get<{ pools: Pool[] }>("/pools")).pools });
+  useQuery({ queryKey: ["pools"], queryFn: async () => (await get<api.PoolList>("/pools")).pools });
 
 export const usePlugins = () =>
-  useQuery({ queryKey: ["plugins"], queryFn: async () => (await get<{ plugins: Plugin[] }>("/plugins")).plugins });
+  useQuery({ queryKey: ["plugins"], queryFn: async () => (await get<api.PluginList>("/plugins")).plugins });
 
-export const useHealth = () =>
-  useQuery({ queryKey: ["health"], queryFn: () => get<{ version: string; temporal: { ui: string } }>("/health") });
+export const useHealth = () => useQuery({ queryKey: ["health"], queryFn: () => get<api.Health>("/health") });

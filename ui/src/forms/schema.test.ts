@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import type { Schema } from "../api/types";
+import type { Schema } from "../api/model";
 import { blanks, decode, encode, placeProblems } from "./schema";
 
 const object = (properties: Record<string, Schema>, ...required: string[]): Schema => ({

@@ -2,7 +2,8 @@
 // sent as typed, so nothing is rounded, and the server judges what fits.
 import type { ErrorSchema, RJSFSchema } from "@rjsf/utils";
 import { objectText, plain } from "../api/json";
-import type { Problem, Schema } from "../api/types";
+import type { Schema } from "../api/model";
+import type { Problem } from "../api/types";
 import { words } from "../kit/format";
 
 type Kind = "object" | "array" | "string" | "boolean" | "number" | "json";

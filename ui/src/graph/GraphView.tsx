@@ -1,6 +1,6 @@
 import { Circle, GitMerge, Maximize2, Minimize2, Play } from "lucide-react";
 import { useEffect, useId, useMemo, useRef, useState } from "react";
-import type { Graph, GraphNode } from "../api/types";
+import type { GraphNode } from "../api/model";
 import { IconButton } from "../kit/controls";
 import { usePhone } from "../kit/environment";
 import { count, words } from "../kit/format";
@@ -20,7 +20,9 @@ function caption(node: GraphNode) {
   if (node.expected) return `${count(node.arrived ?? 0)} of ${count(node.expected)}`;
   const present = urgency.filter((status) => node.tasks?.[status]);
   if (taskCount(node) <= 1) return words(present[0] ?? "not reached");
-  return present.map((status) => `${count(node.tasks?.[status] ?? 0)} ${status.replace("_letter", "")}`).join(" · ");
+  return present
+    .map((status) => `${count(node.tasks?.[status] ?? 0)} ${status.replace("dead_letter", "failed")}`)
+    .join(" · ");
 }
 
 function NodeFace({ node, start }: { node: GraphNode; start: boolean }) {
@@ -55,7 +57,7 @@ function NodeFace({ node, start }: { node: GraphNode; start: boolean }) {
 }
 
 interface Props {
-  graph: Graph;
+  graph: { start: string; nodes: GraphNode[] };
   selected: string;
   /** Gets "" when the selected node is chosen again. */
   onSelect: (node: string) => void;

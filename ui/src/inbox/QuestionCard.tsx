@@ -5,7 +5,7 @@ import { Link } from "wouter";
 import { cache, refresh } from "../api/cache";
 import { call, path } from "../api/client";
 import { objectText } from "../api/json";
-import type { Question } from "../api/types";
+import type { Question } from "../api/model";
 import { SchemaForm, type Draft } from "../forms/SchemaForm";
 import { Code } from "../kit/Code";
 import { words } from "../kit/format";
@@ -23,7 +23,7 @@ function choices({ mode, options }: Question): { label: string; value: unknown }
     ];
   }
   if (mode === "text" || mode === "form") return undefined;
-  return options?.map((value) => ({ label: mode === "permission" ? words(value) : value, value }));
+  return options.map((value) => ({ label: mode === "permission" ? words(value) : value, value }));
 }
 
 interface Props {

@@ -1,6 +1,6 @@
 import { useState, type ReactNode } from "react";
 import { byAge } from "../api/queries";
-import type { Question } from "../api/types";
+import type { Question } from "../api/model";
 import { encode } from "../forms/schema";
 import { count } from "../kit/format";
 import { useStore } from "../kit/store";

@@ -1,4 +1,4 @@
-import type { Question } from "../api/types";
+import type { Question } from "../api/model";
 import type { Draft } from "../forms/SchemaForm";
 import { createStore } from "../kit/store";
 

@@ -1,5 +1,5 @@
 import { Ban, CircleCheck, CircleDashed, CirclePause, CircleX, Hourglass, LoaderCircle } from "lucide-react";
-import type { RunStatus, TaskStatus } from "../api/types";
+import type { Run, Task } from "../api/types";
 import { words } from "./format";
 
 const icons = {
@@ -16,7 +16,7 @@ const icons = {
 };
 
 interface Props {
-  status: RunStatus | TaskStatus;
+  status: (Run | Task)["status"];
 }
 
 export function StatusIcon({ status }: Props) {

@@ -32,7 +32,7 @@ const setPool = (pool?: Pool): Verb => ({
           min={0}
           required
           defaultValue={pool?.capacity ?? 1}
-          hint="Attempts that may run at once; 0 parks them. A capacity in trellis.toml applies again when the host starts."
+          hint="Attempts that may run at once; 0 lets none start. A capacity in trellis.toml applies again when the host starts."
         />
       </Confirm>,
     ),
@@ -47,7 +47,7 @@ function PoolCard({ pool }: { pool: Pool }) {
           <h2 className="clip">{name}</h2>
           {capacity === 0 && (
             <span className="badge" data-status="paused">
-              parked
+              paused
             </span>
           )}
           <span className="muted grow">
@@ -61,7 +61,7 @@ function PoolCard({ pool }: { pool: Pool }) {
           )}
         </span>
         <p className="row wrap muted">
-          {pool.workflows.length > 0 ? "Caps" : "No workflow of this host is in it."}
+          {pool.workflows.length > 0 ? "Workflows:" : "No workflow of this host is in it."}
           {pool.workflows.map((workflow) => (
             <Link key={workflow} href={path`/library/${workflow}`}>
               {workflow}
@@ -84,7 +84,7 @@ export function PoolsPage() {
           ) : (
             <div className="card">
               <Empty icon={Gauge} title="No pools">
-                <p>A pool caps how many attempts of its workflows run at once.</p>
+                <p>A pool limits how many attempts of its workflows run at once.</p>
               </Empty>
             </div>
           )

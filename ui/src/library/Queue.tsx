@@ -39,7 +39,7 @@ export function Queue({ pool }: { pool: Pool }) {
               <span className="muted place">{i + 1}</span>
               <RunLink id={run} />
               <span className="badge" data-status={holds > 0 ? "running" : "queued"}>
-                {holds > 0 ? `holds ${plural(holds, "slot")}` : `wants ${wants}`}
+                {holds > 0 ? `using ${plural(holds, "slot")}` : `waiting for ${plural(wants, "slot")}`}
               </span>
               <IconButton icon={ArrowUpToLine} label="Move to the front" {...to(0)} />
               <IconButton icon={ArrowUp} label="Move up" {...to(i - 1)} />

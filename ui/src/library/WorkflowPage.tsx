@@ -2,7 +2,8 @@ import { FileX, Library } from "lucide-react";
 import { Link } from "wouter";
 import { search } from "../api/client";
 import { useRuns, useSource, useWorkflows } from "../api/queries";
-import type { GraphNode, Workflow } from "../api/types";
+import type { GraphNode } from "../api/model";
+import type { Workflow } from "../api/types";
 import { GraphView } from "../graph/GraphView";
 import { Code } from "../kit/Code";
 import { Facts, Tabs, VerbButton } from "../kit/controls";
@@ -65,7 +66,7 @@ function WorkflowView({ workflow }: { workflow: Workflow }) {
         label="Views of the workflow"
         param="tab"
         tabs={[
-          { id: "graph", label: "Graph and source", content: <Anatomy workflow={workflow} /> },
+          { id: "graph", label: "Graph and source", content: <GraphAndSource workflow={workflow} /> },
           { id: "runs", label: "Recent runs", content: <RecentRuns workflow={workflow.name} /> },
           ...panelTabs(plugin, { scope: "workflow" }),
         ]}
@@ -74,7 +75,7 @@ function WorkflowView({ workflow }: { workflow: Workflow }) {
   );
 }
 
-function Anatomy({ workflow }: { workflow: Workflow }) {
+function GraphAndSource({ workflow }: { workflow: Workflow }) {
   const selection = useSelection();
   const node = workflow.nodes.find((n) => n.name === selection.get("node"));
   return (

@@ -4,7 +4,7 @@ import { navigate } from "wouter/use-browser-location";
 import { call, path } from "../api/client";
 import { refreshAll } from "../api/live";
 import { usePools } from "../api/queries";
-import type { Workflow } from "../api/types";
+import type { Removed, Workflow } from "../api/types";
 import { Field, Select, type Verb } from "../kit/controls";
 import { Confirm, openDialog } from "../kit/Dialog";
 import { plural } from "../kit/format";
@@ -53,14 +53,14 @@ export const addWorkflow: Verb = { label: "Add workflow", icon: FilePlus, perfor
 function remove(name: string) {
   async function act(field: (name: string) => string) {
     const route = path`/workflows/${name}?persist=${String(!!field("persist"))}`;
-    const interrupted = (await call<{ task_ids: string[] }>("DELETE", route)).task_ids.length;
+    const interrupted = (await call<Removed>("DELETE", route)).task_ids.length;
     navigate("/library");
     refreshAll();
     toast.success(`Removed ${name}${interrupted > 0 ? `, and interrupted ${plural(interrupted, "task")}` : ""}`);
   }
   openDialog(
     <Confirm title={`Remove ${name}?`} verb="Remove" danger act={act}>
-      <p>Its attempts are interrupted. Its runs stay, and go on when it is added again.</p>
+      <p>Its attempts are interrupted. Its runs stay, and continue when it is added again.</p>
       <Field label="Also delete it from trellis.toml" name="persist" type="checkbox" />
     </Confirm>,
   );

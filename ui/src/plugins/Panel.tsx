@@ -55,7 +55,7 @@ function Table({ columns, rows }: { columns: string[]; rows: unknown[][] }) {
 function Content({ content: { markdown, pairs, table, chart } }: { content: PanelContent }) {
   if (markdown) return <Markdown text={markdown} />;
   if (pairs) return <Facts className="pairs" facts={pairs.map(({ key, value }) => [key, plain(value) || "–"])} />;
-  if (table?.rows?.length) return <Table columns={table.columns} rows={table.rows} />;
+  if (table?.rows.length) return <Table columns={table.columns} rows={table.rows} />;
   if (chart?.labels.length) return <ChartView chart={chart} />;
   return <Empty icon={PanelTop} title="Nothing to show yet" />;
 }
@@ -63,7 +63,7 @@ function Content({ content: { markdown, pairs, table, chart } }: { content: Pane
 function PanelView({ plugin, panel, place }: { plugin: Plugin; panel: Panel; place: Place }) {
   const { workflow } = plugin;
   const query = useQuery({
-    queryKey: place.run ? ["panel", place.run, panel.name] : ["pane", workflow, panel.name],
+    queryKey: place.run ? ["panel", place.run, panel.name] : ["workflow-panel", workflow, panel.name],
     queryFn: () => get<PanelContent>(path`/plugins/${workflow}/panels/${panel.name}` + search({ run: place.run })),
     // A panel may show what no event tells of.
     staleTime: 0,

@@ -5,7 +5,8 @@ import { toast } from "sonner";
 import { refresh } from "../api/cache";
 import { call, path } from "../api/client";
 import { objectText } from "../api/json";
-import type { Action, Plugin } from "../api/types";
+import type { Schema } from "../api/model";
+import type { Action, Invoked, Plugin } from "../api/types";
 import { SchemaForm, type Draft } from "../forms/SchemaForm";
 import { attempt, type Verb } from "../kit/controls";
 import { closeDialog, Dialog, openDialog } from "../kit/Dialog";
@@ -18,7 +19,7 @@ function ActionForm({ action, invoke }: { action: Action; invoke: (input?: strin
     <Dialog title={action.title}>
       {action.description && <p className="muted">{action.description}</p>}
       <SchemaForm
-        schema={action.input_schema ?? null}
+        schema={(action.input_schema ?? null) as Schema | null}
         label="Input"
         draft={draft}
         onDraft={setDraft}
@@ -39,14 +40,10 @@ export function actionVerbs(plugin: Plugin | undefined, place: Place): Verb[] {
   return placedAt(plugin.actions, place).map((action) => {
     async function invoke(input?: string) {
       const route = path`/plugins/${workflow}/actions/${action.name}`;
-      const { message } = await call<{ message: string }>(
-        "POST",
-        route,
-        objectText({ run_id: JSON.stringify(place.run), input }),
-      );
+      const { message } = await call<Invoked>("POST", route, objectText({ run_id: JSON.stringify(place.run), input }));
       toast.success(message || `${action.title}: done`);
       refresh("panel");
-      refresh("pane");
+      refresh("workflow-panel");
     }
     const asks = action.input_schema !== undefined || action.confirm;
     return {

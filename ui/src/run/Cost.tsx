@@ -1,5 +1,6 @@
 import { Coins } from "lucide-react";
-import type { GraphNode, Run, Spend } from "../api/types";
+import type { GraphNode } from "../api/model";
+import type { Run, Spend } from "../api/types";
 import { count, dollars } from "../kit/format";
 import { Empty } from "../kit/states";
 

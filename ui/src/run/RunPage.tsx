@@ -41,11 +41,11 @@ export function RunPage({ id }: { id: string }) {
 }
 
 function Notices({ run }: { run: Run }) {
-  const blamed = run.error?.task_id;
+  const failed = run.error?.task_id;
   return (
     <>
       {run.error && (
-        <Notice tone="failed" action={blamed && <VerbButton verb={retryTask(run, blamed, `Retry task ${blamed}`)} />}>
+        <Notice tone="failed" action={failed && <VerbButton verb={retryTask(run, failed, `Retry task ${failed}`)} />}>
           {run.error.message}
         </Notice>
       )}
@@ -56,7 +56,8 @@ function Notices({ run }: { run: Run }) {
       )}
       {run.unregistered && (
         <Notice tone="waiting">
-          No host serves {run.workflow}. Tasks can go on once it is added to the <Link href="/library">library</Link>.
+          No host serves {run.workflow}. Its tasks continue once it is added to the <Link href="/library">library</Link>
+          .
         </Notice>
       )}
     </>

@@ -1,7 +1,8 @@
 import { X } from "lucide-react";
 import { Link } from "wouter";
 import { useLog, useTask } from "../api/queries";
-import type { GraphNode, Run, Task } from "../api/types";
+import type { GraphNode } from "../api/model";
+import type { Run, Task } from "../api/types";
 import { Value } from "../kit/Code";
 import { Facts, Tabs, VerbButton } from "../kit/controls";
 import { useSelection } from "../kit/environment";
@@ -71,11 +72,11 @@ function Details({ task }: { task: Task }) {
         facts={[
           ["Started", task.started_at && <Time at={task.started_at} />],
           ["Duration", task.started_at && <Elapsed from={task.started_at} to={task.ended_at} />],
-          ["Wakes", task.wakes_at && <Time at={task.wakes_at} future />],
+          ["Continues", task.wakes_at && <Time at={task.wakes_at} future />],
           ["Cost", task.cost_usd !== undefined && dollars(task.cost_usd)],
           ["Branch", task.branch.join(".")],
-          ["From", task.parent_id && <Link href={href({ task: task.parent_id })}>{task.parent_id}</Link>],
-          ["To", task.next?.join(", ")],
+          ["Previous task", task.parent_id && <Link href={href({ task: task.parent_id })}>{task.parent_id}</Link>],
+          ["Next nodes", task.next?.join(", ")],
         ]}
       />
       {task.payload !== undefined && <Value label="Payload" value={task.payload} />}

@@ -2,7 +2,8 @@ import { Bot, Brain, ChevronRight, MessageSquare, Wrench } from "lucide-react";
 import { memo, useCallback, useEffect, useState } from "react";
 import { ApiError, hasCode, path, search } from "../api/client";
 import { listen } from "../api/stream";
-import { hasEnded, type Chunk, type Task } from "../api/types";
+import { hasEnded } from "../api/model";
+import type { Chunk, Error as ErrorBody, Task } from "../api/types";
 import { Code } from "../kit/Code";
 import { useVisible } from "../kit/environment";
 import { LongList } from "../kit/LongList";
@@ -43,7 +44,7 @@ function useTranscript(run: string, task: Task) {
       route: () => path`/runs/${run}/tasks/${task.id}/stream` + reader.cursor(),
       onOpen: show,
       onEvent({ event, id, data }) {
-        if (event === "failure") fail(new ApiError(JSON.parse(data) as { error: string; code: string }));
+        if (event === "failure") fail(new ApiError(JSON.parse(data) as ErrorBody));
         else show();
         if (event === "chunk") reader.add(id, JSON.parse(data) as Chunk);
         if (event === "end") stop.abort();

@@ -4,7 +4,7 @@ import { Blocks } from "./blocks";
 
 function fold(chunks: Partial<Chunk>[]) {
   const blocks = new Blocks();
-  for (const chunk of chunks) blocks.add({ attempt: 1, session: "s", agent: "a", kind: "text", ...chunk });
+  for (const chunk of chunks) blocks.add({ time: "", attempt: 1, session: "s", agent: "a", kind: "text", ...chunk });
   return blocks.list;
 }
 

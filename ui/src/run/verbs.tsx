@@ -14,7 +14,8 @@ import {
 import { navigate } from "wouter/use-browser-location";
 import { call, path } from "../api/client";
 import { refreshRun } from "../api/live";
-import { hasEnded, type GraphNode, type Run, type Task } from "../api/types";
+import { hasEnded, type GraphNode } from "../api/model";
+import type { Acted, Run, Task } from "../api/types";
 import { attempt, Field, Select, type Verb } from "../kit/controls";
 import { Confirm, openDialog } from "../kit/Dialog";
 import { newRun } from "../runs/NewRun";
@@ -22,7 +23,7 @@ import { newRun } from "../runs/NewRun";
 const runPath = (run: Run) => path`/runs/${run.id}`;
 
 async function steer(run: Run, route: string, body?: object) {
-  const { task_id } = await call<{ task_id?: string }>("POST", runPath(run) + route, body);
+  const { task_id } = await call<Acted>("POST", runPath(run) + route, body);
   refreshRun(run.id);
   if (task_id) navigate(`${runPath(run)}?task=${task_id}`);
 }
@@ -123,7 +124,10 @@ export function nodeVerbs(run: Run, { name, tasks }: GraphNode): Verb[] {
       perform: () =>
         openDialog(
           <Confirm title={`Rerun ${name}?`} verb="Rerun" act={() => steer(run, "/rerun", { node: name })}>
-            <p>The node runs again with its last payload, and so does all that follows it. Agents are paid anew.</p>
+            <p>
+              The node runs again with its last payload, and so does all that follows it. Agent sessions cost money
+              again.
+            </p>
           </Confirm>,
         ),
     },

@@ -6,6 +6,7 @@ import { navigate } from "wouter/use-browser-location";
 import { call, path } from "../api/client";
 import { objectText } from "../api/json";
 import { refreshRun } from "../api/live";
+import type { Schema } from "../api/model";
 import { useWorkflows } from "../api/queries";
 import type { Run, Workflow } from "../api/types";
 import { SchemaForm, type Draft } from "../forms/SchemaForm";
@@ -99,7 +100,7 @@ function RunForm({ workflows, first, input }: Start & { workflows: Workflow[] })
       {!registered && <Notice tone="waiting">{name} is no longer registered.</Notice>}
       <SchemaForm
         key={name}
-        schema={held.input_schema}
+        schema={held.input_schema as Schema | null}
         label="Input"
         draft={drafts.get(name) ?? {}}
         onDraft={(draft) => setDrafts(new Map(drafts).set(name, draft))}
@@ -126,7 +127,7 @@ function RunForm({ workflows, first, input }: Start & { workflows: Workflow[] })
               {...bound("budget")}
             />
             <Field
-              label="Start agent sessions anew"
+              label="Start new agent sessions"
               type="checkbox"
               checked={options.fresh}
               onChange={(event) => setOptions({ ...options, fresh: event.target.checked })}

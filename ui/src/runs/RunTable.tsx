@@ -1,7 +1,8 @@
 import { MessageCircleQuestion } from "lucide-react";
 import { Link } from "wouter";
 import { path } from "../api/client";
-import { hasEnded, type Run } from "../api/types";
+import { hasEnded } from "../api/model";
+import type { Run } from "../api/types";
 import { dollars, plural } from "../kit/format";
 import { Status, Unregistered } from "../kit/Status";
 import { Time } from "../kit/Time";

@@ -2,7 +2,7 @@ import { ChevronRight, ChevronsLeft, Search, SearchX, Workflow } from "lucide-re
 import { useEffect, useEffectEvent, useState } from "react";
 import { Link } from "wouter";
 import { usePools, useRuns, useWorkflows } from "../api/queries";
-import { runStatuses } from "../api/types";
+import { runStatuses } from "../api/model";
 import { VerbButton } from "../kit/controls";
 import { useSelection } from "../kit/environment";
 import { plural, words } from "../kit/format";

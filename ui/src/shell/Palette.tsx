@@ -9,7 +9,7 @@ import { closeDialog, Dialog, openDialog } from "../kit/Dialog";
 import { createStore, useStore } from "../kit/store";
 import { addWorkflow } from "../library/verbs";
 import { newRun } from "../runs/NewRun";
-import { sections, usePanes } from "./places";
+import { sections, useWorkflowPanels } from "./places";
 import { settings } from "./settings";
 
 const pageVerbs = createStore<Verb[]>([]);
@@ -42,7 +42,12 @@ function Palette() {
     "This page": useStore(pageVerbs),
     "Go to": [
       ...sections.map(({ label, icon, href, key }) => ({ label, icon, hint: `g ${key}`, perform: visit(href) })),
-      ...usePanes().map(({ label, icon, href, workflow }) => ({ label, icon, hint: workflow, perform: visit(href) })),
+      ...useWorkflowPanels().map(({ label, icon, href, workflow }) => ({
+        label,
+        icon,
+        hint: workflow,
+        perform: visit(href),
+      })),
     ],
     Start: [
       { ...newRun(), hint: "n" },

@@ -6,7 +6,7 @@ import { Menu } from "../kit/controls";
 import { count, words } from "../kit/format";
 import { useStore } from "../kit/store";
 import { openPalette } from "./Palette";
-import { sections, usePanes } from "./places";
+import { sections, useWorkflowPanels } from "./places";
 import { settings } from "./settings";
 
 const licences = { label: "Licences", icon: Scale, perform: () => void open("/licenses.txt") };
@@ -16,7 +16,7 @@ export function Sidebar() {
   const [pathname] = useLocation();
   const search = useSearch();
   const waiting = useQuestions().data?.length ?? 0;
-  const panes = usePanes();
+  const panels = useWorkflowPanels();
   const state = useStore(connection);
   const version = useHealth().data?.version;
   return (
@@ -38,10 +38,10 @@ export function Sidebar() {
           </Link>
         ))}
       </nav>
-      {panes.length > 0 && (
-        <nav className="panes" aria-label="Panes">
-          <p className="hint">Panes</p>
-          {panes.map(({ label, workflow, href, icon: Icon }) => (
+      {panels.length > 0 && (
+        <nav className="workflow-panels" aria-label="Workflow panels">
+          <p className="hint">Workflow panels</p>
+          {panels.map(({ label, workflow, href, icon: Icon }) => (
             <Link key={href} href={href} aria-current={href === `${pathname}?${search}`}>
               <Icon />
               <span className="clip">{label}</span>

@@ -13,7 +13,7 @@ export const sections = [
 ];
 
 /** The panels that plugins have for a whole workflow. */
-export const usePanes = () =>
+export const useWorkflowPanels = () =>
   (usePlugins().data ?? []).flatMap(({ workflow, panels }) =>
     placedAt(panels, { scope: "workflow" }).map((panel) => ({
       label: panel.title,
