@@ -24,7 +24,7 @@ func TestPauseResumeAndCancel(t *testing.T) {
 	id := h.submit("poll", `["a"]`)
 	r := h.asks(id, 1)[0]
 	refused(h.Resume(h.ctx, id))(t, 409, "its status is waiting, and must be paused")
-	refused(h.Position(h.ctx, id, 0))(t, 409, "in no pool")
+	refused(h.Position(h.ctx, id, 0))(t, 409, "not in a pool")
 	assert.Equal(t, machine.Paused, must(h.Pause(h.ctx, id))(t).Status)
 	assert.Equal(t, []string{id}, h.listed(inState(machine.Paused)))
 	h.answer(r, `"ok"`)
