@@ -39,15 +39,16 @@ func (c call) path(name string) string {
 	return c.Param(name)
 }
 
-func (c call) page() (view.Page, error) {
-	page := view.Page{Token: c.QueryParam("page_token")}
-	if text := c.QueryParam("limit"); text != "" {
-		var err error
-		if page.Limit, err = strconv.Atoi(text); err != nil || page.Limit < 1 {
-			return page, view.Errorf(view.CodeBadRequest, "limit is %q; it must be a whole number, 1 or more", text)
+// paged reads the page that a list's handler is to return.
+func paged[Out any](handle func(call, view.Page) (Out, error)) func(call, nothing) (Out, error) {
+	return func(c call, _ nothing) (none Out, _ error) {
+		text := c.QueryParam("limit")
+		limit, err := strconv.Atoi(text)
+		if text != "" && (err != nil || limit < 1) {
+			return none, view.Errorf(view.CodeBadRequest, "limit is %q; it must be a whole number, 1 or more", text)
 		}
+		return handle(c, view.Page{Limit: limit, Token: c.QueryParam("page_token")})
 	}
-	return page, nil
 }
 
 func (c call) flag(name string, byDefault bool) (bool, error) {

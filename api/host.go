@@ -27,23 +27,17 @@ func (s *server) ready(c call, _ nothing) (view.Health, error) {
 	return s.health(c, nothing{})
 }
 
-func presentWorkflow(w catalog.Workflow, err error) (view.Workflow, error) {
-	if err != nil {
-		return view.Workflow{}, err
+func presentWorkflow(w catalog.Workflow, err error) (shown view.Workflow, _ error) {
+	if err == nil {
+		shown = view.NewWorkflow(w.Description, w.Target, w.Pool, w.Remote)
 	}
-	return showWorkflow(w), nil
-}
-
-func showWorkflow(w catalog.Workflow) view.Workflow {
-	shown := view.NewWorkflow(w.Description, w.Target, w.Pool)
-	shown.Remote = w.Remote
-	return shown
+	return shown, err
 }
 
 func (s *server) listWorkflows(call, nothing) (view.WorkflowList, error) {
 	list := view.WorkflowList{Workflows: []view.Workflow{}}
 	for _, w := range s.Registry.Workflows() {
-		list.Workflows = append(list.Workflows, showWorkflow(w))
+		list.Workflows = append(list.Workflows, view.NewWorkflow(w.Description, w.Target, w.Pool, w.Remote))
 	}
 	return list, nil
 }

@@ -15,17 +15,6 @@ import (
 
 // The parts of an OpenAPI 3.1 document that this API needs.
 type (
-	document struct {
-		OpenAPI    string                          `json:"openapi"`
-		Info       map[string]string               `json:"info"`
-		Servers    []map[string]string             `json:"servers"`
-		Paths      map[string]map[string]operation `json:"paths"`
-		Components components                      `json:"components"`
-	}
-	components struct {
-		Schemas         schemas                      `json:"schemas"`
-		SecuritySchemes map[string]map[string]string `json:"securitySchemes"`
-	}
 	operation struct {
 		ID         string                `json:"operationId"`
 		Summary    string                `json:"summary"`
@@ -52,23 +41,18 @@ type (
 var pathParameter = regexp.MustCompile(`\{(\w+)\}`)
 
 func (s *server) openAPI(c echo.Context) error {
-	doc := document{
-		OpenAPI: "3.1.0",
-		Info:    map[string]string{"title": "Trellis", "version": s.Version},
-		Servers: []map[string]string{{"url": prefix}},
-		Paths:   map[string]map[string]operation{},
-		Components: components{
-			Schemas:         schemas{},
-			SecuritySchemes: map[string]map[string]string{"token": {"type": "http", "scheme": "bearer"}},
-		},
-	}
+	paths, named := map[string]map[string]operation{}, schemas{}
 	for _, r := range s.routes() {
-		if doc.Paths[r.path] == nil {
-			doc.Paths[r.path] = map[string]operation{}
+		if paths[r.path] == nil {
+			paths[r.path] = map[string]operation{}
 		}
-		doc.Paths[r.path][strings.ToLower(r.method)] = describe(r, doc.Components.Schemas)
+		paths[r.path][strings.ToLower(r.method)] = describe(r, named)
 	}
-	return c.JSON(http.StatusOK, doc)
+	type object = map[string]any
+	return c.JSON(http.StatusOK, object{
+		"openapi": "3.1.0", "info": object{"title": "Trellis", "version": s.Version}, "servers": []object{{"url": prefix}}, "paths": paths,
+		"components": object{"schemas": named, "securitySchemes": object{"token": object{"type": "http", "scheme": "bearer"}}},
+	})
 }
 
 func describe(r route, named schemas) operation {

@@ -38,7 +38,7 @@ type nothing struct{}
 
 func (s *server) routes() []route {
 	text, boolean := &jsonschema.Schema{Type: "string"}, &jsonschema.Schema{Type: "boolean"}
-	paged := with(
+	pages := with(
 		query("limit", &jsonschema.Schema{Type: "integer", Minimum: new(1.0)}, "The most items in a page. More than 1000 gives 1000."),
 		query("page_token", text, "The next_page_token of the page before."))
 	resumable := with(query("after", text, "The id of the last event seen."),
@@ -65,7 +65,7 @@ func (s *server) routes() []route {
 		op(s, "POST /workflows/{name}/runs", "submitRun", "Start a run, or return the one that has this id", s.submit,
 			replies(http.StatusCreated, http.StatusOK)),
 
-		op(s, "GET /runs", "listRuns", "List runs", s.listRuns, paged, with(
+		op(s, "GET /runs", "listRuns", "List runs", paged(s.listRuns), pages, with(
 			query("status", &jsonschema.Schema{Type: "array", Items: runStatus}, "States to select. Several may share one parameter, with commas between."),
 			query("workflow", text, "A workflow's name."),
 			query("q", text, "Text to find in the id, the title or the workflow's name."),
@@ -81,10 +81,10 @@ func (s *server) routes() []route {
 		op(s, "POST /runs/{id}/rerun", "rerunNode", "Run a node again", s.verbAtNode(machine.Rerun)),
 		op(s, "POST /runs/{id}/position", "positionRun", "Move a run within its pool's queue", s.position),
 		op(s, "GET /runs/{id}/graph", "getGraph", "Read a run's graph with the state of each node", s.getGraph),
-		op(s, "GET /runs/{id}/log", "getLog", "Read a run's work log", s.getLog, paged),
-		op(s, "GET /runs/{id}/manifest", "getManifest", "Read a run's agent sessions and their cost", s.getManifest, paged),
+		op(s, "GET /runs/{id}/log", "getLog", "Read a run's work log", paged(s.getLog), pages),
+		op(s, "GET /runs/{id}/manifest", "getManifest", "Read a run's agent sessions and their cost", paged(s.getManifest), pages),
 
-		op(s, "GET /runs/{id}/tasks", "listTasks", "List a run's tasks", s.listTasks, paged, with(
+		op(s, "GET /runs/{id}/tasks", "listTasks", "List a run's tasks", paged(s.listTasks), pages, with(
 			query("node", text, "A node's name."), query("status", taskStatus, "A task's state."))),
 		op(s, "GET /runs/{id}/tasks/{task}", "getTask", "Read a task with its payload and result", s.getTask),
 		op(s, "POST /runs/{id}/tasks/{task}/retry", "retryTask", "Retry a failed or cancelled task", s.verb(machine.RetryTask)),
@@ -93,7 +93,7 @@ func (s *server) routes() []route {
 		raw("GET /runs/{id}/tasks/{task}/stream", "streamTranscript", "Stream a task's transcript", reflect.TypeFor[view.Chunk](), s.transcript,
 			stream, resumable, with(query("follow", boolean, "False ends the stream with what is stored, not with the task."))),
 
-		op(s, "GET /requests", "listRequests", "List the open requests", s.listRequests, paged, with(query("run", text, "A run's id."))),
+		op(s, "GET /requests", "listRequests", "List the open requests", paged(s.listRequests), pages, with(query("run", text, "A run's id."))),
 		op(s, "GET /requests/{id}", "getRequest", "Read an open request", s.getRequest),
 		op(s, "POST /requests/{id}/answer", "answerRequest", "Answer a request", s.answer),
 

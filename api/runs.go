@@ -21,11 +21,7 @@ func (s *server) submit(c call, in view.Submission) (view.Run, error) {
 	return run, err
 }
 
-func (s *server) listRuns(c call, _ nothing) (view.RunList, error) {
-	page, err := c.page()
-	if err != nil {
-		return view.RunList{}, err
-	}
+func (s *server) listRuns(c call, page view.Page) (view.RunList, error) {
 	q := view.RunQuery{Page: page, Workflow: c.QueryParam("workflow"), Text: c.QueryParam("q"), IDPrefix: c.QueryParam("id_prefix"), Workspace: c.QueryParam("workspace")}
 	for status := range strings.FieldsFuncSeq(strings.Join(c.QueryParams()["status"], ","), func(r rune) bool { return r == ',' }) {
 		q.Status = append(q.Status, machine.RunStatus(status))
@@ -89,27 +85,15 @@ func (s *server) getGraph(c call, _ nothing) (view.RunGraph, error) {
 	return s.Runs.Graph(c.ctx(), c.path("id"))
 }
 
-func (s *server) getLog(c call, _ nothing) (view.Log, error) {
-	page, err := c.page()
-	if err != nil {
-		return view.Log{}, err
-	}
+func (s *server) getLog(c call, page view.Page) (view.Log, error) {
 	return s.Runs.Log(c.ctx(), c.path("id"), page)
 }
 
-func (s *server) getManifest(c call, _ nothing) (view.Manifest, error) {
-	page, err := c.page()
-	if err != nil {
-		return view.Manifest{}, err
-	}
+func (s *server) getManifest(c call, page view.Page) (view.Manifest, error) {
 	return s.Runs.Manifest(c.ctx(), c.path("id"), page)
 }
 
-func (s *server) listTasks(c call, _ nothing) (view.TaskList, error) {
-	page, err := c.page()
-	if err != nil {
-		return view.TaskList{}, err
-	}
+func (s *server) listTasks(c call, page view.Page) (view.TaskList, error) {
 	q := view.TaskQuery{Page: page, Node: c.QueryParam("node"), Status: machine.TaskStatus(c.QueryParam("status"))}
 	return s.Runs.Tasks(c.ctx(), c.path("id"), q)
 }
@@ -118,11 +102,7 @@ func (s *server) getTask(c call, _ nothing) (view.Task, error) {
 	return s.Runs.Task(c.ctx(), c.path("id"), c.path("task"))
 }
 
-func (s *server) listRequests(c call, _ nothing) (view.RequestList, error) {
-	page, err := c.page()
-	if err != nil {
-		return view.RequestList{}, err
-	}
+func (s *server) listRequests(c call, page view.Page) (view.RequestList, error) {
 	return s.Runs.Requests(c.ctx(), view.RequestQuery{Page: page, Run: c.QueryParam("run")})
 }
 

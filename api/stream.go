@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -26,25 +27,16 @@ const (
 // frames is a batch of server-sent events.
 type frames struct{ bytes.Buffer }
 
-// add takes data that holds no line break, as compact JSON does not.
-func (f *frames) add(id, name string, data []byte) {
+// add appends an event. Its data is compact JSON, which holds no line break.
+func (f *frames) add(id, name string, value any) {
 	if id != "" {
 		f.WriteString("id: " + id + "\n")
 	}
 	if name != "" {
-		f.WriteString("event: " + name + "\ndata: ")
-		f.Write(data)
-		f.WriteByte('\n')
+		data, _ := schema.Encode(value) // Every type of package view encodes.
+		fmt.Fprintf(f, "event: %s\ndata: %s\n", name, data)
 	}
 	f.WriteByte('\n')
-}
-
-func (f *frames) addJSON(id, name string, value any) error {
-	data, err := schema.Encode(value)
-	if err == nil {
-		f.add(id, name, data)
-	}
-	return err
 }
 
 func lastSeen(c echo.Context) string {
@@ -78,10 +70,10 @@ func (s *server) sendEvents(c echo.Context, position string, fill func(context.C
 			batch.WriteString(": alive\n\n")
 		case errors.Is(err, io.EOF):
 			ended = true
-			batch.add("", view.StreamEnd, []byte("{}"))
+			batch.add("", view.StreamEnd, struct{}{})
 		default:
 			ended = true
-			_ = batch.addJSON("", view.StreamError, s.Runs.Explain(err)) // an Error encodes
+			batch.add("", view.StreamError, s.Runs.Explain(err))
 		}
 		stop()
 	}
@@ -99,7 +91,8 @@ func (s *server) events(c echo.Context) error {
 				return err
 			}
 			if run == "" || e.RunID == run || e.Type == view.EventResync {
-				return batch.addJSON(e.ID, string(e.Type), e)
+				batch.add(e.ID, string(e.Type), e)
+				return nil
 			}
 		}
 		return ctx.Err()
@@ -125,7 +118,7 @@ func (s *server) transcript(ec echo.Context) error {
 			if err := json.Unmarshal(line.Data, &chunk); err != nil {
 				return err
 			}
-			_ = batch.addJSON(line.Cursor, view.StreamChunk, chunk) // what was decoded encodes
+			batch.add(line.Cursor, view.StreamChunk, chunk)
 		}
 		return err
 	})

@@ -1,4 +1,4 @@
-// Writes the file that it is given: one type for each schema of the OpenAPI document.
+// Writes the file that it is given: one line for each schema of the OpenAPI document.
 import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { argv } from "node:process";
@@ -16,4 +16,7 @@ const text = schemas
   .join("")
   .replaceAll(/components\["schemas"\]\["(\w+)"\]/g, "$1");
 const header = "// Code generated from the OpenAPI document by npm run api-types. DO NOT EDIT.\n";
-writeFileSync(argv[2], await format(header + text, { parser: "typescript", printWidth: 120, objectWrap: "collapse" }));
+writeFileSync(
+  argv[2],
+  await format(header + text, { parser: "typescript", printWidth: Infinity, objectWrap: "collapse" }),
+);

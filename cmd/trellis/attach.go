@@ -60,7 +60,7 @@ func (a *app) attach(ctx context.Context, flags project.HostFlags, quiet bool, a
 			return err
 		}
 	}
-	h, err := a.OpenHost(ctx, flags)
+	h, err := a.OpenHost(ctx, flags, a.RegisterAll)
 	if err != nil {
 		return err
 	}
@@ -83,18 +83,39 @@ func (a *app) attach(ctx context.Context, flags project.HostFlags, quiet bool, a
 
 func (a *app) printOutput(output json.RawMessage) error { return a.printJSON(output, "  ") }
 
-// follow watches a run, prints its output and sums it up. The error is nil if it completed.
+// follow watches a run, shows its output, status and cost, and saves its manifest. The error is nil if it completed.
 func (a *app) follow(ctx context.Context, h *project.Host, run view.Run, quiet bool, show func(output json.RawMessage) error) error {
 	run, err := a.watch(ctx, h, run, quiet)
 	if err != nil {
 		return err
 	}
+	style, cost := console.Red, ""
 	if run.Status == machine.Completed {
+		style = console.Green
 		if err := show(run.Output); err != nil {
 			return err
 		}
 	}
-	return a.summarize(ctx, h, run, quiet)
+	manifest, err := h.SaveManifest(ctx, run.ID)
+	if run.CostUSD != nil || len(manifest.Sessions) > 0 {
+		cost = " · " + spent(run.CostUSD)
+	}
+	a.Console.Print(style.Of("%s", run.Status), console.Faint.Of(" after %s%s", span(run.Created, run.Ended), cost))
+	if err != nil {
+		a.Console.Print(console.Yellow.Of("The list of the run's agent sessions could not be saved: %v", err))
+	} else if !quiet && len(manifest.Sessions) > 0 {
+		a.Console.Print(console.Faint.Of("Its agent sessions are listed in %s", project.ManifestFile(h.Settings.Data, run.ID)))
+	}
+	switch {
+	case run.Status == machine.Completed:
+		return nil
+	case run.Error == nil:
+		return exit.Errorf(exit.Failed, "run %s was %s", run.ID, run.Status)
+	case run.Error.TaskID == "":
+		return exit.Errorf(exit.Failed, "run %s failed: %s", run.ID, run.Error.Message)
+	}
+	return exit.Errorf(exit.Failed, "run %s failed: %s\nOnce the cause is fixed, retry the failed tasks with:\n  %s retry %s --attach%s",
+		run.ID, run.Error.Message, a.Command(), run.ID, h.Flags.Args())
 }
 
 // watch shows a run and asks its questions, and returns it once it has ended.
@@ -129,32 +150,4 @@ func (a *app) watch(ctx context.Context, h *project.Host, run view.Run, quiet bo
 		return run, err
 	}
 	return run, fmt.Errorf("%w\nThe run is not affected; follow it again with:\n  %s", err, again)
-}
-
-// summarize prints the status and cost of a run that has ended, and saves its manifest. The error is nil if it completed.
-func (a *app) summarize(ctx context.Context, h *project.Host, run view.Run, quiet bool) error {
-	style, cost := console.Red, ""
-	if run.Status == machine.Completed {
-		style = console.Green
-	}
-	manifest, err := h.SaveManifest(ctx, run.ID)
-	if run.CostUSD != nil || len(manifest.Sessions) > 0 {
-		cost = " · " + spent(run.CostUSD)
-	}
-	a.Console.Print(style.Of("%s", run.Status), console.Faint.Of(" after %s%s", span(run.Created, run.Ended), cost))
-	if err != nil {
-		a.Console.Print(console.Yellow.Of("The list of the run's agent sessions could not be saved: %v", err))
-	} else if !quiet && len(manifest.Sessions) > 0 {
-		a.Console.Print(console.Faint.Of("Its agent sessions are listed in %s", project.ManifestFile(h.Settings.Data, run.ID)))
-	}
-	switch {
-	case run.Status == machine.Completed:
-		return nil
-	case run.Error == nil:
-		return exit.Errorf(exit.Failed, "run %s was %s", run.ID, run.Status)
-	case run.Error.TaskID == "":
-		return exit.Errorf(exit.Failed, "run %s failed: %s", run.ID, run.Error.Message)
-	}
-	return exit.Errorf(exit.Failed, "run %s failed: %s\nOnce the cause is fixed, retry the failed tasks with:\n  %s retry %s --attach%s",
-		run.ID, run.Error.Message, a.Command(), run.ID, h.Flags.Args())
 }

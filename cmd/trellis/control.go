@@ -9,7 +9,6 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/cli/project"
-	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -32,11 +31,8 @@ func describeChange(acted view.Acted) (text string) {
 	if acted.TaskID != "" {
 		text = "started task " + acted.TaskID + "\n"
 	}
-	switch {
-	case acted.Error != nil:
+	if acted.Error != nil {
 		return text + fmt.Sprintf("run %s has failed: %s", acted.ID, acted.Error.Message)
-	case acted.Status == machine.Completed:
-		return text + fmt.Sprintf("run %s has completed", acted.ID)
 	}
 	return text + fmt.Sprintf("run %s is %s", acted.ID, status(acted.Run))
 }

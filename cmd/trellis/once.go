@@ -129,7 +129,7 @@ func (a *app) once(ctx context.Context, req wire.AgentRequest, quiet bool) error
 	defer done()
 	go func() {
 		for clock.Sleep(ticking, 250*time.Millisecond) == nil {
-			person.print(nil) // shows the unfinished line of an agent that has gone quiet
+			person.printer.Print(nil) // shows the unfinished line of an agent that has gone quiet
 		}
 	}()
 	name := cmp.Or(req.Profile, set.DefaultAgent)
@@ -137,7 +137,7 @@ func (a *app) once(ctx context.Context, req wire.AgentRequest, quiet bool) error
 		TaskRef:     wire.TaskRef{Run: "once", Task: "once", Node: "once", Attempt: 1},
 		SessionCall: wire.SessionCall{Agent: cmp.Or(name, "agent"), Request: wire.Inline(request)}, Key: rand.Text(),
 	}, person)
-	person.flush()
+	person.printer.Flush()
 
 	if err == nil {
 		text := res.Text
@@ -162,9 +162,8 @@ type consoleHost struct {
 	console *console.Console
 	quiet   bool
 
-	asking   sync.Mutex
-	printing sync.Mutex
-	printer  *follow.Printer
+	asking  sync.Mutex
+	printer *follow.Printer
 }
 
 func (*consoleHost) Save(context.Context, wire.Progress) error { return nil }
@@ -179,7 +178,7 @@ func (p *consoleHost) Permit(ctx context.Context, q wire.Question) (wire.Reply, 
 	}
 	p.asking.Lock()
 	defer p.asking.Unlock()
-	p.flush()
+	p.printer.Flush()
 	d := p.console.BeginDialogue()
 	defer d.Close()
 	prompt.Show(d.Say, r)
@@ -204,18 +203,6 @@ func (p *consoleHost) Append(ctx context.Context, run, stream string, lines ...[
 		}
 		items[i].Time = items[i].Chunk.Time
 	}
-	p.print(items)
-	return nil
-}
-
-func (p *consoleHost) print(items []follow.Item) {
-	p.printing.Lock()
-	defer p.printing.Unlock()
 	p.printer.Print(items)
-}
-
-func (p *consoleHost) flush() {
-	p.printing.Lock()
-	defer p.printing.Unlock()
-	p.printer.Flush()
+	return nil
 }

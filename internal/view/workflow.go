@@ -39,10 +39,10 @@ type Node struct {
 }
 
 // NewWorkflow presents a checked workflow.
-func NewWorkflow(d *wire.Description, target, pool string) Workflow {
+func NewWorkflow(d *wire.Description, target, pool string, remote bool) Workflow {
 	w := Workflow{
 		Name: d.Graph.Name, Version: d.Graph.Version, Start: d.Graph.Start,
-		InputSchema: d.InputSchema, Pool: pool, Target: target,
+		InputSchema: d.InputSchema, Pool: pool, Target: target, Remote: remote,
 	}
 	for _, n := range d.Graph.Nodes {
 		w.Nodes = append(w.Nodes, NewNode(n, d.Docs[n.Name]))

@@ -111,16 +111,20 @@ func (c *Console) Status(spans ...Span) {
 		return
 	}
 	text := strings.NewReplacer("\n", " ", "\t", " ").Replace(c.render(spans))
-	if f, ok := c.out.(*os.File); ok {
-		if width, _, err := term.GetSize(int(f.Fd())); err == nil && width > 1 {
-			text = ansi.Truncate(text, width-1, "…")
-		}
+	if width, _, err := term.GetSize(descriptor(c.out)); err == nil && width > 1 {
+		text = ansi.Truncate(text, width-1, "…")
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.asking && text != c.status {
 		c.draw("", text)
 	}
+}
+
+// descriptor returns a stream's file descriptor, or an invalid one.
+func descriptor(stream any) int {
+	f, _ := stream.(*os.File)
+	return int(f.Fd())
 }
 
 func (c *Console) draw(text, status string) {
@@ -174,7 +178,7 @@ func (d Dialogue) Read(ctx context.Context, prompt ...Span) (string, error) {
 	if typed {
 		if c.reading != nil {
 			// The last question was withdrawn. What was typed for it must not answer this one.
-			discardTyped(c.in)
+			discardTyped(descriptor(c.in))
 			if len(c.reading) > 0 {
 				c.reading = nil
 			}
@@ -200,7 +204,7 @@ func (d Dialogue) Read(ctx context.Context, prompt ...Span) (string, error) {
 		got.err = ctx.Err()
 	}
 	if typed && got.err != nil {
-		discardTyped(c.in)
+		discardTyped(descriptor(c.in))
 		d.write("\n")
 	} else if !typed && got.err == nil {
 		d.Say(append(prompt, Plain.Of("%s", got.text))...)

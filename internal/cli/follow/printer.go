@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
@@ -12,7 +13,8 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// Printer shows items as lines. Agents stream prose in chunks, and several at once, so it joins each session's chunks into lines.
+// Printer shows items as lines, and is safe for concurrent use.
+// Agents stream prose in chunks, and several at once, so it joins each session's chunks into lines.
 type Printer struct {
 	Console *console.Console
 	// Times begins each line with its time.
@@ -20,6 +22,7 @@ type Printer struct {
 	// Full also shows prompts and thoughts, and the whole of what tools take and return.
 	Full bool
 
+	mu      sync.Mutex
 	partial map[string]*partialLine
 }
 
@@ -32,6 +35,8 @@ type partialLine struct {
 
 // Print shows items, and the unfinished lines of sessions that have gone quiet.
 func (p *Printer) Print(items []Item) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	for _, item := range items {
 		if item.Chunk != nil {
 			p.chunk(item)
@@ -48,7 +53,11 @@ func (p *Printer) Print(items []Item) {
 }
 
 // Flush shows every unfinished line.
-func (p *Printer) Flush() { p.flush(func(*partialLine) bool { return true }) }
+func (p *Printer) Flush() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.flush(func(*partialLine) bool { return true })
+}
 
 func (p *Printer) flush(due func(*partialLine) bool) {
 	for _, key := range slices.Sorted(maps.Keys(p.partial)) {

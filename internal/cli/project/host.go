@@ -1,9 +1,12 @@
 package project
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -12,6 +15,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/cli/console"
 	"github.com/trellis-flow/trellis/internal/datadir"
+	"github.com/trellis-flow/trellis/internal/logging"
 	"github.com/trellis-flow/trellis/internal/settings"
 	"github.com/trellis-flow/trellis/internal/view"
 )
@@ -30,13 +34,8 @@ func (h *HostFlags) ByKey() map[string]string {
 }
 
 // Args returns, as they are typed, the flags that a later host needs too to continue a run.
-func (h *HostFlags) Args() (text string) {
-	for _, flag := range [][2]string{{"temporal", h.Temporal}, {"namespace", h.Namespace}, {"blobs", h.Blobs}, {"agent", h.Agent}} {
-		if flag[1] != "" {
-			text += " --" + flag[0] + " " + console.ShellQuote(flag[1])
-		}
-	}
-	return text
+func (h *HostFlags) Args() string {
+	return flagArgs([][2]string{{"temporal", h.Temporal}, {"namespace", h.Namespace}, {"blobs", h.Blobs}, {"agent", h.Agent}})
 }
 
 // HostConfig configures a host of the project.
@@ -45,9 +44,6 @@ func (p *Project) HostConfig(h HostFlags, log zerolog.Logger) trellis.Config {
 		File: p.Config, Data: p.Data, Listen: h.Listen, Temporal: h.Temporal, Namespace: h.Namespace, Blobs: h.Blobs, Agent: h.Agent, Log: &log,
 	}
 }
-
-// registrar gives a host its workflows, before it serves.
-type registrar func(context.Context, *trellis.Server) error
 
 // Host is the data directory's server or, if there was none, one that lasts until it is closed.
 type Host struct {
@@ -58,16 +54,13 @@ type Host struct {
 	Project  *Project
 	Flags    HostFlags
 	Settings *settings.Settings
-	register registrar
+	// register gives a host its workflows, before it serves.
+	register func(context.Context, *trellis.Server) error
 }
 
-// OpenHost returns the running server, or else starts one with the project's workflows.
-func (p *Project) OpenHost(ctx context.Context, flags HostFlags) (*Host, error) {
-	return p.open(ctx, flags, p.registerProject)
-}
-
-// open calls register only if it has to start the server, now or when the one that it found has gone.
-func (p *Project) open(ctx context.Context, flags HostFlags, register registrar) (*Host, error) {
+// OpenHost returns the running server, or else starts one: now, or when the one that it found has gone.
+// A server that it starts is given its workflows by register.
+func (p *Project) OpenHost(ctx context.Context, flags HostFlags, register func(context.Context, *trellis.Server) error) (*Host, error) {
 	set, err := p.Settings(flags.ByKey())
 	if err != nil {
 		return nil, err
@@ -142,8 +135,8 @@ func (h *Host) Close() {
 	}
 }
 
-// registerProject loads what serve would. A workflow that does not load is no reason to hold up the others.
-func (p *Project) registerProject(ctx context.Context, s *trellis.Server) error {
+// RegisterAll loads what serve would. A workflow that does not load is no reason to hold up the others.
+func (p *Project) RegisterAll(ctx context.Context, s *trellis.Server) error {
 	for _, load := range []func() error{s.RegisterConfigured, func() error { return s.RegisterDiscovered(ctx) }} {
 		err := load()
 		if _, ok := errors.AsType[*trellis.LoadError](err); ok {
@@ -160,4 +153,33 @@ func (h *Host) Start(ctx context.Context, workflow string, s view.Submission) (v
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ServerTimeout)
 	defer cancel()
 	return h.Submit(ctx, workflow, s)
+}
+
+// Log is the log of a host that serves one command. It shows warnings and what authors' code prints.
+func (p *Project) Log(set *settings.Settings) zerolog.Logger {
+	level, _ := logging.ParseLevel(set.LogLevel) // The settings are valid.
+	return zerolog.New(consoleLog{p.Console, level == zerolog.DebugLevel}).Level(level).With().Timestamp().Logger()
+}
+
+type consoleLog struct {
+	console *console.Console
+	verbose bool
+}
+
+func (g consoleLog) Write(p []byte) (int, error) {
+	var event struct{ Level, Stream, Message string }
+	if err := json.Unmarshal(p, &event); err != nil {
+		return 0, err
+	}
+	switch {
+	case event.Stream != "":
+		g.console.Print(console.Faint.Of("  %s │ ", event.Stream), console.Plain.Of("%s", event.Message))
+	case g.verbose || event.Level != zerolog.LevelInfoValue:
+		var line bytes.Buffer
+		if _, err := logging.Console(&line, false).Write(p); err != nil {
+			return 0, err
+		}
+		g.console.Print(console.Faint.Of("%s", strings.TrimSpace(line.String())))
+	}
+	return len(p), nil
 }

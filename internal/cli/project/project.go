@@ -111,11 +111,15 @@ func (p *Project) Reconnect(ctx context.Context, wait time.Duration) (*apiclient
 
 // Command is how to reach the same server in another call.
 func (p *Project) Command() string {
-	command := "trellis"
-	for _, flag := range [][2]string{{"config", p.Config}, {"data", p.Data}, {"server", p.Server}} {
+	return "trellis" + flagArgs([][2]string{{"config", p.Config}, {"data", p.Data}, {"server", p.Server}})
+}
+
+// flagArgs returns the flags that have a value, as they are typed.
+func flagArgs(flags [][2]string) (text string) {
+	for _, flag := range flags {
 		if flag[1] != "" {
-			command += " --" + flag[0] + " " + console.ShellQuote(flag[1])
+			text += " --" + flag[0] + " " + console.ShellQuote(flag[1])
 		}
 	}
-	return command
+	return text
 }

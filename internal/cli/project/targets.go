@@ -15,14 +15,14 @@ import (
 
 // HostFor returns a host that serves what, a target or a workflow's name, and the name under which it does.
 func (p *Project) HostFor(ctx context.Context, flags HostFlags, what string) (h *Host, name string, err error) {
-	register := p.registerProject
+	register := p.RegisterAll
 	if loader.IsTarget(what) {
 		register = func(ctx context.Context, s *trellis.Server) (err error) {
 			name, err = s.RegisterTarget(ctx, what)
 			return err
 		}
 	}
-	if h, err = p.open(ctx, flags, register); err != nil {
+	if h, err = p.OpenHost(ctx, flags, register); err != nil {
 		return nil, "", err
 	}
 	if !loader.IsTarget(what) {
@@ -84,7 +84,7 @@ func (p *Project) Check(ctx context.Context, target string) (view.Workflow, erro
 		return view.Workflow{}, err
 	}
 	defer program.Close()
-	w := view.NewWorkflow(program.Describe(), program.Target, "")
+	w := view.NewWorkflow(program.Describe(), program.Target, "", false)
 	if _, pool := set.Pools[w.Name]; pool || catalog.Reserved(w.Name) {
 		return w, &loader.Error{Target: target, Stage: link.StageRegister, Detail: w.Name + " is the name of a command or a pool; give the workflow another"}
 	}

@@ -78,7 +78,7 @@ func Stale(dir string, source fs.FS) bool {
 	return err == nil && !maps.Equal(has, manifestOf(carried))
 }
 
-// Upgrade renews the copy in the project in dir, and reports whether it differed.
+// Upgrade updates the copy in the project in dir, and reports whether it differed.
 // If that would lose something that a person wrote, it changes nothing.
 func Upgrade(dir string, source fs.FS) (changed bool, _ error) {
 	carried, err := loader.Carried(source)

@@ -131,7 +131,7 @@ func newModule(dir string, trellisMod []byte) ([]byte, error) {
 	for _, r := range trellis.Require {
 		fmt.Fprintf(&b, "\nrequire %s %s // indirect\n", r.Mod.Path, r.Mod.Version)
 	}
-	fmt.Fprintf(&b, "\n// Commit this copy, and renew it with trellis init --upgrade.\nreplace %s => ./%s\n", loader.ModulePath, CopyDir)
+	fmt.Fprintf(&b, "\n// Commit this copy, and update it with trellis init --upgrade.\nreplace %s => ./%s\n", loader.ModulePath, CopyDir)
 	return b.Bytes(), nil
 }
 

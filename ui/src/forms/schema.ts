@@ -18,7 +18,7 @@ function kindOf(schema: Schema): Kind {
   return type === "integer" ? "number" : type;
 }
 
-const spelled = (schema: Schema): RJSFSchema => (typeof schema === "boolean" ? {} : schema);
+const asObject = (schema: Schema): RJSFSchema => (typeof schema === "boolean" ? {} : schema);
 const itemOf = (schema: RJSFSchema) => (Array.isArray(schema.items) ? true : (schema.items ?? true));
 const memberOf = (schema: RJSFSchema, name: string): Schema =>
   schema.properties && Object.hasOwn(schema.properties, name)
@@ -27,7 +27,7 @@ const memberOf = (schema: RJSFSchema, name: string): Schema =>
 
 /** The schema from which the form is drawn. */
 export function formSchema(schema: Schema, title: string): RJSFSchema {
-  const s = spelled(schema);
+  const s = asObject(schema);
   const about = { title: s.title ?? title, description: s.description };
   switch (kindOf(schema)) {
     case "object": {
@@ -66,7 +66,7 @@ function asTyped(text: string) {
 
 /** The JSON text of what a form holds, or undefined for what was left empty. */
 export function encode(schema: Schema, data: unknown, required = true): string | undefined {
-  const s = spelled(schema);
+  const s = asObject(schema);
   const kind = kindOf(schema);
   const nullable = Array.isArray(s.type) && s.type.includes("null");
   switch (kind) {
@@ -102,7 +102,7 @@ export function encode(schema: Schema, data: unknown, required = true): string |
 
 /** Reverses encode: what the form holds for a value. */
 export function decode(schema: Schema, value: unknown): unknown {
-  const s = spelled(schema);
+  const s = asObject(schema);
   const kind = kindOf(schema);
   if (value === null) return undefined;
   if (kind === "array") return Array.isArray(value) ? value.map((item) => decode(itemOf(s), item)) : undefined;
@@ -116,7 +116,7 @@ export function decode(schema: Schema, value: unknown): unknown {
 
 /** The required places that an encoded value leaves blank. A run's input would take zero values for them unnoticed. */
 export function blanks(schema: Schema, value: unknown, path = ""): Problem[] {
-  const s = spelled(schema);
+  const s = asObject(schema);
   const kind = kindOf(schema);
   if (value === undefined || value === null) {
     const allowed = value === null && (kind === "json" || [s.type].flat().includes("null"));
@@ -145,7 +145,7 @@ export function placeProblems(schema: Schema, problems: Problem[]): ErrorSchema 
     let [tree, at] = [root, schema];
     for (let step; (step = steps[0]) !== undefined && !(step in Object.prototype); steps.shift()) {
       const kind = kindOf(at);
-      const inner = kind === "array" ? itemOf(spelled(at)) : kind === "object" && memberOf(spelled(at), step);
+      const inner = kind === "array" ? itemOf(asObject(at)) : kind === "object" && memberOf(asObject(at), step);
       if (inner === false) break;
       [tree, at] = [(tree[step] ??= {}) as Tree, inner];
     }

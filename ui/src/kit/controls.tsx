@@ -84,6 +84,24 @@ export function Select({ label, ...select }: { label: string } & ComponentProps<
   );
 }
 
+/** A list's filter. Each option is a value and its text, which is the value by default. */
+export function Filter(props: {
+  label: string;
+  value: string;
+  options: string[][];
+  onChoose: (value: string) => void;
+}) {
+  return (
+    <select aria-label={props.label} value={props.value} onChange={(event) => props.onChoose(event.target.value)}>
+      {props.options.map(([value, text]) => (
+        <option key={value} value={value}>
+          {text ?? value}
+        </option>
+      ))}
+    </select>
+  );
+}
+
 export interface Tab {
   id: string;
   label: string;

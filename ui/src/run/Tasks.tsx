@@ -4,7 +4,7 @@ import { Link } from "wouter";
 import { useTasks } from "../api/queries";
 import { taskStatuses, type GraphNode } from "../api/model";
 import type { Run, Task } from "../api/types";
-import { VerbButton } from "../kit/controls";
+import { Filter, VerbButton } from "../kit/controls";
 import { useNow, useSelection } from "../kit/environment";
 import { plural, words } from "../kit/format";
 import { LongList } from "../kit/LongList";
@@ -17,6 +17,8 @@ import { usePlugin } from "../plugins/plugin";
 import { TaskDetail } from "./TaskDetail";
 import { nodeVerbs } from "./verbs";
 
+const statusOptions = [["", "Any status"], ...taskStatuses.map((status) => [status, words(status)])];
+
 /** A run's tasks as a timeline, beside the one that is selected. */
 export function Tasks({ run, nodes }: { run: Run; nodes: GraphNode[] }) {
   const { get, set } = useSelection();
@@ -27,32 +29,14 @@ export function Tasks({ run, nodes }: { run: Run; nodes: GraphNode[] }) {
   const node = nodes.find((n) => n.name === filter.node);
   const place = { scope: "node", run: run.id, node: filter.node } as const;
   const more = query.hasNextPage && !query.isFetching && !query.isError;
+  const nodeOptions = [["", "All nodes"], ...nodes.map(({ name }) => [name])];
+  const choose = (param: string) => (value: string) => set({ [param]: value, task: "" }, true);
 
   return (
     <>
       <div className="filters">
-        <select
-          aria-label="Node"
-          value={filter.node}
-          onChange={(event) => set({ node: event.target.value, task: "" }, true)}
-        >
-          <option value="">All nodes</option>
-          {nodes.map(({ name }) => (
-            <option key={name}>{name}</option>
-          ))}
-        </select>
-        <select
-          aria-label="Task status"
-          value={filter.status}
-          onChange={(event) => set({ status: event.target.value, task: "" }, true)}
-        >
-          <option value="">Any status</option>
-          {taskStatuses.map((status) => (
-            <option key={status} value={status}>
-              {words(status)}
-            </option>
-          ))}
-        </select>
+        <Filter label="Node" value={filter.node} options={nodeOptions} onChoose={choose("node")} />
+        <Filter label="Task status" value={filter.status} options={statusOptions} onChoose={choose("status")} />
         {node &&
           [...nodeVerbs(run, node), ...actionVerbs(plugin, place)].map((verb, i) => <VerbButton key={i} verb={verb} />)}
         {query.data && (

@@ -22,7 +22,7 @@ import { newRun } from "../runs/NewRun";
 
 const runPath = (run: Run) => path`/runs/${run.id}`;
 
-async function steer(run: Run, route: string, body?: object) {
+async function post(run: Run, route: string, body?: object) {
   const { task_id } = await call<Acted>("POST", runPath(run) + route, body);
   refreshRun(run.id);
   if (task_id) navigate(`${runPath(run)}?task=${task_id}`);
@@ -64,7 +64,7 @@ const cancelRun = (run: Run): Verb => ({
   danger: true,
   perform: () =>
     openDialog(
-      <Confirm title="Cancel this run?" verb="Cancel run" danger act={() => steer(run, "/cancel")}>
+      <Confirm title="Cancel this run?" verb="Cancel run" danger act={() => post(run, "/cancel")}>
         <p>
           All tasks of <strong>{run.title || run.id}</strong> stop, and their questions are withdrawn.
         </p>
@@ -101,15 +101,15 @@ export function runVerbs(run: Run): Verb[] {
   const paused = run.status === "paused";
   const input = run.input === undefined ? undefined : JSON.stringify(run.input, null, 2);
   return allowed(
-    open && !paused && { label: "Pause", icon: Pause, perform: () => attempt(steer(run, "/pause")) },
-    paused && !run.over_budget && { label: "Resume", icon: Play, perform: () => attempt(steer(run, "/resume")) },
+    open && !paused && { label: "Pause", icon: Pause, perform: () => attempt(post(run, "/pause")) },
+    paused && !run.over_budget && { label: "Resume", icon: Play, perform: () => attempt(post(run, "/resume")) },
     !run.unregistered && { ...newRun(run.workflow, input), label: "Run again", icon: CopyPlus },
     editRun(run),
     open &&
       !!run.pool && {
         label: "Move to the front of the queue",
         icon: ArrowUpToLine,
-        perform: () => attempt(steer(run, "/position", { index: 0 })),
+        perform: () => attempt(post(run, "/position", { index: 0 })),
       },
     open && cancelRun(run),
     deleteRun(run),
@@ -123,7 +123,7 @@ export function nodeVerbs(run: Run, { name, tasks }: GraphNode): Verb[] {
       icon: RefreshCw,
       perform: () =>
         openDialog(
-          <Confirm title={`Rerun ${name}?`} verb="Rerun" act={() => steer(run, "/rerun", { node: name })}>
+          <Confirm title={`Rerun ${name}?`} verb="Rerun" act={() => post(run, "/rerun", { node: name })}>
             <p>
               The node runs again with its last payload, and so does all that follows it. Agent sessions cost money
               again.
@@ -137,7 +137,7 @@ export function nodeVerbs(run: Run, { name, tasks }: GraphNode): Verb[] {
 export const retryTask = (run: Run, task: string, label = "Retry"): Verb => ({
   label,
   icon: RotateCcw,
-  perform: () => attempt(steer(run, path`/tasks/${task}/retry`)),
+  perform: () => attempt(post(run, path`/tasks/${task}/retry`)),
 });
 
 export function taskVerbs(run: Run, task: Task, nodes: GraphNode[]): Verb[] {
@@ -152,7 +152,7 @@ export function taskVerbs(run: Run, task: Task, nodes: GraphNode[]): Verb[] {
           <Confirm
             title={`Move task ${task.id}?`}
             verb="Move task"
-            act={(field) => steer(run, `${route}/move`, { node: field("node") })}
+            act={(field) => post(run, `${route}/move`, { node: field("node") })}
           >
             <p>Its payload goes to a new task at another node.{!hasEnded(task) && " This task is stopped."}</p>
             <Select label="Node" name="node" defaultValue={nodes.find((n) => !n.join && n.name !== task.node)?.name}>
@@ -166,12 +166,7 @@ export function taskVerbs(run: Run, task: Task, nodes: GraphNode[]): Verb[] {
       icon: Ban,
       perform: () =>
         openDialog(
-          <Confirm
-            title={`Cancel task ${task.id}?`}
-            verb="Cancel task"
-            danger
-            act={() => steer(run, `${route}/cancel`)}
-          >
+          <Confirm title={`Cancel task ${task.id}?`} verb="Cancel task" danger act={() => post(run, `${route}/cancel`)}>
             <p>Its work at {task.node} stops, and the other branches go on. It can be retried later.</p>
           </Confirm>,
         ),

@@ -3,7 +3,7 @@ import { useEffect, useEffectEvent, useState } from "react";
 import { Link } from "wouter";
 import { usePools, useRuns, useWorkflows } from "../api/queries";
 import { runStatuses } from "../api/model";
-import { VerbButton } from "../kit/controls";
+import { Filter, VerbButton } from "../kit/controls";
 import { useSelection } from "../kit/environment";
 import { plural, words } from "../kit/format";
 import { Page } from "../kit/Page";
@@ -12,15 +12,15 @@ import { Queue } from "../library/Queue";
 import { newRun } from "./NewRun";
 import { RunTable } from "./RunTable";
 
-function SearchBox({ value, onSettle }: { value: string; onSettle: (text: string) => void }) {
+function SearchBox({ value, onSearch }: { value: string; onSearch: (text: string) => void }) {
   const [typed, setTyped] = useState<string>();
-  const settle = useEffectEvent((text: string) => {
-    onSettle(text);
+  const search = useEffectEvent((text: string) => {
+    onSearch(text);
     setTyped(undefined);
   });
   useEffect(() => {
     if (typed === undefined) return;
-    const timer = setTimeout(() => settle(typed), 250);
+    const timer = setTimeout(() => search(typed), 250);
     return () => clearTimeout(timer);
   }, [typed]);
   return (
@@ -37,15 +37,24 @@ function SearchBox({ value, onSettle }: { value: string; onSettle: (text: string
   );
 }
 
+const statusOptions = [
+  ["", "Any status"],
+  ["queued,running,waiting,paused", "Open"],
+  ...runStatuses.map((status) => [status, words(status)]),
+];
+
 export function RunsPage() {
   const { get, set, href } = useSelection();
   const filter = { status: get("status"), workflow: get("workflow"), q: get("q") };
   const page = get("page");
   const runs = useRuns({ ...filter, page_token: page });
   const workflows = useWorkflows().data?.map((w) => w.name) ?? [];
-  const crowded = usePools().data?.filter((pool) => pool.queue.length > 1) ?? [];
+  const queuedPools = usePools().data?.filter((pool) => pool.queue.length > 1) ?? [];
   const filtered = Object.values(filter).some(Boolean) || !!page;
   const names = new Set([...workflows, ...(runs.data?.runs.map((r) => r.workflow) ?? []), filter.workflow]);
+  const sorted = [...names].filter(Boolean).sort();
+  const workflowOptions = [["", "Any workflow"], ...sorted.map((name) => [name])];
+  const choose = (param: string) => (value: string) => set({ [param]: value, page: "" });
 
   const nothing = filtered ? (
     <Empty icon={SearchX} title={runs.data?.next ? "No match among the runs searched so far" : "No runs match"}>
@@ -62,31 +71,11 @@ export function RunsPage() {
   return (
     <Page title="Runs" actions={<VerbButton verb={newRun(filter.workflow)} primary />}>
       <div className="filters">
-        <SearchBox value={filter.q} onSettle={(q) => set({ q, page: "" }, true)} />
-        <select aria-label="Status" value={filter.status} onChange={(e) => set({ status: e.target.value, page: "" })}>
-          <option value="">Any status</option>
-          <option value="queued,running,waiting,paused">Open</option>
-          {runStatuses.map((status) => (
-            <option key={status} value={status}>
-              {words(status)}
-            </option>
-          ))}
-        </select>
-        <select
-          aria-label="Workflow"
-          value={filter.workflow}
-          onChange={(e) => set({ workflow: e.target.value, page: "" })}
-        >
-          <option value="">Any workflow</option>
-          {[...names]
-            .filter(Boolean)
-            .sort()
-            .map((name) => (
-              <option key={name}>{name}</option>
-            ))}
-        </select>
+        <SearchBox value={filter.q} onSearch={(q) => set({ q, page: "" }, true)} />
+        <Filter label="Status" value={filter.status} options={statusOptions} onChoose={choose("status")} />
+        <Filter label="Workflow" value={filter.workflow} options={workflowOptions} onChoose={choose("workflow")} />
       </div>
-      {crowded.map((pool) => (
+      {queuedPools.map((pool) => (
         <details key={pool.name} className="card fold">
           <summary>
             Queue of {pool.name} <span className="muted">· {plural(pool.queue.length, "run")}</span>
