@@ -8,10 +8,12 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -42,10 +44,14 @@ type document struct {
 		Responses   map[string]message
 	}
 	Components struct{ Schemas map[string]*jsonschema.Schema }
+
+	mu sync.Mutex
+	// resolved is a cache: resolving a schema takes longer than most requests.
+	resolved map[*jsonschema.Schema]*jsonschema.Resolved
 }
 
 func readDocument(h *host) *document {
-	var doc document
+	doc := document{resolved: map[*jsonschema.Schema]*jsonschema.Resolved{}}
 	text := strings.ReplaceAll(h.send("GET", "/api/openapi.json", "").text, "#/components/schemas/", "#/$defs/")
 	require.NoError(h.t, json.Unmarshal([]byte(text), &doc))
 	return &doc
@@ -64,13 +70,17 @@ func (d *document) validate(s *jsonschema.Schema, text []byte) error {
 	if err := json.Unmarshal(text, &value); err != nil {
 		return err
 	}
-	root := *s
-	root.Defs = d.Components.Schemas
-	resolved, err := root.Resolve(nil)
-	if err != nil {
-		return err
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.resolved[s] == nil {
+		root := *s
+		root.Defs = d.Components.Schemas
+		var err error
+		if d.resolved[s], err = root.Resolve(nil); err != nil {
+			return err
+		}
 	}
-	return resolved.Validate(value)
+	return d.resolved[s].Validate(value)
 }
 
 var placeholder = regexp.MustCompile(`\{\w+\}`)
@@ -79,7 +89,7 @@ var placeholder = regexp.MustCompile(`\{\w+\}`)
 func (d *document) check(r *http.Response) error {
 	for path, operations := range d.Paths {
 		op, ok := operations[strings.ToLower(r.Request.Method)]
-		if !ok || !regexp.MustCompile("^/api"+placeholder.ReplaceAllString(path, "[^/]+")+"$").MatchString(r.Request.URL.EscapedPath()) {
+		if matches, _ := filepath.Match("/api"+placeholder.ReplaceAllString(path, "*"), r.Request.URL.EscapedPath()); !ok || !matches {
 			continue
 		}
 		for name := range r.Request.URL.Query() {
