@@ -5,7 +5,6 @@ import { toast } from "sonner";
 import { refresh } from "../api/cache";
 import { call, path } from "../api/client";
 import { objectText } from "../api/json";
-import type { Schema } from "../api/model";
 import type { Action, Invoked, Plugin } from "../api/types";
 import { SchemaForm, type Draft } from "../forms/SchemaForm";
 import { attempt, type Verb } from "../kit/controls";
@@ -19,7 +18,7 @@ function ActionForm({ action, invoke }: { action: Action; invoke: (input?: strin
     <Dialog title={action.title}>
       {action.description && <p className="muted">{action.description}</p>}
       <SchemaForm
-        schema={(action.input_schema ?? null) as Schema | null}
+        schema={action.input_schema ?? null}
         label="Input"
         draft={draft}
         onDraft={setDraft}
