@@ -124,7 +124,7 @@ func (s *Server) newService(temporal *connection, sessions *session.Runner, rost
 		Limits:     machine.Limits{Fanout: set.MaxFanout, Nesting: set.MaxNesting, Tasks: set.MaxTasks},
 		CheckStore: func(ctx context.Context) error { return storeID.Check(ctx, s.store) },
 		Deleted: func(ctx context.Context, run string) error {
-			kept, err := sessions.Forget(ctx, run)
+			kept, err := sessions.RemoveWorktrees(ctx, run)
 			if len(kept) > 0 {
 				s.log.Warn().Str("run", run).Strs("worktrees", kept).Msg("keeping worktrees of a deleted run, since they hold unmerged work")
 			}

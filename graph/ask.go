@@ -71,7 +71,7 @@ func newQuestion(t reflect.Type, options []AskOption) (q wire.Question, err erro
 	case q.Mode != wire.ModeChoice:
 		q.Schema, err = schema.For(t)
 	case t.Kind() != reflect.String || len(q.Options) == 0:
-		err = fmt.Errorf("graph.Options needs a string type and at least one choice, and has %s and %d", t, len(q.Options))
+		err = fmt.Errorf("graph.Options needs a string type and at least one choice, but got the type %s and %d choices", schema.Name(t), len(q.Options))
 	default:
 		q.Schema, err = schema.Encode(struct {
 			Type string   `json:"type"`

@@ -56,7 +56,7 @@ func Input[T any](ctx context.Context) (T, error) {
 		return input, err
 	}
 	if err := schema.Decode(raw, &input); err != nil {
-		return input, flow.Fault(ctx, "the run's input does not fit %s: %v", reflect.TypeFor[T](), err)
+		return input, flow.Fault(ctx, "the run's input does not fit %s: %v", schema.Name(reflect.TypeFor[T]()), err)
 	}
 	return input, nil
 }

@@ -22,7 +22,7 @@ func (n *node) call(ctx context.Context, payload json.RawMessage, arrivals []wir
 	if n.payload != nil {
 		v, err := n.decodePayload(payload, arrivals)
 		if err != nil {
-			return nil, flow.Fault(ctx, "the payload does not fit %s: %v", n.payload, err)
+			return nil, flow.Fault(ctx, "the payload does not fit %s: %v", schema.Name(n.payload), err)
 		}
 		args = append(args, v)
 	}
@@ -87,7 +87,7 @@ func decode(raw json.RawMessage, t reflect.Type, with func(json.RawMessage, any)
 	case len(raw) == 0 && (mayOmit(t) || schema.Optional(t)):
 		return into.Elem(), nil
 	case len(raw) == 0:
-		return into.Elem(), errors.New("there is none")
+		return into.Elem(), errors.New("none was given")
 	case string(raw) == "null" && !mayOmit(t) && !decodesItself:
 		return into.Elem(), errors.New("it is null")
 	}
@@ -99,7 +99,7 @@ func (n *node) checkInput(input json.RawMessage) error {
 		return nil
 	}
 	if _, err := decode(input, n.payload, schema.DecodeStrict); err != nil {
-		return fmt.Errorf("node %s takes %s: %w", n.name, n.payload, err)
+		return fmt.Errorf("node %s takes an input of type %s: %w", n.name, schema.Name(n.payload), err)
 	}
 	return nil
 }
@@ -152,7 +152,7 @@ func (n *node) appendHops(hops []wire.Hop, route Route) ([]wire.Hop, error) {
 	case end:
 		return nil, errors.New("graph.End cannot be a branch of a fan-out")
 	}
-	return nil, fmt.Errorf("a %T is no route that this package made", route)
+	return nil, fmt.Errorf("it returned a %T as a route; return what an edge, graph.End or graph.Each gives", route)
 }
 
 func (n *node) checkHop(h hop) error {
@@ -163,7 +163,7 @@ func (n *node) checkHop(h hop) error {
 	case h.err != nil:
 		return fmt.Errorf("the payload for %s cannot be encoded: %w", h.to, h.err)
 	case h.json == nil && !mayOmit(n.edges[i].target.takes()):
-		return fmt.Errorf("it routed to %s with no payload, but that node takes %s; call the edge with one", h.to, n.edges[i].target.takes())
+		return fmt.Errorf("it routed to %s with no payload, but that node takes %s; call the edge with one", h.to, schema.Name(n.edges[i].target.takes()))
 	}
 	return nil
 }

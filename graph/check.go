@@ -13,10 +13,10 @@ import (
 // checker resolves a workflow's edges and collects its defects.
 type checker struct {
 	name    string
-	site    site
+	pos     position
 	nodes   []*node
 	defects []Defect
-	// guessed holds the likely targets of misspelt edges, so that one slip is one defect.
+	// guessed holds the likely targets of misspelt edges, so that one typo is one defect.
 	guessed map[*edge]*node
 }
 
@@ -24,24 +24,24 @@ const maxName = 128
 
 var identifier = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
 
-func (c *checker) report(at site, node, format string, args ...any) {
+func (c *checker) report(at position, node, format string, args ...any) {
 	c.defects = append(c.defects, Defect{Node: node, File: at.file, Line: at.line, Message: fmt.Sprintf(format, args...)})
 }
 
-func (c *checker) blame(n *node, format string, args ...any) {
-	c.report(n.site, n.name, format, args...)
+func (c *checker) reportNode(n *node, format string, args ...any) {
+	c.report(n.pos, n.name, format, args...)
 }
 
 func (c *checker) check() {
 	c.guessed = map[*edge]*node{}
 	if !identifier.MatchString(c.name) || len(c.name) > maxName {
-		c.report(c.site, "", "the name %q is no identifier; use up to %d letters, digits and underscores, and no digit first", c.name, maxName)
+		c.report(c.pos, "", "the name %q is not an identifier; use up to %d letters, digits and underscores, not starting with a digit", c.name, maxName)
 	}
 	for _, n := range c.nodes {
 		var problems []error
 		n.signature, problems = readSignature(n.fn)
 		for _, p := range problems {
-			c.blame(n, "%v", p)
+			c.reportNode(n, "%v", p)
 		}
 	}
 	named := map[string]*node{}
@@ -51,21 +51,21 @@ func (c *checker) check() {
 		for _, e := range n.edges {
 			c.resolve(n, e)
 		}
-		if n.usable {
+		if n.valid {
 			c.checkTypes(n)
 		}
 	}
-	c.checkReach()
+	c.checkReachable()
 }
 
 func (c *checker) checkName(n *node, named map[string]*node) {
 	switch first := named[n.name]; {
 	case n.name == "":
-		c.blame(n, "a node has no name; a closure needs graph.Name")
+		c.reportNode(n, "a node has no name; a closure needs graph.Name")
 	case len(n.name) > maxName || strings.ContainsFunc(n.name, unicode.IsControl):
-		c.report(n.site, "", "the node name %q is over %d bytes or has a control character", n.name, maxName)
+		c.report(n.pos, "", "the node name %q is over %d bytes or has a control character", n.name, maxName)
 	case first != nil:
-		c.blame(n, "the name is taken by the node at %s:%d; give one of them a graph.Name", filepath.Base(first.site.file), first.site.line)
+		c.reportNode(n, "the name is taken by the node at %s:%d; give one of them a graph.Name", filepath.Base(first.pos.file), first.pos.line)
 	default:
 		named[n.name] = n
 	}
@@ -73,19 +73,19 @@ func (c *checker) checkName(n *node, named map[string]*node) {
 
 func (c *checker) checkOptions(n *node) {
 	if n.retries < 0 {
-		c.blame(n, "Retries is %d; it cannot be negative", n.retries)
+		c.reportNode(n, "Retries is %d; it cannot be negative", n.retries)
 	}
 	if n.timeout < 0 {
-		c.blame(n, "Timeout is %s; it cannot be negative", n.timeout)
+		c.reportNode(n, "Timeout is %s; it cannot be negative", n.timeout)
 	}
 	if n.tolerate && !n.join {
-		c.blame(n, "Tolerate is for joins; add graph.Join()")
+		c.reportNode(n, "Tolerate is for joins; add graph.Join()")
 	}
 	if n.join && n.start {
-		c.blame(n, "a join cannot be the start, since no fan-out is open there")
+		c.reportNode(n, "a join cannot be the start, since no fan-out comes before it")
 	}
-	if n.join && n.usable && n.arrivalValue() == nil {
-		c.blame(n, "a join's payload must be a []graph.Arrival[V]")
+	if n.join && n.valid && n.arrivalValue() == nil {
+		c.reportNode(n, "a join's payload must be a []graph.Arrival[V]")
 	}
 }
 
@@ -110,26 +110,26 @@ func (c *checker) resolve(n *node, e *edge) {
 	if len(alike) == 1 {
 		e.target = alike[0]
 	} else if len(alike) > 1 {
-		c.blame(n, "%s could be %s or %s; say which in a `node:\"…\"` tag", what, alike[0].name, alike[1].name)
+		c.reportNode(n, "%s could be %s or %s; say which in a `node:\"…\"` tag", what, alike[0].name, alike[1].name)
 	} else if guess := nearest(c.nodes, want); guess != nil {
 		c.guessed[e] = guess
-		c.blame(n, "%s names no node; did you mean %s?", what, guess.name)
+		c.reportNode(n, "%s names no node; did you mean %s?", what, guess.name)
 	} else {
-		c.blame(n, "%s names no node; pass that node to graph.New", what)
+		c.reportNode(n, "%s names no node; pass that node to graph.New", what)
 	}
 }
 
 func (c *checker) checkTypes(n *node) {
 	if n.payload != nil {
 		if err := schema.Carries(n.payload); err != nil {
-			c.blame(n, "its payload %s cannot travel: %v", n.payload, err)
+			c.reportNode(n, "its payload %s cannot be passed as JSON: %v", schema.Name(n.payload), err)
 		}
 	}
 	for _, e := range n.edges {
 		if err := schema.Encodes(e.carries()); err != nil {
-			c.blame(n, "the payload of edge %s cannot travel: %v", e.field.Name, err)
+			c.reportNode(n, "the payload of edge %s cannot be passed as JSON: %v", e.field.Name, err)
 		} else if e.target != nil && !fits(e.carries(), e.target.takes()) {
-			c.blame(n, "edge %s carries %s, but node %s takes %s", e.field.Name, e.carries(), e.target.name, e.target.takes())
+			c.reportNode(n, "edge %s carries %s, but node %s takes %s", e.field.Name, schema.Name(e.carries()), e.target.name, schema.Name(e.target.takes()))
 		}
 	}
 	if !n.mayRoute() {
@@ -139,12 +139,12 @@ func (c *checker) checkTypes(n *node) {
 
 func (c *checker) checkPlainResult(n *node) {
 	if len(n.edges) > 1 {
-		c.blame(n, "it has %d edges, but its result can never be a route; return a graph.Route", len(n.edges))
+		c.reportNode(n, "it has %d edges, but its result can never be a route; return a graph.Route", len(n.edges))
 		return
 	}
 	if n.result != nil {
 		if err := schema.Encodes(n.result); err != nil {
-			c.blame(n, "its result %s cannot travel: %v", n.result, err)
+			c.reportNode(n, "its result %s cannot be passed as JSON: %v", schema.Name(n.result), err)
 			return
 		}
 	}
@@ -153,25 +153,25 @@ func (c *checker) checkPlainResult(n *node) {
 	}
 	switch e := n.edges[0]; {
 	case n.result == nil && !mayOmit(e.target.takes()):
-		c.blame(n, "it returns no value, but node %s, along its only edge, takes %s", e.target.name, e.target.takes())
+		c.reportNode(n, "it returns no value, but node %s, along its only edge, takes %s", e.target.name, schema.Name(e.target.takes()))
 	case n.result != nil && !fits(n.result, e.carries()):
-		c.blame(n, "it returns %s, but its only edge, %s, carries %s", n.result, e.field.Name, e.carries())
+		c.reportNode(n, "it returns %s, but its only edge, %s, carries %s", schema.Name(n.result), e.field.Name, schema.Name(e.carries()))
 	}
 }
 
-func (c *checker) checkReach() {
+func (c *checker) checkReachable() {
 	var queue []*node
 	reached := map[string]bool{}
 	for _, n := range c.nodes {
 		if n.start {
 			if len(queue) > 0 {
-				c.blame(n, "it is a second start, after %s; keep one graph.Start()", queue[0].name)
+				c.reportNode(n, "node %s is already the start; keep one graph.Start()", queue[0].name)
 			}
 			queue, reached[n.name] = append(queue, n), true
 		}
 	}
 	if len(queue) == 0 {
-		c.report(c.site, "", "it has no start; give one node graph.Start()")
+		c.report(c.pos, "", "it has no start; give one node graph.Start()")
 		return
 	}
 	for ; len(queue) > 0; queue = queue[1:] {
@@ -185,7 +185,7 @@ func (c *checker) checkReach() {
 	}
 	for _, n := range c.nodes {
 		if !reached[n.name] && n.name != "" {
-			c.blame(n, "it is unreachable: no path of edges leads to it from the start")
+			c.reportNode(n, "it is unreachable: no path of edges leads to it from the start")
 		}
 	}
 }

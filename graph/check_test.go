@@ -45,7 +45,7 @@ func TestCheckNamesEachDefect(t *testing.T) {
 	}
 	for want, nodes := range map[string]parts{
 		"workflow w: it has no start":                         {graph.Node(idle)},
-		"node b: it is a second start, after a":               {a(idle), b(idle, graph.Start())},
+		"node b: node a is already the start":                 {a(idle), b(idle, graph.Start())},
 		"node b: the name is taken by the node at check_test": {a(gives[toB, string]), b(idle), b(idle)},
 		"node a: edge B names no node; pass":                  {a(gives[toB, string])},
 		"edge Chek names no node; did you mean check?": {
@@ -74,7 +74,7 @@ func TestCheckNamesEachDefect(t *testing.T) {
 		"into the interface io.Reader":                {a(takes[io.Reader])},
 		"a map with float64 keys":                     {a(takes[map[float64]int])},
 		"has no exported field":                       {a(takes[struct{ hidden int }])},
-		"its result func() cannot travel":             {a(gives[struct{}, func()])},
+		"its result func() cannot be passed as JSON":  {a(gives[struct{}, func()])},
 		"edge b is not exported":                      {a(takes[struct{ b graph.Edge[any] }]), b(idle)},
 		"a part is empty":                             {a(idle), {}},
 		"workflow w: step x is named twice":           {a(idle), graph.Invalid("step x is named twice")},
@@ -98,7 +98,7 @@ func TestCheckReportsAllDefectsAtOnce(t *testing.T) {
 	t.Parallel()
 	err := graph.New("my flow", a(gives[toB, int], graph.Retries(-1)), b(takes[string]), graph.Node(idle)).Check()
 	lines := strings.Split(err.Error(), "\n")
-	if len(lines) != 4 || !strings.Contains(lines[0], `"my flow" is no identifier`) || !strings.HasPrefix(lines[3], "check_test.go:") {
+	if len(lines) != 4 || !strings.Contains(lines[0], `"my flow" is not an identifier`) || !strings.HasPrefix(lines[3], "check_test.go:") {
 		t.Fatalf("got:\n%v", err)
 	}
 }

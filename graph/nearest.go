@@ -1,6 +1,6 @@
 package graph
 
-// nearest returns the node whose name is a likely slip away from name, or nil.
+// nearest returns the node whose name is probably what name misspells, or nil.
 // The distance is computed here because every flow program links this package and its dependencies.
 func nearest(nodes []*node, name string) *node {
 	want := []rune(fold(name))

@@ -12,8 +12,8 @@ import (
 const defaultRetries = 2
 
 type node struct {
-	fn   reflect.Value
-	site site
+	fn  reflect.Value
+	pos position
 
 	name, label, description string
 	start, join, tolerate    bool
@@ -27,7 +27,7 @@ type node struct {
 // Node makes a node of a function, which gives it its name. A closure needs [Name].
 func Node(body any, options ...Option) Part {
 	n := node{fn: reflect.ValueOf(body), retries: defaultRetries}
-	n.name, n.site = identify(n.fn)
+	n.name, n.pos = identify(n.fn)
 	for _, o := range options {
 		if o.apply != nil {
 			o.apply(&n)

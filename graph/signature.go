@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
+
+	"github.com/trellis-flow/trellis/internal/schema"
 )
 
 // signature is what a body's type says.
 type signature struct {
-	usable    bool
+	valid     bool
 	edgesType reflect.Type // nil if the body takes no edges
 	edges     []*edge
 	payload   reflect.Type // nil if it takes none
@@ -33,14 +36,11 @@ func readSignature(fn reflect.Value) (s signature, problems []error) {
 	case !fn.IsValid() || (fn.Kind() == reflect.Func && fn.IsNil()):
 		return s, []error{errors.New("its body is nil")}
 	case fn.Kind() != reflect.Func:
-		return s, []error{fmt.Errorf("its body is a %s, not a function; %s", fn.Type(), bodyForm)}
+		return s, []error{fmt.Errorf("its body is a %s, not a function; %s", schema.Name(fn.Type()), bodyForm)}
 	}
 	t := fn.Type()
 	complain := func(what string) { problems = append(problems, fmt.Errorf("%s; %s", what, bodyForm)) }
-	var params []reflect.Type
-	for p := range t.Ins() {
-		params = append(params, p)
-	}
+	params := slices.Collect(t.Ins())
 	if len(params) > 0 && params[0] == reflect.TypeFor[context.Context]() {
 		params = params[1:]
 	} else {
@@ -66,7 +66,7 @@ func readSignature(fn reflect.Value) (s signature, problems []error) {
 	case n == 2:
 		s.result = t.Out(0)
 	}
-	s.usable = len(problems) == 0
+	s.valid = len(problems) == 0
 	return s, problems
 }
 
@@ -89,7 +89,7 @@ func isEdges(t reflect.Type) bool {
 func (s *signature) readEdges() (problems []error) {
 	for f := range s.edgesType.Fields() {
 		if !isEdge(f.Type) {
-			problems = append(problems, fmt.Errorf("field %s of its edges is a %s; every field must be a graph.Edge", f.Name, f.Type))
+			problems = append(problems, fmt.Errorf("field %s of its edges is a %s; every field must be a graph.Edge", f.Name, schema.Name(f.Type)))
 			continue
 		}
 		if !f.IsExported() {

@@ -19,12 +19,12 @@ type Part flow.Part
 // New builds a workflow. Its name is an identifier: letters, digits and
 // underscores, not starting with a digit. New never panics; [Workflow.Check] reports what is wrong.
 func New(name string, parts ...Part) *Workflow {
-	c := checker{name: name, site: callSite()}
+	c := checker{name: name, pos: callerPosition()}
 	spec := flow.Spec{Description: wire.Description{Graph: wire.Graph{Name: name}}}
 	for _, p := range parts {
 		switch v := flow.Part(p).Value().(type) {
 		case nil:
-			c.report(c.site, "", "a part is empty; make one with graph.Node")
+			c.report(c.pos, "", "a part is empty; make one with graph.Node")
 		case node:
 			c.nodes = append(c.nodes, &v)
 		case Defect:
@@ -50,7 +50,7 @@ func (w *Workflow) Check() error { return (*flow.Definition)(w).Spec().Err }
 // Invalid is a part that makes [Workflow.Check] fail with a message. It lets code that
 // builds a workflow from a description report the mistakes in that description.
 func Invalid(message string) Part {
-	at := callSite()
+	at := callerPosition()
 	return Part(flow.NewPart(Defect{File: at.file, Line: at.line, Message: message}))
 }
 
@@ -60,7 +60,7 @@ func compile(spec *flow.Spec, nodes []*node) {
 	d.Docs, spec.Bodies = map[string]wire.NodeDoc{}, map[string]flow.Body{}
 	for _, n := range nodes {
 		d.Graph.Nodes = append(d.Graph.Nodes, n.describe())
-		d.Docs[n.name] = wire.NodeDoc{Label: n.label, Description: n.description, File: n.site.file, Line: n.site.line}
+		d.Docs[n.name] = wire.NodeDoc{Label: n.label, Description: n.description, File: n.pos.file, Line: n.pos.line}
 		spec.Bodies[n.name] = n.call
 		if n.start {
 			d.Graph.Start, spec.CheckInput = n.name, n.checkInput

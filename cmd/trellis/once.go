@@ -133,7 +133,7 @@ func (a *app) once(ctx context.Context, req wire.AgentRequest, quiet bool) error
 		}
 	}()
 	name := cmp.Or(req.Profile, set.DefaultAgent)
-	res, err := runner.Attend(ctx, wire.SessionJob{
+	res, err := runner.RunToEnd(ctx, wire.SessionJob{
 		TaskRef:     wire.TaskRef{Run: "once", Task: "once", Node: "once", Attempt: 1},
 		SessionCall: wire.SessionCall{Agent: cmp.Or(name, "agent"), Request: wire.Inline(request)}, Key: rand.Text(),
 	}, person)

@@ -65,8 +65,8 @@ func TestMistakesAreGraphErrors(t *testing.T) {
 		"can be negative":                of(agent.Spec{MaxTurns: -1}),
 		"either a Command or a URL":      of(agent.Spec{MCPServers: []agent.MCPServer{{Name: "db"}}}),
 		"server called trellis":          of(agent.Spec{MCPServers: []agent.MCPServer{{Name: "trellis", URL: "u"}}}),
-		"given no JSON Schema":           {Prompt: "p", Into: new(int), Options: []agent.Option{agent.Schema([]byte(`{"enum": 3}`))}},
-		"Schema is for Get":              with(agent.Schema([]byte(`{}`))),
+		"is not a valid JSON Schema":     {Prompt: "p", Into: new(int), Options: []agent.Option{agent.Schema([]byte(`{"enum": 3}`))}},
+		"Schema applies only to":         with(agent.Schema([]byte(`{}`))),
 		"must point to a variable":       {Prompt: "p", Into: 3},
 	} {
 		r := run(t, func(ctx context.Context) error {

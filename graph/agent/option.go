@@ -45,9 +45,9 @@ func ForkAt(session, message string) Option {
 }
 
 // needs keeps an empty id from turning into a fresh session.
-func (c *call) needs(id, complaint string) string {
+func (c *call) needs(id, problem string) string {
 	if id == "" {
-		c.err = errors.New(complaint)
+		c.err = errors.New(problem)
 	}
 	return id
 }
@@ -66,7 +66,7 @@ func Within(d time.Duration) Option { return Option{func(c *call) { c.Within = m
 func Schema(schema json.RawMessage) Option {
 	return Option{func(c *call) {
 		if c.Schema = schema; json.Unmarshal(schema, new(jsonschema.Schema)) != nil {
-			c.err = errors.New("the option Schema was given no JSON Schema")
+			c.err = errors.New("the argument of agent.Schema is not a valid JSON Schema")
 		}
 	}}
 }

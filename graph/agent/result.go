@@ -75,7 +75,7 @@ const (
 
 	StopTimeout     StopReason = "timeout"
 	StopIdle        StopReason = "idle"
-	StopCancelled   StopReason = "cancelled"   // the agent broke off by itself
+	StopCancelled   StopReason = "cancelled"   // the agent cancelled its own turn
 	StopNoValue     StopReason = "no_value"    // it submitted no value that fits
 	StopUnavailable StopReason = "unavailable" // an outage lasted too long
 	StopError       StopReason = "error"

@@ -92,7 +92,7 @@ func (c Call) session(ctx context.Context) (wire.SessionCall, error) {
 			applied.Schema = inferred
 		}
 	} else if err == nil && applied.Schema != nil {
-		err = errors.New("the option Schema is for Get, or a Call with Into")
+		err = errors.New("agent.Schema applies only to agent.Get, or to a Call with Into")
 	}
 	if err != nil {
 		return wire.SessionCall{}, err

@@ -21,7 +21,7 @@ func Action[In any](name string, do func(context.Context, Run, In) (string, erro
 	t := reflect.TypeFor[In]()
 	form, err := schema.For(t)
 	if err != nil {
-		d.fault("its input cannot be a form: %v", err)
+		d.report("its input cannot be a form: %v", err)
 	}
 	if t.Kind() != reflect.Struct || t.NumField() > 0 {
 		d.inputSchema = form
@@ -37,8 +37,8 @@ func Action[In any](name string, do func(context.Context, Run, In) (string, erro
 			return reply, nil
 		}
 		var in In
-		if misfit := schema.Decode(call.Input, &in); misfit != nil {
-			err = Reject("", "does not fit: "+misfit.Error())
+		if invalid := schema.Decode(call.Input, &in); invalid != nil {
+			err = Reject("", "does not fit: "+invalid.Error())
 		} else {
 			reply.Message, err = do(ctx, Run(call.Run), in)
 		}

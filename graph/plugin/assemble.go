@@ -20,7 +20,7 @@ type assembly struct {
 	plugin  wire.Plugin
 	code    code
 	defects []graph.Defect
-	// bare holds the routes without their prefix, so that its complaints quote the author.
+	// bare holds the routes without their prefix, so that its errors quote the author.
 	bare *http.ServeMux
 }
 
@@ -55,8 +55,8 @@ func (a *assembly) report(d *declaration, format string, args ...any) {
 }
 
 func (a *assembly) add(d *declaration) {
-	for _, fault := range d.faults {
-		a.report(d, "%s", fault)
+	for _, problem := range d.problems {
+		a.report(d, "%s", problem)
 	}
 	if d.Scope == wire.ScopeNode && a.graph.Node(d.Node) == nil {
 		var names []string
@@ -68,13 +68,13 @@ func (a *assembly) add(d *declaration) {
 	a.plugin.Timeout = max(a.plugin.Timeout, d.timeout)
 	switch d.kind {
 	case wire.CallPanel:
-		a.enter(d)
+		a.register(d)
 		a.plugin.Panels = append(a.plugin.Panels, wire.Panel{Placement: d.Placement, Kind: d.panel, Script: d.script})
 	case wire.CallAction:
-		a.enter(d)
+		a.register(d)
 		a.plugin.Actions = append(a.plugin.Actions, wire.Action{Placement: d.Placement, InputSchema: d.inputSchema, Confirm: d.confirm})
 	case wire.CallRun, wire.CallRequest:
-		if a.enter(d); !slices.Contains(a.plugin.Events, d.kind) {
+		if a.register(d); !slices.Contains(a.plugin.Events, d.kind) {
 			a.plugin.Events = append(a.plugin.Events, d.kind)
 		}
 	case wire.CallRoute:
@@ -91,8 +91,8 @@ func (a *assembly) add(d *declaration) {
 	}
 }
 
-// enter files a declaration under its kind and name. Only handlers, which have no name, may share those.
-func (a *assembly) enter(d *declaration) {
+// register records a declaration under its kind and name. Only handlers, which have no name, may share those.
+func (a *assembly) register(d *declaration) {
 	k := key{d.kind, d.Name}
 	if others := a.code.named[k]; len(others) > 0 && d.Name != "" {
 		a.report(d, "the %s at %s:%d has that name too", d.kind, path.Base(others[0].file), others[0].line)
@@ -101,7 +101,7 @@ func (a *assembly) enter(d *declaration) {
 }
 
 func (a *assembly) addRoute(d *declaration) error {
-	if len(d.faults) > 0 {
+	if len(d.problems) > 0 {
 		return nil
 	}
 	if _, err := mount(a.bare, "", d); err != nil {
@@ -119,5 +119,5 @@ func (a *assembly) checkScript(d *declaration) {
 		return
 	}
 	scripts := slices.DeleteFunc(slices.Sorted(maps.Keys(a.plugin.Assets)), func(name string) bool { return !isScript(name) })
-	a.report(d, "%q is no .js or .mjs file of plugin.Assets, which has %s", d.script, cmp.Or(strings.Join(scripts[:min(len(scripts), 10)], ", "), "none"))
+	a.report(d, "%q is not a .js or .mjs file in plugin.Assets; the scripts there are: %s", d.script, cmp.Or(strings.Join(scripts[:min(len(scripts), 10)], ", "), "none"))
 }

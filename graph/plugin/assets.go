@@ -19,7 +19,7 @@ const maxAssets = 16 << 20
 func Assets(files fs.FS) graph.Part {
 	d := declare("", "assets", true, nil)
 	if d.assets = files; files == nil {
-		d.fault("the file system is nil")
+		d.report("the file system is nil")
 	}
 	return d.part()
 }
@@ -42,7 +42,7 @@ func readAssets(into map[string][]byte, from fs.FS) error {
 			return err
 		}
 		if size += info.Size(); size > maxAssets {
-			return fmt.Errorf("with %s they are over the limit of %d MiB", path, maxAssets>>20)
+			return fmt.Errorf("%s takes the assets over their limit of %d MiB", path, maxAssets>>20)
 		}
 		into[path], err = fs.ReadFile(from, path)
 		return err

@@ -56,7 +56,7 @@ func (c *code) CallPlugin(ctx context.Context, call wire.PluginCall, host wire.P
 	var calls sync.WaitGroup
 	for i, e := range entries {
 		calls.Go(func() {
-			replies[i], errs[i] = e.guard(ctx, func(ctx context.Context) (wire.PluginReply, error) { return e.run(ctx, call) })
+			replies[i], errs[i] = e.callSafely(ctx, func(ctx context.Context) (wire.PluginReply, error) { return e.run(ctx, call) })
 		})
 	}
 	calls.Wait()
@@ -64,10 +64,10 @@ func (c *code) CallPlugin(ctx context.Context, call wire.PluginCall, host wire.P
 	return replies[max(failed, 0)], errors.Join(errs...)
 }
 
-// guard runs an author's function, and turns whatever goes wrong in it into a Failure. It fails only if parent ends.
-func (e *entry) guard(parent context.Context, f func(context.Context) (wire.PluginReply, error)) (wire.PluginReply, error) {
+// callSafely runs an author's function, and turns whatever goes wrong in it into a Failure. It fails only if parent ends.
+func (e *entry) callSafely(parent context.Context, f func(context.Context) (wire.PluginReply, error)) (wire.PluginReply, error) {
 	if e.stuck.Load() >= maxStuck {
-		return e.failure("is not called, because %d earlier calls have yet to return; it must stop when its context ends", maxStuck), nil
+		return e.failure("was not called, because %d earlier calls have yet to return; it must stop when its context ends", maxStuck), nil
 	}
 	ctx, cancel := context.WithTimeout(parent, e.timeout)
 	defer cancel()
@@ -84,7 +84,7 @@ func (e *entry) guard(parent context.Context, f func(context.Context) (wire.Plug
 		result, err := f(ctx)
 		switch {
 		case err != nil && ctx.Err() != nil:
-			reply = e.overdue()
+			reply = e.timeoutFailure()
 		case err != nil:
 			reply = e.failure("failed: %v", err)
 		case len(result.Content)+len(result.Message) > wire.MaxPluginBody:
@@ -102,11 +102,11 @@ func (e *entry) guard(parent context.Context, f func(context.Context) (wire.Plug
 			<-done
 			e.stuck.Add(-1)
 		}()
-		return e.overdue(), parent.Err()
+		return e.timeoutFailure(), parent.Err()
 	}
 }
 
-func (e *entry) overdue() wire.PluginReply {
+func (e *entry) timeoutFailure() wire.PluginReply {
 	return e.failure("did not return within %s; plugin.Timeout gives it longer", e.timeout)
 }
 

@@ -27,7 +27,7 @@ func KeyValue[T any](name string, value func(context.Context, Run) (T, error), o
 	d := declare(wire.CallPanel, "panel "+name, value != nil, options)
 	t := d.encodable(reflect.TypeFor[T]())
 	if t.Kind() != reflect.Struct && t.Kind() != reflect.Map {
-		d.fault("its value has type %s; it must be a struct or a map", t)
+		d.report("its value has type %s; it must be a struct or a map", schema.Name(t))
 	}
 	return panel(d, name, wire.PanelKeyValue, value, func(c *wire.PanelContent, v T) (err error) {
 		c.Pairs, err = members(v)
@@ -40,7 +40,7 @@ func Table[Row any](name string, rows func(context.Context, Run) ([]Row, error),
 	d := declare(wire.CallPanel, "panel "+name, rows != nil, options)
 	columns, err := columnsOf(reflect.TypeFor[Row]())
 	if err != nil {
-		d.fault("%v", err)
+		d.report("%v", err)
 	}
 	return panel(d, name, wire.PanelTable, rows, func(c *wire.PanelContent, rows []Row) (err error) {
 		if len(rows) > 0 {
@@ -108,10 +108,10 @@ func panel[T any](d *declaration, name string, kind wire.PanelKind,
 	return d.part()
 }
 
-// encodable notes a fault if JSON cannot carry t. It returns what t points to, or t.
+// encodable reports a problem if JSON cannot carry t. It returns what t points to, or t.
 func (d *declaration) encodable(t reflect.Type) reflect.Type {
 	if err := schema.Encodes(t); err != nil {
-		d.fault("%v", err)
+		d.report("%v", err)
 	}
 	if t.Kind() == reflect.Pointer {
 		return t.Elem()
@@ -126,7 +126,7 @@ func members(value any) ([]wire.Pair, error) {
 		return nil, err
 	}
 	d := json.NewDecoder(bytes.NewReader(raw))
-	if open, _ := d.Token(); open != nil && open != json.Delim('{') { // raw is sound JSON
+	if open, _ := d.Token(); open != nil && open != json.Delim('{') { // raw is valid JSON
 		return nil, fmt.Errorf("%T is not encoded as a JSON object", value)
 	}
 	var pairs []wire.Pair
@@ -152,7 +152,7 @@ func columnsOf(row reflect.Type) ([]string, error) {
 	}
 	fields, _ := members(s.Properties) // an object, or nothing
 	if len(fields) == 0 {
-		return nil, fmt.Errorf("its rows have type %s; they must be structs with exported fields", row)
+		return nil, fmt.Errorf("its rows have type %s; they must be structs with exported fields", schema.Name(row))
 	}
 	columns := make([]string, len(fields))
 	for i, f := range fields {

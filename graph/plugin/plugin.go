@@ -43,8 +43,8 @@ type declaration struct {
 	subject string
 	file    string
 	line    int
-	// faults are the defects that show without the rest of the workflow.
-	faults []string
+	// problems are the defects that show without the rest of the workflow.
+	problems []string
 
 	wire.Placement
 	timeout time.Duration
@@ -65,13 +65,13 @@ func declare(kind wire.CallKind, subject string, hasCode bool, options []Option)
 	_, d.file, d.line, _ = runtime.Caller(2)
 	d.Scope = wire.ScopeRun
 	if !hasCode {
-		d.fault("its function is nil")
+		d.report("its function is nil")
 	}
 	for _, o := range options {
 		switch {
 		case o.apply == nil:
 		case o.kinds != nil && !slices.Contains(o.kinds, kind):
-			d.fault("the option %s does not apply to it", o.name)
+			d.report("the option %s does not apply to it", o.name)
 		default:
 			o.apply(d)
 		}
@@ -79,8 +79,8 @@ func declare(kind wire.CallKind, subject string, hasCode bool, options []Option)
 	return d
 }
 
-func (d *declaration) fault(format string, args ...any) {
-	d.faults = append(d.faults, fmt.Sprintf(format, args...))
+func (d *declaration) report(format string, args ...any) {
+	d.problems = append(d.problems, fmt.Sprintf(format, args...))
 }
 
 // name names a panel or an action, and gives it the title that goes with that name if it has none.
@@ -89,7 +89,7 @@ func (d *declaration) name(name string) {
 	if name == "" || strings.ContainsFunc(name, func(r rune) bool {
 		return !unicode.In(r, unicode.Letter, unicode.Mark, unicode.Digit) && r != '-' && r != '_'
 	}) {
-		d.fault("%q is no name; use letters, digits, dashes and underscores, and plugin.Title for what people see", name)
+		d.report("%q is not a valid name; use letters, digits, dashes and underscores, and plugin.Title for what people see", name)
 	}
 	if d.Title == "" {
 		first, size := utf8.DecodeRuneInString(name)
@@ -107,31 +107,33 @@ type Option struct {
 	apply func(*declaration)
 }
 
-func placing(name string, apply func(*declaration)) Option {
+func placementOption(name string, apply func(*declaration)) Option {
 	return Option{name, []wire.CallKind{wire.CallPanel, wire.CallAction}, apply}
 }
 
 // Title sets what people see of a panel or an action. By default "audit-again" reads "Audit again".
-func Title(text string) Option { return placing("Title", func(d *declaration) { d.Title = text }) }
+func Title(text string) Option {
+	return placementOption("Title", func(d *declaration) { d.Title = text })
+}
 
 // Description tells people what a panel shows or an action does.
 func Description(text string) Option {
-	return placing("Description", func(d *declaration) { d.Description = text })
+	return placementOption("Description", func(d *declaration) { d.Description = text })
 }
 
 // ForNode shows a panel or an action with one node of a run.
 func ForNode(node string) Option {
-	return placing("ForNode", func(d *declaration) { d.place(wire.ScopeNode, node) })
+	return placementOption("ForNode", func(d *declaration) { d.place(wire.ScopeNode, node) })
 }
 
 // ForWorkflow shows a panel or an action on the workflow's own page. Its function gets the zero [Run].
 func ForWorkflow() Option {
-	return placing("ForWorkflow", func(d *declaration) { d.place(wire.ScopeWorkflow, "") })
+	return placementOption("ForWorkflow", func(d *declaration) { d.place(wire.ScopeWorkflow, "") })
 }
 
 func (d *declaration) place(scope wire.Scope, node string) {
 	if d.Scope != wire.ScopeRun {
-		d.fault("it is placed twice; use one ForNode or ForWorkflow, and declare it again for another place")
+		d.report("it has more than one ForNode or ForWorkflow; declare it once for each place")
 	}
 	d.Scope, d.Node = scope, node
 }
@@ -145,7 +147,7 @@ func Confirm(question string) Option {
 func Timeout(limit time.Duration) Option {
 	return Option{"Timeout", nil, func(d *declaration) {
 		if d.timeout = limit; limit <= 0 {
-			d.fault("its timeout is %s; it must be above zero", limit)
+			d.report("its timeout is %s; it must be above zero", limit)
 		}
 	}}
 }

@@ -57,12 +57,12 @@ func TestEveryDefectIsReportedAtItsLine(t *testing.T) {
 		part graph.Part
 		want string
 	}{
-		{plugin.Markdown("two words", text), `panel two words: "two words" is no name`},
-		{plugin.Markdown("", text), `"" is no name`},
+		{plugin.Markdown("two words", text), `panel two words: "two words" is not a valid name`},
+		{plugin.Markdown("", text), `"" is not a valid name`},
 		{plugin.Markdown("a", nil), "panel a: its function is nil"},
 		{plugin.BarChart("a", gives([]plugin.Point{})), fmt.Sprintf("the panel at plugin_test.go:%d has that name too", line+7)},
 		{plugin.Markdown("b", text, plugin.ForNode("onyl")), `ForNode("onyl") names no node; the nodes are only`},
-		{plugin.Markdown("c", text, plugin.ForNode("only"), plugin.ForWorkflow()), "placed twice"},
+		{plugin.Markdown("c", text, plugin.ForNode("only"), plugin.ForWorkflow()), "more than one ForNode or ForWorkflow"},
 		{plugin.Markdown("d", text, plugin.Confirm("Sure?")), "the option Confirm does not apply"},
 		{plugin.Markdown("e", text, plugin.Timeout(0)), "must be above zero"},
 		{plugin.Table("f", gives([]string{})), "its rows have type string; they must be structs"},
@@ -78,8 +78,8 @@ func TestEveryDefectIsReportedAtItsLine(t *testing.T) {
 		{plugin.Assets(nil), "the file system is nil"},
 		{plugin.Assets(script), ""},
 		{plugin.Assets(script), "other assets have the path a.css too"},
-		{plugin.Assets(fstest.MapFS{"big": {Data: make([]byte, 17<<20)}}), "over the limit of 16 MiB"},
-		{plugin.Element[any]("i", "a.css", nil), `"a.css" is no .js or .mjs file of plugin.Assets, which has a.js`},
+		{plugin.Assets(fstest.MapFS{"big": {Data: make([]byte, 17<<20)}}), "over their limit of 16 MiB"},
+		{plugin.Element[any]("i", "a.css", nil), `"a.css" is not a .js or .mjs file in plugin.Assets; the scripts there are: a.js`},
 	}
 	var parts []graph.Part
 	for _, c := range cases {

@@ -23,7 +23,7 @@ func Route(pattern string, handle http.HandlerFunc, options ...Option) graph.Par
 	d.Name, d.handler = strings.Join(strings.Fields(pattern), " "), handle
 	method, _, rooted := strings.Cut(d.Name, "/")
 	if !rooted || !slices.Contains([]string{"", "GET ", "POST ", "PUT ", "PATCH ", "DELETE "}, method) {
-		d.fault(`a pattern is a path that starts with "/", with GET, POST, PUT, PATCH or DELETE before it if it takes only that method`)
+		d.report(`a pattern is a path that starts with "/", with GET, POST, PUT, PATCH or DELETE before it if it takes only that method`)
 	}
 	return d.part()
 }
@@ -58,7 +58,7 @@ func (c *code) route(ctx context.Context, in wire.HTTPRequest) (wire.PluginReply
 	}
 	_, pattern := c.mux.Handler(r)
 	if e := c.routes[pattern]; e != nil {
-		return e.guard(ctx, serve)
+		return e.callSafely(ctx, serve)
 	}
 	reply, err := serve(ctx) // the ServeMux's own refusal or redirection
 	reply.Response.Unrouted = reply.Response.Status >= http.StatusBadRequest
@@ -78,7 +78,7 @@ func (r *recorder) WriteHeader(status int) {
 	switch {
 	case r.response.Status != 0:
 	case status < 100 || status > 999:
-		r.err = fmt.Errorf("%d is no HTTP status", status)
+		r.err = fmt.Errorf("%d is not an HTTP status", status)
 	case status >= http.StatusOK:
 		r.response.Status, r.response.Header = status, r.header.Clone()
 	}

@@ -114,7 +114,7 @@ func values[T any](ctx context.Context, what string, q wire.PluginQuery) ([]T, e
 	all := make([]T, len(answer.Values))
 	for i, raw := range answer.Values {
 		if err := schema.Decode(raw, &all[i]); err != nil {
-			return nil, fmt.Errorf("%s does not fit %s: %w", what, reflect.TypeFor[T](), err)
+			return nil, fmt.Errorf("%s does not fit %s: %w", what, schema.Name(reflect.TypeFor[T]()), err)
 		}
 	}
 	return all, nil

@@ -40,9 +40,9 @@ func Main(attrs map[string]any) {
 	s := &server{attrs: attrs, conn: link.NewConn()}
 	handlers := link.Handlers{}
 	link.Hello.Handle(handlers, s.hello)
-	var speakers link.Speakers
+	var origins link.OriginTracker
 	link.Step.Handle(handlers, withRuntime(s, func(r *flow.Runtime, ctx context.Context, step wire.Step) (wire.Outcome, error) {
-		defer speakers.Begin(step.Run, step.Task)()
+		defer origins.Begin(step.Run, step.Task)()
 		return r.Step(ctx, step)
 	}))
 	link.CheckInput.Handle(handlers, withRuntime(s, func(r *flow.Runtime, ctx context.Context, in link.Input) (string, error) {
@@ -54,7 +54,7 @@ func Main(attrs map[string]any) {
 	}))
 	link.Plugin.Handle(handlers, withRuntime(s, func(_ *flow.Runtime, ctx context.Context, call wire.PluginCall) (wire.PluginReply, error) {
 		if s.plugin == nil {
-			return wire.PluginReply{}, errors.New("the workflow declares no plugin since its program was restarted; reload it")
+			return wire.PluginReply{}, errors.New("the workflow's program was restarted, and no longer declares a plugin; reload the workflow")
 		}
 		return s.plugin.CallPlugin(ctx, call, s.query)
 	}))

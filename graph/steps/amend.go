@@ -17,7 +17,7 @@ type amendment struct {
 }
 
 // amend adds a person's words to the brief, and sets the goal anew.
-func (t trial) amend(c *Context, words string) (ruling, error) {
+func (t judgedStep) amend(c *Context, words string) (decision, error) {
 	err := do(c, "amend", func(c *Context) error {
 		brief, err := briefOf(c, t.goal.brief)
 		if err != nil {
@@ -42,34 +42,34 @@ func (t trial) amend(c *Context, words string) (ruling, error) {
 		return err
 	})
 	if err == nil {
-		err = t.settle(c, nil)
+		err = t.recordAmendment(c, nil)
 	}
 	if err == nil {
 		err = t.setGoal(c)
 	}
 	if err != nil {
-		return ruling{}, err
+		return decision{}, err
 	}
 	checks, err := t.checks(c)
-	return ruling{Reason: "the goal was amended", Feedback: prompt("amended", "words", words, "checks", checks), Earned: true}, err
+	return decision{Reason: "the goal was amended", Feedback: prompt("amended", "words", words, "checks", checks), ExtraAttempt: true}, err
 }
 
-func (t trial) setGoal(c *Context) error {
+func (t judgedStep) setGoal(c *Context) error {
 	if _, err := Run(c, t.goal); err != nil {
 		return err
 	}
-	return t.settle(c, c.state.Names[t.goal.Name].Value)
+	return t.recordAmendment(c, c.state.Names[t.goal.Name].Value)
 }
 
 // counter names the value that counts this attempt's records of amendments.
-func (t trial) counter() string { return t.step + "/amendments" }
+func (t judgedStep) counter() string { return t.step + "/amendments" }
 
-func (t trial) recordName(attempt, n int) string {
+func (t judgedStep) recordName(attempt, n int) string {
 	return fmt.Sprintf("steps/amendment/%q/%d#%d", t.step, attempt, n)
 }
 
-// settle records the amended brief where the task's later attempts look for it.
-func (t trial) settle(c *Context, checks json.RawMessage) error {
+// recordAmendment records the amended brief where the task's later attempts look for it.
+func (t judgedStep) recordAmendment(c *Context, checks json.RawMessage) error {
 	n, err := Value[int](c, t.counter())
 	if err != nil {
 		return err
@@ -83,8 +83,8 @@ func (t trial) settle(c *Context, checks json.RawMessage) error {
 
 var errUnrecorded = errors.New("nothing is recorded under that name")
 
-// recall restores the latest amendment of an earlier attempt, since a retry starts from the values that the task was given.
-func (t trial) recall(c *Context) error {
+// restore restores the latest amendment of an earlier attempt, since a retry starts from the values that the task was given.
+func (t judgedStep) restore(c *Context) error {
 	if c.Has(t.counter()) {
 		return nil // the body has run this step before
 	}

@@ -52,7 +52,7 @@ func Chain(name string, steps []Step, options ...Option) *graph.Workflow {
 		}
 	}
 	if len(ch.steps) == 0 {
-		// The node spares the author a second complaint, about a start.
+		// The node spares the author a second defect, about a start.
 		return graph.New(name, append(parts, graph.Invalid("a chain needs at least one step"),
 			graph.Node(func(context.Context) error { return nil }, graph.Name("none"), graph.Start()))...)
 	}
@@ -117,8 +117,8 @@ func (ch *chain) run(ctx context.Context, i int, st *state) error {
 		st.put(s.Name, st.Names[s.Name])
 	}
 	c := NewContext(ctx)
-	c.state, c.continuous = st, !ch.fresh
-	if err := c.wake("woke"); err != nil {
+	c.state, c.continueSessions = st, !ch.fresh
+	if err := c.countOnce(); err != nil {
 		return err
 	}
 	_, err := Run(c, ch.steps[i])

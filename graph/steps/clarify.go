@@ -11,8 +11,8 @@ import (
 	"github.com/trellis-flow/trellis/internal/clip"
 )
 
-// patience is how long the ready-made steps wait for an answer, unless they are told otherwise.
-const patience = 30 * time.Minute
+// defaultWait is how long the ready-made steps wait for an answer, unless they are told otherwise.
+const defaultWait = 30 * time.Minute
 
 // Clarify returns a step in which a [Clarifier] questions a person about a request. Its value is a [Brief],
 // which is saved in the workbench as notes/WORKFLOW/NAME.md, where a person may edit it. If a complete one is
@@ -22,11 +22,11 @@ const patience = 30 * time.Minute
 func Clarify(name string, request func(*Context) (string, error)) Step {
 	cl := clarification{name, request}
 	s := Step{
-		Name: name, Agent: Clarifier(), Options: []agent.Option{agent.Within(patience)}, Prompt: cl.prompt, Reduce: cl.save,
-		part: part{known: cl.known, converse: cl.converse, forgetful: true},
+		Name: name, Agent: Clarifier(), Options: []agent.Option{agent.Within(defaultWait)}, Prompt: cl.prompt, Reduce: cl.save,
+		hooks: hooks{cached: cl.cached, runSession: cl.runSession, newSession: true},
 	}
 	if request == nil {
-		s.flaw = errors.New("steps.Clarify was given no request")
+		s.err = errors.New("steps.Clarify was given no request")
 	}
 	return s
 }
@@ -39,8 +39,8 @@ type clarification struct {
 // words returns the request. It is kept, so that a function that asks for it asks once.
 func (cl clarification) words(c *Context) string { return c.Text(cl.name + "/request") }
 
-func (cl clarification) known(c *Context) (any, error) {
-	if err := c.wake("woke"); err != nil {
+func (cl clarification) cached(c *Context) (any, error) {
+	if err := c.countOnce(); err != nil {
 		return nil, err
 	}
 	words, err := cl.request(c)
@@ -66,7 +66,7 @@ func (cl clarification) known(c *Context) (any, error) {
 	}
 	c.logf("Continuing with the brief in %s: %s", path, clip.Head(oneLine(brief.Goal), 200))
 	l, err := readLineage(c)
-	if err != nil || words == "" || l.Requests[cl.name] == mark(words) {
+	if err != nil || words == "" || l.Requests[cl.name] == requestDigest(words) {
 		return brief, err
 	}
 	c.logf("Added to the brief: %s", words)
@@ -74,7 +74,7 @@ func (cl clarification) known(c *Context) (any, error) {
 	return cl.keep(c, brief)
 }
 
-func mark(request string) string { return digest(oneLine(request)) }
+func requestDigest(request string) string { return digest(oneLine(request)) }
 
 // keep saves a brief that has taken in the request.
 func (cl clarification) keep(c *Context, brief Brief) (Brief, error) {
@@ -86,7 +86,7 @@ func (cl clarification) keep(c *Context, brief Brief) (Brief, error) {
 		if l.Requests == nil {
 			l.Requests = map[string]string{}
 		}
-		l.Requests[cl.name] = mark(cl.words(c))
+		l.Requests[cl.name] = requestDigest(cl.words(c))
 	})
 }
 
@@ -99,8 +99,8 @@ func (cl clarification) prompt(c *Context) (string, error) {
 	return text, err
 }
 
-// converse makes the brief the Result's Text, for a gate to read and for save to keep.
-func (cl clarification) converse(c *Context, call agent.Call, _ []agent.Option) (agent.Result, error) {
+// runSession makes the brief the Result's Text, for a gate to read and for save to keep.
+func (cl clarification) runSession(c *Context, call agent.Call, _ []agent.Option) (agent.Result, error) {
 	brief, res, err := get[Brief](c, call, "brief")
 	if len(res.Questions) > 0 {
 		err = errors.Join(err, do(c, cl.name+"/questions", func(c *Context) error { return cl.note(c, res.Questions) }))

@@ -19,8 +19,8 @@ type Context struct {
 	context.Context
 
 	state *state
-	// continuous says that steps go on with the sessions of the workspace's last run.
-	continuous bool
+	// continueSessions says that steps go on with the sessions of the workspace's last run.
+	continueSessions bool
 	// label is that of the sessions run under this Context.
 	label string
 	*scope
@@ -123,7 +123,7 @@ func (c *Context) fault(format string, args ...any) error { return graph.Fault(c
 func (c *Context) lookUp(name string) (entry, error) {
 	e, ok := c.state.Names[name]
 	if !ok {
-		return e, c.fault("%q is neither a step nor a name that was set; those are %q", name, slices.Sorted(maps.Keys(c.state.Names)))
+		return e, c.fault("%q is not the name of a step, or of a value from Set; expected one of %q", name, slices.Sorted(maps.Keys(c.state.Names)))
 	}
 	return e, nil
 }
@@ -178,18 +178,18 @@ func Input[T any](c *Context) (T, error) { return graph.Input[T](c) }
 // Woke is 1 in the workflow's first run in this workspace, 2 in the next, and so on.
 // A run that was submitted as fresh starts the count again.
 func (c *Context) Woke() int {
-	if err := c.wake("woke"); err != nil && c.Err() == nil {
+	if err := c.countOnce(); err != nil && c.Err() == nil {
 		_ = c.fault("%v", err)
 	}
 	return c.state.Woke
 }
 
-// wake counts the run in its workspace, unless that has been done.
-func (c *Context) wake(name string) error {
+// countOnce counts the run in its workspace, unless that has been done.
+func (c *Context) countOnce() error {
 	if c.state.Woke != 0 {
 		return nil
 	}
-	return do(c, name, func(c *Context) error {
+	return do(c, "woke", func(c *Context) error {
 		n, err := countRun(c)
 		c.setWoke(n)
 		return err

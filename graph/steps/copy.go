@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 )
 
-// throwawayCopy copies a directory as it is, uncommitted files too, to a new temporary one.
+// temporaryCopy copies a directory as it is, uncommitted files too, to a new temporary one.
 // It leaves out what would lead back to the original: Trellis's data, and a worktree's link to its repository.
-func throwawayCopy(dir string) (string, error) {
+func temporaryCopy(dir string) (string, error) {
 	from, err := filepath.EvalSymlinks(dir)
 	if err != nil {
 		return "", err

@@ -31,14 +31,14 @@ type Team struct {
 // eight assignments, each of which runs at once as a durable session that knows nothing else. It is then given their
 // reports, and so on until it assigns none. The step's Result has its last report as Text, and the whole team's CostUSD.
 func Delegate(step Step, team Team) Step {
-	if step.converse != nil {
-		step.flaw = errors.Join(step.flaw, errors.New("steps.Delegate is for a step of your own, once"))
+	if step.runSession != nil {
+		step.err = errors.Join(step.err, errors.New("steps.Delegate cannot take a step made by Clarify, Goal or Delegate"))
 	}
 	if team.Waves < 0 {
-		step.flaw = errors.Join(step.flaw, errors.New("its Waves cannot be negative"))
+		step.err = errors.Join(step.err, errors.New("its Waves cannot be negative"))
 	}
 	team.Worker, team.Waves = new(*cmp.Or(team.Worker, new(Worker()))), cmp.Or(team.Waves, 20)
-	step.converse = delegation{team, step.Name}.converse
+	step.runSession = delegation{team, step.Name}.runSession
 	return step
 }
 
@@ -47,8 +47,8 @@ type delegation struct {
 	step string
 }
 
-// orders is what a coordinator submits. prompts/orders.json is its schema.
-type orders struct {
+// wavePlan is what a coordinator submits. prompts/orders.json is its schema.
+type wavePlan struct {
 	Report      string       `json:"report"`
 	Assignments []assignment `json:"assignments"`
 }
@@ -58,7 +58,7 @@ type assignment struct {
 	Brief string `json:"brief"`
 }
 
-func (d delegation) converse(c *Context, call agent.Call, own []agent.Option) (res agent.Result, err error) {
+func (d delegation) runSession(c *Context, call agent.Call, own []agent.Option) (res agent.Result, err error) {
 	var cost *float64
 	spend := func(r agent.Result) {
 		if r.CostUSD != nil {
@@ -73,8 +73,8 @@ func (d delegation) converse(c *Context, call agent.Call, own []agent.Option) (r
 	}
 	call.Prompt += "\n\n" + prompt("delegate", "place", prompt(place))
 	for wave, turn := 1, c; ; wave++ {
-		var o orders
-		o, res, err = get[orders](turn, call, "orders")
+		var o wavePlan
+		o, res, err = get[wavePlan](turn, call, "orders")
 		if spend(res); err != nil {
 			return res, err
 		}
@@ -110,7 +110,7 @@ func (d delegation) assign(c *Context, dir string, assignments []assignment) ([]
 		if _, err := c.Workbench(); err != nil {
 			return "", err
 		}
-		return introduceWorkbench(c)
+		return workbenchPrompt(c)
 	})
 	if err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ func readText(path string) (string, error) {
 	return strings.ReplaceAll(strings.TrimPrefix(string(raw), "\ufeff"), "\r\n", "\n"), err
 }
 
-// writeText replaces a file at one stroke.
+// writeText replaces a file atomically.
 func writeText(path, text string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err

@@ -16,7 +16,7 @@ func Goal(name, brief string) Step {
 	g := goal{name, brief}
 	return Step{
 		Name: name, Agent: Judge(), Prompt: g.prompt, Reduce: g.save,
-		part: part{needs: []string{brief}, brief: brief, known: g.known, converse: g.converse, forgetful: true},
+		hooks: hooks{needs: []string{brief}, brief: brief, cached: g.cached, runSession: g.runSession, newSession: true},
 	}
 }
 
@@ -51,8 +51,8 @@ func parseChecks(text string) (checks []string) {
 	return checks
 }
 
-func (g goal) known(c *Context) (any, error) {
-	if err := c.wake("woke"); err != nil {
+func (g goal) cached(c *Context) (any, error) {
+	if err := c.countOnce(); err != nil {
 		return nil, err
 	}
 	brief, err := briefOf(c, g.brief)
@@ -67,7 +67,7 @@ func (g goal) known(c *Context) (any, error) {
 	if err != nil || len(checks) == 0 || !strings.Contains(text, stamp(brief)) {
 		return nil, err
 	}
-	c.logf("The checklist stands:\n%s", bullets(checks))
+	c.logf("The brief is unchanged, so the saved checklist is used:\n%s", bullets(checks))
 	return checks, nil
 }
 
@@ -76,8 +76,8 @@ func (g goal) prompt(c *Context) (string, error) {
 	return prompt("goal", "brief", brief.String()), err
 }
 
-// converse makes the checklist the Result's Text, for a gate to read and for save to keep.
-func (g goal) converse(c *Context, call agent.Call, _ []agent.Option) (agent.Result, error) {
+// runSession makes the checklist the Result's Text, for a gate to read and for save to keep.
+func (g goal) runSession(c *Context, call agent.Call, _ []agent.Option) (agent.Result, error) {
 	list, res, err := get[struct {
 		Checks []string `json:"checks"`
 	}](c, call, "checklist")

@@ -37,20 +37,20 @@ type Judging struct {
 //
 // Without a verdict the step fails, whatever the judge has said.
 func WithGoal(step, goal Step, judging Judging) Step {
-	t := trial{Judging: judging, step: step.Name, goal: goal}
+	t := judgedStep{Judging: judging, step: step.Name, goal: goal}
 	step.Prompt, step.ResumePrompt = t.withChecks(step.Prompt), t.withChecks(step.ResumePrompt)
 	step.Retries = max(0, cmp.Or(judging.Rounds, 3)-1)
-	step.judge, step.recall, step.needs = t.judge, t.recall, append(slices.Clip(step.needs), goal.Name)
+	step.judge, step.restore, step.needs = t.judge, t.restore, append(slices.Clip(step.needs), goal.Name)
 	if goal.brief == "" {
-		step.flaw = errors.Join(step.flaw, errors.New("the goal of steps.WithGoal must be made by steps.Goal"))
+		step.err = errors.Join(step.err, errors.New("the goal of steps.WithGoal must be made by steps.Goal"))
 	}
 	if judging.Rounds < 0 || judging.Within < 0 {
-		step.flaw = errors.Join(step.flaw, errors.New("neither Rounds nor Within can be negative"))
+		step.err = errors.Join(step.err, errors.New("neither Rounds nor Within can be negative"))
 	}
 	return step
 }
 
-type trial struct {
+type judgedStep struct {
 	Judging
 	step string
 	goal Step
@@ -74,7 +74,7 @@ func (v verdict) findings() string {
 	return text
 }
 
-func (t trial) checks(c *Context) (string, error) {
+func (t judgedStep) checks(c *Context) (string, error) {
 	checks, err := Value[[]string](c, t.goal.Name)
 	if err == nil && len(checks) == 0 {
 		err = fmt.Errorf("there is no checklist, since step %q has no value", t.goal.Name)
@@ -82,7 +82,7 @@ func (t trial) checks(c *Context) (string, error) {
 	return bullets(checks), err
 }
 
-func (t trial) withChecks(write func(*Context) (string, error)) func(*Context) (string, error) {
+func (t judgedStep) withChecks(write func(*Context) (string, error)) func(*Context) (string, error) {
 	if write == nil {
 		return nil
 	}
@@ -96,27 +96,27 @@ func (t trial) withChecks(write func(*Context) (string, error)) func(*Context) (
 	}
 }
 
-func (t trial) judge(c *Context, work agent.Result, last bool) (ruling, error) {
-	v, err := t.hear(c, work)
+func (t judgedStep) judge(c *Context, work agent.Result, last bool) (decision, error) {
+	v, err := t.runJudge(c, work)
 	if err != nil && c.Err() == nil {
-		// The work may have taken hours, and should not fail for one judge's mishap.
-		c.logf("The judge gave no verdict, so another is called: %v", err)
-		v, err = t.hear(c.labelled("again"), work)
+		// The work may have taken hours, and should not fail because one judge did.
+		c.logf("The judge gave no verdict, so a second judge is started: %v", err)
+		v, err = t.runJudge(c.labelled("again"), work)
 	}
 	switch {
 	case err != nil:
-		return ruling{}, fmt.Errorf("the judge gave no verdict: %w", err)
+		return decision{}, fmt.Errorf("the judge gave no verdict: %w", err)
 	case v.Outcome == "unreachable":
-		return t.appeal(c, v, last)
+		return t.askPerson(c, v, last)
 	case v.Outcome == "achieved" && len(v.Failed) == 0:
 		c.logf("Judged achieved: %s", v.Reason)
-		return ruling{Passed: true}, nil
+		return decision{Passed: true}, nil
 	}
-	return ruling{Reason: "judged not_yet: " + v.findings(), Feedback: prompt("not-yet", "findings", v.findings())}, nil
+	return decision{Reason: "judged not_yet: " + v.findings(), Feedback: prompt("not-yet", "findings", v.findings())}, nil
 }
 
-// hear has a judge look at the work, in a session of its own.
-func (t trial) hear(c *Context, work agent.Result) (verdict, error) {
+// runJudge has a judge look at the work, in a session of its own.
+func (t judgedStep) runJudge(c *Context, work agent.Result) (verdict, error) {
 	checks, err := t.checks(c)
 	if err != nil {
 		return verdict{}, err
@@ -129,18 +129,18 @@ func (t trial) hear(c *Context, work agent.Result) (verdict, error) {
 	switch {
 	case t.CanRun:
 		spec.Permissions, means = agent.Allow, prompt("judge-runs")
-		dir, err = record(c, "copy", func(*Context) (string, error) { return throwawayCopy(work.Dir) })
+		dir, err = record(c, "copy", func(*Context) (string, error) { return temporaryCopy(work.Dir) })
 	case filepath.Clean(dir) != filepath.Clean(graph.Task(c).Workspace):
 		// An agent that only reads is kept to its directory, and the workbench is not in this one.
 		means, err = record(c, "artifacts", func(c *Context) (string, error) {
-			return prompt("judge-reads-elsewhere", "artifacts", benchOf(c).quoteArtifacts()), nil
+			return prompt("judge-reads-elsewhere", "artifacts", workbenchOf(c).quoteArtifacts()), nil
 		})
 	}
 	if err != nil {
 		return verdict{}, err
 	}
 	v, _, err := get[verdict](c, agent.Call{
-		Spec: spec, Options: []agent.Option{agent.In(dir), agent.Within(cmp.Or(t.Within, patience))},
+		Spec: spec, Options: []agent.Option{agent.In(dir), agent.Within(cmp.Or(t.Within, defaultWait))},
 		Prompt: prompt("judge", "brief", brief.String(), "checks", checks, "report", clip.Tail(work.Text, maxReport), "means", means),
 	}, "verdict")
 	// A body that is only being evicted leaves the copy to the judge, who is still at work in it.
@@ -152,10 +152,10 @@ func (t trial) hear(c *Context, work agent.Result) (verdict, error) {
 	return v, err
 }
 
-// appeal puts a goal that the judge finds unreachable to a person.
-func (t trial) appeal(c *Context, v verdict, last bool) (ruling, error) {
+// askPerson puts a goal that the judge finds unreachable to a person.
+func (t judgedStep) askPerson(c *Context, v verdict, last bool) (decision, error) {
 	ask := func(question string, options ...graph.AskOption) (string, error) {
-		answer, err := graph.Ask[string](c, question, append(options, graph.Within(cmp.Or(t.Within, patience)))...)
+		answer, err := graph.Ask[string](c, question, append(options, graph.Within(cmp.Or(t.Within, defaultWait)))...)
 		if errors.Is(err, graph.ErrNoAnswer) {
 			err = Abort("the judge finds the goal unreachable, and nobody said what to do: " + v.findings())
 		}
@@ -165,15 +165,15 @@ func (t trial) appeal(c *Context, v verdict, last bool) (ruling, error) {
 		choice, err := ask(prompt("unreachable", "step", t.step, "findings", v.findings()), graph.Options("accept", "amend", "overrule"))
 		switch {
 		case err != nil:
-			return ruling{}, err
+			return decision{}, err
 		case choice == "accept":
-			return ruling{Passed: true}, nil
+			return decision{Passed: true}, nil
 		case choice == "overrule":
 			// To be overruled in the last round would otherwise mean nothing.
-			return ruling{Reason: "the judge was overruled", Feedback: prompt("overruled", "findings", v.findings()), Earned: last}, nil
+			return decision{Reason: "the judge was overruled", Feedback: prompt("overruled", "findings", v.findings()), ExtraAttempt: last}, nil
 		}
 		if words, err := ask("How should the goal change?"); err != nil {
-			return ruling{}, err
+			return decision{}, err
 		} else if words != "" {
 			return t.amend(c, words)
 		}

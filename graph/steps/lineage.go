@@ -27,23 +27,23 @@ type lineage struct {
 	Woke   int      `json:"woke"`
 	Recent []string `json:"recent"`
 	// Sessions is keyed by step.
-	Sessions map[string]keptSession `json:"sessions,omitempty"`
+	Sessions map[string]savedSession `json:"sessions,omitempty"`
 	// Requests has, by step, a digest of the latest request that went into its brief.
 	Requests map[string]string `json:"requests,omitempty"`
 }
 
-type keptSession struct {
+type savedSession struct {
 	ID  string `json:"id"`
 	Run string `json:"run"`
 	// Workspace keeps a copy of the directory from resuming a session that works in the original.
 	Workspace string `json:"workspace"`
 	// Before is what Run found here, from which its retries start too.
-	Before *keptSession `json:"before,omitempty"`
+	Before *savedSession `json:"before,omitempty"`
 }
 
 // lineageDir is out of the way of the workbench's index.
 func lineageDir(c *Context) string {
-	return filepath.Join(benchOf(c).Dir, ".chains", graph.Task(c).Workflow)
+	return filepath.Join(workbenchOf(c).Dir, ".chains", graph.Task(c).Workflow)
 }
 
 func lineagePath(c *Context) string { return filepath.Join(lineageDir(c), "lineage.json") }
@@ -72,7 +72,7 @@ func (l lineage) write(c *Context) error {
 
 // withLineageLock keeps the runs of all processes from changing the lineage at once.
 func withLineageLock(c *Context, fn func() error) error {
-	if err := benchOf(c).claim(); err != nil {
+	if err := workbenchOf(c).create(); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(lineageDir(c), 0o777); err != nil {
@@ -144,7 +144,7 @@ func archive(c *Context) error {
 }
 
 // inherited returns the session that earlier runs left to run. Its own is from an attempt that is being done again.
-func (k keptSession) inherited(run string) *keptSession {
+func (k savedSession) inherited(run string) *savedSession {
 	switch {
 	case k.Run == run:
 		return k.Before
@@ -171,12 +171,12 @@ func lastSession(c *Context, step string) (string, error) {
 	return kept.ID, nil
 }
 
-func keepSession(c *Context, step, session string) error {
+func saveSession(c *Context, step, session string) error {
 	task := graph.Task(c)
 	return changeLineage(c, func(l *lineage) {
 		if l.Sessions == nil {
-			l.Sessions = map[string]keptSession{}
+			l.Sessions = map[string]savedSession{}
 		}
-		l.Sessions[step] = keptSession{ID: session, Run: task.RunID, Workspace: task.Workspace, Before: l.Sessions[step].inherited(task.RunID)}
+		l.Sessions[step] = savedSession{ID: session, Run: task.RunID, Workspace: task.Workspace, Before: l.Sessions[step].inherited(task.RunID)}
 	})
 }

@@ -19,7 +19,7 @@ func TestARetryInheritsWhatTheFirstAttemptDid(t *testing.T) {
 			c, attempt := NewContext(ctx), graph.Task(ctx).Attempt
 			last, err := lastSession(c, "work")
 			inherited = append(inherited, last)
-			if err = errors.Join(err, keepSession(c, "work", sessions[attempt-1])); attempt < len(sessions) {
+			if err = errors.Join(err, saveSession(c, "work", sessions[attempt-1])); attempt < len(sessions) {
 				return errors.New("the step failed")
 			}
 			return err

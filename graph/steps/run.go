@@ -31,16 +31,16 @@ type runner struct {
 	kept string
 }
 
-// ruling is the conclusion of an attempt. Its JSON names are stored.
-type ruling struct {
+// decision is the conclusion of an attempt. Its JSON names are stored.
+type decision struct {
 	Passed bool `json:"passed,omitempty"`
 	// Reason says why the attempt did not pass, and Final that no other is to follow.
 	Reason string `json:"reason,omitempty"`
 	Final  bool   `json:"final,omitempty"`
 	// Feedback goes into the session.
 	Feedback string `json:"feedback,omitempty"`
-	// Earned gives the step one more attempt.
-	Earned bool `json:"earned,omitempty"`
+	// ExtraAttempt gives the step one more attempt.
+	ExtraAttempt bool `json:"earned,omitempty"`
 }
 
 func (r *runner) run() error {
@@ -57,29 +57,29 @@ func (r *runner) run() error {
 		r.c = r.c.labelled(r.Name)
 	}
 	r.c.put(r.Name, r.c.state.Names[r.Name])
-	if due, err := r.due(); err != nil || !due {
+	if needed, err := r.needsSession(); err != nil || !needed {
 		return err
 	}
-	if r.recall != nil {
-		if err := r.recall(r.c); err != nil {
+	if r.restore != nil {
+		if err := r.restore(r.c); err != nil {
 			return err
 		}
 	}
 
-	var last ruling
+	var last decision
 	for n, limit := 1, r.Retries+1; ; n++ {
 		err := r.attempt(n, last.Feedback)
 		if err == nil {
-			last, err = r.rule(n, n == limit)
+			last, err = r.decide(n, n == limit)
 		}
 		if err != nil || last.Passed {
 			return err
 		}
-		if last.Earned {
+		if last.ExtraAttempt {
 			limit++
 		}
 		if !last.Final && n < limit && last.Feedback == "" {
-			if last, err = r.advise(n, last); err != nil {
+			if last, err = r.addFeedback(n, last); err != nil {
 				return err
 			}
 		}
@@ -90,9 +90,9 @@ func (r *runner) run() error {
 	}
 }
 
-// due reports whether the step needs a session.
-func (r *runner) due() (bool, error) {
-	if r.When == nil && r.known == nil {
+// needsSession reports whether the step needs a session.
+func (r *runner) needsSession() (bool, error) {
+	if r.When == nil && r.cached == nil {
 		return true, nil
 	}
 	return record(r.c.labelled("when"), r.Name+"/when", func(c *Context) (bool, error) {
@@ -101,10 +101,10 @@ func (r *runner) due() (bool, error) {
 				return false, err
 			}
 		}
-		if r.known == nil {
+		if r.cached == nil {
 			return true, nil
 		}
-		value, err := r.known(c)
+		value, err := r.cached(c)
 		if value != nil && err == nil {
 			c.Set(r.Name, value)
 		}
@@ -114,15 +114,15 @@ func (r *runner) due() (bool, error) {
 
 // attempt runs a session to its end, good or bad, and keeps its Result.
 func (r *runner) attempt(n int, feedback string) error {
-	var went bool
+	var resumed bool
 	var err error
 	switch {
 	case feedback != "" && r.result.SessionID != "":
-		went, err = r.resume(fmt.Sprintf("feedback %d", n-1), r.result.SessionID, feedback)
+		resumed, err = r.resume(fmt.Sprintf("feedback %d", n-1), r.result.SessionID, feedback)
 	case n == 1 && r.continues():
-		went, err = r.continueLast()
+		resumed, err = r.continueLast()
 	}
-	if err == nil && !went {
+	if err == nil && !resumed {
 		err = r.start(n)
 	}
 	if err != nil {
@@ -135,10 +135,10 @@ func (r *runner) attempt(n int, feedback string) error {
 		return nil
 	}
 	r.kept = res.SessionID
-	return do(r.c, r.Name+"/keep", func(c *Context) error { return keepSession(c, r.Name, res.SessionID) })
+	return do(r.c, r.Name+"/keep", func(c *Context) error { return saveSession(c, r.Name, res.SessionID) })
 }
 
-func (r *runner) continues() bool { return r.c.continuous && !r.forgetful && r.ResumeFrom == "" }
+func (r *runner) continues() bool { return r.c.continueSessions && !r.newSession && r.ResumeFrom == "" }
 
 // continueLast goes on with the step's session from an earlier run, and reports whether there was one.
 func (r *runner) continueLast() (bool, error) {
@@ -150,7 +150,7 @@ func (r *runner) continueLast() (bool, error) {
 	if write == nil {
 		write = r.Prompt
 	}
-	prompt, err := r.opening(write)
+	prompt, err := r.firstPrompt(write)
 	if err != nil {
 		return false, err
 	}
@@ -174,13 +174,13 @@ func (r *runner) start(n int) error {
 	if r.ResumeFrom != "" {
 		session := r.c.Result(r.ResumeFrom).SessionID
 		if session == "" {
-			return r.c.fault("step %q is to resume from step %q, which has had no session", r.Name, r.ResumeFrom)
+			return r.c.fault("step %q has ResumeFrom %q, but that step ran no session", r.Name, r.ResumeFrom)
 		}
 		if join = []agent.Option{agent.Resume(session)}; r.Fork {
 			join[0] = agent.Fork(session)
 		}
 	}
-	prompt, err := r.opening(r.Prompt)
+	prompt, err := r.firstPrompt(r.Prompt)
 	if err != nil {
 		return err
 	}
@@ -189,19 +189,19 @@ func (r *runner) start(n int) error {
 		label = fmt.Sprintf("retry %d", n-1)
 	}
 	if err := r.call(label, prompt, join...); join != nil && errors.Is(err, agent.ErrNoSession) {
-		return r.c.fault("step %q cannot join the session of step %q: %v", r.Name, r.ResumeFrom, err)
+		return r.c.fault("step %q cannot resume or fork the session of step %q: %v", r.Name, r.ResumeFrom, err)
 	}
 	return context.Cause(r.c)
 }
 
-// opening returns the step's first message.
-func (r *runner) opening(write func(*Context) (string, error)) (string, error) {
+// firstPrompt returns the step's first message.
+func (r *runner) firstPrompt(write func(*Context) (string, error)) (string, error) {
 	return record(r.c.labelled("prompt"), r.Name+"/prompt", func(c *Context) (string, error) {
 		prompt, err := write(c)
 		if err != nil || strings.TrimSpace(prompt) == "" {
 			return "", err // the agent call refuses an empty prompt
 		}
-		bench, err := introduceWorkbench(c)
+		bench, err := workbenchPrompt(c)
 		return prompt + bench, err
 	})
 }
@@ -209,34 +209,34 @@ func (r *runner) opening(write func(*Context) (string, error)) (string, error) {
 // call returns the session's own error, which its Result holds too.
 func (r *runner) call(label, prompt string, join ...agent.Option) (err error) {
 	c, options := r.c.labelled(label), slices.Concat(r.Options, join)
-	if r.converse == nil {
+	if r.runSession == nil {
 		r.result, err = agent.Run(c, r.Agent, prompt, options...)
 		return err
 	}
-	r.result, err = r.converse(c, agent.Call{Spec: r.Agent, Prompt: prompt, Options: options}, r.Options)
+	r.result, err = r.runSession(c, agent.Call{Spec: r.Agent, Prompt: prompt, Options: options}, r.Options)
 	if err != nil && r.result.OK {
 		r.result.OK, r.result.StopReason, r.result.Error = false, agent.StopError, err.Error()
 	}
 	return err
 }
 
-// rule puts the Result to the gate and the judge, and gives the step its value if it passes.
-func (r *runner) rule(n int, last bool) (ruling, error) {
+// decide has the gate and the judge check the Result, and gives the step its value if it passes.
+func (r *runner) decide(n int, last bool) (decision, error) {
 	res := r.result
 	if !res.OK {
-		return ruling{Reason: cmp.Or(res.Error, "the session failed"), Final: res.StopReason == agent.StopSetup}, nil
+		return decision{Reason: cmp.Or(res.Error, "the session failed"), Final: res.StopReason == agent.StopSetup}, nil
 	}
-	verdict, err := ruling{Passed: true}, error(nil)
+	verdict, err := decision{Passed: true}, error(nil)
 	if r.Gate != nil {
-		verdict, err = r.consult("gate", n, func(c *Context) (ruling, error) {
+		verdict, err = r.recordDecision("gate", n, func(c *Context) (decision, error) {
 			if passed, err := r.Gate(c, res); err != nil || !passed {
-				return ruling{Reason: "its gate rejected the result"}, err
+				return decision{Reason: "its gate rejected the result"}, err
 			}
-			return ruling{Passed: true}, nil
+			return decision{Passed: true}, nil
 		})
 	}
 	if err == nil && verdict.Passed && r.judge != nil {
-		verdict, err = r.consult("judge", n, func(c *Context) (ruling, error) { return r.judge(c, res, last) })
+		verdict, err = r.recordDecision("judge", n, func(c *Context) (decision, error) { return r.judge(c, res, last) })
 	}
 	if err != nil || !verdict.Passed {
 		return verdict, err
@@ -245,21 +245,21 @@ func (r *runner) rule(n int, last bool) (ruling, error) {
 		r.c.Set(r.Name, res.Text)
 		return verdict, nil
 	}
-	return r.consult("reduce", n, func(c *Context) (ruling, error) {
+	return r.recordDecision("reduce", n, func(c *Context) (decision, error) {
 		value, err := r.Reduce(c, res)
 		if err == nil {
 			c.Set(r.Name, value)
 		}
-		return ruling{Passed: true}, err
+		return decision{Passed: true}, err
 	})
 }
 
-// advise adds OnReject's feedback to a rejection.
-func (r *runner) advise(n int, rejection ruling) (ruling, error) {
+// addFeedback adds OnReject's feedback to a rejection.
+func (r *runner) addFeedback(n int, rejection decision) (decision, error) {
 	if r.OnReject == nil || r.result.SessionID == "" {
 		return rejection, nil
 	}
-	return r.consult("on reject", n, func(c *Context) (ruling, error) {
+	return r.recordDecision("on reject", n, func(c *Context) (decision, error) {
 		feedback, err := r.OnReject(c, r.result)
 		if strings.TrimSpace(feedback) != "" {
 			rejection.Feedback = feedback
@@ -268,12 +268,12 @@ func (r *runner) advise(n int, rejection ruling) (ruling, error) {
 	})
 }
 
-// consult records a function's ruling. Its error becomes a final one, unless the task itself is over.
-func (r *runner) consult(what string, n int, fn func(*Context) (ruling, error)) (ruling, error) {
-	return record(r.c.labelled(fmt.Sprintf("%s %d", what, n)), r.Name+"/"+what, func(c *Context) (ruling, error) {
+// recordDecision records a function's decision. Its error becomes a final one, unless the task itself is over.
+func (r *runner) recordDecision(what string, n int, fn func(*Context) (decision, error)) (decision, error) {
+	return record(r.c.labelled(fmt.Sprintf("%s %d", what, n)), r.Name+"/"+what, func(c *Context) (decision, error) {
 		verdict, err := fn(c)
 		if err != nil {
-			verdict = ruling{Reason: err.Error(), Final: true}
+			verdict = decision{Reason: err.Error(), Final: true}
 		}
 		return verdict, context.Cause(c)
 	})

@@ -167,11 +167,11 @@ func TestGraphErrorsOutrankOnFail(t *testing.T) {
 		a, b     steps.Step
 		sessions int
 	}{
-		`step "a", which has had no session`:  {steps.Step{When: never}, steps.Step{ResumeFrom: "a"}, 0},
-		`cannot join the session of step "a"`: {steps.Step{}, steps.Step{ResumeFrom: "a"}, 2},
-		`"typo" is neither a step nor`:        {steps.Step{Gate: misread(func(c *steps.Context) { c.Text("typo") })}, steps.Step{}, 1},
-		`"slip" is neither a step nor`:        {steps.Step{Gate: misread(func(c *steps.Context) { c.Result("slip") })}, steps.Step{}, 1},
-		`the value of "f" cannot be encoded`:  {steps.Step{Gate: misread(func(c *steps.Context) { c.Set("f", never) })}, steps.Step{}, 1},
+		`"a", but that step ran no session`:             {steps.Step{When: never}, steps.Step{ResumeFrom: "a"}, 0},
+		`cannot resume or fork the session of step "a"`: {steps.Step{}, steps.Step{ResumeFrom: "a"}, 2},
+		`"typo" is not the name of a step`:              {steps.Step{Gate: misread(func(c *steps.Context) { c.Text("typo") })}, steps.Step{}, 1},
+		`"slip" is not the name of a step`:              {steps.Step{Gate: misread(func(c *steps.Context) { c.Result("slip") })}, steps.Step{}, 1},
+		`the value of "f" cannot be encoded`:            {steps.Step{Gate: misread(func(c *steps.Context) { c.Set("f", never) })}, steps.Step{}, 1},
 		`the value of "n" does not fit int`: {steps.Step{Gate: misread(func(c *steps.Context) {
 			c.Set("n", "one")
 			_, _ = steps.Value[int](c, "n")

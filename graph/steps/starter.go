@@ -29,7 +29,7 @@ type Request struct {
 func Starter() *graph.Workflow {
 	// Each step depends on the run's input.
 	from := func(name string, build func(Request) Step) Step {
-		return Step{Name: name, part: part{build: func(c *Context) (Step, error) {
+		return Step{Name: name, hooks: hooks{build: func(c *Context) (Step, error) {
 			r, err := Input[Request](c)
 			if r.Rounds < 0 || (r.TimeoutSeconds != nil && *r.TimeoutSeconds < 0) {
 				err = graph.NonRetryable(errors.New("neither rounds nor timeout_seconds can be negative"))
@@ -42,7 +42,7 @@ func Starter() *graph.Workflow {
 
 func (r Request) within() time.Duration {
 	if r.TimeoutSeconds == nil {
-		return patience
+		return defaultWait
 	}
 	return max(time.Duration(min(*r.TimeoutSeconds, math.MaxInt32))*time.Second, 1)
 }

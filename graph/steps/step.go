@@ -43,26 +43,26 @@ type Step struct {
 	ResumeFrom string
 	Fork       bool
 
-	part
+	hooks
 }
 
-// part is what the ready-made steps add. Each field may be zero.
-type part struct {
-	// needs names the steps that must come earlier, and flaw is a mistake in how the step was made.
+// hooks is what the ready-made steps add. Each field may be zero.
+type hooks struct {
+	// needs names the steps that must come earlier, and err is a mistake in how the step was made.
 	needs []string
-	flaw  error
+	err   error
 	// build makes the step anew from what only a run knows.
 	build func(*Context) (Step, error)
-	// recall brings back what the task's earlier attempts settled, and a retry must not lose.
-	recall func(*Context) error
-	// known returns the value, if the step can have it without a session; otherwise nil.
-	known func(*Context) (any, error)
-	// converse takes the place of agent.Run. own is the step's Options, without the call's Resume or Fork.
-	converse func(c *Context, call agent.Call, own []agent.Option) (agent.Result, error)
+	// restore brings back what the task's earlier attempts recorded, and a retry must not lose.
+	restore func(*Context) error
+	// cached returns the value, if the step can have it without a session; otherwise nil.
+	cached func(*Context) (any, error)
+	// runSession takes the place of agent.Run. own is the step's Options, without the call's Resume or Fork.
+	runSession func(c *Context, call agent.Call, own []agent.Option) (agent.Result, error)
 	// judge comes after Gate. last says that the step has no attempt left.
-	judge func(c *Context, res agent.Result, last bool) (ruling, error)
-	// forgetful keeps the step's session from being continued by a later run.
-	forgetful bool
+	judge func(c *Context, res agent.Result, last bool) (decision, error)
+	// newSession keeps the step's session from being continued by a later run.
+	newSession bool
 	// brief names the step from whose value a Goal is set.
 	brief string
 }
@@ -87,16 +87,16 @@ func Abort(reason string) error { return errors.New("aborted: " + reason) }
 
 // check returns the mistakes that show without the steps around s.
 func (s Step) check() error {
-	errs := []error{s.flaw}
-	complain := func(wrong bool, format string, args ...any) {
+	errs := []error{s.err}
+	report := func(wrong bool, format string, args ...any) {
 		if wrong {
 			errs = append(errs, fmt.Errorf(format, args...))
 		}
 	}
-	complain(s.Name == "", "it has no Name")
-	complain(s.Prompt == nil && s.build == nil, "it has no Prompt; for a fixed one, use steps.Text")
-	complain(s.Retries < 0, "its Retries is %d, and cannot be negative", s.Retries)
-	complain(s.OnFail < Stop || s.OnFail > Continue, "its OnFail must be Stop, Skip or Continue")
-	complain(s.Fork && s.ResumeFrom == "", "it has Fork, but no ResumeFrom to name the step to branch from")
+	report(s.Name == "", "it has no Name")
+	report(s.Prompt == nil && s.build == nil, "it has no Prompt; for a fixed one, use steps.Text")
+	report(s.Retries < 0, "its Retries is %d, and cannot be negative", s.Retries)
+	report(s.OnFail < Stop || s.OnFail > Continue, "its OnFail must be Stop, Skip or Continue")
+	report(s.Fork && s.ResumeFrom == "", "it has Fork, but no ResumeFrom to name the step to branch from")
 	return errors.Join(errs...)
 }

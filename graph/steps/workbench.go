@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	benchName = ".workbench"
+	workbenchName = ".workbench"
 	// maxIndex bounds what the index adds to a prompt.
 	maxIndex = 100
 	// maxQuotes bounds the artifacts that are quoted to a judge.
@@ -35,8 +35,8 @@ type Workbench struct {
 // Workbench returns the workspace's workbench, and makes it if need be. From
 // then on, each step's first message ends with its place and its index.
 func (c *Context) Workbench() (Workbench, error) {
-	w := benchOf(c)
-	err := w.claim()
+	w := workbenchOf(c)
+	err := w.create()
 	for _, dir := range []string{w.Notes, w.Artifacts, w.Scripts} {
 		if err == nil {
 			err = os.MkdirAll(dir, 0o777)
@@ -45,13 +45,13 @@ func (c *Context) Workbench() (Workbench, error) {
 	return w, err
 }
 
-func benchOf(c *Context) Workbench {
-	dir := filepath.Join(graph.Task(c).Workspace, benchName)
+func workbenchOf(c *Context) Workbench {
+	dir := filepath.Join(graph.Task(c).Workspace, workbenchName)
 	return Workbench{Dir: dir, Notes: filepath.Join(dir, "notes"), Artifacts: filepath.Join(dir, "artifacts"), Scripts: filepath.Join(dir, "scripts")}
 }
 
-// claim makes the top directory. An owner who wants it in git can empty the .gitignore.
-func (w Workbench) claim() error {
+// create makes the top directory. An owner who wants it in git can empty the .gitignore.
+func (w Workbench) create() error {
 	if !filepath.IsAbs(w.Dir) {
 		return errors.New("a workbench needs the context of a node's body")
 	}
@@ -63,31 +63,31 @@ func (w Workbench) claim() error {
 }
 
 // notesDir holds the notes that the ready-made steps of one workflow write.
-func notesDir(c *Context) string { return filepath.Join(benchOf(c).Notes, graph.Task(c).Workflow) }
+func notesDir(c *Context) string { return filepath.Join(workbenchOf(c).Notes, graph.Task(c).Workflow) }
 
 func notePath(c *Context, step, suffix string) string {
 	return filepath.Join(notesDir(c), strings.NewReplacer("%", "%25", "/", "%2F").Replace(step)+suffix)
 }
 
-type benchFile struct {
+type workbenchFile struct {
 	path string
 	fs.FileInfo
 }
 
 // newest lists the files under dirs, the newest first.
-func newest(dirs ...string) (files []benchFile) {
+func newest(dirs ...string) (files []workbenchFile) {
 	for _, dir := range dirs {
 		// Agents come and go in these directories, so what cannot be read is left out.
 		_ = filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
 			if err == nil && d.Type().IsRegular() && !strings.HasPrefix(d.Name(), ".") {
 				if info, err := d.Info(); err == nil {
-					files = append(files, benchFile{path, info})
+					files = append(files, workbenchFile{path, info})
 				}
 			}
 			return nil
 		})
 	}
-	slices.SortStableFunc(files, func(a, b benchFile) int { return b.ModTime().Compare(a.ModTime()) })
+	slices.SortStableFunc(files, func(a, b workbenchFile) int { return b.ModTime().Compare(a.ModTime()) })
 	return files
 }
 
@@ -106,7 +106,7 @@ func (w Workbench) quoteArtifacts() string {
 }
 
 // end returns about the last maxReport bytes of a file, or "".
-func (b benchFile) end() string {
+func (b workbenchFile) end() string {
 	f, err := os.Open(b.path)
 	if err != nil {
 		return ""
@@ -150,10 +150,10 @@ func firstLine(path string) string {
 	return ""
 }
 
-// introduceWorkbench returns the end of a first message: nothing, unless the workbench is in use.
+// workbenchPrompt returns the end of a first message: nothing, unless the workbench is in use.
 // In a system prompt, an index that changes would spoil the provider's cache.
-func introduceWorkbench(c *Context) (string, error) {
-	w := benchOf(c)
+func workbenchPrompt(c *Context) (string, error) {
+	w := workbenchOf(c)
 	if _, err := os.Stat(w.Notes); errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}

@@ -1,6 +1,6 @@
 // Package link is the protocol between a host and a flow program: calls in both
 // directions over a pair of pipes, any number at once, each with cancellation.
-// Flow programs link it, so it uses the standard library alone.
+// Flow programs link it, so it adds no dependency to theirs.
 package link
 
 import (
@@ -17,7 +17,7 @@ import (
 // ErrClosed is wrapped by the error of a call whose connection ended before the reply came.
 var ErrClosed = errors.New("the connection ended")
 
-// cancelGrace is how long a cancelled call waits for the other side to wind up.
+// cancelGrace is how long a cancelled call waits for the other side to return.
 const cancelGrace = 5 * time.Second
 
 // Handler serves a method. Its ctx ends when the caller's does, or the connection.
@@ -187,7 +187,7 @@ func (c *Conn) call(ctx context.Context, method string, body []byte) ([]byte, er
 			return nil, ctx.Err()
 		case <-c.ctx.Done():
 			select {
-			case reply := <-replies: // the other side's last words
+			case reply := <-replies: // it came just before the connection ended
 				return reply.result(ctx)
 			default:
 				return nil, context.Cause(c.ctx)

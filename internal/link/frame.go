@@ -2,10 +2,11 @@ package link
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
+
+	"github.com/trellis-flow/trellis/internal/schema"
 )
 
 // maxBody bounds one argument or result.
@@ -61,14 +62,9 @@ func readFrame(r *bufio.Reader) (f frame, err error) {
 
 // encode leaves raw JSON as it is spelt, so that a value has one hash on both sides of a link.
 func encode(v any) ([]byte, error) {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(v); err != nil {
-		return nil, err
+	body, err := schema.Encode(v)
+	if len(body) > maxBody {
+		return nil, fmt.Errorf("%d bytes are over the limit of %d for one message", len(body), maxBody)
 	}
-	if buf.Len() > maxBody {
-		return nil, fmt.Errorf("%d bytes are over the limit of %d for one message", buf.Len(), maxBody)
-	}
-	return buf.Bytes(), nil
+	return body, err
 }

@@ -26,12 +26,12 @@ func FuzzFrame(f *testing.F) {
 	})
 }
 
-func FuzzSpeaker(f *testing.F) {
-	for _, seed := range []string{"", "plain", "text" + speakerMark + "run t1", speakerMark} {
+func FuzzOrigin(f *testing.F) {
+	for _, seed := range []string{"", "plain", "text" + originMarker + "run t1", originMarker} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, printed string) {
-		line, _, changes := CutSpeaker(printed)
+		line, _, changes := CutOrigin(printed)
 		require.True(t, line == printed || changes && strings.HasPrefix(printed, line), "%q became %q", printed, line)
 	})
 }

@@ -58,16 +58,16 @@ func newRecord(dir, id string) (*record, error) {
 
 func lock(f *os.File) error { return syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) }
 
-// mark is the variable that descendants inherit. It gives away one that
-// detached itself between two surveys.
-func (r *record) mark() string {
+// marker is the variable that descendants inherit. It identifies one that
+// detached itself between two scans.
+func (r *record) marker() string {
 	return "_TRELLIS_TREE_" + strings.TrimSuffix(filepath.Base(r.path), recordSuffix) + "=1"
 }
 
 func (r *record) add(p process) {
 	if !r.known[p.identity] {
 		r.remember(p.identity)
-		_, _ = fmt.Fprintln(r.file, p.pid, p.boot, p.start) // on a full disk, Sweep still has the mark
+		_, _ = fmt.Fprintln(r.file, p.pid, p.boot, p.start) // on a full disk, Sweep still has the marker
 	}
 }
 
@@ -78,9 +78,9 @@ func (r *record) remember(id identity) {
 	r.known[id] = true
 }
 
-// survey returns the tree's live processes: those on record or marked, their
+// scan returns the tree's live processes: those on record or marked, their
 // children, and all that share a session with one, since no outsider can join it.
-func (r *record) survey(marked bool) ([]process, error) {
+func (r *record) scan(marked bool) ([]process, error) {
 	rest, err := table()
 	if err != nil {
 		return nil, fmt.Errorf("listing processes: %w", err)
@@ -94,7 +94,7 @@ func (r *record) survey(marked bool) ([]process, error) {
 			if p.pid == os.Getpid() || p.start < r.root.start {
 				continue
 			}
-			if !r.known[p.identity] && !pids[p.parent] && !sessions[p.session] && (!marked || !inherited(p.pid, r.mark())) {
+			if !r.known[p.identity] && !pids[p.parent] && !sessions[p.session] && (!marked || !inherited(p.pid, r.marker())) {
 				outside = append(outside, p)
 				continue
 			}
@@ -112,14 +112,14 @@ func (r *record) end(grace time.Duration) error {
 	began := time.Now()
 	warned := map[identity]bool{}
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		members, err := r.survey(true)
+		members, err := r.scan(true)
 		switch {
 		case err != nil:
 			return errors.Join(err, r.file.Close())
 		case len(members) == 0:
 			return r.remove()
 		case time.Since(began) > grace+killWait:
-			return errors.Join(fmt.Errorf("process %d cannot be ended", members[0].pid), r.file.Close())
+			return errors.Join(fmt.Errorf("process %d is still running after SIGKILL", members[0].pid), r.file.Close())
 		}
 		for _, p := range members {
 			if time.Since(began) >= grace {
@@ -140,18 +140,12 @@ func signal(p process, sig syscall.Signal) {
 		return
 	}
 	if now, ok := lookup(p.pid); ok && now.identity == p.identity {
-		_ = handle.Signal(sig) // the next survey tells
+		_ = handle.Signal(sig) // the next scan tells
 	}
 	_ = handle.Release()
 }
 
-func (r *record) remove() error {
-	err := os.Remove(r.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
-	return errors.Join(err, r.file.Close())
-}
+func (r *record) remove() error { return errors.Join(os.RemoveAll(r.path), r.file.Close()) }
 
 // Sweep ends the trees recorded in dir whose host has died. It leaves those of live hosts alone.
 func Sweep(dir string) error {

@@ -1,8 +1,8 @@
 // Package proc starts programs so that none of their descendants is left behind.
 //
-// Three things see to that. Stop ends a tree on request. A guard in the tree's
-// process group ends that group as soon as the host dies, or stands still past a
-// lease. Sweep ends what escaped the guard, from a record on disk, when a host is back.
+// Three things see to that. Stop ends a tree on request. A watchdog in the tree's
+// process group ends that group as soon as the host dies, or is frozen past a
+// lease. Sweep ends what escaped the watchdog, from a record on disk, when a host is back.
 package proc
 
 import (
@@ -16,20 +16,20 @@ import (
 	"time"
 )
 
-// guard leaves a shell listening to the lifeline, and then becomes the program.
-// Signalling its own group cannot hit a stranger.
-const guard = `( (while read -r _; do :; done <&%[1]d; trap '' TERM; kill -TERM 0; sleep 2; kill -KILL 0) </dev/null >/dev/null 2>&1 %[2]s & ); exec "$@" %[1]d<&-`
+// watchdogScript leaves a shell reading the watchdog's socket, and then becomes the program.
+// Signalling its own group cannot hit an unrelated process.
+const watchdogScript = `( (while read -r _; do :; done <&%[1]d; trap '' TERM; kill -TERM 0; sleep 2; kill -KILL 0) </dev/null >/dev/null 2>&1 %[2]s & ); exec "$@" %[1]d<&-`
 
-// maxExtraFiles keeps the guard's descriptor to the one digit that every shell can name.
+// maxExtraFiles keeps the watchdog's descriptor to the one digit that every shell can name.
 const maxExtraFiles = 6
 
-// surveyEvery is how often new descendants are recorded.
-const surveyEvery = 2 * time.Second
+// scanEvery is how often new descendants are recorded.
+const scanEvery = 2 * time.Second
 
 // Tree is a started program and its descendants.
 type Tree struct {
 	pid      int
-	lifeline *lifeline
+	watchdog *watchdog
 	done     chan struct{}
 	err      error
 
@@ -42,14 +42,14 @@ type Tree struct {
 // writers or the ends of an os.Pipe, not StdoutPipe. Stop must be called,
 // even after the program has exited.
 func Start(cmd *exec.Cmd, dir string) (*Tree, error) {
-	if err := runnable(cmd); err != nil {
+	if err := checkRunnable(cmd); err != nil {
 		return nil, err
 	}
 	rec, err := newRecord(dir, rand.Text())
 	if err != nil {
 		return nil, fmt.Errorf("recording a process: %w", err)
 	}
-	lifeline, err := newLifeline()
+	watchdog, err := newWatchdog()
 	if err != nil {
 		return nil, errors.Join(err, rec.remove())
 	}
@@ -58,20 +58,20 @@ func Start(cmd *exec.Cmd, dir string) (*Tree, error) {
 	for i := range cmd.ExtraFiles {
 		closeExtra += fmt.Sprintf(" %d<&-", 3+i)
 	}
-	script := fmt.Sprintf(guard, 3+len(cmd.ExtraFiles), closeExtra)
+	script := fmt.Sprintf(watchdogScript, 3+len(cmd.ExtraFiles), closeExtra)
 	cmd.Args = append([]string{"sh", "-c", script, "trellis-guard", cmd.Path}, cmd.Args[1:]...)
 	cmd.Path = "/bin/sh"
-	cmd.Env = append(cmd.Environ(), rec.mark())
-	cmd.ExtraFiles = append(cmd.ExtraFiles, lifeline.watched)
+	cmd.Env = append(cmd.Environ(), rec.marker())
+	cmd.ExtraFiles = append(cmd.ExtraFiles, watchdog.shellEnd)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if cmd.WaitDelay == 0 {
 		cmd.WaitDelay = time.Second // a descendant may hold the program's output open
 	}
 	if err := cmd.Start(); err != nil {
-		return nil, errors.Join(err, lifeline.Close(), rec.remove())
+		return nil, errors.Join(err, watchdog.Close(), rec.remove())
 	}
 
-	t := &Tree{pid: cmd.Process.Pid, lifeline: lifeline, done: make(chan struct{}), record: rec}
+	t := &Tree{pid: cmd.Process.Pid, watchdog: watchdog, done: make(chan struct{}), record: rec}
 	// Until Wait, the id cannot pass to another process.
 	if root, ok := lookup(t.pid); ok {
 		rec.add(root)
@@ -82,12 +82,12 @@ func Start(cmd *exec.Cmd, dir string) (*Tree, error) {
 			t.err = err
 		}
 	}()
-	go t.follow()
+	go t.scanPeriodically()
 	return t, nil
 }
 
-// runnable gives the errors that would otherwise come from the guard's shell, as an exit status.
-func runnable(cmd *exec.Cmd) error {
+// checkRunnable gives the errors that would otherwise come from the watchdog's shell, as an exit status.
+func checkRunnable(cmd *exec.Cmd) error {
 	if cmd.Err != nil {
 		return cmd.Err
 	}
@@ -102,31 +102,28 @@ func runnable(cmd *exec.Cmd) error {
 	return err
 }
 
-func (t *Tree) follow() {
-	tick := time.NewTicker(surveyEvery)
+func (t *Tree) scanPeriodically() {
+	tick := time.NewTicker(scanEvery)
 	defer tick.Stop()
 	for {
 		select {
 		case <-t.done:
 			return
 		case <-tick.C:
-			t.Survey()
+			t.Scan()
 		}
 	}
 }
 
-// Survey records the descendants now. Call it before asking the program to
-// leave, which would cut the link to those that are in a session of their own.
-func (t *Tree) Survey() {
+// Scan records the descendants now. Call it before asking the program to
+// exit, which would cut the link to those that are in a session of their own.
+func (t *Tree) Scan() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.record != nil {
-		_, _ = t.record.survey(false) // Stop reports a table that cannot be read
+		_, _ = t.record.scan(false) // Stop reports a table that cannot be read
 	}
 }
-
-// Pid is the program's process id.
-func (t *Tree) Pid() int { return t.pid }
 
 // Done is closed when the program itself has exited.
 func (t *Tree) Done() <-chan struct{} { return t.done }
@@ -145,7 +142,7 @@ func (t *Tree) Stop(grace time.Duration) error {
 	if t.record == nil {
 		return nil
 	}
-	err := errors.Join(t.record.end(grace), t.lifeline.Close())
+	err := errors.Join(t.record.end(grace), t.watchdog.Close())
 	t.record = nil
 	if err == nil {
 		<-t.done

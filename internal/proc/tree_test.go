@@ -114,7 +114,7 @@ func TestKilledHost(t *testing.T) {
 	require.NoError(t, host.Process.Kill())
 	require.Error(t, host.Wait())
 	require.Eventually(t, func() bool { return alive(all) == 1 }, time.Minute, 20*time.Millisecond,
-		"the guard ends all but the daemon")
+		"the watchdog ends all but the daemon")
 	require.NoError(t, Sweep(dir))
 	require.Zero(t, alive(all))
 }
@@ -147,7 +147,7 @@ func TestProgramKeepsItsFilesAndStatus(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, w.Close())
 	said, _ := bufio.NewReader(r).ReadString(0)
-	require.Equal(t, "a $b\n", said, "the pipe ends with the program, not with the guard")
+	require.Equal(t, "a $b\n", said, "the pipe ends with the program, not with the watchdog")
 	require.EqualError(t, tree.Err(), "exit status 7")
 	require.NoError(t, tree.Stop(0))
 

@@ -5,8 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"regexp"
 	"strings"
 )
+
+var mainQualifier = regexp.MustCompile(`\bmain\.`)
+
+// Name returns a type's name for a message. A target that is one file is compiled as package main, which its author never wrote.
+func Name(t reflect.Type) string { return mainQualifier.ReplaceAllString(t.String(), "") }
 
 // Carries says why values of t would not survive encoding to JSON and back, or returns nil.
 func Carries(t reflect.Type) error {
@@ -32,14 +38,14 @@ func (c carrier) check(t reflect.Type) error {
 	c.seen[t] = true
 	switch t.Kind() {
 	case reflect.Chan, reflect.Func, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer:
-		return fmt.Errorf("JSON cannot carry %s", t)
+		return fmt.Errorf("JSON cannot carry %s", Name(t))
 	case reflect.Interface:
 		if c.back && t.NumMethod() > 0 {
-			return fmt.Errorf("JSON cannot be decoded into the interface %s", t)
+			return fmt.Errorf("JSON cannot be decoded into the interface %s", Name(t))
 		}
 	case reflect.Map:
 		if key := reflect.Zero(t.Key()); key.Kind() != reflect.String && !key.CanInt() && !key.CanUint() && !c.text(t.Key()) {
-			return fmt.Errorf("JSON cannot carry a map with %s keys", t.Key())
+			return fmt.Errorf("JSON cannot carry a map with %s keys", Name(t.Key()))
 		}
 		return c.check(t.Elem())
 	case reflect.Pointer, reflect.Slice, reflect.Array:
@@ -54,7 +60,7 @@ func (c carrier) check(t reflect.Type) error {
 func (c carrier) checkStruct(t reflect.Type) error {
 	carried := fields(t)
 	if len(carried) == 0 && t.NumField() > 0 {
-		return fmt.Errorf("%s has no exported field, so JSON would carry none of it", t)
+		return fmt.Errorf("%s has no exported field, so JSON would carry none of it", Name(t))
 	}
 	for _, f := range carried {
 		if f.Anonymous && f.Type.Kind() == reflect.Struct && len(fields(f.Type)) == 0 {

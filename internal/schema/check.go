@@ -67,7 +67,7 @@ func locate(s *jsonschema.Schema, v any, path string) []Problem {
 		}
 	}
 	if len(problems) == 0 {
-		problems = []Problem{{Path: path, Message: complaint(s, v, err)}}
+		problems = []Problem{{Path: path, Message: reword(s, v, err)}}
 	}
 	return problems
 }
@@ -84,8 +84,8 @@ func locateFields(s *jsonschema.Schema, v map[string]any, path string) []Problem
 		switch sub := cmp.Or(s.Properties[name], s.AdditionalProperties); {
 		case sub == nil || len(problems) >= maxProblems:
 		case sub == s.AdditionalProperties && sub.Not != nil:
-			known := strings.Join(slices.Sorted(maps.Keys(s.Properties)), ", ")
-			problems = append(problems, Problem{Path: at(name), Message: "is no field; the fields are " + known})
+			known := cmp.Or(strings.Join(slices.Sorted(maps.Keys(s.Properties)), ", "), "none")
+			problems = append(problems, Problem{Path: at(name), Message: "is an unknown field; expected " + known})
 		default:
 			problems = append(problems, locate(sub, v[name], at(name))...)
 		}
@@ -93,7 +93,17 @@ func locateFields(s *jsonschema.Schema, v map[string]any, path string) []Problem
 	return problems
 }
 
-func complaint(s *jsonschema.Schema, v any, err error) string {
+// bounds words what a keyword asks for, given its value.
+var bounds = map[string]string{
+	"const": "must be %s", "multipleOf": "must be a multiple of %s",
+	"minimum": "must be at least %s", "exclusiveMinimum": "must be more than %s",
+	"maximum": "must be at most %s", "exclusiveMaximum": "must be less than %s",
+	"minLength": "must have a length of at least %s", "minItems": "must have a length of at least %s",
+	"maxLength": "must have a length of at most %s", "maxItems": "must have a length of at most %s",
+}
+
+// reword says what v must be, in place of the library's error, which quotes the schema's keywords.
+func reword(s *jsonschema.Schema, v any, err error) string {
 	if len(s.Enum) > 0 {
 		options, _ := Encode(s.Enum) // they were decoded from JSON
 		return "must be one of " + strings.Trim(string(options), "[]")
@@ -103,7 +113,19 @@ func complaint(s *jsonschema.Schema, v any, err error) string {
 	if len(types) == 1 && types[0] != got && (types[0] != "number" || got != "integer") {
 		return fmt.Sprintf("must be %s, not %s", withArticle(types[0]), withArticle(got))
 	}
-	return "does not fit: " + strings.TrimPrefix(err.Error(), "validating root: ")
+	text := strings.TrimPrefix(err.Error(), "validating root: ")
+	switch keyword, _, _ := strings.Cut(text, ": "); {
+	case keyword == "pattern" && s.Pattern == `\S`:
+		return "must not be blank"
+	case keyword == "pattern":
+		return "must match the regular expression " + s.Pattern
+	case bounds[keyword] != "":
+		var keywords map[string]json.RawMessage
+		raw, _ := Encode(s) // it was decoded from JSON
+		_ = json.Unmarshal(raw, &keywords)
+		return fmt.Sprintf(bounds[keyword], keywords[keyword])
+	}
+	return "does not match its schema: " + text
 }
 
 func jsonType(v any) string {

@@ -10,6 +10,7 @@ import (
 )
 
 // Decode is json.Unmarshal, except that a number in an interface stays exact, as a json.Number.
+// Its errors must keep their words: graph.Ask quotes them in a question, which a replay has to find in its journal.
 func Decode(raw json.RawMessage, into any) error { return decode(raw, into, false) }
 
 // DecodeStrict is Decode for what a person typed: it also refuses a field that into lacks.
@@ -27,7 +28,11 @@ func decode(raw json.RawMessage, into any, strict bool) error {
 		if e.Field != "" {
 			where = "field " + e.Field
 		}
-		return fmt.Errorf("%s must be %s, not %s", where, describe(e.Type), withArticle(e.Value))
+		want := describe(e.Type)
+		if strict {
+			want = strings.Replace(want, e.Type.String(), Name(e.Type), 1)
+		}
+		return fmt.Errorf("%s must be %s, not %s", where, want, withArticle(e.Value))
 	}
 	if err != nil {
 		return errors.New(strings.TrimPrefix(err.Error(), "json: "))

@@ -54,7 +54,7 @@ func TestEveryProblemIsPlacedAtItsField(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := schema.Explain(schema.Check(s, json.RawMessage(`{"items": [{"id": 1}, {"id": 1.5}], "nmae": "x"}`)))
-	if want := "name is required; items/1/id must be an integer, not a number; nmae is no field; the fields are items, name"; got != want {
+	if want := "name is required; items/1/id must be an integer, not a number; nmae is an unknown field; expected items, name"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// puzzle is an interruption that may well come again, so it is not borne for long.
-type puzzle struct{ error }
+// unknownError is an interruption that does not look like an outage, so it is retried only a few times.
+type unknownError struct{ error }
 
 // ACP has no codes for what goes wrong at a provider, so these read the agents' own words.
 var (
@@ -38,8 +38,8 @@ var (
 // maxNotice is the length past which a message is taken for the model's own, however it begins.
 const maxNotice = 600
 
-// disguisedFailure returns the provider's error if that is what the last message is.
-func (r *reply) disguisedFailure(usage *acp.Usage) error {
+// errorInText returns the provider's error if that is what the last message is.
+func (r *reply) errorInText(usage *acp.Usage) error {
 	generated := r.called == 0 && r.text == "" && usage != nil && usage.OutputTokens > 0
 	if generated || len(r.message) > maxNotice || !noticePattern.Match(r.message) {
 		return nil
@@ -47,14 +47,14 @@ func (r *reply) disguisedFailure(usage *acp.Usage) error {
 	return classify(&acp.RequestError{Message: strings.TrimSpace(string(r.message))})
 }
 
-// classify tells an outage, which is a plain error, from an ending and a puzzle.
+// classify tells an outage, which is a plain error, from a *stopError and an unknownError.
 func classify(e *acp.RequestError) error {
 	var data struct {
 		Kind string `json:"errorKind"`
 	}
 	_ = json.Unmarshal(e.Data, &data) // other agents put other things there
 	text := describe(e)
-	access := endf(wire.StopSetup, "the agent has no access to its model; check its key, login and account: %s", text)
+	access := stopf(wire.StopSetup, "the agent has no access to its model; check its key, login and account: %s", text)
 	outage := fmt.Errorf("the provider is unavailable: %s", text)
 	among := func(kinds ...string) bool { return slices.Contains(kinds, data.Kind) }
 	switch {
@@ -66,19 +66,19 @@ func classify(e *acp.RequestError) error {
 		among("authentication_failed", "oauth_org_not_allowed", "account_on_hold", "verification_required", "billing_error", "cloud_credential_error"):
 		return access
 	case among("model_not_found") || e.Code == 404:
-		return endf(wire.StopSetup, "the provider has no such Model: %s", text)
+		return stopf(wire.StopSetup, "the provider does not know the model; check the spec's Model: %s", text)
 	case among("max_output_tokens"):
-		return endf(wire.StopMaxTokens, "the model reached its limit of tokens: %s", text)
+		return stopf(wire.StopMaxTokens, "the model reached its token limit: %s", text)
 	case among("rate_limit", "overloaded", "server_error", "transport_lost", "worker_shutdown") || e.Code == 429 || e.Code >= 500:
 		return outage
 	case among("invalid_request") || e.Code == 400 || e.Code == -32601 || e.Code == -32602 || e.Code == -32002:
-		return endf(wire.StopError, "the agent failed: %s", text)
+		return stopf(wire.StopError, "the agent failed: %s", text)
 	case accessPattern.MatchString(text):
 		return access
 	case outagePattern.MatchString(text):
 		return outage
 	}
-	return puzzle{fmt.Errorf("the agent failed: %s", text)}
+	return unknownError{fmt.Errorf("the agent failed: %s", text)}
 }
 
 func describe(e *acp.RequestError) string {
@@ -94,10 +94,10 @@ func (j *job) promptFailure(err error) error {
 		return classify(e)
 	}
 	if errors.Is(err, acpclient.ErrClosed) {
-		_, death := j.death()
-		return death
+		_, exit := j.exitError()
+		return exit
 	}
-	return endf(wire.StopError, "%v", err)
+	return stopf(wire.StopError, "%v", err)
 }
 
 // openFailure explains an error from before the first prompt. The agent's own refusal ends the session for reason.
@@ -106,26 +106,26 @@ func (j *job) openFailure(err error, reason wire.StopReason, doing string) error
 		if e.Code == -32000 {
 			return classify(e)
 		}
-		return endf(reason, "%s: %s", doing, describe(e))
+		return stopf(reason, "%s: %s", doing, describe(e))
 	}
 	switch {
 	case errors.Is(err, acpclient.ErrLineTooLong):
-		return endf(wire.StopError, "%s: %v", doing, err)
+		return stopf(wire.StopError, "%s: %v", doing, err)
 	case errors.Is(err, acpclient.ErrClosed):
-		killed, death := j.death()
+		killed, exit := j.exitError()
 		if !killed && j.progress.SessionID == "" {
-			return endf(wire.StopSetup, "%s: %v", doing, death)
+			return stopf(wire.StopSetup, "%s: %v", doing, exit)
 		}
-		return puzzle{fmt.Errorf("%s: %w", doing, death)}
-	case errors.As(err, new(*ending)):
+		return unknownError{fmt.Errorf("%s: %w", doing, exit)}
+	case errors.As(err, new(*stopError)):
 		return err
 	}
-	return puzzle{fmt.Errorf("%s: %w", doing, err)}
+	return unknownError{fmt.Errorf("%s: %w", doing, err)}
 }
 
-// death describes an agent that has hung up, and says whether a signal ended it.
-func (j *job) death() (killed bool, _ error) {
-	text := "the agent hung up"
+// exitError describes an agent that has closed its connection, and says whether a signal ended it.
+func (j *job) exitError() (killed bool, _ error) {
+	text := "the agent closed its output without answering"
 	if exit := j.agent.Exit(); exit != nil {
 		text, killed = fmt.Sprintf("the agent died (%v)", exit), !exit.Exited()
 	}
@@ -134,8 +134,8 @@ func (j *job) death() (killed bool, _ error) {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.stray != "" {
-		text += fmt.Sprintf("; it wrote %q, which is not ACP", j.stray)
+	if j.invalidLine != "" {
+		text += fmt.Sprintf("; its stdout had %q, which is not an Agent Client Protocol message", j.invalidLine)
 	}
 	return killed, errors.New(text)
 }

@@ -39,11 +39,11 @@ func TestNoticesAreToldFromReports(t *testing.T) {
 		"You exceeded your current quota, please check": outage,
 	} {
 		r := reply{called: 5, message: []byte(message)}
-		err, got := r.disguisedFailure(&acp.Usage{OutputTokens: 900}), outage
-		if end, ok := errors.AsType[*ending](err); ok {
+		err, got := r.errorInText(&acp.Usage{OutputTokens: 900}), outage
+		if end, ok := errors.AsType[*stopError](err); ok {
 			got = string(end.Reason)
-		} else if errors.As(err, new(puzzle)) {
-			got = "puzzle"
+		} else if errors.As(err, new(unknownError)) {
+			got = "unknown"
 		} else if err == nil {
 			got = report
 		}

@@ -56,7 +56,7 @@ func TestWorktreesAreReusedForkedAndForgotten(t *testing.T) {
 
 	faketest.Git(t, repo, "merge", first.Branch, dirty.Branch)
 	require.NoError(t, os.WriteFile(filepath.Join(dirty.Dir, "uncommitted"), nil, 0o600))
-	kept, err := r.Forget(t.Context(), "run")
+	kept, err := r.RemoveWorktrees(t.Context(), "run")
 	require.NoError(t, err)
 	require.ElementsMatch(t, []string{filepath.Dir(fork.Dir), filepath.Dir(dirty.Dir)}, kept)
 	require.NoDirExists(t, first.Dir)

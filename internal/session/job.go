@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/workspace"
 )
 
-// job is one stretch of a session, with at most one agent process.
+// job is one activity's part of a session, with at most one agent process.
 type job struct {
 	wire.SessionJob
 	runner     *Runner
@@ -31,9 +32,9 @@ type job struct {
 	agent      *acpclient.Agent
 	tree       *workspace.Tree
 	toolServer *toolServer
-	// cooperative says that the agent takes its restrictions from Trellis's own extension of ACP.
-	cooperative bool
-	// halt ends the agent's life early, for a reason.
+	// hasExtension says that the agent takes its restrictions from Trellis's own extension of ACP.
+	hasExtension bool
+	// halt stops the agent early, for a reason.
 	halt context.CancelCauseFunc
 	// cleanups run when the job ends, the last first.
 	cleanups []func()
@@ -41,101 +42,101 @@ type job struct {
 	asking sync.WaitGroup
 
 	// mu guards the rest, which the agent's updates and tool calls change too.
-	mu       sync.Mutex
-	progress wire.Progress
-	mark     mark
-	ledger   ledger
-	clock    stopwatch
-	reply    reply
-	tools    map[acp.ToolCallId]*toolCall
-	stray    string
+	mu          sync.Mutex
+	progress    wire.Progress
+	saved       runnerProgress
+	state       state
+	clock       stopwatch
+	reply       reply
+	tools       map[acp.ToolCallId]*toolCall
+	invalidLine string
 }
 
 // The ends of a job that are not the session's. Any error that is neither one
-// of these nor an *ending interrupts the session.
+// of these nor a *stopError interrupts the session.
 var (
 	errHeld  = errors.New("the agent may not start now")
 	errAsked = errors.New("the agent has a question")
 )
 
-// ending is the end of a session. Its Message is empty if all went well.
-type ending struct {
+// stopError is the end of a session. Its Message is empty if all went well.
+type stopError struct {
 	Reason  wire.StopReason `json:"reason"`
 	Message string          `json:"message,omitempty"`
 }
 
-func (e *ending) Error() string { return e.Message }
+func (e *stopError) Error() string { return e.Message }
 
-func endf(reason wire.StopReason, format string, args ...any) *ending {
-	return &ending{reason, fmt.Sprintf(format, args...)}
+func stopf(reason wire.StopReason, format string, args ...any) *stopError {
+	return &stopError{reason, fmt.Sprintf(format, args...)}
 }
 
 func (j *job) run(ctx context.Context) wire.SessionOutcome {
 	defer func() {
-		for i := len(j.cleanups) - 1; i >= 0; i-- {
-			j.cleanups[i]()
+		for _, cleanup := range slices.Backward(j.cleanups) {
+			cleanup()
 		}
 	}()
 	err := j.work(ctx)
-	end, over := errors.AsType[*ending](err)
+	end, over := errors.AsType[*stopError](err)
 	switch {
 	case errors.Is(err, errHeld):
 		return wire.SessionOutcome{Kind: wire.SessionHeld, Progress: j.Progress}
 	case errors.Is(err, errAsked):
-		return j.pose(ctx)
+		return j.askQuestion(ctx)
 	case !over && ctx.Err() == nil:
 		end = j.giveUp(err)
 	}
 	if end == nil {
 		j.transcript.notice("Interrupted: %v", err)
 		j.log.Info().Err(err).Msg("session interrupted")
-		j.keep(ctx)
+		j.trySave(ctx)
 		return wire.SessionOutcome{Kind: wire.SessionInterrupted, Progress: j.progress, Error: err.Error()}
 	}
 	// Should the host be lost before it has reported this, the next job needs no agent.
-	j.ledger.End = end
-	j.keep(ctx)
+	j.state.End = end
+	j.trySave(ctx)
 	return j.ended(end)
 }
 
 // work does all that comes before the job's outcome. It never returns nil.
 func (j *job) work(ctx context.Context) error {
-	if j.ledger.End != nil {
-		return j.ledger.End
+	if j.state.End != nil {
+		return j.state.End
 	}
-	if q := j.ledger.Question; q != nil && (!q.Posed || j.Reply == nil) {
+	if q := j.state.Question; q != nil && (!q.Opened || j.Reply == nil) {
 		return errAsked
 	}
 	if err := j.req.Check(); err != nil {
-		return endf(wire.StopSetup, "%v", err)
+		return stopf(wire.StopSetup, "%v", err)
 	}
 	cmd, err := j.prepare()
 	if err != nil {
-		return endf(wire.StopSetup, "%v", err)
+		return stopf(wire.StopSetup, "%v", err)
 	}
 	if err := j.admit(ctx); err != nil {
 		return err
 	}
-	if j.ledger.Question != nil {
+	if j.state.Question != nil {
 		j.takeAnswer(ctx)
 	}
-	if err := j.place(ctx); err != nil {
+	if err := j.enterWorkdir(ctx); err != nil {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		return endf(wire.StopSetup, "%v", err)
+		return stopf(wire.StopSetup, "%v", err)
 	}
-	cmd.Dir, cmd.Env = j.ledger.Dir, append(cmd.Env, "PWD="+j.ledger.Dir)
+	cmd.Dir, cmd.Env = j.state.Dir, append(cmd.Env, "PWD="+j.state.Dir)
 
-	if err := j.drive(ctx, cmd); err != nil {
+	if err := j.runAgent(ctx, cmd); err != nil {
 		return err
 	}
 	if j.tree != nil {
 		if err := j.tree.Finish(ctx, fmt.Sprintf("%s: %s\n\nRun %s, task %s.", j.Agent, headline(j.req.Prompt), j.Run, j.Task)); err != nil {
-			return endf(wire.StopError, "committing the session's work: %v", err)
+			return stopf(wire.StopError, "committing the session's work: %v", err)
 		}
 	}
-	return &ending{Reason: wire.StopEndTurn}
+	return &stopError{Reason: wire.StopEndTurn}
 }
 
 // admit waits for the session's lock and then for a slot, and asks the budget last, when its answer is freshest.
@@ -154,7 +155,7 @@ func (j *job) admit(ctx context.Context) error {
 	}
 	if j.Budgeted {
 		if ok, err := j.host.Admit(ctx); err != nil && ctx.Err() == nil {
-			return fmt.Errorf("consulting the budget: %w", err)
+			return fmt.Errorf("checking the budget: %w", err)
 		} else if !ok {
 			return errHeld
 		}
@@ -174,24 +175,24 @@ func (j *job) scratch() (string, error) {
 	return dir, os.MkdirAll(dir, 0o700)
 }
 
-// maxPuzzles is how often in a row a session is continued after a failure that does not look like an outage.
-const maxPuzzles = 3
+// maxUnknownErrors is how often in a row a session is continued after a failure that does not look like an outage.
+const maxUnknownErrors = 3
 
 // giveUp returns the session's end if an interruption is one too many, or else nil.
-func (j *job) giveUp(err error) *ending {
-	if _, ok := errors.AsType[puzzle](err); ok {
-		if j.ledger.Puzzles++; j.ledger.Puzzles >= maxPuzzles {
-			return endf(wire.StopError, "%v", err)
+func (j *job) giveUp(err error) *stopError {
+	if _, ok := errors.AsType[unknownError](err); ok {
+		if j.state.UnknownErrors++; j.state.UnknownErrors >= maxUnknownErrors {
+			return stopf(wire.StopError, "%v", err)
 		}
 	}
 	if j.progress.Work == j.Progress.Work && j.Outage >= j.runner.opts.OutageLimit {
-		return endf(wire.StopUnavailable, "gave up after %s without progress: %v", j.Outage.Round(time.Second), err)
+		return stopf(wire.StopUnavailable, "gave up after %s without progress (the setting agent_outage): %v", j.Outage.Round(time.Second), err)
 	}
 	return nil
 }
 
-func (j *job) ended(end *ending) wire.SessionOutcome {
-	p, l := j.progress, j.ledger
+func (j *job) ended(end *stopError) wire.SessionOutcome {
+	p, s := j.progress, j.state
 	if end.Message == "" {
 		j.transcript.notice("Finished")
 	} else {
@@ -200,15 +201,15 @@ func (j *job) ended(end *ending) wire.SessionOutcome {
 	j.log.Debug().Str("session", p.SessionID).Str("reason", string(end.Reason)).Msg("session ended")
 	result := encode(wire.AgentResult{
 		OK: end.Message == "", StopReason: end.Reason, Error: end.Message,
-		Text: l.Text, Value: l.Value, SessionID: p.SessionID, MessageID: l.MessageID,
+		Text: s.Text, Value: s.Value, SessionID: p.SessionID, MessageID: s.MessageID,
 		Attempts: j.Interruptions + 1, Turns: p.Turns, Usage: p.Usage, CostUSD: p.CostUSD, Duration: p.Duration,
-		Denied: l.Denied, Questions: l.Questions, Dir: l.Dir, Branch: l.Branch,
+		Denied: s.Denied, Questions: s.Questions, Dir: s.Dir, Branch: s.Branch,
 	})
 	return wire.SessionOutcome{Kind: wire.SessionEnded, Progress: p, Result: wire.Inline(result), Error: end.Message}
 }
 
-// record writes to the run's work log.
-func (j *job) record(ctx context.Context, source wire.Source, format string, args ...any) error {
+// logf writes to the run's work log.
+func (j *job) logf(ctx context.Context, source wire.Source, format string, args ...any) error {
 	err := j.runner.opts.Values.Log(context.WithoutCancel(ctx), j.Run, wire.LogEntry{
 		Time: time.Now(), Task: j.Task, Node: j.Node, Attempt: j.Attempt, Source: source, Text: fmt.Sprintf(format, args...),
 	})

@@ -68,7 +68,7 @@ func (j *job) prepare() (*exec.Cmd, error) {
 		rest.MaxCostUSD -= *cost
 	}
 	if err := p.Prepare(j.launch, &rest); err != nil {
-		return nil, fmt.Errorf("the profile %s: %w", name, err)
+		return nil, fmt.Errorf("agent profile %s: %w", name, err)
 	}
 
 	path, err := exec.LookPath(p.Command[0])
@@ -80,7 +80,7 @@ func (j *job) prepare() (*exec.Cmd, error) {
 		if len(configured.Command) == 0 {
 			remedy = "install it with: npm install -g " + p.Package
 		}
-		return nil, fmt.Errorf("the profile %s: %w; %s", name, err, remedy)
+		return nil, fmt.Errorf("agent profile %s: %w; %s", name, err, remedy)
 	}
 	cmd := &exec.Cmd{Path: path, Args: j.launch.Command}
 	for name, value := range j.launch.Env {

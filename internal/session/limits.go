@@ -15,24 +15,24 @@ const (
 	watchEvery     = 100 * time.Millisecond
 )
 
-// errLimit marks an ending that Trellis imposed on an agent that was working, whose prose so far is good.
+// errLimit marks a stop that Trellis imposed on an agent that was working, whose prose so far is good.
 var errLimit = errors.New("limit reached")
 
 func limitf(reason wire.StopReason, format string, args ...any) error {
-	return errors.Join(endf(reason, format, args...), errLimit)
+	return errors.Join(stopf(reason, format, args...), errLimit)
 }
 
 // stopwatch times an agent's process.
 type stopwatch struct {
 	// read is when time was last added to the progress; zero while there is no process.
 	read time.Time
-	// heard is when the agent last showed life; zero before its first prompt.
-	heard time.Time
+	// lastActive is when the agent last sent something; zero before its first prompt.
+	lastActive time.Time
 	// waiting counts open permission requests, and busy the updates that Trellis is slow to take.
 	waiting, busy int
 }
 
-func (c *stopwatch) prompted() bool { return !c.heard.IsZero() }
+func (c *stopwatch) prompted() bool { return !c.lastActive.IsZero() }
 
 func (c *stopwatch) advance(now time.Time, p *wire.Progress) {
 	if c.read.IsZero() {
@@ -63,7 +63,7 @@ func (j *job) watch(ctx context.Context) <-chan struct{} {
 			}
 			j.mu.Lock()
 			j.host.Note(j.snapshot())
-			if err := j.overdue(); err != nil {
+			if err := j.checkTimeouts(); err != nil {
 				j.halt(err)
 			}
 			j.mu.Unlock()
@@ -75,8 +75,8 @@ func (j *job) watch(ctx context.Context) <-chan struct{} {
 	return done
 }
 
-// overdue needs j.mu.
-func (j *job) overdue() error {
+// checkTimeouts needs j.mu.
+func (j *job) checkTimeouts() error {
 	p, c := j.progress, j.clock
 	timeout, idle := cmp.Or(j.req.Timeout, defaultTimeout), cmp.Or(j.req.IdleTimeout, defaultIdle)
 	worked := (p.Duration - p.Waited) - (j.Progress.Duration - j.Progress.Waited)
@@ -84,15 +84,15 @@ func (j *job) overdue() error {
 	case p.Duration >= timeout:
 		return limitf(wire.StopTimeout, "the session reached its Timeout of %s", timeout)
 	case j.TimeLeft != nil && worked >= *j.TimeLeft:
-		return limitf(wire.StopTimeout, "the node's time ran out during the session")
-	case j.reply.live && c.waiting+c.busy == 0 && time.Since(c.heard) >= idle:
-		return limitf(wire.StopIdle, "the agent was silent for its IdleTimeout of %s", idle)
+		return limitf(wire.StopTimeout, "the session reached the node's Timeout, or the deadline of the call's context")
+	case j.reply.live && c.waiting+c.busy == 0 && time.Since(c.lastActive) >= idle:
+		return limitf(wire.StopIdle, "the agent sent nothing for %s, which is its IdleTimeout", idle)
 	}
 	return nil
 }
 
-// exhausted is the ending for a session that may take no further turn, or else nil. It needs j.mu.
-func (j *job) exhausted() error {
+// checkLimits is the *stopError for a session that may take no further turn, or else nil. It needs j.mu.
+func (j *job) checkLimits() error {
 	switch p := j.progress; {
 	case j.req.MaxTurns > 0 && p.Turns >= j.req.MaxTurns:
 		return limitf(wire.StopMaxTurns, "the session reached its MaxTurns of %d", j.req.MaxTurns)

@@ -15,7 +15,7 @@ import (
 const (
 	interruptedMessage = "You were interrupted. Carry on from where you were."
 	repeatMessage      = "You were interrupted. In case the last message did not reach you, it follows.\n\n"
-	displacedMessage   = "You were interrupted, and given other work meanwhile. Leave that, and finish what you had begun for this message:\n\n"
+	otherCallMessage   = "You were interrupted, and given other work meanwhile. Leave that, and finish what you had begun for this message:\n\n"
 	answerMessage      = "The person answered: %s"
 	noAnswerMessage    = "Nobody answered your question in time. Go on by your own judgement, and say what you assumed."
 	deniedMessage      = "That tool call was not permitted. Go on without it if you can, and otherwise say what is missing."
@@ -40,16 +40,16 @@ func (j *job) compose() (blocks []acp.ContentBlock) {
 		}
 		blocks = append(blocks, b)
 	}
-	l := &j.ledger
+	s := &j.state
 	switch {
-	case l.Heard:
+	case s.Replying:
 		add("interrupted", interruptedMessage)
 		return blocks
-	case l.Sent:
+	case s.Sent:
 		add("interrupted", repeatMessage)
 	}
-	if l.Message != "" {
-		add("", l.Message)
+	if s.Message != "" {
+		add("", s.Message)
 		return blocks
 	}
 	if j.req.Instructions != "" && !j.launch.Instructions {

@@ -33,7 +33,7 @@ type openRequest struct {
 
 // open brings a new process to the point where it can be prompted.
 func (j *job) open(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, startLimit, puzzle{fmt.Errorf("the agent was not ready after %s", startLimit)})
+	ctx, cancel := context.WithTimeoutCause(ctx, startLimit, unknownError{fmt.Errorf("the agent was not ready after %s", startLimit)})
 	defer cancel()
 	var hello acp.InitializeResponse
 	err := j.agent.Call(ctx, acp.AgentMethodInitialize, acp.InitializeRequest{
@@ -43,19 +43,19 @@ func (j *job) open(ctx context.Context) error {
 		return j.openFailure(err, wire.StopSetup, "starting the agent")
 	}
 	if hello.ProtocolVersion != acp.ProtocolVersionNumber {
-		return endf(wire.StopSetup, "the agent speaks version %d of ACP, and Trellis version %d", hello.ProtocolVersion, acp.ProtocolVersionNumber)
+		return stopf(wire.StopSetup, "the agent speaks version %d of the Agent Client Protocol, but Trellis needs version %d", hello.ProtocolVersion, acp.ProtocolVersionNumber)
 	}
 	can := hello.AgentCapabilities
-	if _, j.cooperative = can.Meta[extension]; j.cooperative {
+	if _, j.hasExtension = can.Meta[extension]; j.hasExtension {
 		j.narrowTools()
 	}
-	if err := j.honours(can); err != nil {
+	if err := j.checkCapabilities(can); err != nil {
 		return j.refused(err)
 	}
 
-	params := openRequest{Meta: map[string]any{}, Cwd: j.ledger.Dir, McpServers: mcpServers(j.req.MCPServers)}
+	params := openRequest{Meta: map[string]any{}, Cwd: j.state.Dir, McpServers: mcpServers(j.req.MCPServers)}
 	maps.Copy(params.Meta, j.launch.Meta)
-	if j.cooperative {
+	if j.hasExtension {
 		params.Meta[extension] = map[string]any{"name": j.req.Name, "tools": j.req.Tools}
 	}
 	if can.McpCapabilities.Http {
@@ -65,7 +65,7 @@ func (j *job) open(ctx context.Context) error {
 		}
 		params.McpServers = append(params.McpServers, server)
 	}
-	opened, err := j.attach(ctx, can, params)
+	opened, err := j.openSession(ctx, can, params)
 	if err != nil {
 		return err
 	}
@@ -73,19 +73,19 @@ func (j *job) open(ctx context.Context) error {
 }
 
 func (j *job) refused(err error) error {
-	return endf(wire.StopSetup, "the profile %s: %v", j.progress.Profile, err)
+	return stopf(wire.StopSetup, "agent profile %s: %v", j.progress.Profile, err)
 }
 
 func resumes(can acp.AgentCapabilities) bool {
 	return can.SessionCapabilities.Resume != nil || can.LoadSession
 }
 
-// honours refuses what neither the launch nor the protocol provides for.
-func (j *job) honours(can acp.AgentCapabilities) error {
+// checkCapabilities refuses what neither the launch nor the protocol provides for.
+func (j *job) checkCapabilities(can acp.AgentCapabilities) error {
 	const noHTTP = "the agent cannot reach MCP servers over HTTP"
 	switch req, http := &j.req, can.McpCapabilities.Http; {
-	case req.Tools != nil && !j.launch.Tools && !j.cooperative:
-		return profile.Refuse("Tools", "ACP has no way to take a tool from an agent")
+	case req.Tools != nil && !j.launch.Tools && !j.hasExtension:
+		return profile.Refuse("Tools", "this agent has no way to turn its tools off")
 	case req.ForkAt != "" && !j.launch.ForkAt:
 		return profile.Refuse("ForkAt", "the agent cannot go back to a message")
 	case req.Schema != nil && !http:
@@ -120,83 +120,83 @@ func mcpServers(servers []wire.MCPServer) []acp.McpServer {
 	return all
 }
 
-// attach resumes, forks or creates the session.
-func (j *job) attach(ctx context.Context, can acp.AgentCapabilities, params openRequest) (opened acp.NewSessionResponse, err error) {
+// openSession resumes, forks or creates the session.
+func (j *job) openSession(ctx context.Context, can acp.AgentCapabilities, params openRequest) (opened acp.NewSessionResponse, err error) {
 	if id := cmp.Or(j.progress.SessionID, j.req.Resume); id != "" {
 		opened, err = j.reopen(ctx, can, params, id)
-		end, ok := errors.AsType[*ending](err)
+		end, ok := errors.AsType[*stopError](err)
 		switch lost := ok && end.Reason == wire.StopNoSession; {
 		case !lost || j.progress.SessionID == "":
 			return opened, err
-		case !j.ledger.blank() || j.req.Resume != "":
+		case !j.state.notReplied() || j.req.Resume != "":
 			// This is no fault of the caller's id, and the node's retry can do the work again.
-			return opened, endf(wire.StopError, "after an interruption: %s", end.Message)
+			return opened, stopf(wire.StopError, "after an interruption: %s", end.Message)
 		}
 		// Agents keep a session only from its first exchange on, so there was nothing to lose.
-		j.transcript.notice("The agent did not keep the session %s, in which it had said nothing", id)
-		j.ledger.next("")
+		j.transcript.notice("The agent no longer has the session %s, in which it had not yet replied; starting a new one", id)
+		j.state.next("")
 	}
 
 	method, reason, doing, total := acp.AgentMethodSessionNew, wire.StopSetup, "creating a session", 0.0
 	if params.SessionID = j.req.Fork; j.req.Fork != "" {
 		method, reason, doing = acp.AgentMethodSessionFork, wire.StopNoSession, "forking the session "+j.req.Fork
 		if can.SessionCapabilities.Fork == nil {
-			return opened, endf(reason, "%s: the profile %s cannot fork", doing, j.progress.Profile)
+			return opened, stopf(reason, "%s: agent profile %s cannot fork sessions", doing, j.progress.Profile)
 		}
 		if j.launch.ForkKeepsCost {
-			total = j.readHome(j.req.Fork).Reported
+			total = j.readInfo(j.req.Fork).Reported
 		}
 	}
-	j.startCountAt(total)
+	j.setCostBase(total)
 	if err := j.agent.Call(ctx, method, params, &opened); err != nil {
 		return opened, j.openFailure(err, reason, doing)
 	}
 	if opened.SessionId == "" {
-		return opened, endf(wire.StopSetup, "%s: the agent gave it no id", doing)
+		return opened, stopf(wire.StopSetup, "%s: the agent gave it no id", doing)
 	}
 	_, _ = j.sessionLock(string(opened.SessionId)).TryLock() // nobody else knows the id yet
-	j.transcript.notice("Started the session %s with %s in %s", opened.SessionId, j.progress.Profile, j.ledger.Dir)
+	j.transcript.notice("Started the session %s with %s in %s", opened.SessionId, j.progress.Profile, j.state.Dir)
 	return opened, nil
 }
 
 func (j *job) reopen(ctx context.Context, can acp.AgentCapabilities, params openRequest, id string) (opened acp.NewSessionResponse, err error) {
 	doing := "resuming the session " + id
 	if !resumes(can) {
-		return opened, endf(wire.StopNoSession, "%s: the profile %s cannot resume", doing, j.progress.Profile)
+		return opened, stopf(wire.StopNoSession, "%s: agent profile %s cannot resume sessions", doing, j.progress.Profile)
 	}
 	method := acp.AgentMethodSessionLoad
 	if can.SessionCapabilities.Resume != nil {
 		method = acp.AgentMethodSessionResume
 	}
-	if h := j.readHome(id); h.Key != "" && h.Key != j.Key {
-		j.startCountAt(h.Reported)
-		j.recallWork()
+	if info := j.readInfo(id); info.Key != "" && info.Key != j.Key {
+		j.setCostBase(info.Reported)
+		j.repeatPrompt()
 	}
 	var resumed acp.ResumeSessionResponse
 	params.SessionID = id
 	if err := j.agent.Call(ctx, method, params, &resumed); err != nil {
 		return opened, j.openFailure(err, wire.StopNoSession, doing)
 	}
-	j.transcript.notice("Resumed the session %s with %s in %s", id, j.progress.Profile, j.ledger.Dir)
+	j.transcript.notice("Resumed the session %s with %s in %s", id, j.progress.Profile, j.state.Dir)
 	return acp.NewSessionResponse{SessionId: acp.SessionId(id), ConfigOptions: resumed.ConfigOptions}, nil
 }
 
-// recallWork is for a session that another call has driven. If that was during this one's question
+// repeatPrompt is for a session that another call has driven. If that was during this one's question
 // or back-off, "carry on" or a bare answer would have the agent go on with the other's work.
-func (j *job) recallWork() {
+func (j *job) repeatPrompt() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if l := &j.ledger; !l.blank() {
-		recall := displacedMessage + j.req.Prompt
-		l.next(paragraphs(recall, strings.TrimSpace(strings.TrimPrefix(l.Message, recall))))
+	if s := &j.state; !s.notReplied() {
+		recall := otherCallMessage + j.req.Prompt
+		s.next(paragraphs(recall, strings.TrimSpace(strings.TrimPrefix(s.Message, recall))))
 	}
 }
 
-// startCountAt sets the part of the agent's running total that other calls have paid for.
-func (j *job) startCountAt(total float64) {
+// setCostBase sets the part of the agent's running total that other calls have paid for.
+func (j *job) setCostBase(total float64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.mark.Reported = total
+	j.saved.Reported = total
 }
 
 // configure sets the mode and the model, which a session does not reliably keep from one process to the next.
@@ -222,6 +222,6 @@ func (j *job) configure(ctx context.Context, opened acp.NewSessionResponse) erro
 	j.mu.Lock()
 	j.progress.SessionID = string(id)
 	j.mu.Unlock()
-	j.writeHome()
+	j.writeInfo()
 	return nil
 }

@@ -25,7 +25,7 @@ func TestPermissions(t *testing.T) {
 		"denied":     {wire.PermitAsk, wire.Text("deny"), false, "person: permission denied: Write a.txt"},
 		"unanswered": {wire.PermitAsk, wire.Value{}, false, "engine: permission denied, as nobody answered in time: Write a.txt"},
 		"allow all":  {wire.PermitAllow, wire.Value{}, true, "agent: own tools need none"},
-		"deny all":   {wire.PermitDeny, wire.Value{}, false, "engine: permission denied by the spec: Write a.txt"},
+		"deny all":   {wire.PermitDeny, wire.Value{}, false, "engine: permission denied by the spec's Permissions: Write a.txt"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -163,6 +163,6 @@ func TestACallGoesBackToItsOwnWorkAfterAnotherCutIn(t *testing.T) {
 		if job.Progress = o.Progress; o.Kind == wire.SessionAsked {
 			job.Reply = &wire.Reply{Value: wire.Text("blue")}
 		}
-		require.Contains(t, r.finish(job).Text, "3:"+displacedMessage+"Paint."+end)
+		require.Contains(t, r.finish(job).Text, "3:"+otherCallMessage+"Paint."+end)
 	}
 }

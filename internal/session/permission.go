@@ -34,7 +34,7 @@ func (l listener) Permission(req acp.RequestPermissionRequest, answer func(acp.R
 	call.Title = clip.Head(cmp.Or(call.Title, call.Name, "an unnamed tool call"), 500)
 	l.asking.Go(func() {
 		kinds := []acp.PermissionOptionKind{acp.PermissionOptionKindAllowOnce, acp.PermissionOptionKindAllowAlways}
-		switch ok, err := l.decide(l.life, call); {
+		switch ok, err := l.decide(l.ctx, call); {
 		case err != nil:
 			l.halt(fmt.Errorf("asking for a permission: %w", err))
 			kinds = nil
@@ -42,8 +42,8 @@ func (l listener) Permission(req acp.RequestPermissionRequest, answer func(acp.R
 			kinds = []acp.PermissionOptionKind{acp.PermissionOptionKindRejectOnce, acp.PermissionOptionKindRejectAlways}
 			l.mu.Lock()
 			l.reply.denied = true
-			if len(l.ledger.Denied) < maxDenied {
-				l.ledger.Denied = append(l.ledger.Denied, call.Title)
+			if len(l.state.Denied) < maxDenied {
+				l.state.Denied = append(l.state.Denied, call.Title)
 			}
 			l.mu.Unlock()
 		}
@@ -69,15 +69,15 @@ func (j *job) decide(ctx context.Context, call toolCall) (bool, error) {
 	source, ok := wire.FromEngine, false
 	switch family := call.family(); {
 	case j.req.Tools != nil && family != "" && !slices.Contains(j.req.Tools, family):
-		verdict = "denied, being outside Tools"
+		verdict = "denied, as the tool is not in the spec's Tools"
 	case j.req.Permissions == wire.PermitAllow:
 		return true, nil
 	case j.req.Permissions == wire.PermitReadOnly && j.req.Tools == nil && (call.Kind == acp.ToolKindRead || call.Kind == acp.ToolKindSearch):
 		return true, nil // an agent with Tools asks only about what lies outside its directory
 	case j.req.Permissions == wire.PermitDeny || j.req.Permissions == wire.PermitReadOnly:
-		verdict = "denied by the spec"
+		verdict = "denied by the spec's Permissions"
 	default:
-		_ = j.record(ctx, wire.FromAgent, "%s asks for permission: %s", j.Agent, call.Title)
+		_ = j.logf(ctx, wire.FromAgent, "%s asks for permission: %s", j.Agent, call.Title)
 		answer, err := j.askPermission(ctx, call)
 		switch {
 		case err != nil:
@@ -90,7 +90,7 @@ func (j *job) decide(ctx context.Context, call toolCall) (bool, error) {
 			source, verdict = wire.FromPerson, "denied"
 		}
 	}
-	_ = j.record(ctx, source, "permission %s: %s", verdict, call.Title)
+	_ = j.logf(ctx, source, "permission %s: %s", verdict, call.Title)
 	j.transcript.notice("Permission %s: %s", verdict, call.Title)
 	return ok, nil
 }
@@ -110,8 +110,8 @@ func (j *job) askPermission(ctx context.Context, call toolCall) (answer string, 
 	wait := func(n int) {
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		j.clock.heard = time.Now()
-		j.clock.advance(j.clock.heard, &j.progress)
+		j.clock.lastActive = time.Now()
+		j.clock.advance(j.clock.lastActive, &j.progress)
 		j.clock.waiting += n
 	}
 	wait(1)

@@ -152,5 +152,5 @@ func TestCancelledTurnIsNeverFinished(t *testing.T) {
 func TestUnknownAgentThatReportsNoCostCannotHaveALimit(t *testing.T) {
 	t.Parallel()
 	res := newRig(t, echo, canned(":", "many 1 hi")).call(wire.AgentRequest{MaxCostUSD: 1})
-	require.Contains(t, res.Error, "cannot honour MaxCostUSD")
+	require.Contains(t, res.Error, "MaxCostUSD is not supported")
 }

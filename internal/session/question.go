@@ -13,8 +13,8 @@ import (
 type question struct {
 	Text    string   `json:"question"`
 	Options []string `json:"options,omitempty"`
-	// Posed is set only in the outcome that opens the question. Without it, a job's Reply is to an earlier one.
-	Posed bool `json:"posed,omitempty"`
+	// Opened is set only in the outcome that opens the question. Without it, a job's Reply is to an earlier one.
+	Opened bool `json:"posed,omitempty"`
 }
 
 // choice returns a question whose answer is one of options, or any text if there are none.
@@ -27,16 +27,16 @@ func choice(prompt string, options []string) wire.Question {
 	return q
 }
 
-// pose ends the job with the agent's question.
-func (j *job) pose(ctx context.Context) wire.SessionOutcome {
-	j.keep(ctx)
-	asked := j.ledger.Question
-	asked.Posed = true
+// askQuestion ends the job with the agent's question.
+func (j *job) askQuestion(ctx context.Context) wire.SessionOutcome {
+	j.trySave(ctx)
+	asked := j.state.Question
+	asked.Opened = true
 	p, err := j.store(ctx)
 	if err != nil {
 		return wire.SessionOutcome{Kind: wire.SessionInterrupted, Progress: p, Error: "saving the agent's question: " + err.Error()}
 	}
-	_ = j.record(ctx, wire.FromAgent, "%s asks: %s", j.Agent, asked.Text)
+	_ = j.logf(ctx, wire.FromAgent, "%s asks: %s", j.Agent, asked.Text)
 	j.transcript.notice("Waiting for an answer to: %s", asked.Text)
 	q := choice(asked.Text, asked.Options)
 	q.Within = j.req.Within
@@ -45,15 +45,15 @@ func (j *job) pose(ctx context.Context) wire.SessionOutcome {
 
 // takeAnswer makes the job's Reply the agent's next message.
 func (j *job) takeAnswer(ctx context.Context) {
-	l := &j.ledger
-	e := wire.Exchange{Question: l.Question.Text, Answered: !j.Reply.Value.IsZero()}
+	s := &j.state
+	e := wire.Exchange{Question: s.Question.Text, Answered: !j.Reply.Value.IsZero()}
 	if e.Answered {
 		_ = json.Unmarshal(j.Reply.Value.JSON, &e.Answer) // it fitted the question's schema
-		_ = j.record(ctx, wire.FromPerson, "answered %q with %q", clip.Head(e.Question, 200), e.Answer)
-		l.next(fmt.Sprintf(answerMessage, e.Answer))
+		_ = j.logf(ctx, wire.FromPerson, "answered %q with %q", clip.Head(e.Question, 200), e.Answer)
+		s.next(fmt.Sprintf(answerMessage, e.Answer))
 	} else {
-		_ = j.record(ctx, wire.FromEngine, "nobody answered %q in time", clip.Head(e.Question, 200))
-		l.next(noAnswerMessage)
+		_ = j.logf(ctx, wire.FromEngine, "nobody answered %q in time", clip.Head(e.Question, 200))
+		s.next(noAnswerMessage)
 	}
-	l.Question, l.Questions = nil, append(l.Questions, e)
+	s.Question, s.Questions = nil, append(s.Questions, e)
 }

@@ -28,8 +28,8 @@ type rig struct {
 	agent     *faketest.Agent
 	workspace string
 	// permit answers permission requests, and broke is a budget that has run out.
-	permit func(ctx context.Context, q wire.Question) (wire.Reply, error)
-	broke  bool
+	permit     func(ctx context.Context, q wire.Question) (wire.Reply, error)
+	overBudget bool
 
 	mu    sync.Mutex
 	saved []wire.Progress
@@ -65,7 +65,7 @@ func (r *rig) lastSaved() wire.Progress {
 }
 
 func (r *rig) Note(wire.Progress)                  {}
-func (r *rig) Admit(context.Context) (bool, error) { return !r.broke, nil }
+func (r *rig) Admit(context.Context) (bool, error) { return !r.overBudget, nil }
 func (r *rig) Permit(ctx context.Context, q wire.Question) (wire.Reply, error) {
 	return r.permit(ctx, q)
 }

@@ -6,8 +6,8 @@ package session
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"time"
 
@@ -15,7 +15,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/proc"
+	"github.com/trellis-flow/trellis/internal/settings"
 	"github.com/trellis-flow/trellis/internal/wire"
 	"github.com/trellis-flow/trellis/internal/workspace"
 )
@@ -38,13 +40,11 @@ type Options struct {
 }
 
 // Agent is a configured profile.
-type Agent struct {
-	// Command starts the agent. A built-in profile has its own.
-	Command []string
-	// Env is added to the agent's environment.
-	Env map[string]string
-	// Kind names the built-in profile that this one behaves like. It defaults to the profile's name.
-	Kind string
+type Agent = settings.Agent
+
+// Configure returns the Options that the settings give. Values and Log are left to the caller.
+func Configure(s *settings.Settings) Options {
+	return Options{DataDir: s.Data, Agents: s.Agents, DefaultAgent: s.DefaultAgent, MaxAgents: s.MaxAgents, OutageLimit: s.AgentOutage}
 }
 
 // Host is what a job needs from the run that it belongs to.
@@ -72,9 +72,6 @@ func New(o Options) (*Runner, error) {
 		return nil, err
 	}
 	o.MaxAgents, o.OutageLimit = cmp.Or(o.MaxAgents, 8), cmp.Or(o.OutageLimit, time.Hour)
-	if o.MaxAgents < 0 {
-		return nil, fmt.Errorf("max_agents is %d, but must be at least 1", o.MaxAgents)
-	}
 	r := &Runner{opts: o, slots: make(chan struct{}, o.MaxAgents)}
 	if err := r.checkProfiles(); err != nil {
 		return nil, err
@@ -99,17 +96,49 @@ func (r *Runner) Run(ctx context.Context, spec wire.SessionJob, host Host) wire.
 	j.transcript = newTranscript(ctx, r.opts.Values, spec, j.log)
 	defer j.transcript.close()
 	if err := j.restore(ctx); err != nil {
-		// The checkpoint stays as it is, since it could not be read.
+		// The saved state stays as it is, since it could not be read.
 		if spec.Outage < r.opts.OutageLimit && !errors.Is(err, blob.ErrMissing) {
 			return wire.SessionOutcome{Kind: wire.SessionInterrupted, Progress: spec.Progress, Error: err.Error()}
 		}
-		return j.ended(endf(wire.StopError, "%v", err))
+		return j.ended(stopf(wire.StopError, "%v", err))
 	}
 	return j.run(ctx)
 }
 
-// Forget removes the worktrees of a deleted run, except those that hold
+// RunToEnd runs a session's jobs one after another, for a caller that has no
+// interpreter to do so. The agent's questions go to host.Permit too. If ctx
+// ends first, the result has only the session's id and its figures.
+func (r *Runner) RunToEnd(ctx context.Context, job wire.SessionJob, host Host) (result wire.AgentResult, err error) {
+	var stalled time.Time
+	for pause := time.Second; ctx.Err() == nil && err == nil; {
+		o := r.Run(ctx, job, host)
+		if stalled.IsZero() || o.Progress.Work > job.Progress.Work {
+			stalled, pause = time.Now(), time.Second
+		}
+		job.Progress = o.Progress
+		switch o.Kind {
+		case wire.SessionEnded:
+			err = json.Unmarshal(o.Result.JSON, &result)
+			return result, err
+		case wire.SessionAsked:
+			var reply wire.Reply
+			reply, err = host.Permit(ctx, *o.Question)
+			job.Reply, job.Outage, stalled = &reply, 0, time.Time{}
+		case wire.SessionInterrupted, wire.SessionHeld:
+			_ = clock.Sleep(ctx, pause)
+			job.Interruptions++
+			job.Outage, pause = time.Since(stalled), min(2*pause, 2*time.Minute)
+		}
+	}
+	if err == nil {
+		err = ctx.Err()
+	}
+	p := job.Progress
+	return wire.AgentResult{SessionID: p.SessionID, Turns: p.Turns, Usage: p.Usage, CostUSD: p.CostUSD, Duration: p.Duration}, err
+}
+
+// RemoveWorktrees removes the worktrees of a deleted run, except those that hold
 // unmerged work. It returns the directories of those.
-func (r *Runner) Forget(ctx context.Context, run string) (kept []string, err error) {
+func (r *Runner) RemoveWorktrees(ctx context.Context, run string) (kept []string, err error) {
 	return r.worktrees().Remove(ctx, run)
 }

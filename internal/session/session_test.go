@@ -88,11 +88,11 @@ func TestWhatCannotBeDoneFailsBeforeAnyPrompt(t *testing.T) {
 		"unknown origin":  {req: wire.AgentRequest{Fork: "gone"}, reason: wire.StopNoSession, says: "forking the session gone"},
 		"no resume":       {lacks: "'resume', 'load'", req: wire.AgentRequest{Resume: "x"}, reason: wire.StopNoSession, says: "cannot resume"},
 		"no fork":         {lacks: "'fork'", req: wire.AgentRequest{Fork: "x"}, reason: wire.StopNoSession, says: "cannot fork"},
-		"fork at":         {req: wire.AgentRequest{Fork: "x", ForkAt: "m"}, reason: wire.StopSetup, says: "cannot honour ForkAt"},
-		"tools":           {lacks: "'restrictions'", req: wire.AgentRequest{Tools: []wire.AgentTool{}}, reason: wire.StopSetup, says: "cannot honour Tools"},
-		"value":           {lacks: "'mcp'", req: wire.AgentRequest{Schema: json.RawMessage("{}")}, reason: wire.StopSetup, says: "cannot honour agent.Get"},
-		"codex tools":     {req: wire.AgentRequest{Profile: "codex", Tools: []wire.AgentTool{"read"}}, reason: wire.StopSetup, says: "cannot honour Tools"},
-		"gemini cost":     {req: wire.AgentRequest{Profile: "gemini", MaxCostUSD: 1}, reason: wire.StopSetup, says: "cannot honour MaxCostUSD"},
+		"fork at":         {req: wire.AgentRequest{Fork: "x", ForkAt: "m"}, reason: wire.StopSetup, says: "ForkAt is not supported"},
+		"tools":           {lacks: "'restrictions'", req: wire.AgentRequest{Tools: []wire.AgentTool{}}, reason: wire.StopSetup, says: "Tools is not supported"},
+		"value":           {lacks: "'mcp'", req: wire.AgentRequest{Schema: json.RawMessage("{}")}, reason: wire.StopSetup, says: "agent.Get is not supported"},
+		"codex tools":     {req: wire.AgentRequest{Profile: "codex", Tools: []wire.AgentTool{"read"}}, reason: wire.StopSetup, says: "Tools is not supported"},
+		"gemini cost":     {req: wire.AgentRequest{Profile: "gemini", MaxCostUSD: 1}, reason: wire.StopSetup, says: "MaxCostUSD is not supported"},
 		"no profile":      {adjust: func(o *Options) { o.DefaultAgent = "" }, reason: wire.StopSetup, says: "default_agent"},
 		"wrong profile":   {req: wire.AgentRequest{Profile: "clod"}, reason: wire.StopSetup, says: "claude, codex, gemini, opencode, scripted"},
 		"no program":      {adjust: command("no-such-agent"), reason: wire.StopSetup, says: "[agents.scripted]"},
@@ -272,7 +272,7 @@ func TestSlotsBudgetAndSessionLock(t *testing.T) {
 	require.Equal(t, "2:work", r.result(<-second).Text)
 
 	job := r.job(wire.AgentRequest{})
-	job.Budgeted, r.broke = true, true
+	job.Budgeted, r.overBudget = true, true
 	require.Equal(t, wire.SessionHeld, r.step(job).Kind)
 	require.Len(t, r.agent.Seen(), 2)
 }

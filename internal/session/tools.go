@@ -123,13 +123,13 @@ func (j *job) submit(ctx context.Context, args json.RawMessage) (string, error) 
 		return "", err
 	}
 	problems := schema.Check(j.req.Schema, in.Value)
-	return "Accepted. You can end your turn.", j.amend(ctx, func(l *ledger) error {
+	return "Accepted. You can end your turn.", j.updateState(ctx, func(s *state) error {
 		if problems != nil {
 			// The agent has taken back whatever it submitted before.
-			l.Value, l.Problems = nil, clip.Head(schema.Explain(problems), 2000)
-			return fmt.Errorf("the value does not fit: %s; correct it and submit again", l.Problems)
+			s.Value, s.Problems = nil, clip.Head(schema.Explain(problems), 2000)
+			return fmt.Errorf("the value does not fit: %s; correct it and submit again", s.Problems)
 		}
-		l.Value, l.Problems = in.Value, ""
+		s.Value, s.Problems = in.Value, ""
 		return nil
 	})
 }
@@ -146,22 +146,22 @@ func (j *job) ask(ctx context.Context, args json.RawMessage) (string, error) {
 	if len(q.Options) > 20 || slices.ContainsFunc(q.Options, func(o string) bool { return o == "" || len(o) > 200 }) {
 		return "", errors.New("give at most 20 options, each of 1 to 200 bytes")
 	}
-	return "The question has been put. End your turn now; the answer will be the next message.", j.amend(ctx, func(l *ledger) error {
-		l.Question, l.Value = &question{Text: q.Text, Options: q.Options}, nil
+	return "The question has been put. End your turn now; the answer will be the next message.", j.updateState(ctx, func(s *state) error {
+		s.Question, s.Value = &question{Text: q.Text, Options: q.Options}, nil
 		return nil
 	})
 }
 
-// amend changes the ledger, durably, unless a question is waiting.
-func (j *job) amend(ctx context.Context, change func(*ledger) error) error {
+// updateState changes the state, durably, unless a question is waiting.
+func (j *job) updateState(ctx context.Context, change func(*state) error) error {
 	j.mu.Lock()
 	err := errAsking
-	if j.ledger.Question == nil {
-		err = change(&j.ledger)
+	if j.state.Question == nil {
+		err = change(&j.state)
 	}
 	j.mu.Unlock()
 	if err == nil {
-		j.keep(ctx)
+		j.trySave(ctx)
 	}
 	return err
 }
@@ -173,7 +173,7 @@ func (j *job) writeLog(ctx context.Context, args json.RawMessage) (string, error
 	if err := json.Unmarshal(args, &in); err != nil || in.Text == "" {
 		return "", errors.New("give the note as the string `text`")
 	}
-	return "Noted.", j.record(ctx, wire.FromAgent, "%s", clip.Head(in.Text, maxChunk))
+	return "Noted.", j.logf(ctx, wire.FromAgent, "%s", clip.Head(in.Text, maxChunk))
 }
 
 func (j *job) readLog(ctx context.Context, args json.RawMessage) (string, error) {

@@ -46,21 +46,15 @@ func newTranscript(ctx context.Context, store blob.Store, job wire.SessionJob, l
 
 // batch encodes a chunk and those waiting behind it, joining neighbours that read as one.
 func (t *transcript) batch(held wire.Chunk) (lines [][]byte) {
-	flush := func() {
-		line := encode(held)
-		lines = append(lines, line)
-	}
 	for range len(t.chunks) {
 		c := <-t.chunks
 		if (c.Kind == wire.ChunkText || c.Kind == wire.ChunkThought) && c.Kind == held.Kind && c.Parent == held.Parent && len(held.Text)+len(c.Text) <= 4<<10 {
 			held.Text += c.Text
 			continue
 		}
-		flush()
-		held = c
+		lines, held = append(lines, encode(held)), c
 	}
-	flush()
-	return lines
+	return append(lines, encode(held))
 }
 
 func (t *transcript) write(c wire.Chunk) {
@@ -90,8 +84,8 @@ func (t *transcript) close() {
 	<-t.done
 }
 
-// proseSince reads back the messages that a session has finished since a time.
-func proseSince(ctx context.Context, store blob.Store, job wire.SessionJob, since time.Time) (string, error) {
+// textSince reads back the messages that a session has finished since a time.
+func textSince(ctx context.Context, store blob.Store, job wire.SessionJob, since time.Time) (string, error) {
 	var r reply
 	for cursor := ""; ; {
 		lines, err := store.Read(ctx, job.Run, wire.TranscriptStream(job.Task), cursor, backlog)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/coder/acp-go-sdk"
 
+	"github.com/trellis-flow/trellis/internal/clip"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -48,17 +49,17 @@ type toolCall struct {
 
 // listener takes an agent's messages for as long as its process lives.
 type listener struct {
-	life context.Context
+	ctx context.Context
 	*job
 }
 
-// Stray implements acpclient.Handler.
-func (l listener) Stray(line []byte) {
-	if text := strings.TrimSpace(string(line[:min(len(line), 300)])); text != "" {
+// InvalidLine implements acpclient.Handler.
+func (l listener) InvalidLine(line []byte) {
+	if text := strings.TrimSpace(clip.Head(string(line), 300)); text != "" {
 		l.log.Debug().Str("line", text).Msg("the agent wrote something that is not ACP")
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.stray = text
+		l.invalidLine = text
 	}
 }
 
@@ -66,14 +67,14 @@ func (l listener) Stray(line []byte) {
 func (l listener) Update(n acp.SessionNotification) {
 	l.mu.Lock()
 	l.clock.busy++
-	chunks := l.absorb(n)
+	chunks := l.apply(n)
 	// A thought proves nothing: Gemini reports its retries as thoughts, and forgets a message that got no reply.
-	first := len(chunks) > 0 && chunks[0].Kind != wire.ChunkThought && !l.ledger.Heard
-	l.ledger.Heard = l.ledger.Heard || first
+	first := len(chunks) > 0 && chunks[0].Kind != wire.ChunkThought && !l.state.Replying
+	l.state.Replying = l.state.Replying || first
 	l.mu.Unlock()
 
 	if first {
-		l.keep(l.life)
+		l.trySave(l.ctx)
 	}
 	for _, c := range chunks {
 		l.transcript.write(c)
@@ -81,17 +82,17 @@ func (l listener) Update(n acp.SessionNotification) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.clock.busy--
-	l.clock.heard = time.Now()
+	l.clock.lastActive = time.Now()
 }
 
-// absorb applies an update, and returns what it adds to the transcript. It needs j.mu.
-func (j *job) absorb(n acp.SessionNotification) []wire.Chunk {
+// apply applies an update, and returns what it adds to the transcript. It needs j.mu.
+func (j *job) apply(n acp.SessionNotification) []wire.Chunk {
 	u, r := n.Update, &j.reply
 	if j.progress.SessionID != string(n.SessionId) && r.live {
 		return nil
 	}
 	if u.UsageUpdate != nil {
-		j.absorbCost(u.UsageUpdate.Cost)
+		j.applyCost(u.UsageUpdate.Cost)
 	}
 	switch {
 	case !r.live:
@@ -110,14 +111,14 @@ func (j *job) absorb(n acp.SessionNotification) []wire.Chunk {
 		return []wire.Chunk{{Kind: wire.ChunkThought, Text: u.AgentThoughtChunk.Content.Text.Text, Parent: parentOf(u.AgentThoughtChunk.Meta)}}
 	case u.ToolCall != nil:
 		c := u.ToolCall
-		return j.absorbTool(acp.ToolCallUpdate{
+		return j.applyTool(acp.ToolCallUpdate{
 			ToolCallId: c.ToolCallId, Meta: acp.PatchSet(c.Meta), Title: acp.PatchSet(c.Title), Name: acp.PatchFromPtr(c.Name),
 			Kind: acp.PatchSet(c.Kind), Status: acp.PatchSet(c.Status), Content: acp.PatchSet(c.Content),
 			Locations: acp.PatchSet(c.Locations), RawInput: acp.PatchSet(c.RawInput), RawOutput: acp.PatchSet(c.RawOutput),
 		})
 	case u.ToolCallUpdate != nil && j.tools[u.ToolCallUpdate.ToolCallId] != nil:
 		c := u.ToolCallUpdate
-		return j.absorbTool(acp.ToolCallUpdate{
+		return j.applyTool(acp.ToolCallUpdate{
 			ToolCallId: c.ToolCallId, Title: c.Title, Name: c.Name, Kind: c.Kind, Status: c.Status, Content: c.Content,
 			Locations: c.Locations, RawInput: c.RawInput, RawOutput: c.RawOutput,
 		})
@@ -125,16 +126,16 @@ func (j *job) absorb(n acp.SessionNotification) []wire.Chunk {
 	return nil
 }
 
-func (j *job) absorbCost(cost *acp.Cost) {
+func (j *job) applyCost(cost *acp.Cost) {
 	switch {
 	case cost == nil || cost.Currency != "USD":
 	case !j.clock.prompted() && j.Progress.SessionID == "": // what earlier calls spent
-		j.mark.Reported = cost.Amount
+		j.saved.Reported = cost.Amount
 	default:
-		j.spend(cost.Amount)
+		j.addCost(cost.Amount)
 		j.host.Note(j.snapshot())
 		if limit := j.req.MaxCostUSD; limit > 0 && *j.progress.CostUSD > limit && !j.launch.MaxCost {
-			j.halt(j.exhausted())
+			j.halt(j.checkLimits())
 		}
 	}
 }
@@ -148,7 +149,7 @@ func parentOf(meta acp.Meta) string {
 	return claude.Parent
 }
 
-func (j *job) absorbTool(u acp.ToolCallUpdate) (chunks []wire.Chunk) {
+func (j *job) applyTool(u acp.ToolCallUpdate) (chunks []wire.Chunk) {
 	r, id := &j.reply, string(u.ToolCallId)
 	call := j.tools[u.ToolCallId]
 	amended := call != nil
@@ -173,12 +174,12 @@ func (j *job) absorbTool(u acp.ToolCallUpdate) (chunks []wire.Chunk) {
 		return chunks
 	}
 	delete(j.tools, u.ToolCallId)
-	j.advance()
+	j.noteWork()
 	if call.parent == "" {
 		if r.running = max(0, r.running-1); r.running == 0 {
 			r.spoke, r.counted = false, false
 			if limit := j.req.MaxTurns; limit > 0 && j.progress.Turns >= limit && !j.launch.MaxTurns {
-				j.halt(j.exhausted())
+				j.halt(j.checkLimits())
 			}
 		}
 	}

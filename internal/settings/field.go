@@ -17,28 +17,28 @@ import (
 	"github.com/trellis-flow/trellis/internal/logging"
 )
 
-// A field checks a value and stores it. The value is what TOML decodes to, or a typed.
+// A field checks a value and stores it. The value is what TOML decodes to, or a rawText.
 type field func(value any) error
 
 type fields map[string]field
 
-// typed is the text of a flag or a variable, which stands for a value of any type.
-type typed string
+// rawText is the text of a flag or a variable, which stands for a value of any type.
+type rawText string
 
 func asText(value any) (string, bool) {
 	switch v := value.(type) {
 	case string:
 		return v, true
-	case typed:
+	case rawText:
 		return string(v), true
 	}
 	return "", false
 }
 
-func misfit(value any, want string) error {
+func mustBe(value any, want string) error {
 	got := fmt.Sprint(value)
 	switch value.(type) {
-	case string, typed:
+	case string, rawText:
 		got = strconv.Quote(got)
 	case map[string]any:
 		got = "a table"
@@ -52,7 +52,7 @@ func text(into *string) field {
 	return func(value any) error {
 		s, ok := asText(value)
 		if !ok {
-			return misfit(value, "text in quotes")
+			return mustBe(value, "a string in quotes")
 		}
 		*into = s
 		return nil
@@ -63,7 +63,7 @@ func level(into *string) field {
 	return func(value any) error {
 		s, ok := asText(value)
 		if _, err := logging.ParseLevel(s); !ok || err != nil {
-			return misfit(value, "debug, info, warn or error")
+			return mustBe(value, "debug, info, warn or error")
 		}
 		*into = strings.ToLower(s)
 		return nil
@@ -78,7 +78,7 @@ func hostPort(into *string) field {
 			_, err = strconv.ParseUint(port, 10, 16)
 		}
 		if err != nil || strings.Contains(s, "/") {
-			return misfit(value, `an address in the form "HOST:PORT"`)
+			return mustBe(value, `an address in the form "HOST:PORT"`)
 		}
 		*into = s
 		return nil
@@ -89,7 +89,7 @@ func directory(into *string, base string) field {
 	return func(value any) error {
 		path, _ := asText(value)
 		if path == "" {
-			return misfit(value, "a path in quotes")
+			return mustBe(value, "a path in quotes")
 		}
 		if rest, ok := strings.CutPrefix(path, "~/"); ok {
 			home, err := os.UserHomeDir()
@@ -133,7 +133,7 @@ func endpoint(into *string) field {
 	}
 }
 
-func site(into *string) field {
+func webURL(into *string) field {
 	return func(value any) error {
 		s, _ := asText(value)
 		if u, ok := plainURL(s); !ok || u.Scheme != "http" && u.Scheme != "https" {
@@ -163,13 +163,13 @@ func program(into *string, base string) field {
 func count(into *int, least int64) field {
 	return func(value any) error {
 		n, ok := value.(int64)
-		if s, isTyped := value.(typed); isTyped {
+		if s, isRaw := value.(rawText); isRaw {
 			var err error
 			n, err = strconv.ParseInt(string(s), 10, 64)
 			ok = err == nil
 		}
 		if !ok || n < least || n > math.MaxInt32 {
-			return misfit(value, fmt.Sprintf("a whole number from %d to %d", least, math.MaxInt32))
+			return mustBe(value, fmt.Sprintf("a whole number from %d to %d", least, math.MaxInt32))
 		}
 		*into = int(n)
 		return nil
@@ -181,7 +181,7 @@ func duration(into *time.Duration, least time.Duration) field {
 		s, _ := asText(value)
 		d, err := time.ParseDuration(s)
 		if err != nil || d < least {
-			return misfit(value, fmt.Sprintf(`a duration of at least %s, such as "20s" or "1h30m"`, least))
+			return mustBe(value, fmt.Sprintf(`a duration of at least %s, such as "20s" or "1h30m"`, least))
 		}
 		*into = d
 		return nil
@@ -194,7 +194,7 @@ func size(into *int64) field {
 		n, err := humanize.ParseBytes(s)
 		// The library drops commas, which would read "1,5 MB" as fifteen.
 		if err != nil || n == 0 || n > math.MaxInt64 || strings.Contains(s, ",") {
-			return misfit(value, `a number of bytes, or a size such as "64 MiB"`)
+			return mustBe(value, `a number of bytes, or a size such as "64 MiB"`)
 		}
 		*into = int64(n)
 		return nil
@@ -204,7 +204,7 @@ func size(into *int64) field {
 // list takes commas between the items of a flag or a variable.
 func list(into *[]string) field {
 	return func(value any) error {
-		if s, ok := value.(typed); ok {
+		if s, ok := value.(rawText); ok {
 			*into = strings.FieldsFunc(string(s), func(r rune) bool { return r == ',' || r == ' ' })
 			return nil
 		}
@@ -214,7 +214,7 @@ func list(into *[]string) field {
 			texts[i], ok = items[i].(string)
 		}
 		if !ok {
-			return misfit(value, `a list of texts, such as ["a", "b"]`)
+			return mustBe(value, `a list of strings, such as ["a", "b"]`)
 		}
 		*into = texts
 		return nil
@@ -232,7 +232,7 @@ func variables(into *map[string]string) field {
 			}
 		}
 		if !ok {
-			return errors.New(`must be a table of texts, such as { NAME = "value" }`)
+			return errors.New(`must be a table of strings, such as { NAME = "value" }`)
 		}
 		return nil
 	}

@@ -84,8 +84,8 @@ func under(key, prefix []string) bool {
 	return len(key) >= len(prefix) && slices.Equal(key[:len(prefix)], prefix)
 }
 
-// complain notes a problem at the first line that mentions key, or else the nearest table around it.
-func (d *document) complain(key []string, format string, args ...any) {
+// report notes a problem at the first line that mentions key, or else the nearest table around it.
+func (d *document) report(key []string, format string, args ...any) {
 	at := -1
 	for n := len(key); at < 0; n-- {
 		at = slices.IndexFunc(d.expressions, func(e expression) bool { return under(e.key, key[:n]) })
@@ -94,11 +94,11 @@ func (d *document) complain(key []string, format string, args ...any) {
 	d.problems = append(d.problems, problem{line, fmt.Sprintf(format, args...)})
 }
 
-// apply hands each key of a table to its field. top is the file's top level, for a key that has strayed from there.
+// apply hands each key of a table to its field. top is the file's top level, for a key that belongs there.
 func (d *document) apply(at []string, value any, known, top fields) bool {
 	table, ok := value.(map[string]any)
 	if !ok {
-		d.complain(at, "%s must be a table, headed [%[1]s]", strings.Join(at, "."))
+		d.report(at, "%s must be a table, headed [%[1]s]", strings.Join(at, "."))
 		return false
 	}
 	before := len(d.problems)
@@ -108,16 +108,16 @@ func (d *document) apply(at []string, value any, known, top fields) bool {
 		switch {
 		case known[name] != nil:
 			if err := known[name](table[name]); err != nil {
-				d.complain(key, "%s %v", spelled, err)
+				d.report(key, "%s %v", spelled, err)
 			}
 		case name == "token":
-			d.complain(key, "the token does not belong in this file; set TRELLIS_TOKEN, or let Trellis generate one")
+			d.report(key, "the token does not belong in this file; set TRELLIS_TOKEN, or let Trellis generate one")
 		case Secret(variable(name)):
-			d.complain(key, "%s does not belong in this file; set %s", name, variable(name))
+			d.report(key, "%s does not belong in this file; set %s", name, variable(name))
 		case top[name] != nil:
-			d.complain(key, "unknown key %q; move %s above the first [table]", spelled, name)
+			d.report(key, "unknown key %q; move %s above the first [table]", spelled, name)
 		default:
-			d.complain(key, "unknown key %q; %s", spelled, suggest(name, slices.Sorted(maps.Keys(known))))
+			d.report(key, "unknown key %q; %s", spelled, suggest(name, slices.Sorted(maps.Keys(known))))
 		}
 	}
 	return len(d.problems) == before
@@ -130,7 +130,7 @@ func suggest(name string, known []string) string {
 	if distance(best) <= max(2, len(best)/3) {
 		return "did you mean " + best + "?"
 	}
-	return "the keys here are " + strings.Join(known, ", ")
+	return "expected " + strings.Join(known, ", ")
 }
 
 // rows is the field of a table such as [pools], whose own tables become the rows of into.
@@ -148,7 +148,7 @@ func rows[R any](d *document, section, required string, top fields, into map[str
 			}
 			cells, _ := table[name].(map[string]any)
 			if required != "" && (cells[required] == nil || cells[required] == "") {
-				d.complain(key, "[%s.%s] needs a %s", section, name, required)
+				d.report(key, "[%s.%s] needs a %s", section, name, required)
 			}
 			into[name] = row
 		}

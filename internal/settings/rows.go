@@ -11,9 +11,10 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"unicode"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/trellis-flow/trellis/internal/schema"
 )
 
 // SaveWorkflow writes the row [workflows.NAME], and creates the file if need be.
@@ -31,7 +32,7 @@ func SaveWorkflow(file, name string, w Workflow) error {
 		last := d.expressions[header]
 		for _, cell := range cells {
 			key := []string{"workflows", name, cell[0]}
-			line := cell[0] + " = " + quote(cell[1])
+			line := cell[0] + " = " + Quote(cell[1])
 			switch at := slices.IndexFunc(d.expressions, func(e expression) bool { return slices.Equal(e.key, key) }); {
 			case cell[1] == "":
 				edits = append(edits, d.removals(key)...)
@@ -81,7 +82,7 @@ func rewrite(file string, change func(*document) []byte, name string, want *Work
 	s := defaults()
 	err = s.applyFile(file, after)
 	if got, present := s.Workflows[name]; err != nil || present != (want != nil) || (present && got != *want) {
-		return &Error{file, fmt.Sprintf("cannot edit workflow %s as the file is written; give each workflow a [workflows.NAME] table with a target", name)}
+		return &Error{file, fmt.Sprintf("cannot edit workflow %s, because of how the file is laid out; give each workflow a [workflows.NAME] table with a target", name)}
 	}
 	if bytes.Equal(before, after) {
 		return nil
@@ -151,7 +152,7 @@ func (d *document) appendTable(text []byte, header string, cells [][2]string) []
 	text = append(text, "["+header+"]"+newline...)
 	for _, cell := range cells {
 		if cell[1] != "" {
-			text = append(text, cell[0]+" = "+quote(cell[1])+newline...)
+			text = append(text, cell[0]+" = "+Quote(cell[1])+newline...)
 		}
 	}
 	return text
@@ -163,20 +164,11 @@ func quoteKey(key string) string {
 	if bareKey.MatchString(key) {
 		return key
 	}
-	return quote(key)
+	return Quote(key)
 }
 
-func quote(s string) string {
-	var b strings.Builder
-	for _, r := range s {
-		switch {
-		case r == '"' || r == '\\':
-			b.WriteString(`\` + string(r))
-		case unicode.IsControl(r):
-			fmt.Fprintf(&b, `\u%04X`, r)
-		default:
-			b.WriteRune(r)
-		}
-	}
-	return `"` + b.String() + `"`
+// Quote returns s as a TOML string, which a JSON string is once DEL is escaped.
+func Quote(s string) string {
+	raw, _ := schema.Encode(s) // a string always encodes
+	return strings.ReplaceAll(string(raw), "\x7f", `\u007f`)
 }

@@ -78,9 +78,10 @@ type Pool struct {
 
 // Agent is an [agents.NAME] row.
 type Agent struct {
+	// Command starts the agent; a built-in profile has its own. Env is added to its environment.
 	Command []string
 	Env     map[string]string
-	// Kind names the built-in profile that this one behaves like.
+	// Kind names the built-in profile that this one behaves like. It defaults to the profile's name.
 	Kind string
 }
 
@@ -155,13 +156,13 @@ func Load(from Sources) (*Settings, error) {
 		if value == "" {
 			continue
 		}
-		if err := fields[key](typed(value)); err != nil {
+		if err := fields[key](rawText(value)); err != nil {
 			problems = append(problems, &Error{where, err.Error()})
 		}
 	}
 	for key := range from.Flags {
 		if fields[key] == nil {
-			problems = append(problems, fmt.Errorf("no setting is called %s", key))
+			problems = append(problems, fmt.Errorf("unknown setting %s", key))
 		}
 	}
 	if (s.S3.AccessKeyID == "") != (s.S3.SecretAccessKey == "") {
@@ -207,7 +208,7 @@ func (s *Settings) fields(base string) fields {
 		"temporal":       hostPort(&s.Temporal),
 		"namespace":      text(&s.Namespace),
 		"temporal_cli":   program(&s.TemporalCLI, base),
-		"temporal_ui":    site(&s.TemporalUI),
+		"temporal_ui":    webURL(&s.TemporalUI),
 		"default_agent":  text(&s.DefaultAgent),
 		"max_agents":     count(&s.MaxAgents, 1),
 		"agent_outage":   duration(&s.AgentOutage, time.Second),

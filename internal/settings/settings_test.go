@@ -83,7 +83,7 @@ func TestMistakesSayWhereAndWhat(t *testing.T) {
 		"\r\nlisen = ':1'":                    `:2: unknown key "lisen"; did you mean listen?`,
 		"[workflow.a]\ntarget = 'x'":          `:1: unknown key "workflow"; did you mean workflows?`,
 		"[pools.a]\n\ncapcity = 1":            `:3: unknown key "pools.a.capcity"; did you mean capacity?`,
-		"[pools]\na = { zzz = 1 }":            `:2: unknown key "pools.a.zzz"; the keys here are capacity`,
+		"[pools]\na = { zzz = 1 }":            `:2: unknown key "pools.a.zzz"; expected capacity`,
 		"[pools.a]\ncapacity = 1\ndata = 'x'": `:3: unknown key "pools.a.data"; move data above the first [table]`,
 		"[pools.a]\ncapacity = -1":            `:2: pools.a.capacity must be a whole number from 0`,
 		"#\n[pools.a]":                        `:2: [pools.a] needs a capacity`,

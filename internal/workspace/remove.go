@@ -39,7 +39,7 @@ func (t *Tree) remove(ctx context.Context) (bool, error) {
 	if branched && !t.merged(ctx, t.Branch) {
 		return false, nil
 	}
-	if _, err := os.Stat(t.Path); t.Made && err == nil {
+	if _, err := os.Stat(t.Path); t.Created && err == nil {
 		changes, err := git.Run(ctx, t.Path, "status", "--porcelain", "--untracked-files=normal")
 		if err != nil || changes != "" {
 			return false, err
@@ -56,7 +56,7 @@ func (t *Tree) remove(ctx context.Context) (bool, error) {
 	if branched {
 		_, err = git.Run(ctx, t.Repository, "branch", "--quiet", "-D", t.Branch)
 	}
-	return true, errors.Join(err, os.Remove(t.Path+noteSuffix))
+	return true, errors.Join(err, os.Remove(t.Path+metadataSuffix))
 }
 
 // merged reports whether a commit is on a branch other than those that Trellis makes.

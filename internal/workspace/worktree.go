@@ -20,15 +20,15 @@ import (
 )
 
 const (
-	branchPrefix = "trellis/"
-	noteSuffix   = ".json"
+	branchPrefix   = "trellis/"
+	metadataSuffix = ".json"
 )
 
 // Store is the directory that holds worktrees, in a subdirectory for each run.
 type Store string
 
-// Claim is a session's request for a worktree. Its JSON names are stored.
-type Claim struct {
+// Owner is the session that a worktree is for. Its JSON names are stored.
+type Owner struct {
 	Run     string `json:"run"`
 	Task    string `json:"task"`
 	Attempt int    `json:"attempt"`
@@ -38,16 +38,16 @@ type Claim struct {
 	Work  string `json:"work"`
 }
 
-// Tree is a worktree. It is noted in a file beside its directory, so its JSON names are stored.
+// Tree is a worktree. It is described in a file beside its directory, so its JSON names are stored.
 type Tree struct {
-	Claim  Claim  `json:"claim"`
+	Owner  Owner  `json:"claim"`
 	Path   string `json:"path"`
 	Branch string `json:"branch"`
 	// Repository is the git directory, and Prefix the place of the session's directory in its tree.
 	Repository string `json:"repository"`
 	Prefix     string `json:"prefix"`
-	// Made says that git finished making it; Finished, that its session ended well.
-	Made     bool `json:"made"`
+	// Created says that git finished making it; Finished, that its session ended well.
+	Created  bool `json:"made"`
 	Finished bool `json:"finished"`
 }
 
@@ -59,10 +59,10 @@ func Open(path string) (*Tree, error) {
 	if _, err := os.Stat(path); err != nil {
 		return nil, err
 	}
-	return readNote(path + noteSuffix)
+	return readMetadata(path + metadataSuffix)
 }
 
-func readNote(path string) (*Tree, error) {
+func readMetadata(path string) (*Tree, error) {
 	raw, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -71,12 +71,12 @@ func readNote(path string) (*Tree, error) {
 	return t, json.Unmarshal(raw, t)
 }
 
-func (t *Tree) note() error {
+func (t *Tree) writeMetadata() error {
 	raw, err := json.Marshal(t)
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(t.Path+noteSuffix, raw, 0o600)
+	return renameio.WriteFile(t.Path+metadataSuffix, raw, 0o600)
 }
 
 // trees returns the worktrees of a run whose names begin with prefix.
@@ -88,8 +88,8 @@ func (s Store) trees(run, prefix string) ([]*Tree, error) {
 	}
 	var all []*Tree
 	for _, e := range entries {
-		if strings.HasPrefix(e.Name(), prefix) && strings.HasSuffix(e.Name(), noteSuffix) {
-			t, err := readNote(filepath.Join(dir, e.Name()))
+		if strings.HasPrefix(e.Name(), prefix) && strings.HasSuffix(e.Name(), metadataSuffix) {
+			t, err := readMetadata(filepath.Join(dir, e.Name()))
 			if err != nil {
 				return nil, err
 			}
@@ -110,47 +110,48 @@ func slug(id string) string {
 	return id
 }
 
-// Take returns a worktree of the repository around dir, branched from its HEAD.
+// Acquire returns a worktree of the repository around dir, branched from its HEAD.
 // A session that is continued gets its own again. One that repeats the work of
 // an earlier attempt gets that attempt's, as it was left.
-func (s Store) Take(ctx context.Context, dir string, c Claim) (*Tree, error) {
+func (s Store) Acquire(ctx context.Context, dir string, o Owner) (*Tree, error) {
 	repository, unlock, err := git.Lock(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	all, err := s.trees(c.Run, slug(c.Task)+"-")
+	all, err := s.trees(o.Run, slug(o.Task)+"-")
 	if err != nil {
 		return nil, err
 	}
-	t := inherit(all, repository, c)
+	t := reusable(all, repository, o)
 	if t == nil {
 		t = &Tree{Repository: repository}
-		if err := s.name(ctx, t, c); err != nil {
+		if err := s.name(ctx, t, o); err != nil {
 			return nil, err
 		}
 	}
-	t.Claim, t.Finished = c, false
+	t.Owner, t.Finished = o, false
 	if t.Prefix, err = git.Run(ctx, dir, "rev-parse", "--show-prefix"); err != nil {
 		return nil, err
 	}
-	if _, err := os.Stat(t.Path); !t.Made || err != nil {
-		if err := t.make(ctx, dir); err != nil {
+	if _, err := os.Stat(t.Path); !t.Created || err != nil {
+		if err := t.create(ctx, dir); err != nil {
 			return nil, err
 		}
 	}
-	return t, errors.Join(os.MkdirAll(t.Dir(), 0o777), t.note())
+	return t, errors.Join(os.MkdirAll(t.Dir(), 0o777), t.writeMetadata())
 }
 
-func inherit(all []*Tree, repository string, c Claim) *Tree {
+// reusable returns the worktree that o already has, or else one that an earlier attempt left to it, or nil.
+func reusable(all []*Tree, repository string, o Owner) *Tree {
 	var repeated, failed *Tree
 	for _, t := range all {
-		switch old := t.Claim; {
+		switch old := t.Owner; {
 		case t.Repository != repository:
-		case old.Key == c.Key:
+		case old.Key == o.Key:
 			return t
-		case old.Attempt >= c.Attempt || old.Agent != c.Agent:
-		case old.Work == c.Work:
+		case old.Attempt >= o.Attempt || old.Agent != o.Agent:
+		case old.Work == o.Work:
 			repeated = cmp.Or(repeated, t)
 		case !t.Finished:
 			failed = cmp.Or(failed, t)
@@ -160,8 +161,8 @@ func inherit(all []*Tree, repository string, c Claim) *Tree {
 }
 
 // name finds a path and a branch that are both free. Making the directory reserves the path.
-func (s Store) name(ctx context.Context, t *Tree, c Claim) error {
-	if err := os.MkdirAll(filepath.Join(string(s), slug(c.Run)), 0o700); err != nil {
+func (s Store) name(ctx context.Context, t *Tree, o Owner) error {
+	if err := os.MkdirAll(filepath.Join(string(s), slug(o.Run)), 0o700); err != nil {
 		return err
 	}
 	// The store is often inside the repository, whose status it must not show in.
@@ -169,7 +170,7 @@ func (s Store) name(ctx context.Context, t *Tree, c Claim) error {
 		return err
 	}
 	for n := 1; ; n++ {
-		name := fmt.Sprintf("%s/%s-%d", slug(c.Run), slug(c.Task), n)
+		name := fmt.Sprintf("%s/%s-%d", slug(o.Run), slug(o.Task), n)
 		t.Path, t.Branch = filepath.Join(string(s), name), branchPrefix+name
 		if t.hasBranch(ctx) {
 			continue
@@ -185,10 +186,10 @@ func (t *Tree) hasBranch(ctx context.Context) bool {
 	return err == nil
 }
 
-// make starts from whatever an interrupted call left, in which no session has worked.
-func (t *Tree) make(ctx context.Context, dir string) error {
-	t.Made = false
-	if err := errors.Join(t.note(), os.RemoveAll(t.Path)); err != nil {
+// create starts from whatever an interrupted call left, in which no session has worked.
+func (t *Tree) create(ctx context.Context, dir string) error {
+	t.Created = false
+	if err := errors.Join(t.writeMetadata(), os.RemoveAll(t.Path)); err != nil {
 		return err
 	}
 	if !t.hasBranch(ctx) {
@@ -198,7 +199,7 @@ func (t *Tree) make(ctx context.Context, dir string) error {
 	}
 	// Twice, it takes over a path that is registered but missing.
 	_, err := git.Run(ctx, dir, "worktree", "add", "--quiet", "--force", "--force", t.Path, t.Branch)
-	t.Made = err == nil
+	t.Created = err == nil
 	return err
 }
 
@@ -207,7 +208,7 @@ func (t *Tree) Finish(ctx context.Context, message string) error {
 	if on, _ := git.Run(ctx, t.Path, "symbolic-ref", "--quiet", "HEAD"); on != "refs/heads/"+t.Branch {
 		// The agent has moved to a branch of its own, or to none. Ours follows, if that loses nothing.
 		if _, err := git.Run(ctx, t.Path, "merge-base", "--is-ancestor", t.Branch, "HEAD"); err != nil {
-			return fmt.Errorf("the agent left %s for a commit that does not follow from it, in %s", t.Branch, t.Path)
+			return fmt.Errorf("the agent checked out a commit that does not contain the branch %s; its work is in %s", t.Branch, t.Path)
 		}
 		if _, err := git.Run(ctx, t.Path, "checkout", "--quiet", "-B", t.Branch); err != nil {
 			return err
@@ -223,5 +224,5 @@ func (t *Tree) Finish(ctx context.Context, message string) error {
 		}
 	}
 	t.Finished = true
-	return t.note()
+	return t.writeMetadata()
 }

@@ -106,7 +106,7 @@ func (r *rig) finish(job wire.SessionJob) wire.AgentResult {
 	r.t.Helper()
 	ctx, cancel := context.WithTimeout(r.t.Context(), 3*time.Minute)
 	defer cancel()
-	res, err := r.runner.Attend(ctx, job, r)
+	res, err := r.runner.RunToEnd(ctx, job, r)
 	require.NoError(r.t, err)
 	return res
 }

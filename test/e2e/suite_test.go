@@ -88,7 +88,7 @@ func TestRestrictionHoldsAfterResume(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
 		req := wire.AgentRequest{Prompt: "Only look.", Tools: []wire.AgentTool{wire.ToolRead}, Permissions: wire.PermitAllow}
 		if !r.restricts {
-			require.Contains(t, r.call(wire.StopSetup, req).Error, "cannot honour Tools")
+			require.Contains(t, r.call(wire.StopSetup, req).Error, "Tools is not supported")
 			return
 		}
 		req.Resume = r.call(done, req, say("Looked.")).SessionID
@@ -191,7 +191,7 @@ func TestFork(t *testing.T) {
 			require.Equal(t, []string{"aardvark", "badger"}, knows())
 		} else {
 			fork.ForkAt = "a-message"
-			require.Contains(t, r.call(wire.StopSetup, fork).Error, "cannot honour ForkAt")
+			require.Contains(t, r.call(wire.StopSetup, fork).Error, "ForkAt is not supported")
 		}
 	})
 }
@@ -218,7 +218,7 @@ func TestLimits(t *testing.T) {
 
 		req.MaxTurns, req.MaxCostUSD, req.Resume = 0, 0.012, first.SessionID // a request costs $0.0045
 		if !r.limitsCost {
-			require.Contains(t, r.call(wire.StopSetup, req).Error, "cannot honour MaxCostUSD")
+			require.Contains(t, r.call(wire.StopSetup, req).Error, "MaxCostUSD is not supported")
 			return
 		}
 		res := r.call(wire.StopMaxCost, req, endless()...)

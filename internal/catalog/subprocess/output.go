@@ -18,27 +18,27 @@ const (
 // relay logs each line that the process prints, and hands it to keep.
 func (p *process) relay(r io.Reader, stream string, keep func(line string)) {
 	lines := bufio.NewReaderSize(r, maxLine)
-	for speaker := (link.Speaker{}); ; {
+	for origin := (link.Origin{}); ; {
 		data, _, err := lines.ReadLine()
 		if err != nil {
 			return
 		}
-		line, next, changes := link.CutSpeaker(string(data))
+		line, next, changes := link.CutOrigin(string(data))
 		if line != "" || !changes {
 			keep(line)
 		}
 		if strings.TrimSpace(line) != "" {
 			entry := p.log.Load().Info().Str("stream", stream)
-			if speaker.Run != "" {
-				entry.Str("run", speaker.Run)
+			if origin.Run != "" {
+				entry.Str("run", origin.Run)
 			}
-			if speaker.Task != "" {
-				entry.Str("task", speaker.Task)
+			if origin.Task != "" {
+				entry.Str("task", origin.Task)
 			}
 			entry.Msg(line)
 		}
 		if changes {
-			speaker = next
+			origin = next
 		}
 	}
 }

@@ -164,7 +164,7 @@ func (p *process) supervise(requests *os.File) {
 	case <-p.tree.Done():
 		p.end()
 	case <-p.alive.Done():
-		p.tree.Survey()
+		p.tree.Scan()
 		closeAll(requests) // the program takes this as the signal to cancel its bodies and exit
 		select {
 		case <-p.tree.Done():

@@ -32,8 +32,8 @@ type Handler interface {
 	Update(n acp.SessionNotification)
 	// Permission must not block. It calls answer once, from any goroutine but its own.
 	Permission(req acp.RequestPermissionRequest, answer func(acp.RequestPermissionOutcome))
-	// Stray is given a line that is not ACP.
-	Stray(line []byte)
+	// InvalidLine is given a line that is not ACP.
+	InvalidLine(line []byte)
 }
 
 type message struct {
@@ -66,7 +66,7 @@ func (c *conn) read(in io.Reader) {
 	for lines.Scan() {
 		var m message
 		if json.Unmarshal(lines.Bytes(), &m) != nil || !c.receive(m) {
-			c.handler.Stray(lines.Bytes())
+			c.handler.InvalidLine(lines.Bytes())
 		}
 	}
 	c.cause = ErrClosed
@@ -165,7 +165,7 @@ func (c *conn) Call(ctx context.Context, method string, params, result any) erro
 		return nil
 	}
 	if err := json.Unmarshal(m.Result, result); err != nil {
-		return fmt.Errorf("the agent's answer to %s is not ACP: %w", method, err)
+		return fmt.Errorf("the agent's answer to %s does not follow the Agent Client Protocol: %w", method, err)
 	}
 	return nil
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/trellis-flow/trellis/internal/proc"
 )
 
-// With the time allowed for a cancelled turn to end, these keep a stubborn agent's end under five seconds.
+// With the time allowed for a cancelled turn to end, these stop even an unresponsive agent within five seconds.
 const (
-	leaveGrace = 500 * time.Millisecond // after its input is closed
-	termGrace  = 1500 * time.Millisecond
+	exitGrace = 500 * time.Millisecond // after its input is closed
+	termGrace = 1500 * time.Millisecond
 )
 
 // tailSize is how much of stderr is kept.
@@ -62,11 +62,11 @@ func Start(cmd *exec.Cmd, dir string, h Handler) (*Agent, error) {
 
 // Close ends the agent and its descendants. The handler is not called after it returns.
 func (a *Agent) Close() error {
-	a.tree.Survey()
+	a.tree.Scan()
 	err := a.stdin.Close()
 	select {
 	case <-a.tree.Done():
-	case <-time.After(leaveGrace):
+	case <-time.After(exitGrace):
 	}
 	err = errors.Join(err, a.tree.Stop(termGrace), a.stdout.Close())
 	<-a.closed

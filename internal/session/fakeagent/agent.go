@@ -30,7 +30,7 @@ type agent struct {
 
 // session is an open session.
 type session struct {
-	*memory
+	*savedSession
 	opened, dir string
 	servers     []acp.McpServer
 	spec        struct {
@@ -91,7 +91,7 @@ func (a *agent) handle(ctx context.Context, method string, params json.RawMessag
 func (a *agent) dispatch(ctx context.Context, method string, req request) (any, error) {
 	switch how := strings.TrimPrefix(method, "session/"); how {
 	case acp.AgentMethodInitialize:
-		return a.introduce()
+		return a.initialize()
 	case "new", "resume", "load", "fork":
 		if !a.script.has(how) {
 			return nil, acp.NewMethodNotFound(method)
@@ -123,7 +123,7 @@ func unknownSession(id string) error {
 	return acp.NewRequestError(-32002, "Session not found: "+id, nil)
 }
 
-func (a *agent) introduce() (acp.InitializeResponse, error) {
+func (a *agent) initialize() (acp.InitializeResponse, error) {
 	can := acp.AgentCapabilities{LoadSession: a.script.has("load")}
 	can.McpCapabilities.Http = a.script.has("mcp")
 	if a.script.has("resume") {
@@ -152,13 +152,13 @@ func modelOption(model string) []acp.SessionConfigOption {
 }
 
 func (a *agent) open(ctx context.Context, how string, req request) (any, error) {
-	s := &session{memory: &memory{}, opened: how, dir: req.Cwd, servers: req.McpServers, cancel: func() {}}
+	s := &session{savedSession: &savedSession{}, opened: how, dir: req.Cwd, servers: req.McpServers, cancel: func() {}}
 	if err := req.Meta.Get(extension, &s.spec); err != nil && !errors.Is(err, acp.ErrMetaKeyNotFound) {
 		return nil, err
 	}
 	if how != "new" {
 		var err error
-		if s.memory, err = a.script.recall(req.SessionID); errors.Is(err, fs.ErrNotExist) {
+		if s.savedSession, err = a.script.loadSession(req.SessionID); errors.Is(err, fs.ErrNotExist) {
 			return nil, unknownSession(req.SessionID)
 		} else if err != nil {
 			return nil, err
@@ -166,8 +166,8 @@ func (a *agent) open(ctx context.Context, how string, req request) (any, error) 
 	}
 	if how == "new" || how == "fork" {
 		s.Parent, s.ID, s.Cost = s.ID, "scripted-"+strings.ToLower(rand.Text()[:12]), 0
-		if err := a.script.keep(s.memory); err != nil {
-			return nil, fmt.Errorf("keeping the session: %w", err)
+		if err := a.script.saveSession(s.savedSession); err != nil {
+			return nil, fmt.Errorf("saving the session: %w", err)
 		}
 	}
 	if how == "load" {

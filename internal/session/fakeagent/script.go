@@ -83,7 +83,7 @@ func load(path string) (*script, error) {
 	s := &script{dir: filepath.Dir(path)}
 	err = toml.NewDecoder(bytes.NewReader(bytes.TrimPrefix(raw, []byte("\ufeff")))).DisallowUnknownFields().Decode(s)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		return nil, fmt.Errorf("%s has a key that scripts do not know:\n%s", path, unknown.String())
+		return nil, fmt.Errorf("%s has an unknown key:\n%s", path, unknown.String())
 	} else if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		return nil, fmt.Errorf("%s is not a valid script:\n%s", path, bad.String())
 	} else if err != nil {
@@ -143,11 +143,11 @@ func (st step) check() error {
 	}
 	switch {
 	case len(set) != 1:
-		return fmt.Errorf("a step has one action, such as say or write, but this has %d %v", len(set), set)
+		return fmt.Errorf("a step needs exactly one action, such as say or write, but this one has %d: %v", len(set), set)
 	case st.Tokens != nil && len(st.Tokens) != 2:
-		return errors.New("tokens is [input, output]")
+		return errors.New("tokens must be [input, output]")
 	case st.Call != "" && !strings.Contains(st.Call, "/"):
-		return errors.New(`call is "server/tool"`)
+		return errors.New(`call must be "server/tool"`)
 	case st.Sleep != "":
 		_, err := time.ParseDuration(st.Sleep)
 		return err
@@ -157,10 +157,10 @@ func (st step) check() error {
 
 func (s *script) has(ability string) bool { return !slices.Contains(s.Lacks, ability) }
 
-// beside resolves a path that the script gives relative to itself.
-func (s *script) beside(path string) string { return within(s.dir, path) }
+// resolve resolves a path that the script gives relative to itself.
+func (s *script) resolve(path string) string { return absolute(s.dir, path) }
 
-func within(dir, path string) string {
+func absolute(dir, path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}

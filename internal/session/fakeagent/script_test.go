@@ -20,7 +20,7 @@ func TestBadScriptsNameTheirFault(t *testing.T) {
 		"[[reply]\n":                            "not a valid script",
 		"[[reply]]\nsya = 'x'":                  "sya",
 		"[[reply]]\nmatch = '('":                "reply 1: match",
-		"[[reply]]\nsteps = [{text = 'x'}]":     "reply 1: step 1: a step has one action",
+		"[[reply]]\nsteps = [{text = 'x'}]":     "reply 1: step 1: a step needs exactly one action",
 		"[[reply]]\nsteps = [{sleep = 'long'}]": "invalid duration",
 		"lacks = ['wit']\n[[reply]]":            `"wit" is not one of`,
 	} {

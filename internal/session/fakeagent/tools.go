@@ -16,6 +16,8 @@ import (
 
 	"github.com/coder/acp-go-sdk"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/trellis-flow/trellis/internal/clip"
 )
 
 // toolUse is a step that shows as a tool call.
@@ -29,7 +31,7 @@ type toolUse struct {
 	do     func(ctx context.Context) (string, error)
 }
 
-func (p *play) useTool(ctx context.Context, st step) error {
+func (p *player) useTool(ctx context.Context, st step) error {
 	use := p.describe(st, acp.ToolCallId("call-"+rand.Text()[:8]))
 	p.send(ctx, p.s, acp.StartToolCall(use.id, use.title, acp.WithStartKind(use.kind), acp.WithStartRawInput(use.input)))
 	var output string
@@ -47,13 +49,13 @@ func (p *play) useTool(ctx context.Context, st step) error {
 	return ctx.Err()
 }
 
-func (p *play) describe(st step, id acp.ToolCallId) toolUse {
+func (p *player) describe(st step, id acp.ToolCallId) toolUse {
 	text := p.fill(st.Text)
 	switch {
 	case st.Write != "":
 		name := p.fill(st.Write)
 		return toolUse{id, "Write " + name, acp.ToolKindEdit, "edit", map[string]string{"path": name, "content": text}, func(context.Context) (string, error) {
-			path := within(p.s.dir, name)
+			path := absolute(p.s.dir, name)
 			return "", errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, []byte(text), 0o666))
 		}}
 	case st.Run != "":
@@ -88,7 +90,7 @@ func (p *play) describe(st step, id acp.ToolCallId) toolUse {
 	return toolUse{id, name, acp.ToolKindOther, "", input, func(ctx context.Context) (string, error) { return p.call(ctx, name, input) }}
 }
 
-func (p *play) authorize(ctx context.Context, st step, use toolUse) error {
+func (p *player) authorize(ctx context.Context, st step, use toolUse) error {
 	if tools := p.s.spec.Tools; tools != nil && use.family != "" && !slices.Contains(tools, use.family) {
 		return errors.New("this session has no such tool")
 	}
@@ -112,19 +114,19 @@ func (p *play) authorize(ctx context.Context, st step, use toolUse) error {
 }
 
 // shell passes the variables in the environment, so that a prompt's text is never run.
-func (p *play) shell(ctx context.Context, command string) (string, error) {
+func (p *player) shell(ctx context.Context, command string) (string, error) {
 	const maxVariable = 100 << 10 // below what exec takes
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command)
 	cmd.Dir, cmd.WaitDelay = p.s.dir, time.Second
 	cmd.Env = append(cmd.Environ(), "SCRIPT_DIR="+p.script.dir)
 	for name, value := range p.vars {
-		cmd.Env = append(cmd.Env, "SCRIPT_"+strings.ToUpper(name)+"="+value[:min(len(value), maxVariable)])
+		cmd.Env = append(cmd.Env, "SCRIPT_"+strings.ToUpper(name)+"="+clip.Head(value, maxVariable))
 	}
 	out, err := cmd.CombinedOutput()
 	return string(out), err
 }
 
-func (p *play) call(ctx context.Context, name string, args any) (string, error) {
+func (p *player) call(ctx context.Context, name string, args any) (string, error) {
 	server, tool, _ := strings.Cut(name, "/")
 	transport, err := p.transport(ctx, server)
 	if err != nil {
@@ -151,7 +153,7 @@ func (p *play) call(ctx context.Context, name string, args any) (string, error) 
 	return out.String(), nil
 }
 
-func (p *play) transport(ctx context.Context, name string) (mcp.Transport, error) {
+func (p *player) transport(ctx context.Context, name string) (mcp.Transport, error) {
 	for _, s := range p.s.servers {
 		switch {
 		case s.Http != nil && s.Http.Name == name:

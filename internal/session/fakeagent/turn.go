@@ -15,8 +15,8 @@ import (
 	"github.com/trellis-flow/trellis/internal/clock"
 )
 
-// play is a reply being played.
-type play struct {
+// player performs the steps of one reply.
+type player struct {
 	*agent
 	s        *session
 	turn     *turn
@@ -30,7 +30,7 @@ func (a *agent) prompt(ctx context.Context, s *session, blocks []acp.ContentBloc
 	a.mu.Unlock()
 	seen.read(blocks)
 
-	p := &play{agent: a, s: s, response: acp.PromptResponse{StopReason: acp.StopReasonEndTurn}}
+	p := &player{agent: a, s: s, response: acp.PromptResponse{StopReason: acp.StopReasonEndTurn}}
 	var err error
 	if n := len(s.Turns); seen.Interrupted && n > 0 && (seen.Prompt == "" || seen.Prompt == s.Turns[n-1].Prompt) {
 		p.turn, seen.Turn = s.Turns[n-1], n
@@ -83,13 +83,13 @@ func (a *agent) begin(s *session, seen Seen) (*turn, error) {
 		} else if ok {
 			t := &turn{Prompt: seen.Prompt, Reply: i}
 			s.Turns = append(s.Turns, t)
-			return t, a.script.keep(s.memory)
+			return t, a.script.saveSession(s.savedSession)
 		}
 	}
 	return nil, fmt.Errorf("the script has no reply to turn %d: %.200q", seen.Turn, seen.Prompt)
 }
 
-func (p *play) run(ctx context.Context) error {
+func (p *player) run(ctx context.Context) error {
 	t := p.turn
 	if t.Reply >= len(p.script.Replies) {
 		return errors.New("the script no longer has the reply that was interrupted")
@@ -102,7 +102,7 @@ func (p *play) run(ctx context.Context) error {
 	p.bind(r)
 	for ; t.Step < len(r.Steps) && p.response.StopReason == acp.StopReasonEndTurn; t.Step, t.Faults = t.Step+1, 0 {
 		st := r.Steps[t.Step]
-		if err := p.script.keep(p.s.memory); err != nil {
+		if err := p.script.saveSession(p.s.savedSession); err != nil {
 			return err
 		}
 		for range max(st.Repeat, 1) {
@@ -112,11 +112,11 @@ func (p *play) run(ctx context.Context) error {
 		}
 	}
 	t.Done = true
-	return p.script.keep(p.s.memory)
+	return p.script.saveSession(p.s.savedSession)
 }
 
 // bind sets what {{name}} stands for. A group of match hides one of opening.
-func (p *play) bind(r *reply) {
+func (p *player) bind(r *reply) {
 	p.vars = map[string]string{"prompt": p.turn.Prompt, "session": p.s.ID, "turn": strconv.Itoa(len(p.s.Turns)), "result": ""}
 	for _, groups := range [][]string{r.opening.FindStringSubmatch(p.s.Turns[0].Prompt), r.match.FindStringSubmatch(p.turn.Prompt)} {
 		for i := 1; i < len(groups); i++ {
@@ -125,7 +125,7 @@ func (p *play) bind(r *reply) {
 	}
 }
 
-func (p *play) fill(text string) string {
+func (p *player) fill(text string) string {
 	var pairs []string
 	for name, value := range p.vars {
 		pairs = append(pairs, "{{"+name+"}}", value)
@@ -133,7 +133,7 @@ func (p *play) fill(text string) string {
 	return strings.NewReplacer(pairs...).Replace(text)
 }
 
-func (p *play) fillAll(v any) any {
+func (p *player) fillAll(v any) any {
 	switch v := v.(type) {
 	case string:
 		return p.fill(v)
@@ -153,7 +153,7 @@ func (p *play) fillAll(v any) any {
 	return v
 }
 
-func (p *play) perform(ctx context.Context, st step) error {
+func (p *player) perform(ctx context.Context, st step) error {
 	switch {
 	case st.Say != "":
 		text := p.fill(st.Say)
@@ -172,7 +172,7 @@ func (p *play) perform(ctx context.Context, st step) error {
 		u.TotalTokens = u.InputTokens + u.OutputTokens
 		p.response.Usage = u
 	case st.Wait != "":
-		for path := p.script.beside(p.fill(st.Wait)); ctx.Err() == nil; _ = clock.Sleep(ctx, 20*time.Millisecond) {
+		for path := p.script.resolve(p.fill(st.Wait)); ctx.Err() == nil; _ = clock.Sleep(ctx, 20*time.Millisecond) {
 			if _, err := os.Stat(path); err == nil {
 				break
 			}
@@ -183,20 +183,20 @@ func (p *play) perform(ctx context.Context, st step) error {
 	case st.Stop != "":
 		p.response.StopReason = acp.StopReason(st.Stop)
 	case st.Fail != "" || st.Crash != "":
-		return p.fault(ctx, st)
+		return p.injectFailure(ctx, st)
 	default:
 		return p.useTool(ctx, st)
 	}
 	return nil
 }
 
-// fault breaks off the turn, until it has done so as often as the step says.
-func (p *play) fault(ctx context.Context, st step) error {
+// injectFailure fails the turn, until it has done so as often as the step says.
+func (p *player) injectFailure(ctx context.Context, st step) error {
 	if p.turn.Faults >= max(st.Repeat, 1) {
 		return nil
 	}
 	p.turn.Faults++
-	if err := p.script.keep(p.s.memory); err != nil {
+	if err := p.script.saveSession(p.s.savedSession); err != nil {
 		return err
 	}
 	if st.Fail != "" {

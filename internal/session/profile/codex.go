@@ -1,6 +1,9 @@
 package profile
 
-import "github.com/trellis-flow/trellis/internal/wire"
+import (
+	"github.com/trellis-flow/trellis/internal/settings"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
 
 func codex(l *Launch, req *wire.AgentRequest) error {
 	switch {
@@ -10,7 +13,7 @@ func codex(l *Launch, req *wire.AgentRequest) error {
 		return Refuse("MaxCostUSD", "Codex reports no cost")
 	}
 	if req.Instructions != "" {
-		l.Command = append(l.Command, "-c", "developer_instructions="+quote(req.Instructions))
+		l.Command = append(l.Command, "-c", "developer_instructions="+settings.Quote(req.Instructions))
 	}
 	l.Mode = "read-only"
 	if req.Permissions == wire.PermitAllow {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/trellis-flow/trellis/internal/settings"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -18,7 +19,7 @@ func gemini(l *Launch, req *wire.AgentRequest) error {
 	}
 	// Over ACP, a rule that names an MCP server gets its tools listed, but does not match when one is called.
 	for _, tool := range []string{"log", "read_log", "submit", "ask"} {
-		rule("allow", 900, "toolName = "+quote("mcp_"+ToolServer+"_"+tool))
+		rule("allow", 900, "toolName = "+settings.Quote("mcp_"+ToolServer+"_"+tool))
 	}
 	if req.Tools != nil {
 		rule("deny", 100, `toolName = "*"`)
@@ -26,7 +27,7 @@ func gemini(l *Launch, req *wire.AgentRequest) error {
 			wire.ToolRead:   "read_file read_many_files",
 			wire.ToolSearch: "glob grep_search list_directory",
 		}) {
-			rule("allow", 500, "toolName = "+quote(name))
+			rule("allow", 500, "toolName = "+settings.Quote(name))
 		}
 		for _, name := range named(req.Tools, map[wire.AgentTool]string{
 			wire.ToolEdit:     "replace write_file",
@@ -34,7 +35,7 @@ func gemini(l *Launch, req *wire.AgentRequest) error {
 			wire.ToolWeb:      "web_fetch google_web_search",
 			wire.ToolDelegate: "invoke_agent",
 		}) {
-			rule("ask_user", 500, "toolName = "+quote(name))
+			rule("ask_user", 500, "toolName = "+settings.Quote(name))
 		}
 		rule("ask_user", 500, "toolName = \"*\"\nmcpName = \"*\"")
 		l.Command = append(l.Command, "--allowed-mcp-server-names="+ToolServer)

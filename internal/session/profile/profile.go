@@ -2,7 +2,6 @@
 package profile
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -38,8 +37,8 @@ type Launch struct {
 	// Meta goes with each request that opens a session, and Mode is set afterwards.
 	Meta map[string]any
 	Mode string
-	// These say which of the request's fields the launch has seen to. The
-	// session sees to the others through the protocol, or refuses them.
+	// These say which of the request's fields the launch has applied. The
+	// session applies the others through the protocol, or refuses them.
 	Instructions, Model, Tools, MaxTurns, MaxCost, ForkAt bool
 	// ForkKeepsCost says that a fork's reported cost includes its origin's.
 	ForkKeepsCost bool
@@ -67,7 +66,7 @@ func builtIn() map[string]Profile {
 
 // Refuse is the error for a field of a spec that an agent cannot honour.
 func Refuse(field, why string) error {
-	return fmt.Errorf("cannot honour %s: %s; leave it out or choose another agent", field, why)
+	return fmt.Errorf("%s is not supported: %s; leave it out or choose another agent", field, why)
 }
 
 // file saves text for the agent to read, and returns its path.
@@ -83,10 +82,4 @@ func named(tools []wire.AgentTool, names map[wire.AgentTool]string) []string {
 		all = append(all, strings.Fields(names[tool])...)
 	}
 	return all
-}
-
-// quote returns s as a JSON string, which is a TOML string too.
-func quote(s string) string {
-	raw, _ := json.Marshal(s) //nolint:errchkjson // a string always encodes
-	return strings.ReplaceAll(string(raw), "\x7f", `\u007f`)
 }

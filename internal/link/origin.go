@@ -6,29 +6,29 @@ import (
 	"syscall"
 )
 
-// speakerMark starts the rest of a line of a program's output that is meant for the host.
+// originMarker starts the rest of a line of a program's output that is meant for the host.
 // It travels with the output, and not over the link, so that the two stay in order.
-const speakerMark = "\x1etrellis:"
+const originMarker = "\x1etrellis:"
 
-// Speaker is whose lines a program is printing. Task is empty while several
+// Origin is the task whose output a program is printing. Task is empty while several
 // tasks are running, and Run too if those are of several runs.
-type Speaker struct{ Run, Task string }
+type Origin struct{ Run, Task string }
 
-// Speakers tells the host of each change of Speaker. The zero value is ready for use.
-type Speakers struct {
+// OriginTracker tells the host of each change of Origin. The zero value is ready for use.
+type OriginTracker struct {
 	mu sync.Mutex
 	// running counts steps by run and task.
 	running map[string]map[string]int
-	told    Speaker
+	sent    Origin
 }
 
 // Begin notes that a body is running, until end is called.
-func (s *Speakers) Begin(run, task string) (end func()) {
+func (s *OriginTracker) Begin(run, task string) (end func()) {
 	s.count(run, task, 1)
 	return func() { s.count(run, task, -1) }
 }
 
-func (s *Speakers) count(run, task string, change int) {
+func (s *OriginTracker) count(run, task string, change int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.running == nil {
@@ -43,12 +43,12 @@ func (s *Speakers) count(run, task string, change int) {
 	if len(s.running[run]) == 0 {
 		delete(s.running, run)
 	}
-	now := Speaker{Run: onlyKey(s.running)}
-	if now.Task = onlyKey(s.running[now.Run]); now != s.told {
-		s.told = now
+	now := Origin{Run: onlyKey(s.running)}
+	if now.Task = onlyKey(s.running[now.Run]); now != s.sent {
+		s.sent = now
 		for _, fd := range []int{syscall.Stdout, syscall.Stderr} {
 			// Through package os, a write to a host that has died would end the program.
-			_, _ = syscall.Write(fd, []byte(speakerMark+now.Run+" "+now.Task+"\n"))
+			_, _ = syscall.Write(fd, []byte(originMarker+now.Run+" "+now.Task+"\n"))
 		}
 	}
 }
@@ -62,9 +62,9 @@ func onlyKey[V any](m map[string]V) (key string) {
 	return key
 }
 
-// CutSpeaker splits a line of output into what was printed and, if it names one, the Speaker of the lines after it.
-func CutSpeaker(line string) (printed string, next Speaker, found bool) {
-	printed, ids, found := strings.Cut(line, speakerMark)
+// CutOrigin splits a line of output into what was printed and, if it names one, the Origin of the lines after it.
+func CutOrigin(line string) (printed string, next Origin, found bool) {
+	printed, ids, found := strings.Cut(line, originMarker)
 	next.Run, next.Task, _ = strings.Cut(ids, " ")
 	return printed, next, found
 }

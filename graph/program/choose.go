@@ -12,11 +12,11 @@ import (
 	"github.com/trellis-flow/trellis/internal/link"
 )
 
-type maker = func() (*graph.Workflow, error)
+type constructor = func() (*graph.Workflow, error)
 
 // choose returns the workflow called name, or the only one if name is empty.
 func choose(attrs map[string]any, name string) (string, *graph.Workflow, *link.Refusal) {
-	choices := slices.DeleteFunc(slices.Sorted(maps.Keys(attrs)), func(n string) bool { return makerOf(attrs[n]) == nil })
+	choices := slices.DeleteFunc(slices.Sorted(maps.Keys(attrs)), func(n string) bool { return constructorOf(attrs[n]) == nil })
 	refuse := func(format string, args ...any) (string, *graph.Workflow, *link.Refusal) {
 		return "", nil, &link.Refusal{Stage: link.StageAttribute, Detail: fmt.Sprintf(format, args...), Empty: len(choices) == 0}
 	}
@@ -32,7 +32,7 @@ func choose(attrs map[string]any, name string) (string, *graph.Workflow, *link.R
 	}
 
 	attr, declared := attrs[name]
-	build := makerOf(attr)
+	build := constructorOf(attr)
 	if build == nil {
 		offer := "it exports no workflow"
 		if len(choices) > 0 {
@@ -47,7 +47,7 @@ func choose(attrs map[string]any, name string) (string, *graph.Workflow, *link.R
 		}
 		return refuse("%s has type %s, not *graph.Workflow or a function without parameters that returns one; %s", name, t, offer)
 	}
-	wf, err := guarded(build)
+	wf, err := buildSafely(build)
 	switch {
 	case err != nil:
 		return refuse("%s failed: %v", name, err)
@@ -57,24 +57,24 @@ func choose(attrs map[string]any, name string) (string, *graph.Workflow, *link.R
 	return name, wf, nil
 }
 
-// makerOf returns nil for an attribute that is no workflow.
-func makerOf(attr any) maker {
+// constructorOf returns nil for a variable or function that is not a workflow.
+func constructorOf(attr any) constructor {
 	switch a := attr.(type) {
 	case **graph.Workflow:
 		return func() (*graph.Workflow, error) { return *a, nil }
 	case func() *graph.Workflow:
 		return func() (*graph.Workflow, error) { return a(), nil }
-	case maker:
+	case constructor:
 		return a
 	case *func() *graph.Workflow:
-		return makerOf(*a)
-	case *maker:
+		return constructorOf(*a)
+	case *constructor:
 		return *a
 	}
 	return nil
 }
 
-func guarded(build maker) (wf *graph.Workflow, err error) {
+func buildSafely(build constructor) (wf *graph.Workflow, err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v\n\n%s", p, debug.Stack())

@@ -13,8 +13,8 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// memory is a session as it is kept on disk.
-type memory struct {
+// savedSession is a session as it is kept on disk.
+type savedSession struct {
 	ID     string  `json:"id"`
 	Parent string  `json:"parent,omitempty"`
 	Cost   float64 `json:"cost,omitempty"`
@@ -33,34 +33,34 @@ type turn struct {
 	Said []string `json:"said,omitempty"`
 }
 
-func (s *script) memoryPath(id string) string {
-	return filepath.Join(s.beside(s.Sessions), url.PathEscape(id)+".json")
+func (s *script) sessionPath(id string) string {
+	return filepath.Join(s.resolve(s.Sessions), url.PathEscape(id)+".json")
 }
 
-func (s *script) recall(id string) (*memory, error) {
-	raw, err := os.ReadFile(s.memoryPath(id))
+func (s *script) loadSession(id string) (*savedSession, error) {
+	raw, err := os.ReadFile(s.sessionPath(id))
 	if err != nil {
 		return nil, err
 	}
-	m := &memory{}
+	m := &savedSession{}
 	return m, json.Unmarshal(raw, m)
 }
 
-func (s *script) keep(m *memory) error {
+func (s *script) saveSession(m *savedSession) error {
 	raw, err := json.Marshal(m)
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(s.beside(s.Sessions), 0o700); err != nil {
+	if err := os.MkdirAll(s.resolve(s.Sessions), 0o700); err != nil {
 		return err
 	}
-	return renameio.WriteFile(s.memoryPath(m.ID), raw, 0o600)
+	return renameio.WriteFile(s.sessionPath(m.ID), raw, 0o600)
 }
 
 // claim takes one of a reply's limited uses, which all of the script's processes share.
 func (s *script) claim(index, times int) (bool, error) {
 	for n := range times {
-		name := filepath.Join(s.beside(s.Sessions), fmt.Sprintf("used-%d-%d", index, n))
+		name := filepath.Join(s.resolve(s.Sessions), fmt.Sprintf("used-%d-%d", index, n))
 		if err := os.Mkdir(name, 0o700); !errors.Is(err, fs.ErrExist) {
 			return err == nil, err
 		}
@@ -94,7 +94,7 @@ func (s *script) record(seen Seen) error {
 	if err != nil {
 		return err
 	}
-	f, err := os.OpenFile(s.beside(s.Record), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	f, err := os.OpenFile(s.resolve(s.Record), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os/exec"
 	"time"
 
@@ -17,25 +16,25 @@ import (
 
 const (
 	maxRepairs = 2
-	// maxNudges bounds the prompts to an agent that stops whenever it is denied something.
-	maxNudges = 5
+	// maxDenialPrompts bounds the prompts to an agent that stops whenever it is denied something.
+	maxDenialPrompts = 5
 	// cancelGrace is how long an agent has to end its turn, and report its cost, when told to.
 	cancelGrace = time.Second
 )
 
-// drive covers the life of the agent's process. It returns nil if the session has ended well.
-func (j *job) drive(ctx context.Context, cmd *exec.Cmd) (err error) {
+// runAgent covers the life of the agent's process. It returns nil if the session has ended well.
+func (j *job) runAgent(ctx context.Context, cmd *exec.Cmd) (err error) {
 	ctx, j.halt = context.WithCancelCause(ctx)
 	defer j.halt(nil)
 	if j.agent, err = acpclient.Start(cmd, j.runner.path("procs"), listener{ctx, j}); err != nil {
-		return endf(wire.StopSetup, "starting the agent: %v", err)
+		return stopf(wire.StopSetup, "starting the agent: %v", err)
 	}
 	watched := j.watch(ctx)
 	err = j.agent.Fence(ctx, func() error {
 		if err := j.open(ctx); err != nil {
 			return err
 		}
-		return j.converse(ctx)
+		return j.promptLoop(ctx)
 	})
 	j.halt(nil)
 	<-watched
@@ -44,16 +43,16 @@ func (j *job) drive(ctx context.Context, cmd *exec.Cmd) (err error) {
 	}
 	j.asking.Wait()
 	j.closeTools()
-	j.writeHome()
+	j.writeInfo()
 	return err
 }
 
-// converse prompts the agent until it has finished or has a question.
-func (j *job) converse(ctx context.Context) error {
+// promptLoop prompts the agent until it has finished or has a question.
+func (j *job) promptLoop(ctx context.Context) error {
 	for {
 		resp, err := j.prompt(ctx)
 		j.mu.Lock()
-		again, err := j.review(resp, err)
+		again, err := j.afterPrompt(resp, err)
 		j.mu.Unlock()
 		if !again {
 			return err
@@ -63,8 +62,8 @@ func (j *job) converse(ctx context.Context) error {
 
 func (j *job) prompt(ctx context.Context) (resp acp.PromptResponse, err error) {
 	j.mu.Lock()
-	id, blocks, spent := acp.SessionId(j.progress.SessionID), j.compose(), j.exhausted()
-	j.ledger.Sent, j.ledger.Since, j.reply = true, time.Now(), reply{}
+	id, blocks, spent := acp.SessionId(j.progress.SessionID), j.compose(), j.checkLimits()
+	j.state.Sent, j.state.Since, j.reply = true, time.Now(), reply{}
 	j.mu.Unlock()
 	if spent != nil {
 		return resp, spent
@@ -79,16 +78,16 @@ func (j *job) prompt(ctx context.Context) (resp acp.PromptResponse, err error) {
 	}
 	j.transcript.write(wire.Chunk{Kind: wire.ChunkPrompt, Text: whole})
 	j.mu.Lock()
-	j.reply.live, j.clock.heard = true, time.Now()
+	j.reply.live, j.clock.lastActive = true, time.Now()
 	j.mu.Unlock()
 
-	patience, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	callCtx, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
 	defer context.AfterFunc(ctx, func() {
 		j.agent.Cancel(id)
 		time.AfterFunc(cancelGrace, giveUp)
 	})()
-	err = j.agent.Call(patience, acp.AgentMethodSessionPrompt, acp.PromptRequest{SessionId: id, Prompt: blocks}, &resp)
+	err = j.agent.Call(callCtx, acp.AgentMethodSessionPrompt, acp.PromptRequest{SessionId: id, Prompt: blocks}, &resp)
 	switch {
 	case ctx.Err() != nil: // whatever the agent says: some call a cancelled turn finished
 		return resp, context.Cause(ctx)
@@ -98,56 +97,56 @@ func (j *job) prompt(ctx context.Context) (resp acp.PromptResponse, err error) {
 	return resp, nil
 }
 
-// review takes the end of a prompt, and reports whether another is due. It needs j.mu.
-func (j *job) review(resp acp.PromptResponse, err error) (again bool, _ error) {
-	l, r := &j.ledger, &j.reply
-	r.live, l.Since = false, time.Time{}
-	j.count(resp.Usage)
+// afterPrompt takes the end of a prompt, and reports whether another is due. It needs j.mu.
+func (j *job) afterPrompt(resp acp.PromptResponse, err error) (again bool, _ error) {
+	s, r := &j.state, &j.reply
+	r.live, s.Since = false, time.Time{}
+	j.addUsage(resp.Usage)
 	if err == nil && resp.StopReason == acp.StopReasonEndTurn {
-		err = r.disguisedFailure(resp.Usage)
+		err = r.errorInText(resp.Usage)
 	}
 	// After a failure, the last message is cut short or is the error itself.
 	if err == nil || errors.Is(err, errLimit) {
 		j.countTurn()
 		r.endMessage()
 	}
-	l.Text, l.MessageID = paragraphs(l.Text, r.text), cmp.Or(r.lastID, l.MessageID)
-	if end, ok := errors.AsType[*ending](err); ok && l.Value != nil && (end.Reason == wire.StopMaxTurns || end.Reason == wire.StopMaxCost) {
+	s.Text, s.MessageID = paragraphs(s.Text, r.text), cmp.Or(r.lastID, s.MessageID)
+	if end, ok := errors.AsType[*stopError](err); ok && s.Value != nil && (end.Reason == wire.StopMaxTurns || end.Reason == wire.StopMaxCost) {
 		return false, nil // the work was done within the limit
 	} else if err != nil {
 		return false, err
 	}
-	j.advance()
+	j.noteWork()
 
 	switch {
-	case resp.StopReason == acp.StopReasonCancelled && r.denied && l.Nudges < maxNudges:
-		l.Nudges++
-		l.next(deniedMessage)
+	case resp.StopReason == acp.StopReasonCancelled && r.denied && s.DenialPrompts < maxDenialPrompts:
+		s.DenialPrompts++
+		s.next(deniedMessage)
 		return true, nil
 	case resp.StopReason != acp.StopReasonEndTurn:
 		return false, stopped(resp.StopReason)
-	case j.req.MaxCostUSD > 0 && j.progress.CostUSD == nil && !j.launch.MaxCost && !j.cooperative:
+	case j.req.MaxCostUSD > 0 && j.progress.CostUSD == nil && !j.launch.MaxCost && !j.hasExtension:
 		return false, j.refused(profile.Refuse("MaxCostUSD", "the agent reported no cost"))
-	case l.Question != nil:
+	case s.Question != nil:
 		return false, errAsked
-	case j.req.Schema == nil || l.Value != nil:
+	case j.req.Schema == nil || s.Value != nil:
 		return false, nil
-	case l.Repairs >= maxRepairs:
-		return false, endf(wire.StopNoValue, "no value was accepted after %d reminders: %s", maxRepairs, cmp.Or(l.Problems, "none was submitted"))
+	case s.Repairs >= maxRepairs:
+		return false, stopf(wire.StopNoValue, "the agent submitted no valid value, even after %d reminders: %s", maxRepairs, cmp.Or(s.Problems, "it never called the submit tool"))
 	}
-	l.Repairs++
-	l.next(repairMessage(l.Problems))
+	s.Repairs++
+	s.next(repairMessage(s.Problems))
 	return true, nil
 }
 
-// advance notes that the agent got something done. It needs j.mu.
-func (j *job) advance() {
+// noteWork notes that the agent got something done. It needs j.mu.
+func (j *job) noteWork() {
 	j.progress.Work++
-	j.ledger.Puzzles = 0
+	j.state.UnknownErrors = 0
 }
 
-// count adds a prompt's tokens. It needs j.mu.
-func (j *job) count(u *acp.Usage) {
+// addUsage adds a prompt's tokens. It needs j.mu.
+func (j *job) addUsage(u *acp.Usage) {
 	if u == nil {
 		return
 	}
@@ -160,14 +159,14 @@ func (j *job) count(u *acp.Usage) {
 func stopped(reason acp.StopReason) error {
 	switch reason {
 	case acp.StopReasonRefusal:
-		return endf(wire.StopRefusal, "the model refused the work")
+		return stopf(wire.StopRefusal, "the model refused the work")
 	case acp.StopReasonMaxTokens:
-		return endf(wire.StopMaxTokens, "the model reached its limit of tokens")
+		return stopf(wire.StopMaxTokens, "the model reached its token limit")
 	case acp.StopReasonMaxTurnRequests:
-		return endf(wire.StopMaxTurns, "the agent reached its limit of turns")
+		return stopf(wire.StopMaxTurns, "the agent reached its turn limit")
 	case acp.StopReasonCancelled:
-		return endf(wire.StopCancelled, "the agent broke off its turn")
+		return stopf(wire.StopCancelled, "the agent cancelled its own turn")
 	default:
-		return &ending{wire.StopError, fmt.Sprintf("the agent stopped for the unknown reason %q", reason)}
+		return stopf(wire.StopError, "the agent stopped for the unknown reason %q", reason)
 	}
 }

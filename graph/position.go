@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// site is a place in an author's source.
-type site struct {
+// position is a place in an author's source.
+type position struct {
 	file string
 	line int
 }
@@ -20,21 +20,21 @@ var (
 	nameless = regexp.MustCompile(`\.func\d+(\.\d+)*$|^reflect\.`)
 )
 
-// callSite returns where the author called into this package.
-func callSite() site {
+// callerPosition returns where the author called into this package.
+func callerPosition() position {
 	var pcs [16]uintptr
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
 	for {
 		if f, more := frames.Next(); !more || !builders.MatchString(f.Function) {
-			return site{f.File, f.Line}
+			return position{f.File, f.Line}
 		}
 	}
 }
 
-// identify returns a body's name, "" for a closure, and where to send its author.
-func identify(fn reflect.Value) (string, site) {
+// identify returns a body's name, "" for a closure, and its position, or that of its caller if it has none of its own.
+func identify(fn reflect.Value) (string, position) {
 	if fn.Kind() != reflect.Func || fn.IsNil() {
-		return "", callSite()
+		return "", callerPosition()
 	}
 	f := runtime.FuncForPC(fn.Pointer())
 	full := strings.ReplaceAll(strings.TrimSuffix(f.Name(), "-fm"), "[...]", "")
@@ -44,7 +44,7 @@ func identify(fn reflect.Value) (string, site) {
 	}
 	file, line := f.FileLine(f.Entry())
 	if !strings.HasSuffix(file, ".go") || builders.MatchString(full) { // a wrapper, such as a method value's
-		return name, callSite()
+		return name, callerPosition()
 	}
-	return name, site{file, line}
+	return name, position{file, line}
 }

@@ -28,7 +28,7 @@ func leasingHost(dir string) {
 		if trees[i], err = Start(exec.Command("sleep", "600"), dir); err != nil {
 			panic(err)
 		}
-		fmt.Println(trees[i].Pid())
+		fmt.Println(trees[i].pid)
 	}
 	_ = trees[0].Fence(renewed(2*time.Second), func() error { return nil })
 	_ = trees[1].Fence(renewed(time.Hour), func() error {
@@ -63,7 +63,7 @@ func TestFrozenHostLosesOnlyTheWorkWhoseLeaseRunsOut(t *testing.T) {
 
 	require.NoError(t, host.Process.Signal(syscall.SIGCONT))
 	require.NoError(t, host.Wait())
-	require.Equal(t, errLapsed.Error(), said.String())
+	require.Equal(t, errLeaseExpired.Error(), said.String())
 }
 
 func TestWorkIsNotBegunOnALeaseThatHasRunOut(t *testing.T) {
@@ -72,5 +72,5 @@ func TestWorkIsNotBegunOnALeaseThatHasRunOut(t *testing.T) {
 	require.NoError(t, err)
 	err = tree.Fence(renewed(0), func() error { return nil })
 	require.NoError(t, tree.Stop(0))
-	require.ErrorIs(t, err, errLapsed)
+	require.ErrorIs(t, err, errLeaseExpired)
 }

@@ -20,8 +20,8 @@ import (
 	"github.com/trellis-flow/trellis/internal/workspace"
 )
 
-// home is what a later call, of any run, needs to know about a session in order to resume or fork it.
-type home struct {
+// sessionInfo is what a later call, of any run, needs to know about a session in order to resume or fork it.
+type sessionInfo struct {
 	Dir      string `json:"dir"`
 	Worktree string `json:"worktree,omitempty"`
 	// Reported is the agent's running total when the call with Key last drove the session.
@@ -34,27 +34,27 @@ func digest(parts ...string) string {
 	return hex.EncodeToString(sum[:12])
 }
 
-func (j *job) homePath(session string) string {
+func (j *job) infoPath(session string) string {
 	return j.runner.path("sessions", digest(j.progress.Profile, session))
 }
 
-// readHome returns the zero home for a session that this host has not seen.
-func (j *job) readHome(session string) (h home) {
-	if raw, err := os.ReadFile(j.homePath(session) + ".json"); err == nil && json.Unmarshal(raw, &h) != nil {
-		return home{}
+// readInfo returns the zero sessionInfo for a session that this host has not seen.
+func (j *job) readInfo(session string) (info sessionInfo) {
+	if raw, err := os.ReadFile(j.infoPath(session) + ".json"); err == nil && json.Unmarshal(raw, &info) != nil {
+		return sessionInfo{}
 	}
-	return h
+	return info
 }
 
-func (j *job) writeHome() {
+func (j *job) writeInfo() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.progress.SessionID == "" {
 		return
 	}
-	raw := encode(home{Dir: j.ledger.Dir, Worktree: j.ledger.Worktree, Reported: j.mark.Reported, Key: j.Key})
-	if err := renameio.WriteFile(j.homePath(j.progress.SessionID)+".json", raw, 0o600); err != nil {
-		j.log.Warn().Err(err).Msg("cannot note where the session works")
+	raw := encode(sessionInfo{Dir: j.state.Dir, Worktree: j.state.Worktree, Reported: j.saved.Reported, Key: j.Key})
+	if err := renameio.WriteFile(j.infoPath(j.progress.SessionID)+".json", raw, 0o600); err != nil {
+		j.log.Warn().Err(err).Msg("cannot save the session's directory for a later resume")
 	}
 }
 
@@ -78,30 +78,30 @@ func (j *job) lockSession(ctx context.Context) error {
 }
 
 func (j *job) sessionLock(session string) *flock.Flock {
-	lock := flock.New(j.homePath(session) + ".lock")
+	lock := flock.New(j.infoPath(session) + ".lock")
 	j.atEnd(func() { _ = lock.Unlock() })
 	return lock
 }
 
-// place settles the directory in which the session works.
-func (j *job) place(ctx context.Context) (err error) {
-	l := &j.ledger
-	if l.Dir == "" {
-		if err := j.choosePlace(ctx); err != nil {
+// enterWorkdir sets the directory in which the session works.
+func (j *job) enterWorkdir(ctx context.Context) (err error) {
+	s := &j.state
+	if s.Dir == "" {
+		if err := j.chooseWorkdir(ctx); err != nil {
 			return err
 		}
-	} else if l.Worktree != "" {
-		if j.tree, err = workspace.Open(l.Worktree); err != nil {
+	} else if s.Worktree != "" {
+		if j.tree, err = workspace.Open(s.Worktree); err != nil {
 			return fmt.Errorf("the session's worktree is gone: %w", err)
 		}
 	}
 	if j.tree != nil {
-		l.Dir, l.Worktree, l.Branch = j.tree.Dir(), j.tree.Path, j.tree.Branch
+		s.Dir, s.Worktree, s.Branch = j.tree.Dir(), j.tree.Path, j.tree.Branch
 	}
-	return isDir(l.Dir)
+	return isDir(s.Dir)
 }
 
-func (j *job) choosePlace(ctx context.Context) error {
+func (j *job) chooseWorkdir(ctx context.Context) error {
 	dir := j.req.Dir
 	if !filepath.IsAbs(dir) {
 		dir = filepath.Join(j.Workspace, dir)
@@ -111,9 +111,9 @@ func (j *job) choosePlace(ctx context.Context) error {
 		return err
 	}
 	if origin := cmp.Or(j.req.Resume, j.req.Fork); origin != "" {
-		switch h := j.readHome(origin); {
-		case h.Worktree != "" && (j.req.Dir == "" || j.req.Isolate):
-			tree, err := workspace.Open(h.Worktree)
+		switch info := j.readInfo(origin); {
+		case info.Worktree != "" && (j.req.Dir == "" || j.req.Isolate):
+			tree, err := workspace.Open(info.Worktree)
 			if errors.Is(err, fs.ErrNotExist) {
 				break // it was merged, and went with its run
 			} else if err != nil {
@@ -124,26 +124,26 @@ func (j *job) choosePlace(ctx context.Context) error {
 				return nil
 			}
 			dir = tree.Dir()
-		case j.req.Dir == "" && isDir(h.Dir) == nil:
-			dir = h.Dir
+		case j.req.Dir == "" && isDir(info.Dir) == nil:
+			dir = info.Dir
 		}
 	}
 	if err := isDir(dir); err != nil || !j.req.Isolate {
-		j.ledger.Dir = dir
+		j.state.Dir = dir
 		return err
 	}
-	j.tree, err = j.runner.worktrees().Take(ctx, dir, workspace.Claim{
+	j.tree, err = j.runner.worktrees().Acquire(ctx, dir, workspace.Owner{
 		Run: j.Run, Task: j.Task, Attempt: j.Attempt, Key: j.Key, Agent: j.Agent, Work: digest(j.req.Prompt),
 	})
 	if err != nil {
-		return fmt.Errorf("making a worktree of %s, which for Isolate must be in a git repository with a commit: %w", dir, err)
+		return fmt.Errorf("cannot make a git worktree of %s; Isolate needs a repository with at least one commit: %w", dir, err)
 	}
 	return nil
 }
 
 func isDir(path string) error {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		return fmt.Errorf("the session is to work in %s, which is not a directory", path)
+		return fmt.Errorf("the agent's working directory %s does not exist, or is not a directory", path)
 	}
 	return nil
 }
