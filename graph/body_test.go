@@ -172,6 +172,9 @@ func TestDeadlineOnTheContextLimitsAWait(t *testing.T) {
 }
 
 func TestTimeoutDoesNotWaitForABodyThatIgnoresIt(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits out the grace that a body has to return")
+	}
 	t.Parallel()
 	r := graphtest.Run(t, single(func(ctx) error {
 		<-t.Context().Done()

@@ -26,12 +26,22 @@ func FuzzFrame(f *testing.F) {
 	})
 }
 
+// Whatever a body has printed, with or without a newline, the host gets that text back, and the origin that was announced after it.
 func FuzzOrigin(f *testing.F) {
-	for _, seed := range []string{"", "plain", "text" + originMarker + "run t1", originMarker} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, printed string) {
-		line, _, changes := CutOrigin(printed)
-		require.True(t, line == printed || changes && strings.HasPrefix(printed, line), "%q became %q", printed, line)
+	f.Add("", "", "")
+	f.Add("half a line", "run", "t1")
+	f.Add("\x1etrellis", "run", "")
+	f.Fuzz(func(t *testing.T, printed, run, task string) {
+		if strings.Contains(printed, originMarker) || strings.Contains(run, " ") {
+			t.Skip("no body prints the marker, and no run's id has a space")
+		}
+		text, _, found := CutOrigin(printed)
+		require.False(t, found)
+		require.Equal(t, printed, text)
+
+		text, next, found := CutOrigin(printed + Origin{run, task}.announcement())
+		require.True(t, found)
+		require.Equal(t, printed, text)
+		require.Equal(t, Origin{run, task}, next)
 	})
 }

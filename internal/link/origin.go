@@ -14,6 +14,8 @@ const originMarker = "\x1etrellis:"
 // tasks are running, and Run too if those are of several runs.
 type Origin struct{ Run, Task string }
 
+func (o Origin) announcement() string { return originMarker + o.Run + " " + o.Task }
+
 // OriginTracker tells the host of each change of Origin. The zero value is ready for use.
 type OriginTracker struct {
 	mu sync.Mutex
@@ -48,7 +50,7 @@ func (s *OriginTracker) count(run, task string, change int) {
 		s.sent = now
 		for _, fd := range []int{syscall.Stdout, syscall.Stderr} {
 			// Through package os, a write to a host that has died would end the program.
-			_, _ = syscall.Write(fd, []byte(originMarker+now.Run+" "+now.Task+"\n"))
+			_, _ = syscall.Write(fd, []byte(now.announcement()+"\n"))
 		}
 	}
 }

@@ -44,6 +44,9 @@ func leasingHost(dir string) {
 }
 
 func TestFrozenHostLosesOnlyTheWorkWhoseLeaseRunsOut(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits out a lease")
+	}
 	t.Parallel()
 	var host *exec.Cmd
 	var said strings.Builder

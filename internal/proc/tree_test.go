@@ -104,6 +104,9 @@ func TestStopEndsEveryDescendant(t *testing.T) {
 }
 
 func TestKilledHost(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits out the grace before SIGKILL")
+	}
 	t.Parallel()
 	dir := t.TempDir()
 	var host *exec.Cmd

@@ -58,3 +58,37 @@ func TestEveryProblemIsPlacedAtItsField(t *testing.T) {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
+
+func TestProblemsSayWhatTheValueMustBe(t *testing.T) {
+	for _, c := range []struct{ schema, value, want string }{
+		{`{"pattern": "\\S"}`, `""`, "must not be blank"},
+		{`{"pattern": "^\\d+$"}`, `"x"`, `must match the regular expression ^\d+$`},
+		{`{"const": "a"}`, `"b"`, `must be "a"`},
+		{`{"multipleOf": 5}`, `7`, "must be a multiple of 5"},
+		{`{"minimum": 0, "maximum": 299}`, `-1`, "must be at least 0"},
+		{`{"minimum": 0, "maximum": 299}`, `300`, "must be at most 299"},
+		{`{"exclusiveMinimum": 0.5}`, `0.5`, "must be more than 0.5"},
+		{`{"exclusiveMaximum": 1}`, `1`, "must be less than 1"},
+		{`{"minLength": 2}`, `"é"`, "must have a length of at least 2"},
+		{`{"maxLength": 1}`, `"ab"`, "must have a length of at most 1"},
+		{`{"minItems": 1}`, `[]`, "must have a length of at least 1"},
+		{`{"maxItems": 0}`, `[1]`, "must have a length of at most 0"},
+		{`{"uniqueItems": true}`, `[1, 1]`, "does not match its schema: uniqueItems: array items 1 and 0 are equal"},
+	} {
+		if got := schema.Explain(schema.Check(json.RawMessage(c.schema), json.RawMessage(c.value))); got != "the value "+c.want {
+			t.Errorf("%s in %s: got %q, want %q", c.value, c.schema, got, c.want)
+		}
+	}
+}
+
+// graph.Ask quotes these in a question, so a change would cost open runs their answers.
+func TestDecodeKeepsTheWordsOfItsErrors(t *testing.T) {
+	for value, want := range map[string]string{
+		`{"id": 1e30}`: "field id must be a whole number (int), not the number 1e30",
+		`"text"`:       "it must be an object (schema_test.Base), not a string",
+	} {
+		if err := schema.Decode(json.RawMessage(value), new(Base)); err == nil || err.Error() != want {
+			t.Errorf("%s: got %v, want %s", value, err, want)
+		}
+	}
+}

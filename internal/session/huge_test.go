@@ -14,6 +14,9 @@ import (
 )
 
 func TestHugeLines(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it sends hundreds of megabytes")
+	}
 	t.Parallel()
 	const size = 30 << 20
 	huge, tooLong := "long "+strconv.Itoa(size), "long "+strconv.Itoa(acpclient.MaxLine)

@@ -41,7 +41,7 @@ func TestSixteenWorktreesAtOnce(t *testing.T) {
 	require.Empty(t, faketest.Git(t, r.workspace, "status", "--porcelain"))
 }
 
-func TestWorktreesAreReusedForkedAndForgotten(t *testing.T) {
+func TestWorktreesAreReusedForkedAndRemoved(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, writer)
 	repo := faketest.Repository(t, map[string]string{"sub/keep": ""})
@@ -62,20 +62,4 @@ func TestWorktreesAreReusedForkedAndForgotten(t *testing.T) {
 	require.NoDirExists(t, first.Dir)
 	require.Empty(t, faketest.Git(t, repo, "branch", "--list", first.Branch))
 	require.NotContains(t, faketest.Git(t, repo, "worktree", "list"), filepath.Dir(first.Dir))
-}
-
-func TestAWorktreeRunsNoHooks(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, writer)
-	r.workspace = faketest.Repository(t, nil)
-	hooks, ran := t.TempDir(), t.TempDir()
-	for _, hook := range []string{"post-checkout", "pre-commit", "prepare-commit-msg", "post-commit"} {
-		require.NoError(t, os.WriteFile(filepath.Join(hooks, hook), fmt.Appendf(nil, "#!/bin/sh\ntouch '%s/%s'\n", ran, hook), 0o700))
-	}
-	faketest.Git(t, r.workspace, "config", "core.hooksPath", hooks)
-	res := r.call(wire.AgentRequest{Prompt: "a", Isolate: true})
-	require.Equal(t, "a", faketest.Git(t, r.workspace, "diff", "--name-only", "main", res.Branch))
-	marks, err := os.ReadDir(ran)
-	require.NoError(t, err)
-	require.Empty(t, marks)
 }

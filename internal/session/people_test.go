@@ -117,6 +117,9 @@ say = "Assuming large."`)
 }
 
 func TestOnlySilenceIsIdle(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits out an IdleTimeout")
+	}
 	t.Parallel()
 	const idle = 3 * time.Second
 	r := newRig(t, `[[reply]]

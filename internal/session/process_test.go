@@ -17,6 +17,9 @@ import (
 )
 
 func TestNoDescendantIsLeft(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits out the grace before SIGKILL")
+	}
 	t.Parallel()
 	for name, kind := range map[string]wire.SessionOutcomeKind{"finish": wire.SessionEnded, "cancel": wire.SessionInterrupted} {
 		t.Run(name, func(t *testing.T) {
@@ -41,6 +44,9 @@ func TestNoDescendantIsLeft(t *testing.T) {
 }
 
 func TestNoDescendantOutlivesATimeout(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits out the grace before SIGKILL")
+	}
 	t.Parallel()
 	r := newRig(t, "[[reply]]\nsteps = [{wait = 'never'}]")
 	r.opts.Agents["scripted"] = Agent{Command: r.agent.Stubborn()}
