@@ -218,6 +218,9 @@ func compile(blocks []block) *graph.Workflow {
 }
 
 func TestOutcomeDoesNotDependOnTheOrderOfTasks(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it makes 450 runs")
+	}
 	t.Parallel()
 	start := token{Passes: map[string]int{}}
 	answer, dir := graphtest.Answers(func(q graphtest.Question) any { return q.Prompt }), graphtest.Workspace(t.TempDir())

@@ -20,7 +20,12 @@ import (
 // both runs a case as it is, and with the process lost at every durable call. Nothing may differ.
 func both(t *testing.T, name string, test func(t *testing.T, mode graphtest.Option)) {
 	t.Run(name, func(t *testing.T) { test(t, graphtest.Shuffle(1)) })
-	t.Run(name+" with crashes", func(t *testing.T) { test(t, graphtest.Crashes()) })
+	t.Run(name+" with crashes", func(t *testing.T) {
+		if testing.Short() {
+			t.Skip("it starts the body again at every durable call")
+		}
+		test(t, graphtest.Crashes())
+	})
 }
 
 // replies scripts the sessions in order, and echoes the prompts of any after those.
