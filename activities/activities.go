@@ -25,6 +25,8 @@ type Programs interface {
 	Serving(workflow string) (g *wire.Graph, life context.Context, ok bool)
 	Step(ctx context.Context, step wire.Step) (wire.Outcome, error)
 	Release(token string)
+	// InProcess reports whether a workflow's bodies run in the host's own process.
+	InProcess(workflow string) bool
 }
 
 // Sessions runs agents.
@@ -42,14 +44,19 @@ type Host struct {
 	MaxPayload int64
 	Log        zerolog.Logger
 
-	permissions sync.Map // of chan wire.Reply, by nonce: the jobs that wait for an answer
+	permissions sync.Map      // of chan wire.Reply, by nonce: the jobs that wait for an answer
+	suspect     chan struct{} // holds the turn of the one suspect that runs in this process
 }
 
-// Register registers every activity with a worker.
+// Register registers every activity with a worker. Calls must not overlap.
 func (h *Host) Register(r worker.ActivityRegistry) {
+	if h.suspect == nil {
+		h.suspect = make(chan struct{}, 1)
+	}
 	register := func(name string, fn any) { r.RegisterActivityWithOptions(fn, activity.RegisterOptions{Name: name}) }
 	register(protocol.RunNode, h.runNode)
 	register(protocol.AgentSession, h.agentSession)
+	register(protocol.Reattach, reattach)
 	register(protocol.AwaitHost, h.awaitHost)
 	register(protocol.ReleaseBody, h.releaseBody)
 	register(protocol.DeliverPermission, h.deliverPermission)

@@ -6,10 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/activity"
-	"go.temporal.io/sdk/temporal"
 
+	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/proc"
 )
 
@@ -19,15 +18,15 @@ var errNoHeartbeat = errors.New("its host could not reach Temporal")
 // maxBeat bounds the time between heartbeats, and so how long a cancellation takes to arrive.
 const maxBeat = 2 * time.Second
 
-// keepAlive heartbeats until stop is called. The context that it returns ends
+// keepAlive heartbeats until stop is called. It sets l.work, which ends
 // when the activity is cancelled or gone, its worker stops, life ends, or Temporal
 // has been out of reach for almost the heartbeat timeout; it may have ended already.
 // It carries that last moment as a lease, for the case that the host is frozen.
 //
 // It calls the client rather than activity.RecordHeartbeat, which cancels the
 // activity at the first heartbeat that fails: a restart of Temporal would then cut off hours of work.
-func keepAlive(ctx, life context.Context, details func() any) (work context.Context, stop func()) {
-	info := activity.GetInfo(ctx)
+func (l *link) keepAlive(ctx, life context.Context, details func() any) (stop func()) {
+	info := l.info
 	interval := min(info.HeartbeatTimeout/5, maxBeat)
 	validFor := info.HeartbeatTimeout - interval
 
@@ -38,6 +37,7 @@ func keepAlive(ctx, life context.Context, details func() any) (work context.Cont
 	left := func() time.Duration { return time.Until(*until.Load()) }
 
 	work, cancel := context.WithCancelCause(proc.WithLease(ctx, left))
+	l.work = blob.Observe(work, l.blocked)
 	unlink := context.AfterFunc(life, func() { cancel(context.Canceled) })
 	beating, quit := context.WithCancel(context.WithoutCancel(ctx))
 
@@ -45,7 +45,7 @@ func keepAlive(ctx, life context.Context, details func() any) (work context.Cont
 		sent := time.Now()
 		call, done := context.WithTimeout(beating, validFor)
 		defer done()
-		err := activity.GetClient(ctx).RecordActivityHeartbeat(call, info.TaskToken, details())
+		err := l.call(call, l.heartbeat(call, details()))
 		if err == nil {
 			until.Store(new(sent.Add(validFor)))
 		} else if withdrawn(err) {
@@ -84,14 +84,18 @@ func keepAlive(ctx, life context.Context, details func() any) (work context.Cont
 			}
 		}
 	}()
-	return work, func() {
+	return func() {
 		quit()
 		unlink()
 		cancel(context.Canceled)
 	}
 }
 
-func withdrawn(err error) bool {
-	_, gone := errors.AsType[*serviceerror.NotFound](err)
-	return gone || temporal.IsCanceledError(err) || errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset)
+func (l *link) heartbeat(ctx context.Context, details any) func(execution string) error {
+	return func(execution string) error {
+		if l.first(execution) {
+			return l.client.RecordActivityHeartbeat(ctx, l.info.TaskToken, details)
+		}
+		return l.client.RecordActivityHeartbeatByID(ctx, l.info.Namespace, l.info.WorkflowExecution.ID, execution, l.info.ActivityID, details)
+	}
 }

@@ -24,9 +24,9 @@ func TestActivityThatTimedOutOnItsWayIsNotBegun(t *testing.T) {
 	w.RegisterActivityWithOptions(func(ctx context.Context) error {
 		close(arrived)
 		<-thaw
-		work, stop := keepAlive(ctx, context.Background(), func() any { return nil })
-		defer stop()
-		verdict <- work.Err()
+		l := newLink(ctx, 2)
+		defer l.keepAlive(ctx, context.Background(), func() any { return nil })()
+		verdict <- l.work.Err()
 		return nil
 	}, activity.RegisterOptions{Name: "work"})
 	w.RegisterWorkflowWithOptions(func(ctx workflow.Context) error {

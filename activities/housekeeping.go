@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
 
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/schema"
@@ -31,6 +32,8 @@ func (h *Host) archiveTasks(ctx context.Context, call protocol.ArchiveCall) (wir
 		return wire.Value{}, err
 	}
 	page := wire.Inline(raw)
-	err = h.Values.Shrink(ctx, activity.GetInfo(ctx).WorkflowExecution.ID, 0, &page)
-	return page, err
+	if err := h.Values.Shrink(ctx, activity.GetInfo(ctx).WorkflowExecution.ID, 0, &page); err != nil {
+		return wire.Value{}, temporal.NewNonRetryableApplicationError(err.Error(), "", nil) // the run goes on without
+	}
+	return page, nil
 }

@@ -2,12 +2,10 @@ package activities
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
-	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/activity"
 
 	"github.com/trellis-flow/trellis/internal/protocol"
@@ -19,7 +17,7 @@ func tellPool(ctx context.Context, call protocol.PoolCall) (execution string, er
 		return execution, nil
 	}
 	err = activity.GetClient(ctx).SignalWorkflow(ctx, protocol.PoolID(call.Pool), "", protocol.SignalDemand, call.Request)
-	if _, gone := errors.AsType[*serviceerror.NotFound](err); gone {
+	if gone(err) {
 		if call.Request.Leaving {
 			return execution, nil
 		}
@@ -31,7 +29,7 @@ func tellPool(ctx context.Context, call protocol.PoolCall) (execution string, er
 func checkLeases(ctx context.Context, check protocol.LeaseCheck) (ended []string, err error) {
 	for _, e := range check.Executions {
 		d, err := activity.GetClient(ctx).DescribeWorkflow(ctx, e.Run, e.ID)
-		if _, gone := errors.AsType[*serviceerror.NotFound](err); gone {
+		if gone(err) {
 			ended = append(ended, e.ID)
 			continue
 		}

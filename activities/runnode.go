@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/trellis-flow/trellis/internal/clip"
+	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -23,12 +25,25 @@ func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.St
 	if repeats := int(activity.GetInfo(ctx).Attempt) - 1; repeats > 0 { // by the retry policy of format 1
 		step.Attempt, step.Retried, step.Spent = step.Attempt+repeats, step.Retried+repeats, 0
 	}
-	result := protocol.StepResult{Outcome: wire.Outcome{Kind: wire.Interrupted}}
-	var life context.Context
-	if life, result.Refusal = h.admit(ctx, step.Workflow, call.CallOptions); life != nil {
-		work, stop := keepAlive(ctx, life, func() any { return nil })
-		defer stop()
-		result.Outcome = h.step(work, life, step, call.CallOptions)
+	life, refusal := h.admit(ctx, step.Workflow, call.CallOptions)
+	if life == nil {
+		return protocol.StepResult{Outcome: wire.Outcome{Kind: wire.Interrupted, Attempt: step.Attempt}, Refusal: refusal}, nil
+	}
+	var suspect atomic.Bool
+	l := newLink(ctx, step.Format)
+	defer l.keepAlive(ctx, life, func() any {
+		if step.Format < 2 {
+			return step.Attempt
+		}
+		return suspect.Load()
+	})()
+	if step.Losses >= machine.SuspectLosses && h.Programs.InProcess(step.Workflow) {
+		defer h.runAsSuspect(l, &suspect)()
+	}
+	result := protocol.StepResult{Outcome: h.step(l.work, life, step, call.CallOptions)}
+	if result.Kind == wire.Blocked && step.Format < 2 { // an older interpreter offers it again at once
+		result.Kind = wire.Interrupted
+		_ = clock.Sleep(l.work, 5*time.Second)
 	}
 	text := strings.ToValidUTF8(result.Error, "\uFFFD") // or Temporal could not be told of the failure
 	result.Attempt, result.Error, result.Graph = step.Attempt, text, nil
@@ -47,16 +62,31 @@ func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.St
 	case result.Kind == wire.Lost:
 		errorType, line = protocol.ErrorLost, "the body's process was lost, which spends no retry"
 	case result.Kind != wire.Failed:
-		return result, nil
+		return protocol.StepResult{}, l.complete(result, nil)
 	case machine.WillRetry(node, step.Retried, result.Final):
 		errorType, line = protocol.ErrorFailed, fmt.Sprintf("attempt %d failed, and will be retried", step.Attempt)
 	default:
 		errorType, line = protocol.ErrorFinal, fmt.Sprintf("attempt %d failed, and will not be retried", step.Attempt)
 	}
 	h.report(ctx, step.TaskRef, line+": "+text)
-	return result, temporal.NewApplicationErrorWithOptions(result.Error, errorType, temporal.ApplicationErrorOptions{
-		Details: []any{result}, Category: temporal.ApplicationErrorCategoryBenign, NonRetryable: true,
+	return protocol.StepResult{}, l.complete(result, func(details any) error {
+		return temporal.NewApplicationErrorWithOptions(result.Error, errorType, temporal.ApplicationErrorOptions{
+			Details: []any{details}, Category: temporal.ApplicationErrorCategoryBenign, NonRetryable: true,
+		})
 	})
+}
+
+// runAsSuspect waits until no other suspect runs in this process, and has the heartbeats say that this one does.
+// A compiled-in body cannot be given a process of its own, but the one that runs when the host dies is the likely cause.
+func (h *Host) runAsSuspect(l *link, suspect *atomic.Bool) (done func()) {
+	select {
+	case h.suspect <- struct{}{}:
+	case <-l.work.Done():
+		return func() {}
+	}
+	suspect.Store(true)
+	_ = l.retry(l.work, l.heartbeat(l.work, true)) // it fails only when the work has ended
+	return func() { <-h.suspect }
 }
 
 // compactError is how many bytes of an error a run with many tasks keeps. The work log has the rest.
@@ -74,7 +104,7 @@ func (h *Host) step(ctx, life context.Context, step wire.Step, options protocol.
 		return wire.Outcome{Kind: kind, Error: err.Error()}
 	}
 	if err := expandStep(ctx, h.Values, &step); err != nil {
-		return stopped(wire.Failed, err)
+		return stopped(wire.Blocked, err)
 	}
 	if err := ctx.Err(); err != nil { // the activity reached a host that had been frozen
 		return stopped(wire.Lost, err)
@@ -83,8 +113,7 @@ func (h *Host) step(ctx, life context.Context, step wire.Step, options protocol.
 	if err != nil {
 		return stopped(wire.Lost, err)
 	}
-	// Work that is done is worth storing even if the host is stopping.
-	accepted := h.accept(context.WithoutCancel(ctx), &step, outcome, options)
+	accepted := h.accept(ctx, &step, outcome, options)
 	if accepted.Yield != nil {
 		accepted.Yield.Host = h.ID
 	} else if outcome.Yield != nil {

@@ -5,12 +5,9 @@ import (
 	"crypto/rand"
 	"strings"
 	"sync"
-	"time"
 
 	"go.temporal.io/sdk/activity"
-	"go.temporal.io/sdk/client"
 
-	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -23,37 +20,44 @@ func (h *Host) agentSession(ctx context.Context, call protocol.JobCall) (protoco
 	if life == nil {
 		return protocol.JobResult{SessionOutcome: wire.SessionOutcome{Kind: wire.SessionHeld}, Refusal: refusal}, nil
 	}
-	link := &runLink{
-		client: activity.GetClient(ctx), host: h, format: call.Format,
-		run: job.Run, execution: activity.GetInfo(ctx).WorkflowExecution.RunID, key: job.Key, progress: job.Progress,
-	}
-	work, stop := keepAlive(ctx, life, func() any { return link.latest() })
-	defer stop()
+	l := &jobLink{link: newLink(ctx, job.Format), host: h, job: &job, progress: job.Progress}
+	defer l.keepAlive(ctx, life, func() any { return l.latest() })()
 
+	result := protocol.JobResult{SessionOutcome: h.runJob(l, job, call.CallOptions)}
+	if stopping(ctx) {
+		result.UnservedBy = h.ID // or the task would wait for this host, where the body is parked
+	}
+	return protocol.JobResult{}, l.complete(result, nil)
+}
+
+// runJob fetches the job's values, runs it, and stores the outcome's.
+func (h *Host) runJob(l *jobLink, job wire.SessionJob, options protocol.CallOptions) wire.SessionOutcome {
 	values := []*wire.Value{&job.Request}
 	if job.Reply != nil {
 		values = append(values, &job.Reply.Value)
 	}
-	if err := h.Values.Expand(ctx, job.Run, values...); err != nil {
-		h.report(ctx, job.TaskRef, "the session cannot start: "+err.Error())
-		return protocol.JobResult{SessionOutcome: wire.SessionOutcome{Kind: wire.SessionEnded, Error: err.Error()}}, nil
+	if err := h.Values.Expand(context.WithoutCancel(l.work), job.Run, values...); err != nil {
+		return wire.SessionOutcome{Kind: wire.SessionBlocked, Progress: job.Progress, Error: err.Error()}
 	}
-	outcome := h.Sessions.Run(work, job, link)
+	outcome := h.Sessions.Run(l.work, job, l)
 
 	values = []*wire.Value{&outcome.Result}
 	if outcome.Question != nil {
 		outcome.Nonce = nonce()
 		values = append(values, &outcome.Question.Prompt)
 	}
-	// A result has been paid for, so one that cannot be stored still gets its chance inline.
-	if err := h.Values.Shrink(context.WithoutCancel(ctx), job.Run, inlineBudget(call.CallOptions), values...); err != nil {
-		log := h.logger(job.TaskRef)
-		log.Error().Err(err).Msg("cannot store a session's result")
-	}
-	if stopping(ctx) {
-		refusal.UnservedBy = h.ID // or the task would wait for this host, where the body is parked
-	}
-	return protocol.JobResult{SessionOutcome: outcome, Refusal: refusal}, nil
+	_ = h.shrink(l.work, job.Run, inlineBudget(options), values...) // a result has been paid for, so what is left goes inline
+	return outcome
+}
+
+// jobLink implements session.Host.
+type jobLink struct {
+	*link
+	host *Host
+	job  *wire.SessionJob
+
+	mu       sync.Mutex
+	progress wire.Progress
 }
 
 func stopping(ctx context.Context) bool {
@@ -67,24 +71,13 @@ func stopping(ctx context.Context) bool {
 
 func nonce() string { return strings.ToLower(rand.Text()[:12]) }
 
-// runLink connects a job to the execution that started it. It implements session.Host.
-type runLink struct {
-	client              client.Client
-	host                *Host
-	format              int
-	run, execution, key string
-
-	mu       sync.Mutex
-	progress wire.Progress
-}
-
-func (l *runLink) latest() wire.Progress {
+func (l *jobLink) latest() wire.Progress {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.progress
 }
 
-func (l *runLink) Note(p wire.Progress) {
+func (l *jobLink) Note(p wire.Progress) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if p.Seq >= l.progress.Seq {
@@ -92,37 +85,13 @@ func (l *runLink) Note(p wire.Progress) {
 	}
 }
 
-func (l *runLink) Save(ctx context.Context, p wire.Progress) error {
+func (l *jobLink) Save(ctx context.Context, p wire.Progress) error {
 	l.Note(p)
-	return l.signal(ctx, protocol.SessionSignal{Key: l.key, Progress: p})
+	return l.signal(ctx, protocol.SignalSession, protocol.SessionSignal{Key: l.job.Key, Progress: p})
 }
 
-func (l *runLink) Admit(ctx context.Context) (bool, error) {
+func (l *jobLink) Admit(ctx context.Context) (bool, error) {
 	var s machine.Summary
-	err := retry(ctx, func() error { return l.query(ctx, &s, protocol.QuerySummary) })
+	err := l.query(ctx, &s, protocol.QuerySummary)
 	return err == nil && s.Status != machine.Paused && !s.Status.Ended(), err
-}
-
-func (l *runLink) signal(ctx context.Context, s protocol.SessionSignal) error {
-	return retry(ctx, func() error { return l.client.SignalWorkflow(ctx, l.run, l.execution, protocol.SignalSession, s) })
-}
-
-func (l *runLink) query(ctx context.Context, into any, name string, args ...any) error {
-	value, err := l.client.QueryWorkflow(ctx, l.run, l.execution, name, args...)
-	if err != nil {
-		return err
-	}
-	return value.Get(into)
-}
-
-// retry outlasts an outage of Temporal, for as long as the job's heartbeats do.
-func retry(ctx context.Context, try func() error) error {
-	for pause := 50 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
-		if err := try(); err == nil || withdrawn(err) {
-			return err
-		}
-		if clock.Sleep(ctx, pause) != nil {
-			return context.Cause(ctx)
-		}
-	}
 }

@@ -13,7 +13,8 @@ import (
 
 // Once calls fn unless the task has already recorded a success under name, in this
 // attempt or an earlier one, and returns the value as it comes back from JSON. An
-// error is not recorded. A name is used once in a task; a loop-back is a new task.
+// error is replayed in this attempt only, and frees the name for another try.
+// Otherwise a name is used once in a task; a loop-back is a new task.
 //
 // fn may ask and run agents, with the context that it is given. If the process
 // is lost after fn has acted but before its success is recorded, fn runs again.

@@ -92,7 +92,7 @@ func TestRecordOfAnotherCallIsDropped(t *testing.T) {
 	}
 }
 
-func TestOnceThatFailedFirstKeepsLaterAnswers(t *testing.T) {
+func TestOnceThatFailedIsNotRunAgainByAReplay(t *testing.T) {
 	t.Parallel()
 	tries := 0
 	r := graphtest.Run(t, single(func(c ctx) (string, error) {
@@ -104,7 +104,7 @@ func TestOnceThatFailedFirstKeepsLaterAnswers(t *testing.T) {
 		})
 		return graph.Ask[string](c, "go on?")
 	}), nil, graphtest.Crashes(), echoPrompts())
-	if graphtest.Output[string](t, r) != "re:go on?" || prompts(r) != "go on?" || tries != 2 {
+	if graphtest.Output[string](t, r) != "re:go on?" || prompts(r) != "go on?" || tries != 1 {
 		t.Errorf("questions %s after %d tries", prompts(r), tries)
 	}
 }

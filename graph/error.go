@@ -2,7 +2,6 @@ package graph
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,7 +11,7 @@ import (
 )
 
 // ErrNoAnswer is what [Ask] returns when its time has run out. A body that returns it is not retried.
-var ErrNoAnswer = flow.Final(errors.New("nobody answered in time"))
+var ErrNoAnswer = flow.ErrNoAnswer
 
 // NonRetryable makes err dead-letter its task at once, however it is wrapped. It returns nil for nil.
 func NonRetryable(err error) error { return flow.Final(err) }

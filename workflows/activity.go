@@ -21,59 +21,78 @@ const lostHost = "its host stopped answering"
 
 // execute schedules an activity, and reports its end to the machine.
 func (r *interpreter) execute(a *machine.Activity, compact bool) {
-	options := protocol.CallOptions{Format: r.m.Format, Compact: compact}
+	options := protocol.CallOptions{Compact: compact}
 	if r.m.Pool != "" {
 		options.Lease = r.lease.execution
 	}
 	ctx, cancel := workflow.WithCancel(workflow.WithActivityOptions(r.ctx, r.activityOptions(a)))
-	r.cancels[a.ID], r.worked = cancel, true
+	r.cancels[a.ID], r.worked = cancel, r.worked || !a.Carried
 
 	var future workflow.Future
-	if a.Step != nil {
+	switch {
+	case a.Carried:
+		future = workflow.ExecuteActivity(ctx, protocol.Reattach)
+	case a.Step != nil:
 		future = workflow.ExecuteActivity(ctx, protocol.RunNode, protocol.StepCall{Step: *a.Step, CallOptions: options})
-	} else {
+	default:
 		future = workflow.ExecuteActivity(ctx, protocol.AgentSession, protocol.JobCall{SessionJob: *a.Job, CallOptions: options})
 	}
-	r.onReady(future, func() {
+	complete := func() {
 		delete(r.cancels, a.ID)
 		cancel() // frees the context
-		var refusal protocol.Refusal
-		if a.Step != nil {
-			result := r.stepResult(a, future)
-			r.m.CompleteStep(a, result.Outcome, r.now())
-			refusal = result.Refusal
+		r.complete(a, future, options.Lease)
+	}
+	r.onReady(future, func() {
+		// Cancelled before it started, it has not reached the work, which goes on until its host has missed its heartbeats.
+		if a.Carried && temporal.IsCanceledError(future.Get(r.ctx, nil)) {
+			r.onReady(workflow.NewTimer(r.ctx, r.tuning.Heartbeat), complete)
 		} else {
-			result := r.jobResult(a, future)
-			r.m.CompleteJob(a, result.SessionOutcome, r.now())
-			refusal = result.Refusal
-			delete(r.asking, a.Job.Key)
-		}
-		if refusal.UnservedBy != "" {
-			r.m.Unpin(a)
-			r.awaitHost(refusal.UnservedBy)
-		}
-		if refusal.Execution != "" {
-			r.voidLeases(options.Lease, refusal.Execution)
+			complete()
 		}
 	})
 }
 
+func (r *interpreter) complete(a *machine.Activity, future workflow.Future, lease string) {
+	var refusal protocol.Refusal
+	if a.Step != nil {
+		result := r.stepResult(a, future)
+		if refusal = result.Refusal; refusal != (protocol.Refusal{}) {
+			r.m.Decline(a)
+		}
+		r.m.CompleteStep(a, result.Outcome, r.now())
+	} else {
+		result := r.jobResult(a, future)
+		refusal = result.Refusal
+		r.m.CompleteJob(a, result.SessionOutcome, r.now())
+	}
+	if refusal.UnservedBy != "" {
+		r.m.Unpin(a)
+		r.awaitHost(refusal.UnservedBy)
+	}
+	if refusal.Execution != "" {
+		r.voidLeases(lease, refusal.Execution)
+	}
+}
+
 func (r *interpreter) activityOptions(a *machine.Activity) workflow.ActivityOptions {
 	o := workflow.ActivityOptions{
+		ActivityID:          a.Name(),
+		Summary:             a.Ref().Node,
 		StartToCloseTimeout: unbounded,
 		HeartbeatTimeout:    r.tuning.Heartbeat,
 		WaitForCancellation: true,
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 1}, // the machine retries
 	}
-	if a.Step != nil {
-		o.ActivityID, o.Summary = fmt.Sprintf("%s-%d", a.Step.Task, a.ID), a.Step.Node
-		if a.Step.Resume != nil || len(a.Step.Replay.Journal) > 0 {
-			o.Summary += " (continued)"
-		}
-	} else {
-		o.ActivityID, o.Summary = fmt.Sprintf("%s-%d", a.Job.Task, a.ID), fmt.Sprintf("%s: agent %.60s", a.Job.Node, a.Job.Agent)
+	if a.Job != nil {
+		o.Summary += fmt.Sprintf(": agent %.60s", a.Job.Agent)
+	} else if a.Carried || a.Step.Resume != nil || len(a.Step.Replay.Journal) > 0 {
+		o.Summary += " (continued)"
 	}
-	r.place(&o, a.Host)
+	if a.Carried { // a host that is too old to know it must not end it
+		o.RetryPolicy = &temporal.RetryPolicy{MaximumInterval: time.Second, NonRetryableErrorTypes: []string{"TemporalTimeout:Heartbeat"}}
+	} else {
+		r.place(&o, a.Host)
+	}
 	return o
 }
 
@@ -88,7 +107,11 @@ func (r *interpreter) stepResult(a *machine.Activity, future workflow.Future) (r
 			result.Kind = wire.Interrupted
 			r.unclaimed(a)
 		}
-		_ = timeout.LastHeartbeatDetails(&result.Attempt) // sent in format 1 only
+		if a.Step.Format < 2 {
+			_ = timeout.LastHeartbeatDetails(&result.Attempt) // the first attempt may not have sent any
+		} else {
+			_ = timeout.LastHeartbeatDetails(&result.Crashed) // a suspect sends them before it begins
+		}
 		return result
 	}
 	if temporal.IsCanceledError(err) {
@@ -98,8 +121,11 @@ func (r *interpreter) stepResult(a *machine.Activity, future workflow.Future) (r
 	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.HasDetails() && failure.Details(&result) == nil {
 		return result
 	}
-	// The SDK failed it, as when a payload cannot be stored.
-	result.Outcome = wire.Outcome{Kind: wire.Failed, Attempt: a.Step.Attempt + a.Retries, Error: cause(err)}
+	// The SDK failed it, as when its argument cannot be read from the store, or Temporal did, in a reset.
+	result.Outcome = wire.Outcome{Kind: wire.Blocked, Error: cause(err)}
+	if r.m.Format == 1 {
+		result.Kind, result.Attempt = wire.Failed, a.Step.Attempt+a.Retries
+	}
 	return result
 }
 
@@ -116,6 +142,8 @@ func (r *interpreter) jobResult(a *machine.Activity, future workflow.Future) (re
 			r.unclaimed(a)
 		}
 		_ = timeout.LastHeartbeatDetails(&result.Progress) // without them, the last signal stands
+	} else if r.m.Format > 1 && !temporal.IsCanceledError(err) {
+		result.Kind = wire.SessionBlocked
 	}
 	return result
 }

@@ -61,9 +61,13 @@ func (r *interpreter) negotiate(plan machine.Plan) {
 	}
 	l.returned += spare
 	held := l.received - l.returned
-	wants = machine.Demand{Wants: min(wants.Wants, held+batch), Woken: min(wants.Woken, batch)}
-
-	demand := protocol.LeaseRequest{Run: r.m.ID, Execution: l.execution, Position: r.m.Position, Demand: wants, Returned: l.returned}
+	demand := protocol.LeaseRequest{Run: r.m.ID, Execution: l.execution, Position: r.m.Position, Returned: l.returned}
+	using := held
+	if r.m.Format > 1 {
+		using = max(held, plan.Slots) // carried activities are at work before their leases are passed on
+		demand.Workflow, demand.Unserved = r.m.Graph.Name, r.placement.awaiting && plan.Backlog > 0
+	}
+	demand.Demand = machine.Demand{Wants: min(wants.Wants, using+batch), Woken: min(wants.Woken, batch)}
 	if l.left = l.left || r.m.Finished(); l.left {
 		demand = protocol.LeaseRequest{Run: r.m.ID, Execution: l.execution, Leaving: true}
 	}

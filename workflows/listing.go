@@ -12,13 +12,13 @@ import (
 // listing is the part of a run's summary that is worth a write to Temporal's visibility store.
 type listing struct {
 	status                 machine.RunStatus
-	title, nodes           string
+	title, nodes, blocked  string
 	cost, budget, position float64
 	requests               int
 }
 
 func listingOf(s machine.Summary) listing {
-	l := listing{status: s.Status, title: s.Title, position: s.Position, requests: s.Requests}
+	l := listing{status: s.Status, title: s.Title, blocked: s.Blocked, position: s.Position, requests: s.Requests}
 	if s.CostUSD != nil {
 		l.cost = *s.CostUSD
 	}

@@ -30,6 +30,7 @@ func (r *interpreter) place(o *workflow.ActivityOptions, host string) {
 
 // unclaimed handles an activity that nobody took from its queue.
 func (r *interpreter) unclaimed(a *machine.Activity) {
+	r.m.Decline(a)
 	if a.Host != "" {
 		r.m.Unpin(a)
 	} else {
@@ -80,10 +81,10 @@ func (r *interpreter) release(bodies []machine.Parked) {
 // deliver brings answers to the jobs that wait for them. A job that misses one finds it with a query.
 func (r *interpreter) deliver(answers []machine.Permission) {
 	for _, p := range answers {
-		if host := r.asking[p.Session]; host != "" && r.m.Format > 1 {
+		if p.Host != "" && r.m.Format > 1 {
 			workflow.ExecuteActivity(workflow.WithActivityOptions(r.ctx, workflow.ActivityOptions{
 				Summary:                "deliver a permission",
-				TaskQueue:              protocol.HostQueue(host),
+				TaskQueue:              protocol.HostQueue(p.Host),
 				StartToCloseTimeout:    5 * time.Second,
 				ScheduleToCloseTimeout: protocol.PermissionRecheck,
 			}), protocol.DeliverPermission, p)

@@ -66,6 +66,9 @@ func (h host) pool(ctx workflow.Context, state protocol.PoolState) error {
 func holds(t *protocol.Tenant) int { return t.Granted - t.Returned }
 
 func (p *pool) update(d protocol.LeaseRequest) {
+	if d.Unserved && workflow.GetVersion(p.ctx, "unserved runs keep their place", workflow.DefaultVersion, 1) < 1 {
+		d.Unserved = false
+	}
 	i := slices.IndexFunc(p.Tenants, func(t *protocol.Tenant) bool { return t.Execution == d.Execution })
 	if i < 0 {
 		i, p.Tenants = len(p.Tenants), append(p.Tenants, &protocol.Tenant{})
@@ -90,7 +93,7 @@ func (p *pool) transfer(successor *protocol.Tenant) {
 }
 
 func (p *pool) prune() {
-	p.Tenants = slices.DeleteFunc(p.Tenants, func(t *protocol.Tenant) bool { return t.Leaving || (t.Wants == 0 && holds(t) == 0) })
+	p.Tenants = slices.DeleteFunc(p.Tenants, func(t *protocol.Tenant) bool { return t.Leaving || (t.Wants == 0 && holds(t) == 0 && !t.Unserved) })
 }
 
 func (p *pool) inUse() int {
@@ -106,13 +109,13 @@ func (p *pool) inUse() int {
 func (p *pool) allocate() {
 	slices.SortStableFunc(p.Tenants, func(a, b *protocol.Tenant) int { return cmp.Compare(a.Position, b.Position) })
 	woken, due := make([]int, len(p.Tenants)), make([]int, len(p.Tenants))
-	left := p.Capacity
+	wants, left := p.wants(), p.Capacity
 	for i, t := range p.Tenants {
-		woken[i] = min(t.Woken, left)
+		woken[i] = min(t.Woken, wants[i], left)
 		left -= woken[i]
 	}
-	for i, t := range p.Tenants {
-		due[i] = woken[i] + min(t.Wants-woken[i], left)
+	for i := range p.Tenants {
+		due[i] = woken[i] + min(wants[i]-woken[i], left)
 		left -= due[i] - woken[i]
 	}
 
@@ -139,6 +142,19 @@ func (p *pool) allocate() {
 			p.grant(t, grants[i])
 		}
 	}
+}
+
+// wants returns how many slots each tenant may have. One behind an unserved run of its workflow gets no
+// more than it holds: it could not use them, and would overtake that run when a host comes.
+func (p *pool) wants() []int {
+	wants, unserved := make([]int, len(p.Tenants)), map[string]bool{}
+	for i, t := range p.Tenants {
+		if wants[i] = t.Wants; unserved[t.Workflow] {
+			wants[i] = min(t.Wants, holds(t))
+		}
+		unserved[t.Workflow] = unserved[t.Workflow] || t.Unserved
+	}
+	return wants
 }
 
 // grant signals the run rather than the execution, so that one that was reset hears of it and finds out.
@@ -175,7 +191,7 @@ func (p *pool) check() {
 	call := protocol.LeaseCheck{Tuning: p.Tuning}
 	p.cursor %= len(p.Tenants)
 	for i, t := range p.Tenants {
-		if holds(t) > 0 || (i >= p.cursor && i < p.cursor+checkWaiting) {
+		if holds(t) > 0 || t.Unserved || (i >= p.cursor && i < p.cursor+checkWaiting) {
 			call.Executions = append(call.Executions, protocol.Execution{Run: t.Run, ID: t.Execution})
 		}
 	}

@@ -27,20 +27,11 @@ func (r *interpreter) serveQueries() error {
 	)
 }
 
+// onQuery keeps the answers out of the blob store, where they would pile up.
 func onQuery[R any](ctx workflow.Context, name string, handle func() R) error {
-	return workflow.SetQueryHandler(ctx, name, func() (converter.RawValue, error) { return transient(handle()) })
+	return workflow.SetQueryHandler(ctx, name, func() (converter.RawValue, error) { return protocol.Inline(handle()) })
 }
 
 func onQueryWith[A, R any](ctx workflow.Context, name string, handle func(A) R) error {
-	return workflow.SetQueryHandler(ctx, name, func(arg A) (converter.RawValue, error) { return transient(handle(arg)) })
-}
-
-// transient encodes a query's result, marked so that it is not put into the blob store.
-func transient(v any) (converter.RawValue, error) {
-	payload, err := protocol.Converter().ToPayload(v)
-	if err != nil {
-		return converter.RawValue{}, err
-	}
-	payload.Data = append(payload.Data, protocol.Transient...)
-	return converter.NewRawValue(payload), nil
+	return workflow.SetQueryHandler(ctx, name, func(arg A) (converter.RawValue, error) { return protocol.Inline(handle(arg)) })
 }

@@ -9,7 +9,6 @@ package workflows
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"strconv"
 	"time"
@@ -19,7 +18,6 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
-	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 // Registry is a Temporal worker or replayer.
@@ -52,13 +50,13 @@ type interpreter struct {
 	cancels   map[int]workflow.CancelFunc // by activity
 	worked    bool                        // whether this execution has started an activity
 	placement placement
-	asking    map[string]string // the host of each job that has asked for a permission, by session key
+	drain     drain
 	lease     lease
 	published listing
 }
 
 func (h host) run(ctx workflow.Context, start protocol.Start) (*protocol.Final, error) {
-	r := &interpreter{loop: newLoop(ctx), tuning: start.Tuning, cancels: map[int]workflow.CancelFunc{}, asking: map[string]string{}}
+	r := &interpreter{loop: newLoop(ctx), tuning: start.Tuning, cancels: map[int]workflow.CancelFunc{}}
 	if err := r.load(start); errors.Is(err, protocol.ErrNoRun) {
 		return nil, err
 	} else if err != nil {
@@ -69,22 +67,25 @@ func (h host) run(ctx workflow.Context, start protocol.Start) (*protocol.Final, 
 	}
 	r.listen()
 	r.onCancel(ctx, func() { r.m.Apply(machine.Command{Verb: machine.Cancel}, r.now()) })
+	for _, a := range r.m.Reattach() {
+		r.execute(a, false)
+	}
 
 	for turn := 0; ; turn++ {
 		r.upgrade(turn)
 		r.receive()
 		continuing := r.mustContinueAsNew()
-		if err := r.act(continuing); err != nil {
+		drained, err := r.act(continuing)
+		if err != nil {
 			return nil, err
 		}
 		h.hint(ctx)
-		if r.m.Pending() == 0 && r.idle() {
-			if r.m.Finished() {
-				return r.close()
-			}
-			if continuing {
-				return nil, workflow.NewContinueAsNewError(r.ctx, protocol.RunWorkflow, protocol.Start{State: r.m.State, Tuning: r.tuning})
-			}
+		switch {
+		case !r.idle():
+		case r.m.Finished():
+			return r.close()
+		case drained:
+			return nil, workflow.NewContinueAsNewError(r.ctx, protocol.RunWorkflow, protocol.Start{State: r.m.Carry(), Tuning: r.tuning})
 		}
 		if err := r.await(); err != nil {
 			return nil, err
@@ -110,8 +111,8 @@ func (r *interpreter) upgrade(turn int) {
 	}
 }
 
-// act carries out the machine's plan.
-func (r *interpreter) act(continuing bool) error {
+// act carries out the machine's plan, and reports whether the run is ready to continue as new.
+func (r *interpreter) act(continuing bool) (drained bool, _ error) {
 	room := machine.Capacity{Activities: protocol.Window, Slots: math.MaxInt}
 	if r.m.Pool != "" {
 		room.Slots = r.lease.usable()
@@ -132,52 +133,18 @@ func (r *interpreter) act(continuing bool) error {
 	r.wakeAt(plan.Wake)
 
 	// An execution that is about to continue as new leaves its leases to its successor.
-	handingOver := continuing && r.m.Pending() == 0 && !r.m.Finished()
-	if r.m.Pool != "" && !handingOver {
+	drained = continuing && !r.m.Finished() && r.drained()
+	if r.m.Pool != "" && !drained {
 		r.negotiate(plan)
 	}
-	if handingOver && r.unfinished == 0 {
+	if drained && r.unfinished == 0 {
 		r.archive()
 	}
-	return r.publish()
+	return drained, r.publish()
 }
 
 // compactFrom is the number of tasks with work to do past which their results are kept out of the run's state.
 const compactFrom = 500
-
-// Temporal ends a workflow at 51,200 events or 50 MB. Half of each leaves room to drain.
-const (
-	drainEvents = 25_000
-	drainBytes  = 25 << 20
-)
-
-// mustContinueAsNew reports whether to start no more work in this execution. Continuing
-// as new would cancel what is pending, so Temporal's suggestion is taken only
-// when nothing is, and no attempt holds a pool's slot, until the history nears its limit.
-func (r *interpreter) mustContinueAsNew() bool {
-	info := workflow.GetInfo(r.ctx)
-	events := info.GetCurrentHistoryLength()
-	early := r.tuning.HistoryEvents
-	quiet := r.m.Pending() == 0 && (r.m.Pool == "" || !r.m.Attempting())
-	return r.lease.left || events >= drainEvents || info.GetCurrentHistorySize() >= drainBytes ||
-		(r.worked && early > 0 && events >= 2*early) ||
-		(quiet && (info.GetContinueAsNewSuggested() || (r.worked && early > 0 && events >= early)))
-}
-
-// archive moves a page of finished tasks out of the state, so that what is carried over stays small.
-func (r *interpreter) archive() {
-	pages := r.m.Archivable()
-	if len(pages) == 0 {
-		return
-	}
-	future := r.housekeeping(protocol.ArchiveTasks, fmt.Sprintf("archive %d finished tasks", len(pages[0])), protocol.ArchiveCall{Tasks: pages[0]})
-	r.mustFinish(future, func() {
-		var stored wire.Value
-		if future.Get(r.ctx, &stored) == nil {
-			r.m.Archive(pages[0], stored)
-		}
-	})
-}
 
 // close ends the execution as the run has ended.
 func (r *interpreter) close() (*protocol.Final, error) {

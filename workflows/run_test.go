@@ -3,8 +3,6 @@ package workflows_test
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -120,33 +118,6 @@ func TestQuestionAndHalfFullJoinOutliveAHistory(t *testing.T) {
 	h.Until("the run has several executions", func() bool {
 		return strings.Count(h.Temporal.CLI(t, "workflow", "list"), "ContinuedAsNew") > 1
 	})
-}
-
-func TestMissingBlobIsAClearFailureThatRetryMends(t *testing.T) {
-	t.Parallel()
-	h := hosttest.Start(t, "", graph.New("w",
-		start(func(c ctx, _ toB[string], text string) (string, error) {
-			_, err := graph.Ask[bool](c, "go?")
-			return "", errors.Join(err, errors.New("once more"))
-		}, graph.Retries(1)),
-		node("b", echo[string]),
-	))
-	id := h.Submit("w", strings.Repeat("x", 10_000))
-	q := h.Questions(id, 1)[0]
-	blobs := must[[]string](t)(filepath.Glob(filepath.Join(h.Dir, "data", "blobs", id, strings.Repeat("?", 64))))
-	check(t, os.Rename(blobs[0], blobs[0]+".away"))
-	h.Answer(q, true)
-	var dead []view.Task
-	h.Until("the task is dead-lettered", func() bool {
-		dead = h.Tasks(id, view.TaskQuery{Status: machine.TaskDeadLetter})
-		return len(dead) > 0
-	})
-	if !strings.Contains(dead[0].Error, "blob is missing: "+blobs[0]) {
-		t.Errorf("the error is %q", dead[0].Error)
-	}
-	check(t, os.Rename(blobs[0]+".away", blobs[0]))
-	must[view.Acted](t)(h.API.RetryTask(t.Context(), id, dead[0].ID))
-	h.Questions(id, 1)
 }
 
 func TestLimitsNameTheNodeAndTheSetting(t *testing.T) {

@@ -12,10 +12,14 @@ import (
 func (r *interpreter) listen() {
 	onSignal(&r.loop, protocol.SignalSession, func(s protocol.SessionSignal) {
 		if s.Nonce != "" {
-			r.asking[s.Key] = s.Host
-			r.m.Permit(s.Key, s.Nonce, s.Permit, r.now())
+			r.m.Permit(s.Key, s.Nonce, s.Host, s.Permit, r.now())
 		} else {
 			r.m.Checkpoint(s.Key, s.Progress)
+		}
+	})
+	onSignal(&r.loop, protocol.SignalBlocked, func(b protocol.Blocked) {
+		if r.m.Format > 1 {
+			r.m.Block(b.Activity, b.Reason)
 		}
 	})
 	onSignal(&r.loop, protocol.SignalAnswer, r.answer)
@@ -35,10 +39,12 @@ func (r *interpreter) command(c protocol.Command) {
 // answer checks the value itself, since anyone may send the signal.
 func (r *interpreter) answer(a protocol.Answer) {
 	reply := machine.Answer{Nonce: a.Nonce, Request: a.Request, Value: a.Stored}
-	if request := r.m.Request(a.Request); request != nil && a.Stored.IsZero() {
+	if a.Stored.IsZero() {
 		reply.Value = wire.Inline(a.Value)
+	}
+	if request := r.m.Request(a.Request); request != nil && (a.Stored.IsZero() || r.m.Format > 1) {
 		// The verdict is recorded, so that a replay under another version of the validator agrees.
-		verdict := workflow.SideEffect(r.ctx, func(workflow.Context) any { return schema.Explain(schema.Check(request.Schema, a.Value)) })
+		verdict := workflow.SideEffect(r.ctx, func(workflow.Context) any { return answerProblem(request, reply.Value) })
 		if err := verdict.Get(&reply.Problem); err != nil {
 			reply.Problem = err.Error()
 		}
@@ -46,4 +52,16 @@ func (r *interpreter) answer(a protocol.Answer) {
 	if receipt := r.m.Answer(reply); receipt.Refusal != "" && a.Nonce == "" {
 		workflow.GetLogger(r.ctx).Warn("An answer sent by signal was refused.", "reason", receipt.Message)
 	}
+}
+
+// answerProblem cannot read a stored value, but the API stores only long ones, which it has checked, and a body checks again.
+func answerProblem(r *machine.Request, v wire.Value) string {
+	if v.Blob == "" {
+		return schema.Explain(schema.Check(r.Schema, v.JSON))
+	}
+	open := r.Mode == wire.ModeText || r.Mode == wire.ModeForm || len(r.Schema) > wire.InlineLimit
+	if len(v.JSON) > 0 || v.Size <= wire.InlineLimit || !open {
+		return "send it as the field value, not as stored"
+	}
+	return ""
 }

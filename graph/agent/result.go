@@ -88,8 +88,12 @@ type failure struct {
 }
 
 func (f failure) Error() string { return f.message }
-func (f failure) Is(target error) bool {
-	return target == ErrNoSession && f.reason == StopNoSession
+
+func (f failure) Unwrap() error {
+	if f.reason == StopNoSession {
+		return ErrNoSession
+	}
+	return nil
 }
 
 func (r Result) err(name string) error {

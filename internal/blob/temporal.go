@@ -30,7 +30,7 @@ func (driver) Type() string { return "trellis" }
 
 // SelectDriver leaves the answers to queries inline where Temporal allows it: stored, they would pile up.
 func (d driver) SelectDriver(_ converter.StorageDriverSelectContext, p *commonpb.Payload) (converter.StorageDriver, error) {
-	if bytes.HasSuffix(p.GetData(), []byte(protocol.Transient)) && len(p.GetData()) < 1500<<10 {
+	if bytes.HasSuffix(p.GetData(), []byte(protocol.InlineMark)) && len(p.GetData()) < 1500<<10 {
 		return nil, nil
 	}
 	return d, nil

@@ -62,7 +62,7 @@ func (c *Catalog) load(ctx context.Context, change Change) (registry.Workflow, e
 	nth := c.compiled[d.Graph.Name]
 	c.mu.Unlock()
 	return registry.Workflow{
-		Code: compiled{r}, Plugin: plugin, Description: versioned(d, executableDigest(), strconv.Itoa(nth)),
+		Code: compiled{r}, InProcess: true, Plugin: plugin, Description: versioned(d, executableDigest(), strconv.Itoa(nth)),
 		Target: change.Target, Source: readSource(d, nil),
 	}, nil
 }
@@ -77,7 +77,7 @@ func loaded(p *loader.Program) registry.Workflow {
 // compiled is code in this process.
 type compiled struct{ *flow.Runtime }
 
-func (compiled) Alive() context.Context { return context.Background() }
+func (compiled) Alive(string) context.Context { return context.Background() }
 
 // executableDigest is empty if the executable cannot be read; versions then cover the shape alone.
 var executableDigest = sync.OnceValue(func() string {

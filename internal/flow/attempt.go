@@ -35,8 +35,9 @@ type attempt struct {
 	ahead    []wire.Record // the journal's records that the body has yet to reach
 	position int           // the number of records behind it
 	once     map[string]wire.Value
-	named    map[string]bool // the names of Once that this attempt has used
+	named    map[string]string // the names of Once that this attempt has used, each with the path of its scope
 	lateOnce *wire.Yield
+	refused  bool
 }
 
 // returned is the cause with which a successful attempt's context ends.
@@ -53,12 +54,16 @@ type failed struct {
 
 func (f failed) Error() string { return f.message }
 
+// blocked is the cause with which an attempt ends when its host cannot give it what it needs.
+type blocked struct{ error }
+
 func newAttempt(life context.Context, services wire.Services, step wire.Step, timeout time.Duration) *attempt {
 	a := &attempt{
 		ref: step.TaskRef, services: services, replay: step.Replay, timeout: timeout,
 		yields: make(chan *wire.Yield), wake: make(chan []wire.Value, 1), done: make(chan struct{}),
-		ahead: slices.Clone(step.Replay.Journal), once: maps.Clone(step.Replay.Once), named: map[string]bool{},
+		ahead: slices.Clone(step.Replay.Journal), once: map[string]wire.Value{}, named: map[string]string{},
 	}
+	maps.Copy(a.once, step.Replay.Once)
 	a.ctx, a.cancel = context.WithCancelCause(life)
 	return a
 }
@@ -89,7 +94,7 @@ func (a *attempt) run(body Body) {
 		}
 		a.cancel(failed{message: "the body called runtime.Goexit"})
 	}()
-	route, err := body(bodyContext{withScope(a.ctx, a)}, a.replay.Payload.JSON, a.replay.Arrivals)
+	route, err := body(bodyContext{withScope(a.ctx, a, "")}, a.replay.Payload.JSON, a.replay.Arrivals)
 	if err == nil {
 		a.cancel(returned{route})
 		return
@@ -104,17 +109,24 @@ func (a *attempt) run(body Body) {
 // outcome reads an attempt whose context has ended.
 func (a *attempt) outcome() (wire.Outcome, error) {
 	a.mu.Lock()
-	lateOnce := a.lateOnce
+	lateOnce, begun := a.lateOnce, a.position > 0
 	a.mu.Unlock()
 	cause := context.Cause(a.ctx)
 	if r, ok := errors.AsType[returned](cause); ok {
 		return wire.Outcome{Kind: wire.Returned, Route: r.route}, nil
 	}
+	if b, ok := errors.AsType[blocked](cause); ok {
+		return wire.Outcome{Kind: wire.Blocked, Error: b.Error(), LateOnce: lateOnce}, nil
+	}
 	switch f, ok := errors.AsType[failed](cause); {
 	case ok:
 		return wire.Outcome{Kind: wire.Failed, Error: f.message, Final: f.final}, nil
 	case !errors.Is(cause, context.Canceled):
-		return wire.Outcome{Kind: wire.Failed, Error: clip.Head(cause.Error(), maxError), Final: isFinal(cause), LateOnce: lateOnce}, nil
+		// A timeout, or a graph error, which no record has caused if it came before the first call.
+		return wire.Outcome{
+			Kind: wire.Failed, Error: clip.Head(cause.Error(), maxError), Final: isFinal(cause),
+			KeepJournal: isFinal(cause) && !begun, LateOnce: lateOnce,
+		}, nil
 	case lateOnce != nil:
 		return wire.Outcome{Kind: wire.Interrupted, LateOnce: lateOnce}, nil
 	}

@@ -1,10 +1,12 @@
 package flow
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -32,30 +34,65 @@ func digest(kind string, call any) string {
 	return kind + ":" + hex.EncodeToString(h.Sum(nil)[:12])
 }
 
-// effect returns the call's record from the journal, or else parks for a new one.
+// effect returns the call's record from the journal, or else parks for a new one. The journal comes
+// before ctx, whose deadline may have passed since; and ctx's error is recorded, since a timeout may have begun anew.
 // alsoServes, if set, accepts the digests of other calls whose records would do.
-func (a *attempt) effect(ctx context.Context, name string, y *wire.Yield, alsoServes func(recorded string) bool) ([]wire.Value, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
+func (s *scope) effect(ctx context.Context, name string, y *wire.Yield, alsoServes func(recorded string) bool) (wire.Record, error) {
+	a, expired := s.attempt, ctx.Err()
+	if a.ctx.Err() != nil {
+		return wire.Record{}, cmp.Or(expired, a.refuse(nil))
 	}
-	a.mu.Lock()
-	ahead, at := a.ahead, a.position
-	a.position++
-	if len(ahead) > 0 && (ahead[0].Call == y.Call || (alsoServes != nil && alsoServes(ahead[0].Call))) {
-		a.ahead = ahead[1:]
-		a.mu.Unlock()
-		return ahead[0].Values, nil
+	if r, ok := s.replay(func(call string) bool { return call == y.Call || (alsoServes != nil && alsoServes(call)) }); ok {
+		return r, contextErrors[r.End]
 	}
-	a.ahead = nil
-	a.mu.Unlock()
+	if expired != nil {
+		end := wire.EndCancelled
+		if errors.Is(expired, context.DeadlineExceeded) {
+			end = wire.EndDeadline
+		}
+		s.recordError(&wire.Yield{Call: y.Call, End: end}, a.here())
+		return wire.Record{}, expired
+	}
 
-	if len(ahead) > 0 {
-		y.DropFrom, y.DropTo = at, at+len(ahead)
+	a.mu.Lock()
+	at, dropped := a.position, len(a.ahead)
+	a.position, a.ahead = at+1, nil
+	a.mu.Unlock()
+	if dropped > 0 {
+		y.DropFrom, y.DropTo = at, at+dropped
 		a.log(wire.FromEngine, fmt.Sprintf("the body was started again, and its call %d, %s, differs from the one recorded; "+
-			"that record and the %d after it are dropped, so those calls are made again", at+1, name, len(ahead)-1))
+			"that record and the %d after it are dropped, so those calls are made again", at+1, name, dropped-1))
 	}
 	time.Sleep(overlapWindow)
-	return a.yield(y)
+	y.Scope = s.path
+	values, err := a.yield(y)
+	return wire.Record{End: y.End, Values: values}, cmp.Or(err, contextErrors[y.End])
+}
+
+var contextErrors = map[wire.End]error{wire.EndDeadline: context.DeadlineExceeded, wire.EndCancelled: context.Canceled}
+
+// replay takes the journal's next record, if this scope made it and serves accepts its digest.
+func (s *scope) replay(serves func(call string) bool) (wire.Record, bool) {
+	a := s.attempt
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	// A record of format 1 has no scope, wherever it was made.
+	if len(a.ahead) == 0 || (a.ahead[0].Scope != "" && a.ahead[0].Scope != s.path) || !serves(a.ahead[0].Call) {
+		return wire.Record{}, false
+	}
+	r := a.ahead[0]
+	a.ahead, a.position = a.ahead[1:], a.position+1
+	return r, true
+}
+
+// span is a range of places in the journal.
+type span struct{ from, to int }
+
+// here is the empty span at the body's place.
+func (a *attempt) here() span {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return span{a.position, a.position}
 }
 
 // yield ends the current step, and returns what the next one brings.
@@ -65,19 +102,28 @@ func (a *attempt) yield(y *wire.Yield) ([]wire.Value, error) {
 		case a.yields <- y:
 			select {
 			case values := <-a.wake:
-				return values, context.Cause(a.ctx)
+				if a.ctx.Err() == nil {
+					return values, nil
+				}
 			case <-a.ctx.Done():
-				return nil, context.Cause(a.ctx)
 			}
+			return nil, a.refuse(nil)
 		case <-a.ctx.Done():
 		}
 	}
-	if y.Once != nil {
-		a.mu.Lock()
+	return nil, a.refuse(y)
+}
+
+// refuse is the error of a durable call in an attempt that has ended. If y is a Once that has succeeded, the outcome
+// still brings its record; unless an earlier call was refused, and its function may have made its value of that.
+func (a *attempt) refuse(y *wire.Yield) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if y != nil && y.Once != nil && !a.refused {
 		a.lateOnce = y
-		a.mu.Unlock()
 	}
-	return nil, context.Cause(a.ctx)
+	a.refused = true
+	return context.Cause(a.ctx)
 }
 
 func (a *attempt) replaying() bool {

@@ -4,12 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"strconv"
+	"strings"
 
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// Once hands accept the value recorded under name, or else the one that compute
-// returns, which it records. A recorded value that accept refuses is computed anew.
+// Once hands accept the value recorded under name, or else the one that compute returns, which it
+// records. A recorded value that accept refuses is computed anew. An error is recorded for this attempt only.
 func Once(ctx context.Context, name string,
 	compute func(context.Context) (json.RawMessage, error), accept func(json.RawMessage) error,
 ) error {
@@ -18,16 +21,22 @@ func Once(ctx context.Context, name string,
 		return err
 	}
 	defer s.leave()
-	a := s.attempt
+	a, path, call := s.attempt, s.path+strconv.Quote(name), digest("once", name)
 
 	a.mu.Lock()
 	recorded, known := a.once[name]
-	repeated, start := a.named[name], a.position
-	a.named[name] = true
+	_, repeated := a.named[name]
 	a.mu.Unlock()
 	if repeated {
 		return Fault(ctx, "graph.Once was given the name %q twice in one task; in a loop, put the index into the name", name)
 	}
+	// This try failed, even if a later one under the same name has succeeded.
+	if r, ok := s.replay(func(recorded string) bool { return recorded == call }); ok {
+		return a.decodeError(r.Values)
+	}
+	a.mu.Lock()
+	a.named[name] = path
+	a.mu.Unlock()
 	if known {
 		problem := accept(recorded.JSON)
 		if problem == nil {
@@ -36,24 +45,38 @@ func Once(ctx context.Context, name string,
 		a.log(wire.FromEngine, fmt.Sprintf("the record of Once %q does not fit the call (%v); it is dropped, and the function runs again", name, problem))
 	}
 
-	if err := context.Cause(a.ctx); err != nil {
-		return err
+	if a.ctx.Err() != nil {
+		return a.refuse(nil)
 	}
-	raw, err := compute(withScope(ctx, a))
+	start := a.here().from
+	raw, err := compute(withScope(ctx, a, path))
 	if err != nil {
 		a.mu.Lock()
-		delete(a.named, name) // only a success uses the name up
+		maps.DeleteFunc(a.named, func(_, at string) bool { return strings.HasPrefix(at, path) }) // only a success uses names up
 		a.mu.Unlock()
+		s.recordError(&wire.Yield{Call: call, End: wire.EndFailed, Error: encodeError(err)}, span{start, a.skip(path)})
 		return err
 	}
 	if err := accept(raw); err != nil {
 		return Fault(ctx, "the value of Once %q does not survive JSON: %v", name, err)
 	}
 	// A replay skips the function, so the records of the calls inside it must go.
+	end := a.skip(path)
 	a.mu.Lock()
-	end := a.position
 	a.position = start
+	a.once[name] = wire.Inline(raw)
 	a.mu.Unlock()
 	_, err = a.yield(&wire.Yield{Kind: wire.EffectOnce, Once: &wire.Once{Name: name, Value: wire.Inline(raw)}, DropFrom: start, DropTo: end})
 	return err
+}
+
+// skip passes the records that a Once's function made before it was started again and did not reach this time.
+// It returns the place after them.
+func (a *attempt) skip(path string) int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for len(a.ahead) > 0 && strings.HasPrefix(a.ahead[0].Scope, path) {
+		a.ahead, a.position = a.ahead[1:], a.position+1
+	}
+	return a.position
 }

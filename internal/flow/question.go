@@ -20,14 +20,14 @@ func Ask(ctx context.Context, prompt string, q wire.Question) (json.RawMessage, 
 	q.Prompt, q.Within = wire.Text(prompt), 0 // the same question, however long it may take
 	call := digest("ask", q)
 	q.Within = untilDeadline(ctx, within)
-	values, err := s.attempt.effect(ctx, "graph.Ask", &wire.Yield{Kind: wire.EffectQuestion, Call: call, Question: &q}, nil)
+	r, err := s.effect(ctx, "graph.Ask", &wire.Yield{Kind: wire.EffectQuestion, Call: call, Question: &q}, nil)
 	if err != nil {
 		return nil, err
 	}
-	if len(values) == 0 {
+	if len(r.Values) == 0 {
 		Log(ctx, wire.FromEngine, fmt.Sprintf("nobody answered %q in time", clip.Head(prompt, 200)))
 		return nil, nil
 	}
-	Log(ctx, wire.FromPerson, fmt.Sprintf("answered %q with %s", clip.Head(prompt, 200), clip.Head(string(values[0].JSON), 1000)))
-	return values[0].JSON, nil
+	Log(ctx, wire.FromPerson, fmt.Sprintf("answered %q with %s", clip.Head(prompt, 200), clip.Head(string(r.Values[0].JSON), 1000)))
+	return r.Values[0].JSON, nil
 }

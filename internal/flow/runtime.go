@@ -97,7 +97,7 @@ func (r *Runtime) Step(ctx context.Context, step wire.Step) (wire.Outcome, error
 	g := &r.spec.Description.Graph
 	node := g.Node(step.Node)
 	if node == nil {
-		return wire.Outcome{Kind: wire.Failed, Final: true, Error: fmt.Sprintf(
+		return wire.Outcome{Kind: wire.Failed, Final: true, KeepJournal: true, Error: fmt.Sprintf(
 			"workflow %s no longer has a node %s; add it back and retry, or move the task", g.Name, step.Node)}, nil
 	}
 	a := newAttempt(r.life, r.services, step, node.Timeout)

@@ -12,13 +12,14 @@ import (
 // scope is a body, or the function of a Once inside it. It makes one durable call at a time.
 type scope struct {
 	attempt *attempt
+	path    string // see wire.Record.Scope
 	busy    atomic.Bool
 }
 
 type scopeKey struct{}
 
-func withScope(ctx context.Context, a *attempt) context.Context {
-	return context.WithValue(ctx, scopeKey{}, &scope{attempt: a})
+func withScope(ctx context.Context, a *attempt, path string) context.Context {
+	return context.WithValue(ctx, scopeKey{}, &scope{attempt: a, path: path})
 }
 
 func scopeOf(ctx context.Context, call string) (*scope, error) {
@@ -61,7 +62,11 @@ func Input(ctx context.Context) (json.RawMessage, error) {
 	if a.replay.Input.Blob == "" {
 		return a.replay.Input.JSON, nil
 	}
-	return a.services.Load(ctx, a.ref.Run, a.replay.Input)
+	input, err := a.services.Load(a.ctx, a.ref.Run, a.replay.Input)
+	if err != nil && a.ref.Format >= 2 {
+		a.cancel(blocked{err}) // whatever the body makes of the error
+	}
+	return input, err
 }
 
 // Log writes to the work log, unless the body is replaying its journal.

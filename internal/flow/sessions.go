@@ -18,12 +18,12 @@ func Sessions(ctx context.Context, calls []wire.SessionCall) ([]json.RawMessage,
 		return nil, nil
 	}
 	y := &wire.Yield{Kind: wire.EffectSessions, Call: digest("sessions", calls), Sessions: calls, Timeout: untilDeadline(ctx, 0)}
-	values, err := s.attempt.effect(ctx, "an agent call", y, nil)
+	r, err := s.effect(ctx, "an agent call", y, nil)
 	if err != nil {
 		return nil, err
 	}
-	results := make([]json.RawMessage, len(values))
-	for i, v := range values {
+	results := make([]json.RawMessage, len(r.Values))
+	for i, v := range r.Values {
 		results[i] = v.JSON
 	}
 	return results, nil

@@ -24,7 +24,15 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 	wait := untilDeadline(ctx, max(d, 1))
 	y := &wire.Yield{Kind: wire.EffectSleep, Call: sleepCall + d.String(), Sleep: &wait}
-	if _, err = s.attempt.effect(ctx, "graph.Sleep", y, longer); err == nil && wait < d {
+	_, limited := ctx.Deadline()
+	if wait < d {
+		y.End = wire.EndDeadline
+	} else if limited {
+		y.End = wire.EndInTime
+	}
+	r, err := s.effect(ctx, "graph.Sleep", y, longer)
+	// A record of format 1 does not say whether a deadline cut it short. One that would do so now probably did.
+	if err == nil && r.End == "" && wait < d && ctx.Err() == nil {
 		return context.DeadlineExceeded
 	}
 	return err

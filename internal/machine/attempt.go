@@ -15,8 +15,12 @@ const (
 	maxRetryDelay = time.Minute
 )
 
-// maxLosses is the number of lost processes, with no progress between them, that dead-letter a task.
-const maxLosses = 10
+// A task that keeps losing its process with no progress is a suspect, which its host runs apart from the
+// others. Losses past SuspectLosses count only if no other suspect shared them, and maxLosses dead-letter it.
+const (
+	SuspectLosses = 4
+	maxLosses     = 10
+)
 
 // CompleteStep reports the end of an activity's Step.
 func (m *Machine) CompleteStep(a *Activity, o wire.Outcome, now time.Time) {
@@ -39,8 +43,14 @@ func (m *Machine) CompleteStep(a *Activity, o wire.Outcome, now time.Time) {
 	if repeats := o.Attempt - t.Attempt; repeats > 0 {
 		t.Attempt, t.Retried, t.Spent, t.Losses = o.Attempt, t.Retried+repeats, 0, 0
 	}
+	if o.Kind == wire.Blocked {
+		m.requeue(t, true)
+		t.NotBefore = t.block(o.Error, now)
+		return
+	}
+	t.Blocked, t.Blocks = "", 0
 	if o.Kind == wire.Interrupted {
-		m.requeue(t)
+		m.requeue(t, a.woken || !a.declined)
 		return
 	}
 	t.Parked = nil
@@ -50,28 +60,53 @@ func (m *Machine) CompleteStep(a *Activity, o wire.Outcome, now time.Time) {
 	case wire.Yielded:
 		m.yield(t, o.Yield, now)
 	case wire.Lost:
-		m.lose(t, o.Error, now)
+		m.lose(t, o, now)
 	case wire.Missed: // the next step starts from the top
-	default:
-		m.fail(t, o.Error, o.Final, now)
+	case wire.Failed:
+		if o.Final && o.KeepJournal {
+			m.halt(t, o.Error, now)
+		} else {
+			m.fail(t, o.Error, o.Final, now)
+		}
 	}
 }
 
-// requeue offers a step again, to any host.
-func (m *Machine) requeue(t *Task) {
+// requeue offers a step again, to any host. woken puts it first in line for a slot.
+func (m *Machine) requeue(t *Task, woken bool) {
 	if t.Parked != nil {
 		t.Parked.Host = ""
 	}
-	t.Woken = true
+	t.Woken = woken
 	m.setStatus(t, TaskReady)
 }
 
-func (m *Machine) lose(t *Task, cause string, now time.Time) {
-	if t.Losses++; t.Losses >= maxLosses {
-		m.stop(t, TaskDeadLetter, fmt.Sprintf("its process was lost %d times with no progress; the last time: %s", t.Losses, cause), now)
+// Decline notes, before an activity is completed, that no host began it. Its task keeps its place in line.
+func (m *Machine) Decline(a *Activity) { a.declined = m.Format > 1 }
+
+// block notes why a task's host could not run it, and returns when to try again.
+func (t *Task) block(reason string, now time.Time) time.Time {
+	t.Blocked, t.Blocks = reason, t.Blocks+1
+	return now.Add(backoff(time.Second, 30*time.Second, t.Blocks-1))
+}
+
+// Block notes why a pending activity waits, or with "" that it no longer does.
+func (m *Machine) Block(activity, reason string) {
+	for _, a := range m.activities {
+		if !a.cancelled && a.Name() == activity {
+			a.task.Blocked = reason
+		}
+	}
+}
+
+func (m *Machine) lose(t *Task, o wire.Outcome, now time.Time) {
+	if o.Crashed || t.Losses < SuspectLosses || m.Format == 1 {
+		t.Losses++
+	}
+	if t.Losses >= maxLosses {
+		m.halt(t, fmt.Sprintf("its process was lost %d times with no progress; the last time: %s", t.Losses, o.Error), now)
 		return
 	}
-	m.requeue(t)
+	m.requeue(t, true)
 	if t.Losses > 1 {
 		t.NotBefore = now.Add(backoff(50*time.Millisecond, 2*time.Second, t.Losses-2))
 	}

@@ -139,7 +139,14 @@ func (m *Machine) edit(c Command) Receipt {
 }
 
 // Terminate brings the state of a run that Temporal ended by force into line: it reads cancelled.
-func (m *Machine) Terminate(now time.Time) {
+// If it had work under way, none starts again until that has had windDown in which to stop.
+func (m *Machine) Terminate(now time.Time, windDown time.Duration) {
+	for t := range m.live.all() {
+		if t.Status == TaskRunning || (t.Wait != nil && t.Wait.Kind == wire.EffectSessions) {
+			m.NotBefore = now.Add(windDown)
+		}
+	}
+	m.Carried = nil
 	m.cancel(now)
 	m.conclude(now)
 }

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -17,11 +18,26 @@ type Activity struct {
 	Retries int
 	// Host is where the task's body is parked, if it is.
 	Host string
+	// Carried says that an earlier execution started the work. Its Step or Job only says what it is.
+	Carried bool
 
 	task      *Task
 	session   *Session
 	cancelled bool
+	woken     bool // whether its task was back from a wait
+	declined  bool
 }
+
+// Ref identifies the attempt that the activity is part of.
+func (a *Activity) Ref() wire.TaskRef {
+	if a.Step != nil {
+		return a.Step.TaskRef
+	}
+	return a.Job.TaskRef
+}
+
+// Name is the activity's id in Temporal. It begins with the task's.
+func (a *Activity) Name() string { return TaskID(a.task.N) + "-" + strconv.Itoa(a.ID) }
 
 // Plan is what the driver must do next.
 type Plan struct {
@@ -58,11 +74,14 @@ type Demand struct {
 // Dispatch lets time pass until now, and starts as much work as there is room for.
 func (m *Machine) Dispatch(now time.Time, room Capacity) Plan {
 	m.expireRequests(now)
+	if m.reached(m.NotBefore, now) {
+		m.NotBefore = time.Time{}
+	}
 	var woken, others []*Task
 	for t := range m.live.all() {
 		m.tick(t, now)
 		switch {
-		case !m.due(t, now):
+		case !m.NotBefore.IsZero() || !m.due(t, now):
 		case t.Woken || t.Status != TaskReady:
 			woken = append(woken, t)
 		default:
@@ -127,24 +146,24 @@ func (m *Machine) due(t *Task, now time.Time) bool {
 }
 
 func (m *Machine) launch(t *Task, now time.Time, maxActivities int) {
-	if !t.slot {
-		t.slot = true
-		m.slots++
-	}
+	m.takeSlot(t)
 	if t.Started.IsZero() {
 		t.Started = now
 	}
-	m.Started, t.Woken, t.NotBefore = true, false, time.Time{}
+	woken := t.Woken
+	m.Started, t.Woken, t.NotBefore, t.Blocked = true, false, time.Time{}, ""
 	m.setStatus(t, TaskRunning)
 	if t.Wait == nil {
-		m.schedule(t, m.stepActivity(t))
+		a := m.stepActivity(t)
+		a.woken = woken || t.Parked != nil
+		m.schedule(t, a)
 	} else {
 		t.Wait.effect().start(m, t, now, maxActivities)
 	}
 }
 
 func (m *Machine) stepActivity(t *Task) *Activity {
-	a := &Activity{Step: &wire.Step{TaskRef: m.ref(t), GraphVersion: m.Graph.Version, Retried: t.Retried, Spent: t.Spent}}
+	a := &Activity{Step: &wire.Step{TaskRef: m.ref(t), GraphVersion: m.Graph.Version, Retried: t.Retried, Losses: t.Losses, Spent: t.Spent}}
 	if t.Parked != nil {
 		a.Step.Resume = &wire.Resume{Token: t.Parked.Token, Values: t.Parked.Values}
 	}
@@ -157,15 +176,19 @@ func (m *Machine) stepActivity(t *Task) *Activity {
 }
 
 func (m *Machine) ref(t *Task) wire.TaskRef {
-	return wire.TaskRef{
+	ref := wire.TaskRef{
 		Run: m.ID, Workflow: m.Graph.Name, Task: TaskID(t.N), Node: t.Node, Attempt: t.Attempt,
 		Workspace: m.Workspace, Fresh: m.Fresh,
 	}
+	if m.Format > 1 {
+		ref.Format = m.Format
+	}
+	return ref
 }
 
 func (m *Machine) schedule(t *Task, a *Activity) {
-	m.lastActivity++
-	a.ID, a.task = m.lastActivity, t
+	m.LastActivity++
+	a.ID, a.task = m.LastActivity, t
 	if t.Parked != nil {
 		a.Host = t.Parked.Host
 	}
@@ -183,6 +206,13 @@ func (m *Machine) complete(a *Activity) bool {
 		m.freeSlot(a.task)
 	}
 	return !a.cancelled
+}
+
+func (m *Machine) takeSlot(t *Task) {
+	if !t.slot {
+		t.slot = true
+		m.slots++
+	}
 }
 
 // freeSlot waits for cancelled activities to complete, since their work may still be running.

@@ -12,6 +12,7 @@ var effects = map[wire.Effect]effect{
 	wire.EffectSleep:    sleepEffect{},
 	wire.EffectOnce:     onceEffect{},
 	wire.EffectSessions: sessionsEffect{},
+	wire.EffectError:    errorEffect{},
 }
 
 // effect is the rules of one kind of durable call. One that has to wait calls
@@ -47,7 +48,7 @@ func (passive) asks() bool                                   { return false }
 func (w *Wait) effect() effect { return effects[w.Kind] }
 
 func (t *Task) wait(y *wire.Yield) *Wait {
-	t.Wait = &Wait{Kind: kindOf(y), Call: y.Call}
+	t.Wait = &Wait{Kind: kindOf(y), Call: y.Call, Scope: y.Scope, End: y.End}
 	return t.Wait
 }
 
@@ -62,7 +63,7 @@ func (m *Machine) yield(t *Task, y *wire.Yield, now time.Time) {
 
 // record ends a task's wait with the values that its body is to get.
 func (m *Machine) record(t *Task, values []wire.Value) {
-	t.Journal = append(t.Journal, wire.Record{Call: t.Wait.Call, Values: values})
+	t.Journal = append(t.Journal, wire.Record{Call: t.Wait.Call, Scope: t.Wait.Scope, End: t.Wait.End, Values: values})
 	t.Wait = nil
 	if t.Parked != nil {
 		t.Parked.Values = values

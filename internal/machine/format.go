@@ -10,7 +10,8 @@ import (
 // Format is the newest version of State. This package reads every one from 1.
 //
 //	1  Temporal's retry policy repeats a failed step. Yields and waits have no kind.
-//	2  The machine makes every retry. A run is submitted as a State with no tasks.
+//	2  The machine makes every retry. A run is submitted as a State with no tasks. Errors are recorded,
+//	   a host's fault blocks a task, only a task's own crashes dead-letter it, and activities are carried.
 const Format = 2
 
 // New starts a run at its graph's start node.
@@ -26,7 +27,7 @@ func Begin(s *State, now time.Time) *Machine {
 	return m
 }
 
-// Restore takes over a state that was saved with no activity pending, or else is passed to Terminate next.
+// Restore takes over a state that was saved. Reattach or Terminate comes next, unless the run had finished.
 // The run keeps the rules of its format until Upgrade is called.
 func Restore(s *State) (*Machine, error) {
 	if err := s.Readable(); err != nil {

@@ -15,10 +15,9 @@ type Machine struct {
 	live taskSet // in the order in which they get slots
 	dead taskSet // the dead letters and cancellations that are not excused
 
-	activities   []*Activity
-	lastActivity int
-	slots        int  // held by tasks
-	plan         Plan // for the next Dispatch
+	activities []*Activity
+	slots      int  // held by tasks
+	plan       Plan // for the next Dispatch
 }
 
 // Finished reports whether the run has ended and all its activities have completed.
@@ -119,6 +118,15 @@ func (m *Machine) stop(t *Task, status TaskStatus, reason string, now time.Time)
 	}
 }
 
+// halt dead-letters a task for something other than its body's error. A retry replays its journal.
+func (m *Machine) halt(t *Task, reason string, now time.Time) {
+	journal := t.Journal
+	m.stop(t, TaskDeadLetter, reason, now)
+	if m.Format > 1 {
+		t.Journal = journal
+	}
+}
+
 // endAttempt cancels all that belongs to a task's current attempt.
 func (m *Machine) endAttempt(t *Task) {
 	if t.activities > 0 {
@@ -137,5 +145,6 @@ func (m *Machine) endAttempt(t *Task) {
 		m.closeRequests(func(r *Request) bool { return r.Task == t.N })
 	}
 	t.Journal, t.Parked, t.Wait, t.Spent, t.Furthest, t.Woken = nil, nil, nil, 0, 0, false
+	t.Blocked, t.Blocks = "", 0
 	m.freeSlot(t)
 }

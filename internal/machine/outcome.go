@@ -14,7 +14,7 @@ import (
 // A program may be newer than its host, or be no Trellis program at all.
 func CheckOutcome(step *wire.Step, o wire.Outcome) error {
 	switch {
-	case !slices.Contains([]wire.OutcomeKind{wire.Returned, wire.Yielded, wire.Failed, wire.Lost, wire.Interrupted, wire.Missed}, o.Kind):
+	case !slices.Contains([]wire.OutcomeKind{wire.Returned, wire.Yielded, wire.Failed, wire.Lost, wire.Interrupted, wire.Missed, wire.Blocked}, o.Kind):
 		return fmt.Errorf("the unknown outcome %q; %s", o.Kind, upgradeHost)
 	case (o.Kind == wire.Returned) != (o.Route != nil), (o.Kind == wire.Yielded) != (o.Yield != nil):
 		return fmt.Errorf("the outcome %q with a route or a durable call missing or left over", o.Kind)
@@ -62,7 +62,7 @@ func checkYield(y *wire.Yield) error {
 
 // GraphError is the outcome that stands in for one that CheckOutcome has refused.
 func GraphError(err error) wire.Outcome {
-	return wire.Outcome{Kind: wire.Failed, Final: true, Error: "graph error: the flow program returned " + err.Error()}
+	return wire.Outcome{Kind: wire.Failed, Final: true, KeepJournal: true, Error: "graph error: the flow program returned " + err.Error()}
 }
 
 // OutcomeValues returns the values of a checked outcome that may go to the blob store, and how many bytes of them may stay inline.

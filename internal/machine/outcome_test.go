@@ -59,7 +59,7 @@ func FuzzOutcome(f *testing.F) {
 		r.complete("t2", o)
 		r.Dispatch(r.now, machine.Capacity{})
 		r.restore()
-		r.Terminate(r.now)
+		r.Terminate(r.now, 0)
 		r.is(machine.Cancelled)
 	})
 }

@@ -9,13 +9,14 @@ import (
 )
 
 // Permit opens a running job's permission request, or with a nil q withdraws it.
-func (m *Machine) Permit(key, nonce string, q *wire.Question, now time.Time) {
+func (m *Machine) Permit(key, nonce, host string, q *wire.Question, now time.Time) {
 	a := m.jobActivity(key)
 	if a == nil || a.cancelled {
 		return
 	}
+	a.session.Host = host
 	id := m.requestID(nonce)
-	_, answered := a.session.permits[id]
+	_, answered := a.session.Permits[id]
 	if q == nil {
 		m.closeRequests(func(r *Request) bool { return r.ID == id })
 	} else if !answered && m.Request(id) == nil {
@@ -30,7 +31,7 @@ func (m *Machine) PermitReply(nonce string) *wire.Reply {
 		if a.session == nil {
 			continue
 		}
-		if reply, ok := a.session.permits[m.requestID(nonce)]; ok {
+		if reply, ok := a.session.Permits[m.requestID(nonce)]; ok {
 			return &reply
 		}
 	}
@@ -46,18 +47,18 @@ func (m *Machine) reviewPermits(t *Task, s *Session) {
 }
 
 func (m *Machine) answerPermission(t *Task, s *Session, r *Request, reply wire.Reply) {
-	if s.permits == nil {
-		s.permits = map[string]wire.Reply{}
+	if s.Permits == nil {
+		s.Permits = map[string]wire.Reply{}
 	}
-	s.permits[r.ID] = reply
-	m.plan.Permissions = append(m.plan.Permissions, Permission{Session: s.Key, Nonce: strings.TrimPrefix(r.ID, m.requestID("")), Reply: reply})
+	s.Permits[r.ID] = reply
+	m.plan.Permissions = append(m.plan.Permissions, Permission{Host: s.Host, Nonce: strings.TrimPrefix(r.ID, m.requestID("")), Reply: reply})
 	m.reviewPermits(t, s)
 }
 
 // Permission is the answer to a running job's permission request.
 type Permission struct {
-	// Session is the session's key, and Nonce the one that was given to Permit.
-	Session string     `json:"session"`
-	Nonce   string     `json:"nonce"`
-	Reply   wire.Reply `json:"reply"`
+	// Host and Nonce are those that were given to Permit.
+	Host  string     `json:"host"`
+	Nonce string     `json:"nonce"`
+	Reply wire.Reply `json:"reply"`
 }

@@ -20,7 +20,7 @@ func (m *Machine) applyToTask(c Command, now time.Time) Receipt {
 	}
 	switch c.Verb {
 	case RetryTask:
-		return m.retry(t, c)
+		return m.retry(t, c, now)
 	case MoveTask:
 		return m.move(t, c, now)
 	default:
@@ -32,8 +32,12 @@ func (m *Machine) applyToTask(c Command, now time.Time) Receipt {
 	}
 }
 
-// retry gives a task its retries again. What Once recorded is kept.
-func (m *Machine) retry(t *Task, c Command) Receipt {
+// retry gives a task its retries again. What Once recorded is kept, and so is a journal that halt left.
+func (m *Machine) retry(t *Task, c Command, now time.Time) Receipt {
+	if t.Status.Live() && t.Blocked != "" { // it only has to try again
+		t.NotBefore = time.Time{}
+		return Receipt{Task: c.Task}
+	}
 	if t.Status != TaskDeadLetter && t.Status != TaskCancelled {
 		return refuse(Conflict, "cannot retry task %s: its status is %s, and must be dead_letter or cancelled", c.Task, t.Status)
 	}
@@ -46,7 +50,7 @@ func (m *Machine) retry(t *Task, c Command) Receipt {
 	}
 	m.dead.remove(t)
 	if !t.Started.IsZero() {
-		t.Attempt++
+		t.Attempt, t.Dead = t.Attempt+1, t.Dead+max(0, now.Sub(t.Ended))
 	}
 	t.Retried, t.Losses, t.Excused, t.Error, t.Ended = 0, 0, false, "", time.Time{}
 	m.setStatus(t, TaskReady)

@@ -11,7 +11,7 @@ import (
 // route finishes a task and moves its branch on.
 func (m *Machine) route(t *Task, r *wire.Route, now time.Time) {
 	if problem := m.routeProblem(t, r); problem != "" {
-		m.stop(t, TaskDeadLetter, problem, now)
+		m.halt(t, problem, now)
 		return
 	}
 	switch {

@@ -59,8 +59,7 @@ func (sessionsEffect) start(m *Machine, t *Task, now time.Time, limit int) {
 
 // A job that is still running asked for a permission. Any other asked a question, and starts again with the answer.
 func (sessionsEffect) answer(m *Machine, t *Task, r *Request, value wire.Value) {
-	sessions := t.awaited()
-	s := sessions[slices.IndexFunc(sessions, func(s *Session) bool { return s.Key == r.Session })]
+	s := t.session(r.Session)
 	if m.jobActivity(s.Key) != nil {
 		m.answerPermission(t, s, r, wire.Reply{Value: value})
 		return
@@ -74,7 +73,7 @@ func (sessionsEffect) cancel(t *Task) {
 		if s.Status.Open() {
 			s.Status = SessionCancelled
 		}
-		s.Result = wire.Value{}
+		s.Result, s.Permits = wire.Value{}, nil
 	}
 }
 
@@ -86,6 +85,12 @@ func (m *Machine) sessionDue(s *Session, now time.Time) bool {
 
 // awaited returns the sessions that a task's body waits for.
 func (t *Task) awaited() []*Session { return t.Sessions[len(t.Sessions)-t.Wait.Sessions:] }
+
+// session returns the awaited session that has a key.
+func (t *Task) session(key string) *Session {
+	sessions := t.awaited()
+	return sessions[slices.IndexFunc(sessions, func(s *Session) bool { return s.Key == key })]
+}
 
 // worked is the part of a session's time that counts against the node's Timeout.
 func (s *Session) worked() time.Duration { return s.Progress.Duration - s.Progress.Waited }
@@ -112,8 +117,11 @@ func (m *Machine) CompleteJob(a *Activity, o wire.SessionOutcome, now time.Time)
 	if !m.complete(a) {
 		return
 	}
+	if o.Kind != wire.SessionBlocked {
+		t.Blocked, t.Blocks = "", 0
+	}
 	m.closeRequests(func(r *Request) bool { return r.Session == s.Key })
-	s.permits = nil
+	s.Permits, s.Host = nil, ""
 	switch o.Kind {
 	case wire.SessionEnded:
 		s.Status, s.Result, s.Error, s.Reply, s.Progress.Runner = SessionOK, o.Result, o.Error, nil, nil
@@ -129,6 +137,8 @@ func (m *Machine) CompleteJob(a *Activity, o wire.SessionOutcome, now time.Time)
 		m.openRequest(t, s.Key, o.Nonce, *o.Question, now)
 	case wire.SessionHeld:
 		s.Status, s.Stalled = SessionPending, time.Time{}
+	case wire.SessionBlocked:
+		s.Status, s.Stalled, s.NotBefore = SessionPending, time.Time{}, t.block(o.Error, now)
 	default:
 		if s.Stalled.IsZero() {
 			s.Stalled = now

@@ -26,6 +26,8 @@ type State struct {
 	Started bool `json:"started,omitempty"`
 	// Position orders the runs of a pool, smallest first. It starts as Created in Unix milliseconds.
 	Position float64 `json:"position"`
+	// NotBefore holds all work back, while that of a terminated execution may still be running.
+	NotBefore time.Time `json:"not_before,omitzero"`
 	// Spend totals the run's sessions; NodeStats totals each node.
 	Spend     Spend                 `json:"spend,omitzero"`
 	NodeStats map[string]*NodeStats `json:"node_stats,omitempty"`
@@ -39,6 +41,10 @@ type State struct {
 	BranchEnds []BranchEnd    `json:"terminals,omitempty"`
 	Requests   []*Request     `json:"requests,omitempty"`
 	Receipts   []Receipt      `json:"receipts,omitempty"`
+
+	// LastActivity is the newest activity's ID. Carried holds those that were pending when the state was saved.
+	LastActivity int       `json:"last_activity,omitempty"`
+	Carried      []Carried `json:"carried,omitempty"`
 }
 
 // Submission is what a run starts from.
@@ -121,6 +127,9 @@ type Task struct {
 	Furthest  int           `json:"reach,omitempty"`
 	NotBefore time.Time     `json:"not_before,omitzero"`
 	Spent     time.Duration `json:"spent,omitempty"`
+	// Blocked says why the task cannot go on, for a fault that is the host's. Blocks counts its tries since.
+	Blocked string `json:"blocked,omitempty"`
+	Blocks  int    `json:"blocks,omitempty"`
 
 	Journal []wire.Record         `json:"journal,omitempty"`
 	Once    map[string]wire.Value `json:"once,omitempty"`
@@ -146,6 +155,8 @@ type Task struct {
 	Created time.Time `json:"created"`
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
+	// Dead is the time between Started and Ended in which the task lay dead, until it was retried.
+	Dead time.Duration `json:"dead,omitempty"`
 
 	activities int  // steps and session jobs under way
 	slot       bool // whether the task holds one of the pool's slots
@@ -170,8 +181,10 @@ type Parked struct {
 // Wait is an effect under way.
 type Wait struct {
 	Kind wire.Effect `json:"kind,omitempty"`
-	// Call is the digest under which its result is to be recorded.
-	Call string `json:"call"`
+	// Call, Scope and End go into the result's wire.Record.
+	Call  string   `json:"call"`
+	Scope string   `json:"scope,omitempty"`
+	End   wire.End `json:"end,omitempty"`
 	// Until is when the wait ends with no values; zero for never.
 	Until time.Time `json:"until,omitzero"`
 	// Sessions is the number of sessions, at the end of the task's, that the body waits for.
@@ -217,7 +230,9 @@ type Session struct {
 	Stalled       time.Time `json:"stalled,omitzero"`
 	NotBefore     time.Time `json:"not_before,omitzero"`
 
-	permits map[string]wire.Reply // answers to the running job's permission requests
+	// Permits holds the answers to the running job's permission requests, by request id. Host is where that job runs.
+	Permits map[string]wire.Reply `json:"permits,omitempty"`
+	Host    string                `json:"host,omitempty"`
 }
 
 // Frame is a fan-out whose join has not run.

@@ -62,6 +62,8 @@ type Summary struct {
 	BudgetUSD *float64 `json:"budget_usd,omitempty"`
 	// OverBudget says that the run is paused until its budget is raised.
 	OverBudget bool `json:"over_budget,omitempty"`
+	// Blocked says why some of the run's work cannot go on, for a fault that is not its own.
+	Blocked string `json:"blocked,omitempty"`
 	// Nodes names up to eight nodes that have live tasks.
 	Nodes    []string `json:"nodes,omitempty"`
 	Requests int      `json:"requests,omitempty"`
@@ -165,6 +167,7 @@ func (m *Machine) Summary() Summary {
 		Spend: m.Spend, BudgetUSD: m.BudgetUSD, Requests: len(m.Requests), Tasks: m.LastTask,
 	}
 	s.OverBudget = s.Status == Paused && m.OverBudget()
+	s.Blocked = m.blocked()
 	if s.Status == Failed {
 		s.Error = m.failure()
 	}
@@ -175,6 +178,18 @@ func (m *Machine) Summary() Summary {
 		}
 	}
 	return s
+}
+
+func (m *Machine) blocked() string {
+	for t := range m.live.all() {
+		if !m.NotBefore.IsZero() {
+			return "it was terminated, and waits until " + m.NotBefore.UTC().Format(time.TimeOnly) + " UTC for its bodies and agents to stop"
+		}
+		if t.Blocked != "" {
+			return clip.Head(t.Blocked, 500)
+		}
+	}
+	return ""
 }
 
 // Detail returns the run without its tasks.

@@ -11,6 +11,9 @@ import (
 const (
 	RunNode      = "RunNode"      // StepCall → StepResult, which is the error's details if it fails
 	AgentSession = "AgentSession" // JobCall → JobResult; heartbeats carry a wire.Progress
+	// Reattach stands for a RunNode or an AgentSession that an earlier execution started, under its id.
+	// It leaves its heartbeats and its result to the host that has the work.
+	Reattach = "Reattach"
 	// AwaitHost runs on a WorkflowQueue, and so ends when some host serves the workflow.
 	AwaitHost   = "AwaitHost"   // workflow name → host id
 	ReleaseBody = "ReleaseBody" // tokens
@@ -34,8 +37,6 @@ const (
 
 // CallOptions is the part of an activity's argument that is for the host, not for the body or the agent.
 type CallOptions struct {
-	// Format is that of the run's state, and so says what its interpreter understands. It is zero for format 1.
-	Format int `json:"format,omitempty"`
 	// Lease is the execution to which a pool granted the task's slot. After a
 	// reset that is no longer the activity's own, and the slot is void.
 	Lease string `json:"lease,omitempty"`
@@ -51,7 +52,7 @@ type Refusal struct {
 	Execution string `json:"execution,omitempty"`
 }
 
-// StepCall is RunNode's argument.
+// StepCall is RunNode's argument. Its heartbeats are true while the body is the one suspect in its host's own process.
 type StepCall struct {
 	wire.Step
 	CallOptions

@@ -55,6 +55,9 @@ type LeaseRequest struct {
 	// Received and Returned count the leases that the execution has seen and given back.
 	Received int `json:"received,omitempty"`
 	Returned int `json:"returned,omitempty"`
+	// Unserved says that the run waits for a host that serves Workflow. Later runs of that workflow wait behind it.
+	Workflow string `json:"workflow,omitempty"`
+	Unserved bool   `json:"unserved,omitempty"`
 	// Leaving gives back every lease, those still on their way too.
 	Leaving bool `json:"leaving,omitempty"`
 }

@@ -74,7 +74,14 @@ const (
 	SignalAnswer  = "answer"  // Answer
 	SignalCommand = "command" // Command
 	SignalSession = "session" // SessionSignal
+	SignalBlocked = "blocked" // Blocked
 )
+
+// Blocked says why a running activity waits, or with no Reason that it goes on.
+type Blocked struct {
+	Activity string `json:"activity"`
+	Reason   string `json:"reason,omitempty"`
+}
 
 // Command is an operator's request to one execution. A reset sends the signals that followed
 // its point again, and a cancel or a move among them must not hit the new execution.

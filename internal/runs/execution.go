@@ -61,7 +61,7 @@ func (b *backend) newExecution(ctx context.Context, info *workflowpb.WorkflowExe
 		e.summary.Status = machine.Cancelled
 	}
 	e.summary.Ended = cmp.Or(e.summary.Ended, e.closed)
-	e.summary.Nodes, e.summary.Requests, e.summary.OverBudget = nil, 0, false
+	e.summary.Nodes, e.summary.Requests, e.summary.OverBudget, e.summary.Blocked = nil, 0, false, ""
 	return e
 }
 
@@ -162,6 +162,9 @@ func read[T any](ctx context.Context, s *Service, id string, ended func(*final) 
 	}
 }
 
+// windDown is how long an agent that ignores its cancellation lives after its host's next heartbeat, at most.
+const windDown = 15 * time.Second
+
 // final is the state in which an execution closed. It is shared, so it is only read.
 type final struct {
 	*machine.Machine
@@ -216,7 +219,7 @@ func (s *Service) loadFinal(ctx context.Context, e *execution) (*final, error) {
 	if f.Machine, err = s.recoverState(ctx, e); err != nil {
 		return nil, err
 	}
-	f.Terminate(e.closed)
+	f.Terminate(e.closed, max(s.o.Tuning.Heartbeat, windDown))
 	return f, nil
 }
 

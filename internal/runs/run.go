@@ -81,7 +81,7 @@ func (s *Service) present(m machine.Summary, execution string) view.Run {
 	run := view.Run{
 		ID: m.ID, Workflow: m.Workflow, Version: m.Version, Title: m.Title, Status: m.Status, Workspace: m.Workspace,
 		Unregistered: !served,
-		Spend:        view.NewSpend(m.Spend), BudgetUSD: m.BudgetUSD, OverBudget: m.OverBudget, Pool: m.Pool,
+		Spend:        view.NewSpend(m.Spend), BudgetUSD: m.BudgetUSD, OverBudget: m.OverBudget, Blocked: m.Blocked, Pool: m.Pool,
 		Nodes: append([]string{}, m.Nodes...), Requests: m.Requests, Tasks: m.Tasks, Created: m.Created, Ended: m.Ended,
 	}
 	if m.Error != nil {

@@ -39,6 +39,8 @@ type Run struct {
 	// OverBudget says that the run is paused until its budget is raised.
 	OverBudget bool   `json:"over_budget,omitempty"`
 	Pool       string `json:"pool,omitempty"`
+	// Blocked says why some of the run's work waits, for a fault that is not its own, such as a full blob store.
+	Blocked string `json:"blocked,omitempty"`
 	// Nodes names up to eight nodes that have live tasks.
 	Nodes []string `json:"nodes"`
 	// Requests counts the open questions; Tasks, all tasks so far.

@@ -16,6 +16,8 @@ type Task struct {
 	Attempt int                `json:"attempt"`
 	// Error is the last failure, which a live task is still recovering from.
 	Error string `json:"error,omitempty"`
+	// Blocked says why the task waits, for a fault that is not its own.
+	Blocked string `json:"blocked,omitempty"`
 	// Branch holds the task's index in each fan-out that it is inside, outermost first.
 	Branch   []int  `json:"branch"`
 	ParentID string `json:"parent_id,omitempty"`

@@ -97,6 +97,8 @@ const (
 	SessionInterrupted SessionOutcomeKind = "interrupted"
 	// SessionHeld did not start the agent, and is offered again once the run may go on.
 	SessionHeld SessionOutcomeKind = "held"
+	// SessionBlocked could not start the agent, for the reason in Error, which is the host's. It is offered again.
+	SessionBlocked SessionOutcomeKind = "blocked"
 )
 
 // SessionOutcome is the end of a SessionJob.

@@ -15,6 +15,8 @@ type TaskRef struct {
 	Workspace string `json:"workspace,omitempty"`
 	// Fresh says that the run was submitted to start over, not to continue earlier runs.
 	Fresh bool `json:"fresh,omitempty"`
+	// Format is that of the run's state, and so says what its interpreter understands. It is zero for format 1.
+	Format int `json:"format,omitempty"`
 }
 
 // Step asks for a body to run until it returns or yields.
@@ -24,6 +26,8 @@ type Step struct {
 	GraphVersion string `json:"graph_version"`
 	// Retried is the number of retries that the task has spent.
 	Retried int `json:"retried,omitempty"`
+	// Losses counts the processes that the task has lost since it last made progress.
+	Losses int `json:"losses,omitempty"`
 	// Spent is the part of the attempt's time limit that is used up.
 	Spent time.Duration `json:"spent,omitempty"`
 	// Resume wakes a parked body. When none is parked under its token, the body
@@ -56,13 +60,27 @@ type Arrival struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Record is the result of a question, a sleep or a group of sessions.
+// Record is the result of a durable call, other than a Once that succeeded.
 type Record struct {
 	// Call is the digest of the call that made the record.
 	Call string `json:"call"`
-	// Values holds the answer (none if the time ran out) or one SessionResult per session.
+	// Scope names the Once calls that the call was inside, outermost first, each in quotes.
+	Scope string `json:"scope,omitempty"`
+	End   End    `json:"end,omitempty"`
+	// Values holds the answer (none if the time ran out), one AgentResult for each session, or a Once's error.
 	Values []Value `json:"values,omitempty"`
 }
+
+// End says how a call ended, where its values cannot.
+type End string
+
+// The ends of a call.
+const (
+	EndInTime    End = "in_time"   // a sleep ended before its context's deadline
+	EndDeadline  End = "deadline"  // context.DeadlineExceeded
+	EndCancelled End = "cancelled" // context.Canceled
+	EndFailed    End = "failed"    // the function of a Once returned an error
+)
 
 // OutcomeKind says how a step ended.
 type OutcomeKind string
@@ -78,6 +96,8 @@ const (
 	Interrupted OutcomeKind = "interrupted"
 	// Missed means that no body is parked under the token.
 	Missed OutcomeKind = "missed"
+	// Blocked means that the host cannot run the step just now, for the reason in Outcome.Error. It is offered again.
+	Blocked OutcomeKind = "blocked"
 )
 
 // Outcome is the end of a Step.
@@ -92,6 +112,10 @@ type Outcome struct {
 	LateOnce *Yield `json:"salvage,omitempty"`
 	// Final says that a failure is not to be retried.
 	Final bool `json:"final,omitempty"`
+	// KeepJournal says that a final failure is not the body's doing, so a retry replays its records.
+	KeepJournal bool `json:"keep_journal,omitempty"`
+	// Crashed says that a lost process held no other suspect.
+	Crashed bool `json:"crashed,omitempty"`
 	// Graph is the registered graph, when the step's version is out of date.
 	Graph *Graph `json:"graph,omitempty"`
 }
@@ -120,6 +144,7 @@ const (
 	EffectSleep    Effect = "sleep"    // Sleep
 	EffectOnce     Effect = "once"     // Once
 	EffectSessions Effect = "sessions" // Sessions
+	EffectError    Effect = "error"    // Error
 )
 
 // Yield is a parked body's request for an effect.
@@ -130,8 +155,10 @@ type Yield struct {
 	Token string `json:"token"`
 	// Host is the id of the host on which the body is parked.
 	Host string `json:"host,omitempty"`
-	// Call is the digest under which the result is journalled.
-	Call string `json:"call,omitempty"`
+	// Call, Scope and End go into the result's Record.
+	Call  string `json:"call,omitempty"`
+	Scope string `json:"scope,omitempty"`
+	End   End    `json:"end,omitempty"`
 	// The journal's records in [DropFrom, DropTo) are void.
 	DropFrom int `json:"drop_from,omitempty"`
 	DropTo   int `json:"drop_to,omitempty"`
@@ -143,6 +170,8 @@ type Yield struct {
 	Sleep    *time.Duration `json:"sleep,omitempty"`
 	Once     *Once          `json:"once,omitempty"`
 	Sessions []SessionCall  `json:"sessions,omitempty"`
+	// Error is what a Once's function returned; it is zero for a context's error.
+	Error Value `json:"error,omitzero"`
 }
 
 // Once is a success to remember across a task's attempts.

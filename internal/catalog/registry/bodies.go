@@ -36,7 +36,7 @@ func (r *Registry) Step(ctx context.Context, step wire.Step) (wire.Outcome, erro
 	outcome, err := e.Code.Step(ctx, step)
 	var alive context.Context
 	if err == nil && outcome.Yield != nil {
-		alive = e.Code.Alive()
+		alive = e.Code.Alive(outcome.Yield.Token)
 	}
 
 	r.mu.Lock()

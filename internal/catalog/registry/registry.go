@@ -16,8 +16,8 @@ import (
 // Code is a program whose life the registry ends.
 type Code interface {
 	wire.Program
-	// Alive returns a context that ends when the bodies now parked in the program are lost.
-	Alive() context.Context
+	// Alive returns a context that ends when the body that is parked under token is lost.
+	Alive(token string) context.Context
 	// Close cancels every body and frees the program.
 	Close()
 }
@@ -32,6 +32,8 @@ type Workflow struct {
 	// Target is empty for a compiled-in workflow.
 	Target string
 	Pool   string
+	// InProcess says that Code runs in the host's own process.
+	InProcess bool
 	// Source holds the text of the workflow's files, by path.
 	Source map[string]string
 }
@@ -208,6 +210,12 @@ func (r *Registry) Serving(workflow string) (g *wire.Graph, life context.Context
 		return nil, nil, false
 	}
 	return &s.current.Description.Graph, s.life, true
+}
+
+// InProcess reports whether a name's current code runs in the host's own process.
+func (r *Registry) InProcess(workflow string) bool {
+	w, _ := r.Workflow(workflow)
+	return w.InProcess
 }
 
 // Hold returns the current registration of a name, and keeps a replacement from closing its code until

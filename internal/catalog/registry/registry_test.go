@@ -26,7 +26,7 @@ type code struct {
 	cancelled chan string
 }
 
-func (c *code) Alive() context.Context { return c.alive }
+func (c *code) Alive(string) context.Context { return c.alive }
 
 func (c *code) Close() {
 	c.closed = true

@@ -189,7 +189,7 @@ func (p *process) stop() {
 func (p *process) exitError() error {
 	p.end()
 	<-p.gone
-	return fmt.Errorf("the flow program ended (%s)%s", p.status(), p.stderr.quote())
+	return fmt.Errorf("%w (%s)%s", errDied, p.status(), p.stderr.quote())
 }
 
 func (p *process) status() string {
@@ -219,3 +219,6 @@ func handlers(o Options) link.Handlers {
 	})
 	return h
 }
+
+// errDied is wrapped by the error of a call that the process did not survive.
+var errDied = errors.New("the flow program ended")

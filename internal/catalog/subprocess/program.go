@@ -43,7 +43,8 @@ type Program struct {
 	open  context.Context // ends with Close
 	close context.CancelFunc
 	// process holds the newest process. Whoever takes it out may replace it, and puts it back.
-	process chan *process
+	process  chan *process
+	isolated *isolated
 }
 
 var errClosed = errors.New("the flow program has been stopped")
@@ -57,7 +58,7 @@ func Start(ctx context.Context, o Options) (*Program, error) {
 		return nil, err
 	}
 	o.Attr = welcome.Attr
-	p := &Program{options: o, description: welcome.Description, process: make(chan *process, 1)}
+	p := &Program{options: o, description: welcome.Description, process: make(chan *process, 1), isolated: newIsolated()}
 	p.open, p.close = context.WithCancel(context.Background())
 	p.process <- first
 	return p, nil
@@ -77,7 +78,22 @@ func (p *Program) CheckInput(ctx context.Context, input json.RawMessage) (string
 // Step implements wire.Program. If the process dies, the error holds its exit
 // status and the last that it wrote to standard error.
 func (p *Program) Step(ctx context.Context, step wire.Step) (wire.Outcome, error) {
-	return call(ctx, p, link.Step, step)
+	if own := p.isolated.take(step.Resume); own != nil || (step.Losses >= isolateAfter && step.Replay != nil) {
+		return p.stepIsolated(ctx, own, step)
+	}
+	proc, err := p.running(ctx)
+	if err != nil {
+		return p.notStarted(ctx, err)
+	}
+	return callIn(ctx, proc, link.Step, step)
+}
+
+// notStarted is the end of a step for which no process could be started. That is no fault of its body.
+func (p *Program) notStarted(ctx context.Context, err error) (wire.Outcome, error) {
+	if ctx.Err() != nil || p.open.Err() != nil {
+		return wire.Outcome{}, err
+	}
+	return wire.Outcome{Kind: wire.Blocked, Error: err.Error()}, nil
 }
 
 // CallPlugin implements wire.PluginCode.
@@ -89,18 +105,28 @@ func (p *Program) CallPlugin(ctx context.Context, c wire.PluginCall, host wire.P
 // Release implements wire.Program. It does not wait for the process.
 func (p *Program) Release(token string) {
 	go func() {
+		if own := p.isolated.take(&wire.Resume{Token: token}); own != nil {
+			p.isolated.stop(own)
+			return
+		}
 		proc := p.newest()
 		_, _ = link.Release.Call(proc.alive, proc.conn, token) // a dead process holds no body
 	}()
 }
 
-// Alive returns a context that ends with the present process, and so with the bodies parked in it.
-func (p *Program) Alive() context.Context { return p.newest().alive }
+// Alive returns a context that ends with the process in which a body is parked.
+func (p *Program) Alive(token string) context.Context {
+	if own := p.isolated.holding(token); own != nil {
+		return own.alive
+	}
+	return p.newest().alive
+}
 
 // Close cancels every body and returns once the process and its descendants are gone.
 func (p *Program) Close() {
 	p.close()
 	p.newest().stop()
+	p.isolated.close()
 }
 
 func (p *Program) newest() *process {
@@ -114,8 +140,12 @@ func call[Arg, Result any](ctx context.Context, p *Program, m link.Method[Arg, R
 	if err != nil {
 		return none, err
 	}
+	return callIn(ctx, proc, m, arg)
+}
+
+func callIn[Arg, Result any](ctx context.Context, proc *process, m link.Method[Arg, Result], arg Arg) (none Result, _ error) {
 	var result Result
-	err = proc.tree.Fence(ctx, func() (err error) {
+	err := proc.tree.Fence(ctx, func() (err error) {
 		result, err = m.Call(ctx, proc.conn, arg)
 		return err
 	})
@@ -141,7 +171,15 @@ func (p *Program) running(ctx context.Context) (*process, error) {
 		return proc, nil
 	}
 	<-proc.gone // a body must not start again beside the children of its last attempt
+	next, err := p.restart(ctx)
+	if err == nil {
+		proc = next
+	}
+	return next, err
+}
 
+// restart starts another process of the same workflow.
+func (p *Program) restart(ctx context.Context) (*process, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(p.open, cancel)()
@@ -153,6 +191,5 @@ func (p *Program) running(ctx context.Context) (*process, error) {
 		next.stop()
 		return nil, fmt.Errorf("the flow program of %s made a different graph when it was restarted; reload the workflow", was.Name)
 	}
-	proc = next
-	return proc, nil
+	return next, nil
 }

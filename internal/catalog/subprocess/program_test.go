@@ -204,7 +204,7 @@ func TestInputIsCheckedByTheProgram(t *testing.T) {
 func TestADeathIsExplainedAndTheNextStepStartsAnew(t *testing.T) {
 	t.Parallel()
 	p := start(t, nil, io.Discard)
-	first, alive := mustRun(t, p, "pid"), p.Alive()
+	first, alive := mustRun(t, p, "pid"), p.Alive("")
 	_, err := run(t.Context(), p, "t1", "crash")
 	if err == nil || !strings.Contains(err.Error(), "(exit status 2):\npanic: out of luck") || strings.Contains(err.Error(), "chatter") {
 		t.Fatalf("got %v", err)
@@ -218,7 +218,7 @@ func TestADeathIsExplainedAndTheNextStepStartsAnew(t *testing.T) {
 	}
 
 	pid, _ := strconv.Atoi(second)
-	alive = p.Alive()
+	alive = p.Alive("")
 	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
 		t.Fatal(err)
 	}
