@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/cluster"
@@ -20,19 +22,45 @@ func openStore(set *settings.Settings) (blob.Store, error) {
 	if strings.HasPrefix(set.Blobs, "s3://") {
 		return blob.NewS3(set.Blobs, blob.S3Options(set.S3))
 	}
-	return blob.Dir(set.Blobs), nil
+	return blob.Mounted{Dir: blob.Dir(set.Blobs)}, nil
 }
 
 // join makes sure that the blob store works and is the namespace's. It comes before the host takes any work.
 func (s *Server) join(ctx context.Context, temporal *connection) (cluster.StoreID, error) {
 	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 	defer cancel()
-	if bucket, ok := s.store.(*blob.S3); ok {
-		if err := bucket.Check(ctx); err != nil {
+	store := s.store
+	switch kind := store.(type) {
+	case *blob.S3:
+		if err := kind.Check(ctx); err != nil {
 			return cluster.StoreID{}, err
 		}
+	case blob.Mounted:
+		store = kind.Dir // which may have no tie yet
 	}
-	return cluster.Join(ctx, temporal.client, temporal.Namespace, s.store, s.settings.Blobs)
+	return cluster.Join(ctx, temporal.client, temporal.Namespace, store, s.settings.Blobs)
+}
+
+// checkStore returns the test of whether the blob store is the namespace's and takes writes.
+// Callers share a test that is under way, so that a store which hangs holds one goroutine.
+func (s *Server) checkStore(id cluster.StoreID) func(context.Context) error {
+	var checks singleflight.Group
+	return func(ctx context.Context) error {
+		checked := checks.DoChan("", func() (any, error) {
+			ctx, cancel := context.WithTimeout(s.life, joinTimeout)
+			defer cancel()
+			if err := id.Check(ctx, s.store); err != nil {
+				return nil, err
+			}
+			return nil, s.monitor.Probe(ctx, s.dir.HostID)
+		})
+		select {
+		case result := <-checked:
+			return result.Err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 // apiRegistry shows the workflows of all hosts, and changes those of this one.

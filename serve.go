@@ -46,6 +46,7 @@ func (s *Server) serve(ctx context.Context) error {
 	if err := managed.AddAttributes(ctx, temporal.client, temporal.Namespace); err != nil {
 		return err
 	}
+	defer s.runSpool(ctx)()
 	roster := cluster.NewRoster(cluster.Options{
 		ID: s.dir.HostID, StoreID: storeID, Store: s.store, Local: s.catalog, Heartbeat: s.settings.Heartbeat, Log: s.log,
 	})
@@ -104,6 +105,17 @@ func (s *Server) serve(ctx context.Context) error {
 	}
 }
 
+// runSpool outlasts ctx, since work that is being stopped still writes lines.
+func (s *Server) runSpool(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	running.Go(func() { s.spool.Run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
 func (s *Server) newRunner() (*session.Runner, error) {
 	agents := map[string]session.Agent{}
 	for name, a := range s.settings.Agents {
@@ -122,7 +134,7 @@ func (s *Server) newService(temporal *connection, sessions *session.Runner, rost
 		Values: s.values, Catalog: roster, Events: s.events, Log: s.log,
 		Tuning:     protocol.Tuning{Heartbeat: set.Heartbeat, HistoryEvents: set.HistoryEvents},
 		Limits:     machine.Limits{Fanout: set.MaxFanout, Nesting: set.MaxNesting, Tasks: set.MaxTasks},
-		CheckStore: func(ctx context.Context) error { return storeID.Check(ctx, s.store) },
+		CheckStore: s.checkStore(storeID), MissingBlobs: s.monitor.Missing,
 		Deleted: func(ctx context.Context, run string) error {
 			kept, err := sessions.RemoveWorktrees(ctx, run)
 			if len(kept) > 0 {

@@ -81,8 +81,10 @@ type Server struct {
 	worker   bool
 	log      zerolog.Logger
 	metrics  *metrics.Metrics
-	// store is values without the measuring.
+	// values is store, by way of spool, the metrics and monitor.
 	store    blob.Store
+	monitor  *blob.Monitor
+	spool    *blob.Spool
 	values   blob.Values
 	events   *events.Hub
 	registry *registry.Registry
@@ -130,12 +132,14 @@ func New(c Config) (*Server, error) {
 	if s.store, err = openStore(set); err != nil {
 		return nil, err
 	}
-	s.values = blob.Values{Store: s.metrics.Store(s.store)}
 	if c.Log != nil {
 		s.log = *c.Log
 	} else if s.log, err = logging.New(os.Stderr, set.LogLevel); err != nil {
 		return nil, err
 	}
+	s.monitor = blob.NewMonitor(s.store, s.log)
+	s.spool = blob.NewSpool(s.metrics.Store(s.monitor), s.log)
+	s.values = blob.Values{Store: s.spool}
 	s.loader = loader.New(loader.Options{
 		Source: source, Dir: filepath.Join(set.Data, "programs"), Records: filepath.Join(set.Data, "procs"), Services: s.values, Log: s.log,
 	})

@@ -21,10 +21,8 @@ func (s *server) ready(c call, _ nothing) (view.Health, error) {
 	}
 	ctx, cancel := context.WithTimeout(c.ctx(), 5*time.Second)
 	defer cancel()
-	if err := s.Runs.Ready(ctx); err != nil {
-		return view.Health{}, err
-	}
-	return s.health(c, nothing{})
+	warning, err := s.Runs.Ready(ctx)
+	return view.Health{OK: true, Version: s.Version, Temporal: s.Runs.Temporal(), Warning: warning}, err
 }
 
 func presentWorkflow(w catalog.Workflow, err error) (shown view.Workflow, _ error) {

@@ -45,7 +45,7 @@ func (s *server) routes() []route {
 		parameter{Name: "Last-Event-ID", In: "header", Schema: text, Description: "The same as after, and takes precedence."})
 	routes := []route{
 		op(s, "GET /health", "health", "Say that the host is alive", s.health, public),
-		op(s, "GET /health/ready", "ready", "Say whether the host can reach Temporal", s.ready, public),
+		op(s, "GET /health/ready", "ready", "Say whether the host can use Temporal and the blob store", s.ready, public),
 		raw("GET /openapi.json", "openapi", "Describe the API", reflect.TypeFor[map[string]any](), s.openAPI),
 
 		raw("GET /sign-in", "followSignInLink", "Set a browser's cookie and go to the dashboard", nil, s.followSignInLink,

@@ -3,6 +3,7 @@ package blob
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,7 +20,7 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// Dir is a Store in a directory, with a subdirectory for each run.
+// Dir is a Store in a directory, with a subdirectory for each run. It never makes the directory itself.
 type Dir string
 
 func (d Dir) path(run string, elems ...string) (string, error) {
@@ -42,7 +43,7 @@ func (d Dir) Put(_ context.Context, run string, data []byte) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if info, err := os.Stat(path); err == nil && info.Size() == int64(len(data)) {
+	if file(path).intact() {
 		return hash, nil
 	}
 	return hash, fault(writeDurably(path, data), "store %d bytes", len(data))
@@ -51,7 +52,7 @@ func (d Dir) Put(_ context.Context, run string, data []byte) (string, error) {
 // writeDurably syncs the directory too: a history may name the blob as soon as this returns.
 func writeDurably(path string, data []byte) error {
 	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	if err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(dir)); err != nil {
@@ -70,24 +71,21 @@ func (d Dir) Get(_ context.Context, run, hash string, offset, size int64) ([]byt
 	if err != nil {
 		return nil, err
 	}
-	f, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, errMissing(path)
-	}
-	if err != nil {
-		return nil, fault(err, "read a blob")
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return nil, fault(err, "read a blob")
-	}
-	if offset < 0 || size < 0 || size > info.Size()-offset {
-		return nil, errShort(path, offset, size)
-	}
-	data := make([]byte, size)
-	_, err = f.ReadAt(data, offset)
-	return data, fault(err, "read a blob")
+	return file(path).read(offset, size)
+}
+
+func file(path string) source {
+	return source{where: path, hash: filepath.Base(path), copy: func(w io.Writer, offset, n int64) error {
+		f, err := os.Open(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return errMissing(path)
+		}
+		if err == nil {
+			defer f.Close()
+			_, err = io.Copy(w, io.NewSectionReader(f, offset, cmp.Or(n, math.MaxInt64)))
+		}
+		return fault(err, "read a blob")
+	}}
 }
 
 // Append implements Store. It starts with a newline, so that a line torn by a crash spoils no other.
@@ -101,7 +99,7 @@ func (d Dir) Append(_ context.Context, run, stream string, lines ...[]byte) erro
 
 // appendLocked takes a lock because O_APPEND alone does not keep the clients of NFS from overwriting each other.
 func appendLocked(path string, data []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	if err := os.Mkdir(filepath.Dir(path), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	f, err := os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
@@ -109,11 +107,23 @@ func appendLocked(path string, data []byte) error {
 		return err
 	}
 	if err = syscall.Flock(int(f.Fd()), syscall.LOCK_EX); err == nil {
-		_, err = f.Write(data)
+		err = appendWhole(f, data)
 		// A child that is being started shares the lock, so closing would not be enough.
 		err = errors.Join(err, syscall.Flock(int(f.Fd()), syscall.LOCK_UN))
 	}
 	return errors.Join(err, f.Close())
+}
+
+// appendWhole takes back a write that was cut short, whose lines would be there twice once it is repeated.
+func appendWhole(f *os.File, data []byte) error {
+	end, err := f.Seek(0, io.SeekEnd)
+	if err != nil {
+		return err
+	}
+	if _, err = f.Write(data); err != nil {
+		_ = f.Truncate(end) // the write's error is the cause
+	}
+	return err
 }
 
 // Read implements Store. A cursor is a byte offset.

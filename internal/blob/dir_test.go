@@ -2,12 +2,15 @@ package blob_test
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -38,8 +41,31 @@ func TestTornLineSpoilsNoOther(t *testing.T) {
 }
 
 func TestDir(t *testing.T) {
-	dir := blob.Dir(filepath.Join(t.TempDir(), "store"))
-	suite(t, func() blob.Store { return dir })
+	dir := t.TempDir()
+	require.NoError(t, os.Mkdir(filepath.Join(dir, blob.IdentityDir), 0o700))
+	suite(t, func() blob.Store { return blob.Mounted{Dir: blob.Dir(dir)} }, func(name string, data []byte) error {
+		return os.WriteFile(filepath.Join(dir, name), data, 0o600)
+	})
+}
+
+func TestADirectoryThatHasGoneIsNotMadeAnew(t *testing.T) {
+	ctx, mountPoint := t.Context(), t.TempDir()
+	for _, dir := range []string{filepath.Join(mountPoint, "renamed"), mountPoint} {
+		s := blob.Mounted{Dir: blob.Dir(dir)}
+		hash, put := s.Put(ctx, "r", []byte("1"))
+		_, get := s.Get(ctx, "r", cmp.Or(hash, "absent"), 0, 1)
+		_, read := s.Read(ctx, "r", "log", "", 1)
+		_, notes := s.Notes(ctx)
+		for i, err := range []error{put, get, read, notes, s.Append(ctx, "r", "log", []byte("1")), s.SetNote(ctx, "n", []byte("1")), s.Delete(ctx, "r")} {
+			require.ErrorIs(t, err, blob.ErrFault, i)
+			require.ErrorContains(t, err, dir+": its directory is gone", i)
+		}
+	}
+	_, err := blob.Dir(filepath.Join(mountPoint, "renamed")).Put(ctx, "r", []byte("1"))
+	require.ErrorIs(t, err, blob.ErrFault)
+	made, err := os.ReadDir(mountPoint)
+	require.NoError(t, err)
+	require.Empty(t, made)
 }
 
 func TestSmallValuesShareABlobAndComeBackWhole(t *testing.T) {

@@ -22,8 +22,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// writeTimeout bounds a write, which its caller often lets outlast a cancellation.
-const writeTimeout = 2 * time.Minute
+// requestTimeout bounds a request, which its caller often lets outlast a cancellation.
+const requestTimeout = 2 * time.Minute
 
 // S3Options say how to reach a bucket.
 type S3Options struct {
@@ -83,7 +83,7 @@ func (s *S3) url(key string) string { return "s3://" + s.bucket + "/" + key }
 func notFound(err error) bool { return minio.ToErrorResponse(err).Code == minio.NoSuchKey }
 
 func (s *S3) put(ctx context.Context, key string, data []byte, o minio.PutObjectOptions) error {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	// One request, with a checksum, in the form that the most servers understand.
 	o.DisableMultipart, o.DisableContentSha256, o.SendContentMd5 = true, true, true
@@ -91,8 +91,8 @@ func (s *S3) put(ctx context.Context, key string, data []byte, o minio.PutObject
 	return err
 }
 
-func (s *S3) get(ctx context.Context, key string, o minio.GetObjectOptions) ([]byte, error) {
-	body, _, _, err := minio.Core{Client: s.client}.GetObject(ctx, s.bucket, key, o)
+func (s *S3) get(ctx context.Context, key string) ([]byte, error) {
+	body, _, _, err := minio.Core{Client: s.client}.GetObject(ctx, s.bucket, key, minio.GetObjectOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func (s *S3) Put(ctx context.Context, run string, data []byte) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if info, err := s.client.StatObject(ctx, s.bucket, key, minio.StatObjectOptions{}); err == nil && info.Size == int64(len(data)) {
+	if s.object(ctx, key).intact() {
 		return hash, nil
 	}
 	return hash, fault(s.put(ctx, key, data, minio.PutObjectOptions{}), "store %d bytes at %s", len(data), s.url(key))
@@ -121,21 +121,32 @@ func (s *S3) Put(ctx context.Context, run string, data []byte) (string, error) {
 // Get implements Store.
 func (s *S3) Get(ctx context.Context, run, hash string, offset, size int64) ([]byte, error) {
 	key, err := s.key(run, hash)
-	if err != nil || size == 0 { // no range is empty
-		return []byte{}, err
+	if err != nil {
+		return nil, err
 	}
-	var o minio.GetObjectOptions
-	if offset < 0 || size < 0 || o.SetRange(offset, offset+size-1) != nil {
-		return nil, errShort(s.url(key), offset, size)
-	}
-	data, err := s.get(ctx, key, o)
-	switch {
-	case notFound(err):
-		return nil, errMissing(s.url(key))
-	case minio.ToErrorResponse(err).StatusCode == http.StatusRequestedRangeNotSatisfiable, err == nil && int64(len(data)) != size:
-		return nil, errShort(s.url(key), offset, size)
-	}
-	return data, fault(err, "read %s", s.url(key))
+	return s.object(ctx, key).read(offset, size)
+}
+
+func (s *S3) object(ctx context.Context, key string) source {
+	return source{where: s.url(key), hash: path.Base(key), copy: func(w io.Writer, offset, n int64) error {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		var o minio.GetObjectOptions
+		if n > 0 {
+			_ = o.SetRange(offset, offset+n-1) // it fails only for a range that is empty
+		}
+		body, _, _, err := minio.Core{Client: s.client}.GetObject(ctx, s.bucket, key, o)
+		switch {
+		case notFound(err):
+			return errMissing(s.url(key))
+		case minio.ToErrorResponse(err).StatusCode == http.StatusRequestedRangeNotSatisfiable:
+			return nil
+		case err == nil:
+			defer body.Close()
+			_, err = io.Copy(w, body)
+		}
+		return fault(err, "read %s", s.url(key))
+	}}
 }
 
 // Delete implements Store.
@@ -202,7 +213,7 @@ func (s *S3) getAll(ctx context.Context, keys []string) ([][]byte, error) {
 	g.SetLimit(maxFetches)
 	for i, key := range keys {
 		g.Go(func() (err error) {
-			if objects[i], err = s.get(ctx, key, minio.GetObjectOptions{}); notFound(err) {
+			if objects[i], err = s.get(ctx, key); notFound(err) {
 				return nil
 			}
 			return err

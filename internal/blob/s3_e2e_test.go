@@ -38,7 +38,9 @@ func TestS3(t *testing.T) {
 	}
 
 	require.NoError(t, open("s3://"+s3test.Bucket, server).Check(t.Context()))
-	suite(t, func() blob.Store { return open("s3://"+s3test.Bucket+"/a/pré fix", server) })
+	suite(t, func() blob.Store { return open("s3://"+s3test.Bucket+"/a/pré fix", server) }, func(name string, data []byte) error {
+		return open("s3://"+s3test.Bucket+"/a/pré fix", server).Overwrite(t.Context(), name, data)
+	})
 
 	t.Run("a wrong key is explained", func(t *testing.T) {
 		o := server

@@ -1,15 +1,23 @@
 package blob
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"slices"
 	"testing"
 
+	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
+
+// Overwrite lets the suite damage an object.
+func (s *S3) Overwrite(ctx context.Context, name string, data []byte) error {
+	return s.put(ctx, path.Join(s.prefix, name), data, minio.PutObjectOptions{})
+}
 
 func TestARoleIsAskedForOnlyOnBehalfOfAmazon(t *testing.T) {
 	asks := func(o S3Options) bool {

@@ -84,7 +84,7 @@ func (s *S3) flush(ctx context.Context, w *streamWriter, dir string, paced bool)
 	w.open = nil
 	s.mu.Unlock()
 
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	w.next, b.err = s.extend(ctx, dir, w.next, b.data)
 	w.written = time.Now()

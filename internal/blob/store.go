@@ -22,7 +22,7 @@ const (
 // ErrFault is wrapped by the error of a store that cannot be read or written just now.
 var ErrFault = errors.New("the blob store failed")
 
-// ErrMissing is wrapped by the error for a blob that is not there.
+// ErrMissing is wrapped by the error for a blob that is not there, or is damaged.
 var ErrMissing = errors.New("blob is missing")
 
 // ErrCursor is wrapped by the error for a cursor that no Read returned.
@@ -31,9 +31,9 @@ var ErrCursor = errors.New("not a position in this stream")
 // Store holds immutable blobs and append-only streams of lines. It is safe for
 // use by several hosts at once. Run ids and stream names are single path elements.
 type Store interface {
-	// Put stores data durably and returns its SHA-256 in hex. Equal data is stored once in a run.
+	// Put stores data durably and returns its SHA-256 in hex. Equal data is stored once in a run, and repairs a damaged blob.
 	Put(ctx context.Context, run string, data []byte) (hash string, err error)
-	// Get returns size bytes of a blob, from offset.
+	// Get returns size bytes of a blob, from offset. It checks them against the hash.
 	Get(ctx context.Context, run, hash string, offset, size int64) ([]byte, error)
 	// Append adds lines, each a JSON value with no newline in it, to a stream.
 	Append(ctx context.Context, run, stream string, lines ...[]byte) error
@@ -75,17 +75,26 @@ func fault(err error, format string, args ...any) error {
 	if err == nil {
 		return nil
 	}
-	remedy := "retry once it works again"
+	remedy := "runs go on once it works again"
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		remedy = "free some space, for instance by deleting runs with `trellis rm`, and retry"
+		remedy = "free some space, for instance by deleting runs with `trellis rm`"
 	}
 	return fmt.Errorf("%w to %s: %w; %s", ErrFault, fmt.Sprintf(format, args...), err, remedy)
 }
 
 func errMissing(where string) error {
-	return fmt.Errorf("%w: %s; restore it from a backup, and retry", ErrMissing, where)
+	return fmt.Errorf("%w: %s; restore it from a backup", ErrMissing, where)
 }
 
+// damagedError is where a blob is that does not match its hash.
+type damagedError string
+
+func (e damagedError) Error() string {
+	return "blob is damaged: " + string(e) + " does not match its hash; restore it from a backup"
+}
+
+func (damagedError) Unwrap() error { return ErrMissing }
+
 func errShort(where string, offset, size int64) error {
-	return fmt.Errorf("%w in part: %s has no %d bytes at offset %d; restore it from a backup, and retry", ErrMissing, where, size, offset)
+	return fmt.Errorf("%w in part: %s has no %d bytes at offset %d; restore it from a backup", ErrMissing, where, size, offset)
 }

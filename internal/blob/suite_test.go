@@ -2,20 +2,26 @@ package blob_test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/sdk/converter"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/trellis-flow/trellis/internal/blob"
 )
 
-// suite is what every Store must do. Each call of open is another host's view of the same store.
-func suite(t *testing.T, open func() blob.Store) {
+// suite is what every Store must do. Each call of open is another host's view of the same store, and overwrite goes behind its back.
+func suite(t *testing.T, open func() blob.Store, overwrite func(name string, data []byte) error) {
+	t.Run("damage", func(t *testing.T) { testDamage(t, open(), overwrite) })
 	for name, test := range map[string]func(t *testing.T, a, b blob.Store){
 		"blobs": testBlobs, "streams": testStreams, "writers": testWritersOnTwoHosts, "deletion": testDeletion,
 		"notes": testNotes, "names": testNames, "budget": testReadsAreBounded,
@@ -65,6 +71,45 @@ func testBlobs(t *testing.T, a, b blob.Store) {
 	_, err = b.Get(ctx, "another", hash, 0, 1)
 	require.ErrorIs(t, err, blob.ErrMissing)
 	assert.ErrorContains(t, err, "another/"+hash)
+}
+
+func testDamage(t *testing.T, s blob.Store, overwrite func(string, []byte) error) {
+	ctx := t.Context()
+	for name, damage := range map[string]func([]byte) []byte{
+		"altered": func(b []byte) []byte { return slices.Concat(b[:50_000], []byte("oops"), b[50_004:]) },
+		"cut":     func(b []byte) []byte { return b[:50_002] },
+		"emptied": func([]byte) []byte { return nil },
+	} {
+		data := bytes.Repeat([]byte(rand.Text()), 4000)
+		hash, err := s.Put(ctx, "damage", data)
+		require.NoError(t, err)
+		for range 2 { // before and after the blob has been read whole
+			require.NoError(t, overwrite("damage/"+hash, damage(data)))
+			parts := [][2]int64{{49_000, 2000}, {0, int64(len(data))}, {50_003, 1}}
+			for _, part := range parts {
+				_, err = s.Get(ctx, "damage", hash, part[0], part[1])
+				require.True(t, blob.Unavailable(err), "%s %v: %v", name, part, err)
+				require.Regexp(t, "blob is damaged: .*damage/"+hash, err.Error())
+			}
+			_, err = s.Put(ctx, "damage", data)
+			require.NoError(t, err)
+			for _, part := range parts {
+				got, err := s.Get(ctx, "damage", hash, part[0], part[1])
+				require.NoError(t, err, name)
+				require.Equal(t, data[part[0]:][:part[1]], got)
+			}
+		}
+	}
+
+	driver := blob.Payloads(s).Drivers[0]
+	claims, err := driver.Store(converter.StorageDriverStoreContext{Context: ctx, Target: converter.StorageDriverWorkflowInfo{WorkflowID: "damage"}},
+		[]*commonpb.Payload{{Data: []byte("yes")}})
+	require.NoError(t, err)
+	other, err := proto.Marshal(&commonpb.Payload{Data: []byte("no!")})
+	require.NoError(t, err)
+	require.NoError(t, overwrite("damage/"+claims[0].ClaimData["blob"], other))
+	_, err = driver.Retrieve(converter.StorageDriverRetrieveContext{Context: ctx}, claims)
+	require.ErrorContains(t, err, "blob is damaged")
 }
 
 func testStreams(t *testing.T, a, b blob.Store) {

@@ -31,11 +31,12 @@ func (c *cluster) fullDisk(front, worker *host) {
 	require.ErrorContains(t, err, "the blob store failed to store 100012 bytes")
 
 	id := front.Submit("errand", order{"pad": 100_000})
-	run := front.Ended(id)
-	require.Equal(t, machine.Failed, run.Status)
-	assert.Regexp(t, "the blob store failed to store .* file too large; retry", run.Error.Message)
-	line := worker.logged("will not be retried: the blob store failed")
-	assert.Equal(t, []any{id, "t1"}, []any{line["run"], line["task"]})
+	front.Until("the task is reported as blocked", func() bool { return front.Run(id).Blocked != "" })
+	assert.Regexp(t, "the blob store failed to store .* file too large", front.Run(id).Blocked)
+	for _, h := range []*host{front, worker} {
+		_, err = h.API.Ready(ctx)
+		require.ErrorContains(t, err, "the blob store failed: file too large")
+	}
 	_, metrics := get(t, worker.url+"/api/metrics", token)
 	assert.Regexp(t, `trellis_blob_failures_total\{operation="put"\} [1-9]`, metrics)
 	front.Until("the run is reported as blocked", func() bool {
@@ -45,8 +46,12 @@ func (c *cluster) fullDisk(front, worker *host) {
 	require.ErrorContains(t, err, "the blob store failed to store")
 
 	limit(roomy)
-	_, err = front.API.RetryTask(ctx, id, run.Error.TaskID)
-	require.NoError(t, err)
+	for _, h := range []*host{front, worker} {
+		h.Until("the host is ready again", func() bool {
+			_, err = h.API.Ready(ctx)
+			return err == nil
+		})
+	}
 	assert.Len(t, front.report(t, id).Pad, 100_000)
 	_, err = front.API.Submit(ctx, "errand", heavy)
 	require.NoError(t, err)

@@ -201,7 +201,7 @@ func (c *cluster) unclaimed(run string) (n int) {
 	return n
 }
 
-// missingBlobs takes away a run's blobs, and then the one that marks the store.
+// missingBlobs takes away a run's blobs, and then the whole store.
 func (c *cluster) missingBlobs(front *host, store string) {
 	t, ctx := c.t, c.t.Context()
 	hide := func(name string) (restore func()) {
@@ -215,12 +215,19 @@ func (c *cluster) missingBlobs(front *host, store string) {
 	status, text := get(t, front.url+"/api/runs/"+id, token)
 	assert.Equal(t, http.StatusServiceUnavailable, status)
 	assert.Regexp(t, "blob is missing: "+store+".*restore it from a backup", text)
+	health, err := front.API.Ready(ctx)
+	require.NoError(t, err)
+	assert.Contains(t, health.Warning, "a run has a missing or damaged blob")
 	restore()
 	assert.Equal(t, machine.Completed, front.Run(id).Status)
 
-	restore = hide(".store")
-	_, err := front.API.Ready(ctx)
-	require.ErrorContains(t, err, "the blob store cannot be read")
+	restore = hide("")
+	_, err = front.API.Ready(ctx)
+	require.ErrorContains(t, err, "its directory is gone")
+	assert.NotContains(t, err.Error(), store)
+	_, err = front.API.Submit(ctx, "errand", view.Submission{Input: json.RawMessage(`{"cargo": "` + strings.Repeat("y", 100_000) + `"}`)})
+	require.ErrorContains(t, err, store+": its directory is gone")
+	require.NoDirExists(t, store)
 	_, err = front.API.Health(ctx)
 	require.NoError(t, err, "a host that is not ready is still alive")
 	restore()

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
@@ -23,7 +24,6 @@ const (
 	storeWorkflowID = "trellis:blobs"
 	storeQueue      = "trellis-blobs"
 	storeMemo       = "store"
-	storeDir        = ".store"
 )
 
 // StoreID identifies a namespace's blob store, by a blob of random bytes that is in no other store.
@@ -57,7 +57,7 @@ func Join(ctx context.Context, c client.Client, namespace string, store blob.Sto
 
 // Check fails unless store can be read and is the namespace's.
 func (id StoreID) Check(ctx context.Context, store blob.Store) error {
-	_, err := store.Get(ctx, storeDir, id.Blob, 0, id.Size)
+	_, err := store.Get(ctx, blob.IdentityDir, id.Blob, 0, id.Size)
 	return err
 }
 
@@ -76,8 +76,13 @@ func findStoreID(ctx context.Context, c client.Client) (storeID StoreID, _ error
 
 // createStoreID returns another host's if that one was quicker.
 func createStoreID(ctx context.Context, c client.Client, store blob.Store, location string) (StoreID, error) {
+	if dir, ok := store.(blob.Dir); ok {
+		if err := os.MkdirAll(string(dir), 0o700); err != nil {
+			return StoreID{}, err
+		}
+	}
 	marker := []byte(rand.Text() + "\n")
-	hash, err := store.Put(ctx, storeDir, marker)
+	hash, err := store.Put(ctx, blob.IdentityDir, marker)
 	if err != nil {
 		return StoreID{}, err
 	}

@@ -46,8 +46,10 @@ type Options struct {
 	Limits   machine.Limits
 	// MaxPayload bounds an input or an answer, in bytes. Zero is no bound.
 	MaxPayload int64
-	// CheckStore, if set, fails unless the blob store can be read and is the namespace's.
+	// CheckStore, if set, fails unless the blob store can be read and written, and is the namespace's.
 	CheckStore func(ctx context.Context) error
+	// MissingBlobs, if set, reports whether a run's blob was lately found missing or damaged.
+	MissingBlobs func() bool
 	// Deleted, if set, cleans up after a run that is being deleted, before its blobs go. An error is logged.
 	Deleted func(ctx context.Context, run string) error
 	Log     zerolog.Logger
@@ -93,19 +95,22 @@ func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
 // Temporal says which Temporal the service uses.
 func (s *Service) Temporal() view.Temporal { return s.o.Temporal }
 
-// Ready fails unless Temporal and the blob store are serving.
-func (s *Service) Ready(ctx context.Context) error {
+// Ready fails unless Temporal and the blob store are serving. A blob that only some run needs gives
+// a warning, since no other host could read it either. Anyone may ask, so neither names a path or a run.
+func (s *Service) Ready(ctx context.Context) (warning string, _ error) {
 	if _, err := s.o.Client.CheckHealth(ctx, nil); err != nil {
-		return s.unavailable(err)
+		return "", s.unavailable(err)
 	}
-	if s.o.CheckStore == nil {
-		return nil
+	if s.o.CheckStore != nil {
+		if err := s.o.CheckStore(ctx); err != nil {
+			s.o.Log.Warn().Err(err).Msg("not ready")
+			return "", view.Errorf(view.CodeUnavailable, "the blob store failed: %s; the host's log has the details", blob.Cause(err))
+		}
 	}
-	if err := s.o.CheckStore(ctx); err != nil { // which anyone may ask, so the store goes unnamed
-		s.o.Log.Warn().Err(err).Msg("not ready")
-		return view.Errorf(view.CodeUnavailable, "the blob store cannot be read; the host's log says why")
+	if s.o.MissingBlobs != nil && s.o.MissingBlobs() {
+		warning = "a run has a missing or damaged blob; the host's log names the run and the file"
 	}
-	return nil
+	return warning, nil
 }
 
 // Explain returns the Error that a caller should see for err.
@@ -114,7 +119,7 @@ func (s *Service) Explain(err error) *view.Error {
 		return e
 	}
 	switch {
-	case errors.Is(err, blob.ErrFault), errors.Is(err, blob.ErrMissing):
+	case blob.Unavailable(err):
 		return view.Errorf(view.CodeUnavailable, "%v", err)
 	case transient(err):
 		return s.unavailable(err)

@@ -40,6 +40,9 @@ type job struct {
 	cleanups []func()
 	// asking counts the permission requests that are being answered.
 	asking sync.WaitGroup
+	// storing keeps the writes of the state in order. unsaved says that one has failed.
+	storing sync.Mutex
+	unsaved chan struct{}
 
 	// mu guards the rest, which the agent's updates and tool calls change too.
 	mu          sync.Mutex
@@ -90,12 +93,12 @@ func (j *job) run(ctx context.Context) wire.SessionOutcome {
 	if end == nil {
 		j.transcript.notice("Interrupted: %v", err)
 		j.log.Info().Err(err).Msg("session interrupted")
-		j.trySave(ctx)
+		j.trySave(ctx, j.storeLast)
 		return wire.SessionOutcome{Kind: wire.SessionInterrupted, Progress: j.progress, Error: err.Error()}
 	}
-	// Should the host be lost before it has reported this, the next job needs no agent.
+	// Should the host be lost before it has reported this, the next job needs no agent. The result does not wait for that.
 	j.state.End = end
-	j.trySave(ctx)
+	j.trySave(ctx, j.put)
 	return j.ended(end)
 }
 

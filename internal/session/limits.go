@@ -30,6 +30,8 @@ type stopwatch struct {
 	lastActive time.Time
 	// waiting counts open permission requests, and busy the updates that Trellis is slow to take.
 	waiting, busy int
+	// paused counts the waits for the blob store, whose time is not the session's.
+	paused int
 }
 
 func (c *stopwatch) prompted() bool { return !c.lastActive.IsZero() }
@@ -38,9 +40,11 @@ func (c *stopwatch) advance(now time.Time, p *wire.Progress) {
 	if c.read.IsZero() {
 		return
 	}
-	p.Duration += now.Sub(c.read)
-	if c.waiting > 0 {
-		p.Waited += now.Sub(c.read)
+	if c.paused == 0 {
+		p.Duration += now.Sub(c.read)
+		if c.waiting > 0 {
+			p.Waited += now.Sub(c.read)
+		}
 	}
 	c.read = now
 }
@@ -85,7 +89,7 @@ func (j *job) checkTimeouts() error {
 		return limitf(wire.StopTimeout, "the session reached its Timeout of %s", timeout)
 	case j.TimeLeft != nil && worked >= *j.TimeLeft:
 		return limitf(wire.StopTimeout, "the session reached the node's Timeout, or the deadline of the call's context")
-	case j.reply.live && c.waiting+c.busy == 0 && time.Since(c.lastActive) >= idle:
+	case j.reply.live && c.waiting+c.busy+c.paused == 0 && time.Since(c.lastActive) >= idle:
 		return limitf(wire.StopIdle, "the agent sent nothing for %s, which is its IdleTimeout", idle)
 	}
 	return nil

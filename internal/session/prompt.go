@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os/exec"
+	"sync"
 	"time"
 
 	"github.com/coder/acp-go-sdk"
@@ -30,6 +31,9 @@ func (j *job) runAgent(ctx context.Context, cmd *exec.Cmd) (err error) {
 		return stopf(wire.StopSetup, "starting the agent: %v", err)
 	}
 	watched := j.watch(ctx)
+	var saving sync.WaitGroup
+	saving.Go(func() { j.saveLate(ctx) })
+	defer saving.Wait()
 	err = j.agent.Fence(ctx, func() error {
 		if err := j.open(ctx); err != nil {
 			return err
@@ -69,7 +73,7 @@ func (j *job) prompt(ctx context.Context) (resp acp.PromptResponse, err error) {
 		return resp, spent
 	}
 	// Nothing is paid for until the session's id is durable.
-	if err := j.save(ctx); err != nil {
+	if err := j.save(ctx, j.store); err != nil {
 		return resp, cmp.Or(context.Cause(ctx), err)
 	}
 	var whole string

@@ -29,10 +29,10 @@ func choice(prompt string, options []string) wire.Question {
 
 // askQuestion ends the job with the agent's question.
 func (j *job) askQuestion(ctx context.Context) wire.SessionOutcome {
-	j.trySave(ctx)
+	j.trySave(ctx, j.store)
 	asked := j.state.Question
 	asked.Opened = true
-	p, err := j.store(ctx)
+	p, err := j.storeLast(ctx)
 	if err != nil {
 		return wire.SessionOutcome{Kind: wire.SessionInterrupted, Progress: p, Error: "saving the agent's question: " + err.Error()}
 	}

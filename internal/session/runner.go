@@ -91,16 +91,15 @@ func (r *Runner) worktrees() workspace.Store { return workspace.Store(r.path("wo
 // Run starts or continues a session, and returns once the agent's processes
 // are gone. Cancelling ctx interrupts it. Values in job and outcome are inline.
 func (r *Runner) Run(ctx context.Context, spec wire.SessionJob, host Host) wire.SessionOutcome {
-	j := &job{runner: r, SessionJob: spec, host: host, progress: spec.Progress, tools: map[acp.ToolCallId]*toolCall{}}
+	j := &job{runner: r, SessionJob: spec, host: host, progress: spec.Progress, tools: map[acp.ToolCallId]*toolCall{}, unsaved: make(chan struct{}, 1)}
 	j.log = r.opts.Log.With().Str("run", spec.Run).Str("task", spec.Task).Str("agent", spec.Agent).Logger()
 	j.transcript = newTranscript(ctx, r.opts.Values, spec, j.log)
 	defer j.transcript.close()
 	if err := j.restore(ctx); err != nil {
-		// The saved state stays as it is, since it could not be read.
-		if spec.Outage < r.opts.OutageLimit && !errors.Is(err, blob.ErrMissing) {
-			return wire.SessionOutcome{Kind: wire.SessionInterrupted, Progress: spec.Progress, Error: err.Error()}
-		}
-		return j.ended(stopf(wire.StopError, "%v", err))
+		return wire.SessionOutcome{Kind: wire.SessionBlocked, Progress: spec.Progress, Error: err.Error()}
+	}
+	if err := json.Unmarshal(j.Request.JSON, &j.req); err != nil {
+		return j.ended(stopf(wire.StopError, "reading the session's request: %v", err))
 	}
 	return j.run(ctx)
 }
@@ -109,6 +108,12 @@ func (r *Runner) Run(ctx context.Context, spec wire.SessionJob, host Host) wire.
 // interpreter to do so. The agent's questions go to host.Permit too. If ctx
 // ends first, the result has only the session's id and its figures.
 func (r *Runner) RunToEnd(ctx context.Context, job wire.SessionJob, host Host) (result wire.AgentResult, err error) {
+	blocked := func(cause error) {
+		if cause != nil {
+			r.opts.Log.Warn().Err(cause).Msg("the session waits")
+		}
+	}
+	ctx = blob.Observe(ctx, blocked)
 	var stalled time.Time
 	for pause := time.Second; ctx.Err() == nil && err == nil; {
 		o := r.Run(ctx, job, host)
@@ -124,6 +129,10 @@ func (r *Runner) RunToEnd(ctx context.Context, job wire.SessionJob, host Host) (
 			var reply wire.Reply
 			reply, err = host.Permit(ctx, *o.Question)
 			job.Reply, job.Outage, stalled = &reply, 0, time.Time{}
+		case wire.SessionBlocked:
+			blocked(errors.New(o.Error))
+			_ = clock.Sleep(ctx, pause)
+			stalled, pause = time.Now(), min(2*pause, 30*time.Second)
 		case wire.SessionInterrupted, wire.SessionHeld:
 			_ = clock.Sleep(ctx, pause)
 			job.Interruptions++

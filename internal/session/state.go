@@ -12,7 +12,7 @@ import (
 
 // runnerProgress is the runner's part of a wire.Progress. Its JSON names are stored.
 type runnerProgress struct {
-	// State is always a reference, so that no text gets into Temporal's history.
+	// State is a reference, so that no text gets into Temporal's history, unless the job could not wait for the store.
 	State wire.Value `json:"ledger,omitzero"`
 	// Reported is the session's cost as the agent last gave it, which includes earlier calls'.
 	Reported float64 `json:"reported,omitempty"`
@@ -60,9 +60,6 @@ func encode(v any) json.RawMessage {
 }
 
 func (j *job) restore(ctx context.Context) error {
-	if err := json.Unmarshal(j.Request.JSON, &j.req); err != nil {
-		return fmt.Errorf("reading the session's request: %w", err)
-	}
 	if j.progress.Runner == nil {
 		return nil
 	}
@@ -90,37 +87,6 @@ func (j *job) snapshot() wire.Progress {
 	j.progress.Seq++
 	j.progress.Runner = encode(j.saved)
 	return j.progress
-}
-
-// store writes the state, and returns progress that refers to it.
-func (j *job) store(ctx context.Context) (wire.Progress, error) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	raw := encode(j.state)
-	hash, err := j.runner.opts.Values.Put(context.WithoutCancel(ctx), j.Run, raw)
-	if err == nil {
-		j.saved.State = wire.Value{Blob: hash, Size: int64(len(raw))}
-	}
-	return j.snapshot(), err
-}
-
-// save makes the state and the progress durable.
-func (j *job) save(ctx context.Context) error {
-	p, err := j.store(ctx)
-	if err == nil {
-		err = j.host.Save(ctx, p)
-	}
-	if err != nil {
-		return fmt.Errorf("saving the session's progress: %w", err)
-	}
-	return nil
-}
-
-// trySave is save where a failure need not stop the session: a later save or the outcome covers it.
-func (j *job) trySave(ctx context.Context) {
-	if err := j.save(ctx); err != nil && ctx.Err() == nil {
-		j.log.Warn().Err(err).Send()
-	}
 }
 
 // addCost takes the agent's running total. It needs j.mu.

@@ -161,7 +161,7 @@ func (j *job) updateState(ctx context.Context, change func(*state) error) error 
 	}
 	j.mu.Unlock()
 	if err == nil {
-		j.trySave(ctx)
+		j.saveInTurn(ctx)
 	}
 	return err
 }

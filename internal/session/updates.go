@@ -74,7 +74,7 @@ func (l listener) Update(n acp.SessionNotification) {
 	l.mu.Unlock()
 
 	if first {
-		l.trySave(l.ctx)
+		l.saveInTurn(l.ctx)
 	}
 	for _, c := range chunks {
 		l.transcript.write(c)

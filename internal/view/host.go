@@ -5,6 +5,8 @@ type Health struct {
 	OK       bool     `json:"ok"`
 	Version  string   `json:"version"`
 	Temporal Temporal `json:"temporal"`
+	// Warning is a fault that leaves the host ready, such as one run's damaged blob. Only the readiness probe sets it.
+	Warning string `json:"warning,omitempty"`
 }
 
 // Temporal says which Temporal a host uses.
