@@ -19,7 +19,7 @@ WITH_TEMPORAL  := PATH="$(CURDIR)/$(TEMPORAL_DIR)/bin:$$PATH"
 endif
 
 .DEFAULT_GOAL := build
-.PHONY: build test test-short lint demo ui e2e chaos bench sizes dist tools clean
+.PHONY: build test test-short properties lint demo ui e2e chaos bench sizes dist tools clean
 .PHONY: ui-check deploy-check e2e-agents e2e-browser e2e-s3 e2e-install e2e-limits
 
 build:
@@ -33,6 +33,10 @@ test: $(NEEDS_TEMPORAL)
 # The tests that need no Temporal server and build no program.
 test-short:
 	go test -short $(TESTFLAGS) ./...
+
+# The property tests, with more cases than make test gives them.
+properties:
+	go test -count=1 -timeout 0 -run 'TestACrashChanges|TestRandomVerbs' ./internal/flow ./internal/machine -cases $(or $(CASES),100000) -seed $(or $(SEED),0)
 
 lint: $(GOLANGCI_LINT) $(WORKFLOWCHECK)
 	go vet -tags e2e,record ./...

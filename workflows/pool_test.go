@@ -233,3 +233,26 @@ func TestTerminatedPoolComesBackWithItsLeasesAndQueue(t *testing.T) {
 		t.Errorf("order %s, with %d at once", order, peak)
 	}
 }
+
+func TestQueueKeepsItsOrderWhileItsWorkflowIsRemoved(t *testing.T) {
+	t.Parallel()
+	var g gauge
+	wf := graph.New("w", start(func(c ctx, _ toB[any]) error { return g.visit(c) }), node("b", g.visit))
+	h := hosttest.Start(t, "")
+	h.Add(wf, trellis.InPool("p", 0))
+	ids := []string{h.Submit("w", "1"), h.Submit("w", "2"), h.Submit("w", "3"), h.Submit("w", "4")}
+	h.Until("all are queued", func() bool { return len(poolOf(t, h).Queue) == len(ids) })
+	must[view.Removed](t)(h.API.RemoveWorkflow(t.Context(), "w", false))
+	must[view.Pool](t)(h.API.SetPool(t.Context(), "p", 1))
+	h.Until("the first has been turned down", func() bool { return h.Run(ids[0]).Status != machine.Queued && poolOf(t, h).InUse == 0 })
+	if queue := poolOf(t, h).Queue; len(queue) != len(ids) {
+		t.Errorf("the queue is %+v", queue)
+	}
+	h.Add(wf, trellis.InPool("p", 1))
+	for _, id := range ids {
+		h.Output(id)
+	}
+	if order, _ := g.read(); order != "1a 1b 2a 2b 3a 3b 4a 4b" {
+		t.Errorf("order %s", order)
+	}
+}

@@ -217,3 +217,41 @@ func TestResetDoesNotRepeatAnOperatorsCancel(t *testing.T) {
 		t.Errorf("output %s", got)
 	}
 }
+
+func TestRetryAfterTerminateWaitsForTheOldAttempt(t *testing.T) {
+	t.Parallel()
+	var g gauge
+	began := make(chan struct{})
+	h := hosttest.Start(t, "heartbeat = \"10s\"\n", graph.New("w", start(func(c ctx) error {
+		defer g.enter("")()
+		if graph.Task(c).Attempt == 1 {
+			close(began)
+			<-c.Done()
+		}
+		return nil
+	})))
+	id := h.Submit("w", nil)
+	<-began
+	h.Temporal.CLI(t, "workflow", "terminate", "-w", id)
+	if run := must[view.Acted](t)(h.API.RetryTask(t.Context(), id, "t1")); !run.Status.Ended() && !strings.Contains(run.Blocked, "terminated") {
+		t.Errorf("the run does not say why it waits: %+v", run)
+	}
+	h.Output(id)
+	if _, peak := g.read(); peak != 1 {
+		t.Errorf("%d attempts ran at once", peak)
+	}
+}
+
+func TestAnAnswerBySignalIsCheckedHoweverItIsSent(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t, "", graph.New("w", start(func(c ctx) (string, error) { return graph.Ask[string](c, "?", graph.Options("a", "b")) })))
+	id := h.Submit("w", nil)
+	q := h.Questions(id, 1)[0]
+	for _, fields := range []string{`"stored": {"json": "zzz"}`, `"stored": {"blob": "none", "size": 9000}`, `"value": "a", "stored": {"json": "zzz"}`} {
+		h.Temporal.CLI(t, "workflow", "signal", "-w", id, "--name", "answer", "--input", fmt.Sprintf(`{"request": %q, %s}`, q.ID, fields))
+	}
+	h.Answer(q, "b")
+	if got := h.Output(id); got != `"b"` {
+		t.Errorf("output %s", got)
+	}
+}

@@ -60,6 +60,7 @@ type driver struct {
 //
 // A run that fails is a [Result] like any other. The test itself fails if the workflow has a defect,
 // the input or an answer does not fit, a question or a session has no script, or a script is left unused.
+// But a retry that finds no script ends its task with the error of the attempt before.
 func Run(tb testing.TB, wf *graph.Workflow, input any, options ...Option) *Result {
 	tb.Helper()
 	d := &driver{tb: tb, now: time.Now(), submission: machine.Submission{
@@ -101,6 +102,10 @@ func (d *driver) run(wf *graph.Workflow, input any) (err error) {
 	for !d.m.Finished() {
 		plan := d.m.Dispatch(d.now, machine.Capacity{Activities: math.MaxInt, Slots: math.MaxInt})
 		activities = append(activities, plan.Start...)
+		for _, a := range plan.Cancel {
+			d.m.CompleteJob(a, wire.SessionOutcome{}, d.now) // a sibling of the session that ended its task
+			activities = slices.DeleteFunc(activities, func(other *machine.Activity) bool { return other == a })
+		}
 		switch {
 		case len(activities) > 0:
 			i := d.pick(len(activities))

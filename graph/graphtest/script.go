@@ -118,6 +118,10 @@ func (d *driver) ask(r *machine.Request) error {
 	if !scripted && d.script.answer != nil {
 		value, scripted = d.script.answer(q), true
 	}
+	if !scripted && d.m.GiveUp(machine.TaskID(r.Task), d.now) {
+		d.result.Questions = d.result.Questions[:len(d.result.Questions)-1]
+		return nil
+	}
 	if !scripted || (value == nil && r.Deadline.IsZero()) {
 		return fmt.Errorf("node %s asks %q, and no graphtest.Answer option has an answer for it", q.Node, q.Prompt)
 	}
@@ -160,11 +164,14 @@ func (d *driver) runSession(job *wire.SessionJob) (wire.SessionOutcome, error) {
 	if !filepath.IsAbs(s.Dir) {
 		s.Dir = filepath.Join(job.Workspace, s.Dir)
 	}
-	d.result.Sessions = append(d.result.Sessions, s)
 	reply, scripted := take(&d.script.replies, s.Agent, s.Prompt)
 	if !scripted && d.script.reply == nil {
+		if d.m.GiveUp(job.Task, d.now) {
+			return outcome, nil
+		}
 		return outcome, fmt.Errorf("node %s sends the prompt %q to the agent named %q, and no graphtest.Agent option has a reply for it", s.Node, s.Prompt, s.Agent)
 	}
+	d.result.Sessions = append(d.result.Sessions, s)
 	if !scripted {
 		reply = d.script.reply(s)
 	}

@@ -154,6 +154,10 @@ func (w *world) session(a *machine.Activity) {
 func never(int) crash  { return none }
 func always(int) crash { return before }
 
+func at(n int) func(int) crash {
+	return func(step int) crash { return map[bool]crash{true: before}[step == n] }
+}
+
 func TestACrashChangesNothingThatABodySees(t *testing.T) {
 	t.Parallel()
 	seen := map[string]int{}
@@ -177,8 +181,8 @@ func TestACrashChangesNothingThatABodySees(t *testing.T) {
 		}
 		compare("before every step", always)
 		compare("during every step", func(int) crash { return during })
-		for at := 2; at <= want.steps; at++ {
-			compare(fmt.Sprint("before step ", at), func(step int) crash { return map[bool]crash{true: before}[step == at] })
+		for step := 2; step <= want.steps; step++ {
+			compare(fmt.Sprint("before step ", step), at(step))
 		}
 		for _, sign := range []string{"deadline exceeded", "context canceled", "nobody answered", "exit 1", "try 2", "slept", "failed"} {
 			if strings.Contains(want.events[len(want.events)-1], sign) {

@@ -130,6 +130,19 @@ func (m *Machine) fail(t *Task, cause string, final bool, now time.Time) {
 	m.setStatus(t, TaskReady)
 }
 
+// GiveUp dead-letters a task that is being retried, with its last error, and reports whether it was.
+// It is for graphtest, whose script may cover one attempt.
+func (m *Machine) GiveUp(task string, now time.Time) bool {
+	t := m.task(ParseTaskID(task))
+	if t.Retried == 0 {
+		return false
+	}
+	t.Attempt--
+	m.stop(t, TaskDeadLetter, t.Error, now)
+	m.conclude(now)
+	return true
+}
+
 func backoff(first, limit time.Duration, doublings int) time.Duration {
 	return min(first<<min(doublings, 16), limit)
 }

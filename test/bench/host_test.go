@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -27,6 +28,9 @@ func serve(tb testing.TB, capacity int, names ...string) *hosttest.Process {
 	dir := tb.TempDir()
 	settings := fmt.Sprintf("log_level = \"warn\"\n[pools.p]\ncapacity = %d\n", capacity)
 	for _, name := range names {
+		if name == "beside" {
+			settings = strings.Replace(settings, "[pools", hosttest.ScriptedAgent(tb, dir, `reply = [{ steps = [{ wait = "go" }], say = "Done." }]`)+"[pools", 1)
+		}
 		target := filepath.Join(hosttest.Root(), "test", "bench", "testdata", "flows") + ":" + string(name[0]-'a'+'A') + name[1:]
 		settings += fmt.Sprintf("[workflows.%s]\ntarget = %q\n", name, target)
 		if name == "pooled" {

@@ -3,11 +3,15 @@ package bench
 import (
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/testkit/hosttest"
+	"github.com/trellis-flow/trellis/internal/view"
 )
 
 // expect runs a workflow, and fails unless it gives the output.
@@ -75,6 +79,20 @@ func BenchmarkSize(b *testing.B) {
 			}
 		})
 	}
+	b.Run("fanout_of_10000_beside_a_session", func(b *testing.B) {
+		h := serve(b, 1, "beside")
+		id := h.Submit("beside", wide)
+		for len(h.Tasks(id, view.TaskQuery{Node: "sum", Status: machine.TaskDone})) == 0 {
+			if run := h.Run(id); run.Status.Ended() {
+				b.Fatalf("the run is %s: %+v", run.Status, run.Error)
+			}
+			time.Sleep(5 * time.Second)
+		}
+		check(b, os.WriteFile(filepath.Join(h.Dir, "go"), nil, 0o600))
+		if got, want := output(b, h, id), "[1,"+wide.total()+"]"; got != want {
+			b.Errorf("got %s, want %s", got, want)
+		}
+	})
 	b.Run("1000_runs_on_a_pool", func(b *testing.B) {
 		h := serve(b, 0, "pooled")
 		ids := make([]string, 1000)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/trellis-flow/trellis/graph"
+	"github.com/trellis-flow/trellis/graph/agent"
 )
 
 type ctx = context.Context
@@ -18,6 +19,8 @@ var (
 	Pooled = graph.New("pooled", graph.Node(link, graph.Start()))
 	// Fan fans out, and checks that every branch comes back in its place.
 	Fan = graph.New("fan", graph.Node(spread, graph.Start()), graph.Node(leaf), graph.Node(sum, graph.Join()))
+	// Beside is Fan with one more branch, which is an agent session.
+	Beside = graph.New("beside", graph.Node(split, graph.Start()), graph.Node(session), graph.Node(spread), graph.Node(leaf), graph.Node(sum, graph.Join()))
 	// Nest opens as many frames inside each other as its input says, and closes them all.
 	Nest = graph.New("nest", graph.Node(descend, graph.Start()), graph.Node(ascend, graph.Join()))
 	// Carry hands its input from task to task, 200 times.
@@ -48,6 +51,16 @@ func spread(_ ctx, to struct{ Leaf graph.Edge[string] }, s Shape) (routes graph.
 		routes = append(routes, to.Leaf(fmt.Sprint(i, ":", strings.Repeat("x", s.Bytes))))
 	}
 	return routes, nil
+}
+
+func split(_ ctx, to struct{ Session, Spread graph.Edge[Shape] }, s Shape) (graph.Fanout, error) {
+	return graph.Fanout{to.Session(s), to.Spread(s)}, nil
+}
+
+// session returns how many processes its agent took.
+func session(c ctx) (int, error) {
+	res, err := agent.Run(c, agent.Spec{}, "Work for long.")
+	return res.Attempts, err
 }
 
 func leaf(_ ctx, _ struct{ Sum graph.Edge[string] }, text string) (string, error) {

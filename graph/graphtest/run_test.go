@@ -1,0 +1,36 @@
+package graphtest_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/trellis-flow/trellis/graph"
+	"github.com/trellis-flow/trellis/graph/agent"
+	"github.com/trellis-flow/trellis/graph/graphtest"
+)
+
+func TestARetryWithNoScriptEndsWithTheBodysError(t *testing.T) {
+	t.Parallel()
+	reply := graphtest.Agent("work", graphtest.Reply{Text: "done"})
+	for name, c := range map[string]struct {
+		call   func(context.Context) error
+		script []graphtest.Option
+	}{
+		"question": {func(ctx context.Context) error {
+			_, err := graph.Ask[bool](ctx, "well?")
+			return err
+		}, []graphtest.Option{graphtest.Answer("well?", true)}},
+		"sessions": {func(ctx context.Context) error {
+			_, err := agent.All(ctx, agent.Call{Prompt: "work"}, agent.Call{Prompt: "work"})
+			return err
+		}, []graphtest.Option{reply, reply}},
+	} {
+		body := func(ctx context.Context) error { return errors.Join(c.call(ctx), errors.New("the tests are red")) }
+		r := graphtest.Run(t, graph.New("w", graph.Node(body, graph.Name("check"), graph.Start())), nil, c.script...)
+		if r.Err == nil || !strings.HasSuffix(r.Err.Error(), "node check: the tests are red") || len(r.Questions)+len(r.Sessions) != len(c.script) {
+			t.Errorf("%s: got %+v", name, r)
+		}
+	}
+}
