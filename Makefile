@@ -74,7 +74,7 @@ dist:
 	deploy/dist.sh
 
 chaos: $(NEEDS_TEMPORAL)
-	$(WITH_TEMPORAL) go test -count=1 -v -timeout 60m ./test/chaos -run TestChaos -full $(if $(SEED),-seed $(SEED))
+	$(WITH_TEMPORAL) go test -count=1 -v -timeout 60m ./test/chaos -run TestChaos -full $(if $(SEED),-seed $(SEED)) $(if $(REPEAT),-repeat $(REPEAT))
 
 MEASURE = $(WITH_TEMPORAL) go test ./test/bench -run '^$$' -benchtime 1x -timeout 2h -bench
 

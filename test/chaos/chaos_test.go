@@ -2,85 +2,109 @@ package chaos
 
 import (
 	"flag"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/trellis-flow/trellis/internal/testkit/faketest"
-	"github.com/trellis-flow/trellis/test/chaos/internal/subject"
+	"github.com/trellis-flow/trellis/test/chaos/internal/flows"
 )
 
 var (
-	full = flag.Bool("full", false, "run every round three times over, with more than 200 runs and 50 faults")
-	seed = flag.Uint64("seed", 1, "what chooses the runs, the order of the faults, their targets and their moments")
+	full   = flag.Bool("full", false, "play every round")
+	chosen = flag.String("rounds", "", "the rounds to play, such as store-full+kill-host,crash")
+	repeat = flag.Int("repeat", 1, "how often to play each round")
+	seed   = flag.Uint64("seed", 1, "what chooses the runs, the order of the rounds, their targets and their moments")
 )
 
-// round is faults that strike together, in order, and are repaired in reverse.
-// Temporal comes last, since a host does not start without it.
-type round []fault
-
+// A round is faults that are injected in order, and repaired in reverse. One that
+// starts runs or sends verbs comes before those that take away a host or Temporal.
 var (
-	shortRounds = []round{{killHost, killTemporal}, {freezeHost}, {killProgram, killAgent, reload}}
-	fullRounds  = []round{
-		{killHost}, {loseHost}, {stopHost}, {killProgram}, {killAgent}, {killTemporal}, {reload},
-		{strandHost}, {freezeProgram}, {freezeAgent}, {freezeTemporal},
-		{killHost, killTemporal}, {freezeHost, killTemporal}, {freezeHost, freezeTemporal}, {killProgram, killAgent, reload},
+	shortRounds = []string{"kill-host+kill-temporal", "freeze-host", "kill-program+kill-agent+reload", "race-answer+store-renamed"}
+	fullRounds  = []string{
+		"kill-host", "lose-host", "stop-host", "kill-program", "kill-agent", "kill-temporal", "reload",
+		"takeover", "freeze-program", "freeze-agent", "freeze-temporal",
+		"kill-host+kill-temporal", "freeze-host+kill-temporal", "freeze-host+freeze-temporal", "kill-program+kill-agent+reload",
+		"store-full", "store-full+kill-host", "store-full+stop-host", "store-renamed", "store-replaced+kill-host",
+		"blob-damaged", "blob-damaged+kill-host",
+		"replay+crash", "stop-host+crash",
+		"continue-as-new", "continue-as-new+kill-host", "continue-as-new+takeover",
+		"terminate+race-pause+race-answer+race-rm",
 	}
 )
 
 func TestChaos(t *testing.T) {
 	t.Parallel()
-	rounds, crowd := slices.Clone(shortRounds), 3
+	rounds, others := shortRounds, 3
 	if *full {
-		rounds, crowd = slices.Repeat(fullRounds, 3), 4
+		rounds, others = fullRounds, 4
 	}
+	if *chosen != "" {
+		rounds = strings.Split(*chosen, ",")
+	}
+	for name := range strings.SplitSeq(strings.Join(rounds, "+"), "+") {
+		require.Contains(t, slices.Sorted(maps.Keys(faults)), name, "no such fault")
+	}
+	rounds = slices.Repeat(rounds, *repeat)
 	t.Logf("seed %d", *seed)
-	dice := rand.New(rand.NewPCG(*seed, 0))
-	dice.Shuffle(len(rounds), func(i, j int) { rounds[i], rounds[j] = rounds[j], rounds[i] })
+	random := rand.New(rand.NewPCG(*seed, 0))
+	random.Shuffle(len(rounds), func(i, j int) { rounds[i], rounds[j] = rounds[j], rounds[i] })
 
 	c := newCluster(t)
-	for _, r := range rounds {
-		c.play(r, crowd, dice)
+	for _, round := range rounds {
+		if strings.Contains(round, "store-full") && !canLimitFiles {
+			t.Logf("%s needs Linux, and is left out", round)
+			continue
+		}
+		began := time.Now()
+		c.play(strings.Split(round, "+"), others, random)
+		t.Logf("%s took %s", round, time.Since(began).Round(time.Second))
 	}
-	t.Logf("%d faults", len(slices.Concat(rounds...)))
 	c.check()
 }
 
-// play strikes a witness and a crowd of other runs, some of which are still being submitted.
-func (c *cluster) play(r round, crowd int, dice *rand.Rand) {
-	workflow := func() string { return []string{"free", "capped", "capped"}[dice.IntN(3)] }
-	upTo := func(d time.Duration) time.Duration { return time.Duration(dice.Int64N(int64(d))) }
+// play injects faults into a held run and some others, which may still be being submitted.
+func (c *cluster) play(names []string, others int, random *rand.Rand) {
+	workflow := func() string { return []string{"free", "capped", "capped"}[random.IntN(3)] }
+	upTo := func(d time.Duration) time.Duration { return time.Duration(random.Int64N(int64(d))) }
 
 	// A backlog would grow without bound on a slow machine.
-	c.until("earlier runs thin out", func() bool { return len(c.openRuns()) <= 2*crowd })
-	w := c.summon(workflow())
-	shapes := []subject.Shape{subject.Loop, subject.Tree, subject.Interview}
-	for range crowd {
-		plan := subject.Plan{Shape: shapes[c.runs%len(shapes)], Size: 2 + dice.IntN(2), Ticks: 1 + dice.IntN(3)}
-		plan.Ballast = strings.Repeat("x", []int{0, 0, 20_000}[dice.IntN(3)])
-		c.launch(workflow(), plan, upTo(time.Second))
+	c.until("earlier runs thin out", func() bool { return len(c.openRuns()) <= 2*others })
+	held := c.hold(workflow())
+	shapes := []flows.Shape{flows.Loop, flows.Tree, flows.Interview, flows.Rebuild, flows.Deadline}
+	for range others {
+		plan := flows.Plan{Shape: shapes[c.others%len(shapes)], Size: 2 + random.IntN(2), Ticks: 1 + random.IntN(3)}
+		plan.Padding = strings.Repeat("x", []int{0, 0, 20_000}[random.IntN(3)])
+		c.others++
+		c.follow(c.newJob(workflow(), plan), upTo(time.Second))
 	}
 	time.Sleep(upTo(2 * time.Second))
 
-	target, outage := []*host{w.program.host, w.agent.host}[dice.IntN(2)], upTo(time.Second/2)
-	var names []string
+	at := &target{heldRun: held, host: []*host{held.program.host, held.agent.host}[random.IntN(2)], random: rand.New(rand.NewPCG(random.Uint64(), 0))}
+	outage := upTo(time.Second / 2)
 	var repairs []func()
-	for _, f := range r {
-		c.note("fault", f.name, "strikes")
-		names, repairs = append(names, f.name), append(repairs, f.strike(c, w, target))
-		if f.lasting {
+	for _, name := range names {
+		c.note("fault", name, "begins")
+		repairs = append(repairs, faults[name].inject(c, at))
+		if faults[name].lasting {
 			outage = heartbeat*3/2 + upTo(heartbeat/2)
 		}
 	}
-	c.t.Logf("%s, aimed at %s on %s, for %s", strings.Join(names, " and "), w.run, target.name, outage.Round(time.Millisecond))
+	c.t.Logf("%s, aimed at %s on %s, for %s", strings.Join(names, "+"), held.run, at.host.name, outage.Round(time.Millisecond))
 	time.Sleep(outage)
 	for i, repair := range slices.Backward(repairs) {
 		c.note("fault", names[i], "ends")
 		repair()
 	}
-	c.release(w)
+	c.restartHosts()
+	c.untilReady()
+	c.endHeld(held)
+	c.waive(c.hosts[:]...)
 }
 
 // Work must stop while the fault lasts, since nobody can tell the old attempt once the new one has begun.
@@ -89,20 +113,20 @@ func TestATaskNeverHasTwoLiveAttempts(t *testing.T) {
 	c := newCluster(t)
 	gone := func(w worker) bool { return !faketest.Running(w.process.Pid) }
 
-	w := c.summon("capped")
-	thaw, struck := freezeTemporal.strike(c, w, nil), time.Now()
+	w := c.hold("capped")
+	thaw, frozen := c.freezeTemporal(), time.Now()
 	c.until("the hosts have stopped their work, with Temporal away past the heartbeat timeout", func() bool {
-		cut := c.ledger().about("cut", w.program.task).has(w.program.stretch)
-		return (cut || gone(w.program)) && gone(w.agent) && time.Since(struck) > heartbeat
+		cut := c.ledger().about("cut", w.program.task).has(w.program.span)
+		return (cut || gone(w.program)) && gone(w.agent) && time.Since(frozen) > heartbeat
 	})
 	thaw()
-	c.release(w)
+	c.endHeld(w)
 
-	w = c.summon("capped")
-	thawEast, thawWest := freezeHost.strike(c, w, c.hosts[0]), freezeHost.strike(c, w, c.hosts[1])
+	w = c.hold("capped")
+	thawEast, thawWest := c.freezeHost(c.hosts[0]), c.freezeHost(c.hosts[1])
 	c.until("the work of frozen hosts has been ended", func() bool { return gone(w.program) && gone(w.agent) })
 	thawEast()
 	thawWest()
-	c.release(w)
+	c.endHeld(w)
 	c.check()
 }

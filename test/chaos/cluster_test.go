@@ -3,6 +3,7 @@ package chaos
 import (
 	"bytes"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,12 +16,15 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/shirou/gopsutil/v4/process"
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/log"
 
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/managed"
 	"github.com/trellis-flow/trellis/internal/testkit/hosttest"
 	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
-	"github.com/trellis-flow/trellis/test/chaos/internal/subject"
+	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/test/chaos/internal/flows"
 )
 
 const (
@@ -31,21 +35,22 @@ const (
 )
 
 // The short history makes runs and the pool continue as new in the midst of the faults.
+// An agent lifts the limit on files that it inherits while the store is full.
 const settings = `heartbeat = "%s"
-history_events = 80
+history_events = 25
 default_agent = "scripted"
 
 [agents.scripted]
-command = [%q, "fake-agent", %q]
+command = ["sh", "-c", 'ulimit -S -f unlimited; exec "$@"', "sh", %q, "fake-agent", %q]
 
 [pools.narrow]
 capacity = %d
 
 [workflows.free]
-target = "../subject.go:Free"
+target = "../flows/graph.go:Free"
 
 [workflows.capped]
-target = "../subject.go:Capped"
+target = "../flows/graph.go:Capped"
 pool = "narrow"
 `
 
@@ -55,8 +60,12 @@ type cluster struct {
 	// dir is the workspace, and holds everything else. It is kept if the test fails.
 	dir      string
 	temporal *managed.Server
-	hosts    [2]*host
-	edition  int
+	// sdk reaches Temporal as its own CLI would.
+	sdk   client.Client
+	hosts [2]*host
+	// deleted has the runs that a host has acknowledged deleting.
+	deleted  []string
+	revision int
 	// lines is the first read bytes of the ledger.
 	lines ledger
 	read  int
@@ -66,6 +75,7 @@ type cluster struct {
 type host struct {
 	*hosttest.Process
 	name string
+	down bool
 	// api is for clients, which call it while the host restarts.
 	api atomic.Pointer[apiclient.Client]
 }
@@ -82,7 +92,8 @@ func newCluster(t *testing.T) *cluster {
 		}
 	})
 	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata")))
-	c.writeEdition()
+	require.NoError(t, os.CopyFS(c.path("flows"), os.DirFS(filepath.Join("internal", "flows"))))
+	c.writeRevision()
 	c.note("fault", "none", "start")
 
 	c.temporal, err = managed.Start(t.Context(), managed.Options{
@@ -98,16 +109,19 @@ func newCluster(t *testing.T) *cluster {
 		h.api.Store(h.API)
 		c.hosts[i] = h
 	}
+	c.sdk, err = client.DialContext(t.Context(), client.Options{HostPort: c.temporal.Address(), Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))})
+	require.NoError(t, err)
+	t.Cleanup(c.sdk.Close)
 	t.Cleanup(c.running.Wait)
 	return c
 }
 
 func (c *cluster) path(elems ...string) string { return filepath.Join(c.dir, filepath.Join(elems...)) }
 
-func (c *cluster) note(kind, about, value string) { subject.Note(c.dir, kind, about, value) }
+func (c *cluster) note(kind, about, value string) { flows.Note(c.dir, kind, about, value) }
 
 func (c *cluster) ledger() ledger {
-	text, err := os.ReadFile(c.path(subject.Ledger))
+	text, err := os.ReadFile(c.path(flows.Ledger))
 	require.NoError(c.t, err)
 	whole := bytes.LastIndexByte(text, '\n') + 1
 	c.lines, c.read = c.lines.extend(string(text[c.read:whole])), whole
@@ -128,15 +142,53 @@ func (c *cluster) until(what string, holds func() bool) {
 	}
 }
 
-// writeEdition writes the workflows' source, with another graph each time.
-func (c *cluster) writeEdition() {
-	source, err := os.ReadFile(filepath.Join("internal", "subject", "subject.go"))
+// untilReady waits until both hosts say that they are ready.
+func (c *cluster) untilReady() {
+	for _, h := range c.hosts {
+		c.until(h.name+" is ready", func() bool {
+			_, err := h.API.Ready(c.t.Context())
+			return err == nil
+		})
+	}
+}
+
+// untilRun waits until either host shows a run in some state.
+func (c *cluster) untilRun(id, what string, holds func(view.Run) bool) {
+	c.t.Helper()
+	c.until(id+" "+what, func() bool {
+		run, err := c.nextAPI().Run(c.t.Context(), id)
+		if err == nil && run.Status.Ended() && !holds(run) {
+			c.t.Errorf("run %s is %s: %+v", id, run.Status, run.Error)
+		}
+		return err == nil && holds(run)
+	})
+}
+
+// untilRequest waits until a run has an open request whose key has a suffix.
+func (c *cluster) untilRequest(id, suffix string) (q view.Request) {
+	c.t.Helper()
+	c.until(id+" asks "+suffix, func() bool {
+		if open, err := c.nextAPI().AllRequests(c.t.Context(), id); err == nil && len(open) > 0 {
+			q = open[0]
+		}
+		return strings.HasSuffix(questionKey(q), suffix)
+	})
+	c.note("asked", questionKey(q), q.ID)
+	return q
+}
+
+// nextAPI returns the hosts' APIs in turn.
+func (c *cluster) nextAPI() *apiclient.Client { return c.hosts[c.calls.Add(1)%2].api.Load() }
+
+// writeRevision writes the workflows' source, with another graph each time.
+func (c *cluster) writeRevision() {
+	source, err := os.ReadFile(filepath.Join("internal", "flows", "graph.go"))
 	require.NoError(c.t, err)
 	text := string(source)
-	if c.edition++; c.edition > 1 {
-		text = strings.Replace(text, "first edition", fmt.Sprint("edition ", c.edition), 1)
+	if c.revision++; c.revision > 1 {
+		text = strings.Replace(text, "first revision", fmt.Sprint("revision ", c.revision), 1)
 	}
-	require.NoError(c.t, os.WriteFile(c.path("subject.go"), []byte(text), 0o600))
+	require.NoError(c.t, os.WriteFile(c.path("flows", "graph.go"), []byte(text), 0o600))
 }
 
 // processes returns the command lines of the live processes that work in the cluster's directory or name it.
@@ -158,6 +210,7 @@ func (c *cluster) processes() (lines []string) {
 func (c *cluster) check() {
 	c.until("every run has ended", func() bool { return len(c.openRuns()) == 0 })
 	c.checkLedger()
+	c.checkDeleted()
 	if c.t.Failed() {
 		return
 	}
@@ -182,9 +235,9 @@ func (c *cluster) check() {
 
 func (c *cluster) checkLedger() {
 	all := c.ledger()
-	found, peak := all.breaches(capacity)
-	for _, breach := range found[:min(len(found), 20)] {
-		c.t.Error(breach)
+	found, peak := all.violations(capacity)
+	for _, violation := range found[:min(len(found), 20)] {
+		c.t.Error(violation)
 	}
-	c.t.Logf("%d runs, %d lines of evidence, at most %d of %d slots at work, %d breaches", c.runs, len(all), peak, capacity, len(found))
+	c.t.Logf("%d runs, %d lines of evidence, at most %d of %d slots at work, %d violations", c.runs, len(all), peak, capacity, len(found))
 }

@@ -3,126 +3,143 @@ package chaos
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 	"syscall"
 
-	"github.com/shirou/gopsutil/v4/process"
 	"github.com/stretchr/testify/require"
 
 	"github.com/trellis-flow/trellis/internal/view"
-	"github.com/trellis-flow/trellis/test/chaos/internal/subject"
+	"github.com/trellis-flow/trellis/test/chaos/internal/flows"
 )
 
-// witness is a run whose body and agent work until it is released, so that a fault is sure to meet live work.
-type witness struct {
-	run            string
-	program, agent worker
+// target is what the faults of a round are aimed at. A fault may choose the host for those after it.
+type target struct {
+	heldRun
+	host   *host
+	random *rand.Rand
 }
 
-// worker is a child of a host.
-type worker struct {
-	task, stretch string
-	process       *os.Process
-	host          *host
-}
-
-// summon starts a witness, and waits until it is at work.
-func (c *cluster) summon(workflow string) witness {
-	run := c.launch(workflow, subject.Plan{Shape: subject.Witness}, 0)
-	return witness{run: run, program: c.find(run + "/stand"), agent: c.find(run + "/attend")}
-}
-
-// find waits for the process that ticks for a task. Only a child of the cluster's hosts will do, since it is to get signals.
-func (c *cluster) find(task string) (w worker) {
-	c.until(task+" is at work", func() bool {
-		ticks := c.ledger().about("tick", task)
-		if len(ticks) == 0 {
-			return false
-		}
-		w = worker{task: task, stretch: ticks[len(ticks)-1].value}
-		var pid int
-		_, err := fmt.Sscan(strings.Split(w.stretch, "-")[1], &pid)
-		require.NoError(c.t, err)
-		w.process, err = os.FindProcess(pid)
-		require.NoError(c.t, err)
-		parent, _ := (&process.Process{Pid: int32(pid)}).Ppid() // zero if it has gone
-		i := slices.IndexFunc(c.hosts[:], func(h *host) bool { return h.PID() == int(parent) })
-		if i >= 0 {
-			w.host = c.hosts[i]
-		}
-		return i >= 0
-	})
-	return w
-}
-
-// release waits until a witness has been at work again for long enough to expose a second attempt, and lets it end.
-func (c *cluster) release(w witness) {
-	since := len(c.ledger())
-	c.until(w.run+" goes on", func() bool {
-		news := c.ledger()[since:]
-		return min(len(news.about("tick", w.program.task)), len(news.about("tick", w.agent.task))) > straggle+2
-	})
-	require.NoError(c.t, os.WriteFile(c.path(w.run+".release"), nil, 0o600))
-}
-
-// fault is one kind of trouble. strike aims at a witness or at one of its hosts, and returns the repair.
+// fault is one kind of trouble.
 type fault struct {
-	name string
 	// lasting says that the repair comes only after the heartbeat timeout.
 	lasting bool
-	strike  func(c *cluster, w witness, target *host) (repair func())
+	inject  func(c *cluster, at *target) (repair func())
 }
 
-var (
-	killHost = fault{"kill-host", false, func(_ *cluster, _ witness, h *host) func() { return h.end(syscall.SIGKILL) }}
-	loseHost = fault{"lose-host", true, killHost.strike}
-	stopHost = fault{"stop-host", false, func(_ *cluster, _ witness, h *host) func() { return h.end(syscall.SIGTERM) }}
+var faults = map[string]fault{
+	"kill-host": {false, func(c *cluster, at *target) func() { return c.endHost(at.host, syscall.SIGKILL) }},
+	"lose-host": {true, func(c *cluster, at *target) func() { return c.endHost(at.host, syscall.SIGKILL) }},
+	"stop-host": {false, func(c *cluster, at *target) func() { return c.endHost(at.host, syscall.SIGTERM) }},
 
-	killProgram  = fault{"kill-program", false, func(_ *cluster, w witness, _ *host) func() { return kill(w.program.process) }}
-	killAgent    = fault{"kill-agent", false, func(_ *cluster, w witness, _ *host) func() { return kill(w.agent.process) }}
-	killTemporal = fault{"kill-temporal", false, func(c *cluster, _ witness, _ *host) func() {
-		pid := c.temporal.PID()
-		kill(c.handle(pid))
-		return func() { c.until("Temporal is back", func() bool { return c.temporal.PID() != pid }) }
-	}}
+	"kill-program":  {false, func(_ *cluster, at *target) func() { return kill(at.program.process) }},
+	"kill-agent":    {false, func(_ *cluster, at *target) func() { return kill(at.agent.process) }},
+	"kill-temporal": {false, killTemporal},
 
-	freezeHost     = fault{"freeze-host", true, func(c *cluster, _ witness, h *host) func() { return c.freeze(c.handle(h.PID())) }}
-	freezeProgram  = fault{"freeze-program", true, func(c *cluster, w witness, _ *host) func() { return c.freeze(w.program.process) }}
-	freezeAgent    = fault{"freeze-agent", true, func(c *cluster, w witness, _ *host) func() { return c.freeze(w.agent.process) }}
-	freezeTemporal = fault{"freeze-temporal", true, func(c *cluster, _ witness, _ *host) func() { return c.freeze(c.handle(c.temporal.PID())) }}
+	"freeze-host":     {true, func(c *cluster, at *target) func() { return c.freezeHost(at.host) }},
+	"freeze-program":  {true, func(c *cluster, at *target) func() { return c.freeze(at.program.process) }},
+	"freeze-agent":    {true, func(c *cluster, at *target) func() { return c.freeze(at.agent.process) }},
+	"freeze-temporal": {true, func(c *cluster, _ *target) func() { return c.freezeTemporal() }},
+	"takeover":        {true, takeover},
 
-	// strandHost thaws the host only when the other has done enough of its work to expose a second attempt.
-	strandHost = fault{"strand-host", true, func(c *cluster, w witness, h *host) func() {
-		thaw, since, lost := freezeHost.strike(c, w, h), len(c.ledger()), w.agent
-		if w.program.host == h {
-			lost = w.program
-		}
-		return func() {
-			c.until("the other host has taken over "+lost.task, func() bool {
-				ticks := c.ledger()[since:].about("tick", lost.task)
-				return len(slices.DeleteFunc(ticks, func(l line) bool { return l.value == lost.stretch })) > straggle+2
-			})
-			thaw()
-		}
-	}}
+	"reload":          {false, reload},
+	"crash":           {false, crash},
+	"replay":          {false, replay},
+	"continue-as-new": {true, continueAsNew},
 
-	// reload leaves the hosts with different code until the repair.
-	reload = fault{"reload", false, func(c *cluster, _ witness, h *host) func() {
-		c.writeEdition()
-		c.reload(h)
-		return func() { c.reload(c.hosts[1-slices.Index(c.hosts[:], h)]) }
-	}}
-)
+	"store-full":     {false, storeFull},
+	"store-renamed":  {false, storeRenamed},
+	"store-replaced": {false, storeReplaced},
+	"blob-damaged":   {false, blobDamaged},
 
-func (h *host) end(sig syscall.Signal) (restart func()) {
-	h.Signal(sig)
-	return func() {
-		h.Restart()
-		h.api.Store(h.API)
+	"race-pause":  {false, racePause},
+	"race-answer": {false, raceAnswer},
+	"race-rm":     {false, raceDelete},
+	"terminate":   {false, terminate},
+}
+
+func noRepair() {}
+
+// waive lets the work that some hosts have in hand begin again.
+func (c *cluster) waive(hosts ...*host) {
+	for _, h := range hosts {
+		c.note("waive", h.name, "")
 	}
+}
+
+// endHost leaves the restart to the end of the round, since a host does not start without Temporal and the store.
+func (c *cluster) endHost(h *host, sig syscall.Signal) func() {
+	if sig == syscall.SIGKILL {
+		c.waive(h)
+	}
+	h.Signal(sig)
+	h.down = true
+	return noRepair
+}
+
+func (c *cluster) restartHosts() {
+	for _, h := range c.hosts {
+		if h.down {
+			h.Restart()
+			h.api.Store(h.API)
+			h.down = false
+		}
+	}
+}
+
+func killTemporal(c *cluster, _ *target) func() {
+	c.waive(c.hosts[:]...)
+	pid := c.temporal.PID()
+	kill(c.handle(pid))
+	return func() { c.until("Temporal is back", func() bool { return c.temporal.PID() != pid }) }
+}
+
+func (c *cluster) freezeTemporal() (thaw func()) {
+	c.waive(c.hosts[:]...)
+	return c.freeze(c.handle(c.temporal.PID()))
+}
+
+func (c *cluster) freezeHost(h *host) (thaw func()) {
+	c.waive(h)
+	return c.freeze(c.handle(h.PID()))
+}
+
+// takeover freezes a host until the other is doing its work.
+func takeover(c *cluster, at *target) func() {
+	thaw, lost := c.freezeHost(at.host), at.agent
+	if at.program.host == at.host {
+		lost = at.program
+	}
+	return func() {
+		c.untilReplaced(lost)
+		thaw()
+	}
+}
+
+// reload leaves the hosts with different code until the repair.
+func reload(c *cluster, at *target) func() {
+	c.writeRevision()
+	c.reload(at.host)
+	return func() { c.reload(c.hosts[1-slices.Index(c.hosts[:], at.host)]) }
+}
+
+// crash runs bodies that kill their flow program, in the held run's workflow. Their clients expect them to fail.
+func crash(c *cluster, at *target) func() {
+	workflow, _, _ := strings.Cut(at.run, "-")
+	exits, panics := c.launch(workflow, flows.Plan{Shape: flows.Exit}), c.launch(workflow, flows.Plan{Shape: flows.Panic})
+	return func() { c.await(exits, panics) }
+}
+
+// replay kills the programs of bodies that have errors on record, and a deadline behind them.
+func replay(c *cluster, _ *target) func() {
+	runs := []string{c.launch("free", flows.Plan{Shape: flows.Rebuild, Hold: true}), c.launch("free", flows.Plan{Shape: flows.Deadline, Hold: true})}
+	for _, w := range []worker{c.findBody(runs[0]), c.findBody(runs[1])} {
+		kill(w.process)
+	}
+	return func() { c.release(runs...) }
 }
 
 func (c *cluster) handle(pid int) *os.Process {
@@ -134,7 +151,7 @@ func (c *cluster) handle(pid int) *os.Process {
 // kill leaves the repair to Trellis. Like freeze, it may find that another fault has got there first.
 func kill(p *os.Process) func() {
 	_ = p.Kill()
-	return func() {}
+	return noRepair
 }
 
 func (c *cluster) freeze(p *os.Process) (thaw func()) {
@@ -156,6 +173,6 @@ func (c *cluster) reload(h *host) {
 			require.NoError(c.t, err)
 			return true
 		})
-		require.Equal(c.t, fmt.Sprint("edition ", c.edition), wf.Nodes[0].Description)
+		require.Equal(c.t, fmt.Sprint("revision ", c.revision), wf.Nodes[0].Description)
 	}
 }

@@ -14,11 +14,17 @@ import (
 //
 //	made     a result, and what it would be: a body, a Once or an agent is computing it
 //	used     a result, and what it is: something that waits for its record has received it
+//	got      a durable call, and how it ended
 //	asked    a question, and the id of its request
 //	offered  a question, and an answer that a client is sending
 //	acked    a question, and an answer that the API has acknowledged
-//	tick     a task, and a stretch of its work that is alive
-//	done     the same, of a stretch that has finished
+//	refused  a question, and an answer that the API has refused
+//	retried  a task that an operator retries, whose questions and sessions begin anew
+//	keep     a result or a question, and the host whose work on it must not begin again
+//	waive    a host, whose work may begin again from here on
+//	held     a run, and a task of it that works until it is released
+//	tick     a task, and a span of its work that is alive
+//	done     the same, of a span that has finished
 //	cut      the same, of one that was cancelled. One that is killed has no last word
 //	fault    a fault, and its step
 type line struct {
@@ -32,7 +38,8 @@ type ledger []line
 func (all ledger) extend(text string) ledger {
 	for raw := range strings.Lines(text) {
 		l := line{n: len(all) + 1}
-		_, _ = fmt.Sscan(raw, &l.kind, &l.subject, &l.value) // a missing value is empty, and so fits no other
+		l.kind, raw, _ = strings.Cut(strings.TrimSpace(raw), " ")
+		l.subject, l.value, _ = strings.Cut(raw, " ") // a missing value is empty, and so fits no other
 		all = append(all, l)
 	}
 	return all
@@ -52,59 +59,81 @@ func (all ledger) has(value string) bool {
 	return slices.ContainsFunc(all, func(l line) bool { return l.value == value })
 }
 
-// breaches returns every broken promise that the ledger shows, and the most tasks of the pool that were alive at once.
-func (all ledger) breaches(capacity int) (found []string, peak int) {
+// violations returns every broken promise that the ledger shows, and the most tasks of the pool that were alive at once.
+func (all ledger) violations(capacity int) (found []string, peak int) {
 	overlaps, peak := all.overlaps(capacity)
-	return append(all.repeats(), overlaps...), peak
+	return slices.Concat(all.repeats(), all.answers(), overlaps), peak
 }
 
-// repeats checks that each result, once recorded, was neither computed again nor changed, and that no answer was lost.
+// repeats checks that each result, once recorded, was neither computed again nor changed.
 func (all ledger) repeats() (found []string) {
-	seen := map[[2]string]ledger{}
+	seen, kept := map[[2]string]ledger{}, map[string]line{}
 	for _, l := range all {
 		before := func(kind string) ledger { return seen[[2]string{kind, l.subject}] }
 		differs := func(kind string) bool { return len(before(kind)) > 0 && before(kind)[0].value != l.value }
-		breach := func(format string, args ...any) {
+		violation := func(format string, args ...any) {
 			found = append(found, fmt.Sprintf("line %d: %s ", l.n, l.subject)+fmt.Sprintf(format, args...))
 		}
+		keep, mustKeep := kept[l.subject]
 		switch {
+		case l.kind == "keep":
+			kept[l.subject] = l
+		case l.kind == "waive":
+			maps.DeleteFunc(kept, func(_ string, keep line) bool { return keep.value == l.subject })
+		case l.kind == "retried":
+			maps.DeleteFunc(seen, func(key [2]string, _ ledger) bool {
+				return strings.HasPrefix(key[1], l.subject+"/") && !strings.HasSuffix(key[1], "/once")
+			})
+		case l.kind == "made" && mustKeep:
+			violation("was begun again, though %s has had it in hand since line %d", keep.value, keep.n)
+		case l.kind == "got" && differs("got"):
+			violation("ended with %s, but with %s at line %d", l.value, before("got")[0].value, before("got")[0].n)
 		case l.kind == "made" && len(before("used")) > 0:
-			breach("was computed again, though its result had been used at line %d", before("used")[0].n)
+			violation("was computed again, though its result had been used at line %d", before("used")[0].n)
 		case l.kind == "made" && strings.HasSuffix(l.subject, "/session") && differs("made"):
-			breach("began a second session")
+			violation("began a second session")
 		case l.kind == "used" && differs("used"):
-			breach("has another result than at line %d", before("used")[0].n)
+			violation("has another result than at line %d", before("used")[0].n)
 		case l.kind == "used" && !before("made").has(l.value) && !before("offered").has(l.value):
-			breach("has the result %q, which nobody gave it", l.value)
-		case l.kind == "asked" && differs("asked"):
-			breach("was asked a second time")
+			violation("has the result %q, which nobody gave it", l.value)
+		// A permission request belongs to the agent's process, and goes with that.
+		case l.kind == "asked" && differs("asked") && (mustKeep || !strings.HasSuffix(l.subject, "/permission")):
+			violation("was asked a second time")
 		}
 		seen[[2]string{l.kind, l.subject}] = append(before(l.kind), l)
 	}
+	return found
+}
+
+// answers checks that an answer was received if it was acknowledged, and not if it was refused.
+func (all ledger) answers() (found []string) {
 	for _, l := range all {
-		if l.kind == "acked" && !seen[[2]string{"used", l.subject}].has(l.value) {
+		if l.kind == "acked" && !all.about("used", l.subject).has(l.value) {
 			found = append(found, fmt.Sprintf("line %d: %s lost the acknowledged answer %s", l.n, l.subject, l.value))
+		}
+		if l.kind == "refused" && all.about("used", l.subject).has(l.value) {
+			found = append(found, fmt.Sprintf("line %d: %s took the refused answer %s", l.n, l.subject, l.value))
 		}
 	}
 	return found
 }
 
-// straggle is the number of ticks that interrupted work may take to notice. It
-// counts work and not time, so a slow machine does not turn it into a breach.
-const straggle = 5
+// graceTicks is the number of ticks that interrupted work may take to notice. It
+// counts work and not time, so a slow machine does not turn it into a violation.
+const graceTicks = 5
 
 // overlaps checks that no task had two live attempts, and that the pool's cap held.
 func (all ledger) overlaps(capacity int) (found []string, peak int) {
-	stretches := map[string]ledger{}
+	spans := map[string]ledger{}
 	for _, l := range all {
 		if l.kind == "tick" || l.kind == "done" {
-			stretches[l.value] = append(stretches[l.value], l)
+			spans[l.value] = append(spans[l.value], l)
 		}
 	}
 	begins, ends := map[int]bool{}, map[int]bool{}
-	for _, s := range stretches {
+	for _, s := range spans {
 		if s[len(s)-1].kind != "done" {
-			s = s[:max(0, len(s)-straggle)]
+			s = s[:max(0, len(s)-graceTicks)]
 		}
 		if len(s) > 0 {
 			begins[s[0].n], ends[s[len(s)-1].n] = true, true
@@ -139,7 +168,7 @@ func (all ledger) overlaps(capacity int) (found []string, peak int) {
 // inPool reads the workflow's name, with which the id of a run and the keys of its tasks begin.
 func inPool(key string) bool { return strings.HasPrefix(key, "capped") }
 
-func TestLedgerShowsEachBreach(t *testing.T) {
+func TestLedgerShowsEachViolation(t *testing.T) {
 	t.Parallel()
 	for events, want := range map[string]string{
 		"made a 1;made a 2;used a 2;used a 2":                                  "",
@@ -148,6 +177,15 @@ func TestLedgerShowsEachBreach(t *testing.T) {
 		"made a 1;used a 2":                                                    "nobody gave it",
 		"made a/session 1;made a/session 2":                                    "second session",
 		"asked q 1;asked q 1;offered q x;offered q y;used q y;acked q y":       "",
+		"made a/session 1;retried a;made a/session 2":                          "",
+		"made a/once 1;used a/once 1;retried a;made a/once 2":                  "computed again",
+		"made a 1;keep a east;waive west;made a 2":                             "east has had it in hand since line 2",
+		"made a 1;keep a east;waive east;made a 2":                             "",
+		"got a too late;got a too late":                                        "",
+		"got a no answer;got a no time":                                        "ended with no time, but with no answer at line 1",
+		"offered q x;used q x;refused q x":                                     "took the refused answer x",
+		"asked a/permission 1;asked a/permission 2":                            "",
+		"asked a/permission 1;keep a/permission east;asked a/permission 2":     "asked a second time",
 		"asked q 1;asked q 2":                                                  "asked a second time",
 		"offered q x;acked q x;offered q y;used q y":                           "lost the acknowledged answer x",
 		"tick a 1;tick a 2;done a 2;done a 1":                                  "two live attempts",
@@ -156,7 +194,7 @@ func TestLedgerShowsEachBreach(t *testing.T) {
 		"tick capped1 1;tick free 2;done capped1 1;done capped2 3;done free 2": "",
 		"tick capped1 1;done capped2 2;done capped1 1":                         "passes the pool's cap of 1",
 	} {
-		found, _ := ledger{}.extend(strings.ReplaceAll(events, ";", "\n") + "\n").breaches(1)
+		found, _ := ledger{}.extend(strings.ReplaceAll(events, ";", "\n") + "\n").violations(1)
 		if want == "" {
 			require.Empty(t, found, events)
 		} else {

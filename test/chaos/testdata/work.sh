@@ -1,11 +1,11 @@
-# An agent's stretch of work on the task $SCRIPT_1. It lasts two ticks, and until the file $1 exists.
+# An agent's span of work on the task $SCRIPT_1. It lasts two ticks, and until the file $1 exists.
 # $2 is the agent's process id.
 echo "made $SCRIPT_1/session $SCRIPT_SESSION" >>ledger
-stretch="agent-$2-$$"
+span="agent-$2-$$"
 ticks=0
 until [ $ticks -ge 2 ] && [ -e "$1" ]; do
-	echo "tick $SCRIPT_1 $stretch" >>ledger
+	echo "tick $SCRIPT_1 $span" >>ledger
 	ticks=$((ticks + 1))
 	sleep 0.1
 done
-echo "done $SCRIPT_1 $stretch" >>ledger
+echo "done $SCRIPT_1 $span" >>ledger
