@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -40,6 +41,9 @@ func (a *app) newListCommand() *cobra.Command {
 			for _, r := range list.Runs {
 				t.add(r.ID, r.Workflow, status(r), clip(strings.Join(r.Nodes, ","), 30), humanize.Time(r.Created), follow.Dollars(r.CostUSD), clip(r.Title, 60))
 			}
+			if i := slices.IndexFunc(list.Runs, func(r view.Run) bool { return r.Blocked != "" }); i >= 0 && !a.json {
+				defer a.Console.Print(console.Yellow.Of("Run %s is blocked: %s", list.Runs[i].ID, oneLine(list.Runs[i].Blocked)))
+			}
 			if list.NextPageToken != "" && !a.json {
 				defer a.Console.Print(console.Faint.Of("There may be more; -n 0 lists all."))
 			}
@@ -62,6 +66,8 @@ func status(r view.Run) string {
 	switch {
 	case r.Unregistered && !r.Status.Ended():
 		return string(r.Status) + " (workflow unregistered)"
+	case r.Blocked != "":
+		return string(r.Status) + " (blocked)"
 	case r.OverBudget:
 		return string(r.Status) + " (over budget)"
 	}

@@ -36,8 +36,9 @@ type app struct {
 // execute returns the exit code.
 func (a *app) execute(ctx context.Context, args []string) int {
 	a.Console = console.New(a.stdin, a.stderr)
+	defer a.Console.Close()
 	root := a.newRootCommand()
-	root.SetArgs(args)
+	root.SetArgs(allowNegatives(root, args))
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	parsed := false

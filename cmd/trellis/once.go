@@ -178,6 +178,9 @@ func (p *consoleHost) Permit(ctx context.Context, q wire.Question) (wire.Reply, 
 	}
 	p.asking.Lock()
 	defer p.asking.Unlock()
+	if err := ctx.Err(); err != nil { // it was withdrawn while another was asked
+		return wire.Reply{}, err
+	}
 	p.printer.Flush()
 	d := p.console.BeginDialogue()
 	defer d.Close()
@@ -185,6 +188,8 @@ func (p *consoleHost) Permit(ctx context.Context, q wire.Question) (wire.Reply, 
 	answer, err := prompt.Read(ctx, d, r)
 	if errors.Is(err, io.EOF) {
 		err = nil
+	} else if err != nil {
+		d.Say(console.Faint.Of("  That question was withdrawn."))
 	}
 	return wire.Reply{Value: wire.Inline(answer)}, err
 }

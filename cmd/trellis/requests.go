@@ -12,6 +12,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/cli/console"
 	"github.com/trellis-flow/trellis/internal/cli/exit"
 	"github.com/trellis-flow/trellis/internal/cli/prompt"
+	"github.com/trellis-flow/trellis/internal/logging"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/view"
 )
@@ -61,6 +62,7 @@ func (a *app) newAnswerCommand() *cobra.Command {
 		Use:   "answer REQUEST|RUN [VALUE]",
 		Short: "Answer a question or a permission request",
 		Long: `Answer a question or a permission request. A run's id is enough if it has only one open.
+Since that may no longer be the one that you saw, a terminal shows it and asks you to confirm.
 
 VALUE is text, yes or no, an option or its number, or JSON for a form. Without one,
 the question is asked here.`,
@@ -73,7 +75,10 @@ the question is asked here.`,
 			if err != nil {
 				return err
 			}
-			value, err := a.readAnswer(ctx, r, args[1:], file)
+			// A request's id, or a beginning of it, has something after the run's and a dot.
+			part := machine.RunOfRequest(args[0])
+			named := part != "" && !strings.HasPrefix(r.RunID, args[0]) && len(args[0]) > len(part)+1
+			value, err := a.readAnswer(ctx, r, named, args[1:], file)
 			if err != nil {
 				return err
 			}
@@ -119,7 +124,8 @@ func (a *app) findRequest(ctx context.Context, c *apiclient.Client, id string) (
 	return view.Request{}, fmt.Errorf("run %s has no open request; `trellis requests` lists those of all runs", run)
 }
 
-func (a *app) readAnswer(ctx context.Context, r view.Request, args []string, file string) ([]byte, error) {
+// readAnswer returns the answer to r, which the user has either named or left to be found by its run.
+func (a *app) readAnswer(ctx context.Context, r view.Request, named bool, args []string, file string) ([]byte, error) {
 	switch {
 	case file != "" && len(args) > 0:
 		return nil, exit.Errorf(exit.Usage, "give a VALUE or --file, not both")
@@ -139,9 +145,32 @@ func (a *app) readAnswer(ctx context.Context, r view.Request, args []string, fil
 		}
 		return value, err
 	}
-	value, err := prompt.Parse(r, args[0])
+	watched := a.Console.Interactive() && logging.IsTerminal(a.stdout) && logging.IsTerminal(a.stderr)
+	parse := prompt.ParseUnseen
+	if named || watched {
+		parse = prompt.Parse
+	}
+	if !named {
+		prompt.Show(a.Console.Print, r)
+	}
+	value, err := parse(r, args[0])
 	if err != nil {
 		return nil, fmt.Errorf("invalid answer: %w\nThe question is still open: %s answer %s %s", err, a.Command(), r.ID, prompt.Sample(r))
 	}
+	if !named && watched {
+		return value, a.confirmAnswer(ctx, r, value)
+	}
 	return value, nil
+}
+
+// confirmAnswer asks whether value is meant for r, which has just been shown.
+func (a *app) confirmAnswer(ctx context.Context, r view.Request, value []byte) error {
+	d := a.Console.BeginDialogue()
+	defer d.Close()
+	d.Say(console.Plain.Of("  Answer this question with %s?", clip(string(value), 200)))
+	sure, err := prompt.Read(ctx, d, view.Request{Schema: []byte(`{"type": "boolean"}`)})
+	if ctx.Err() == nil && string(sure) != "true" {
+		return fmt.Errorf("nothing was sent. The question is still open: %s answer %s %s", a.Command(), r.ID, prompt.Sample(r))
+	}
+	return err
 }

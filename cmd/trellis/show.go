@@ -84,7 +84,7 @@ func (a *app) showRun(ctx context.Context, c *apiclient.Client, id string) error
 	if run.CostUSD != nil {
 		cost = follow.Dollars(run.CostUSD)
 	}
-	text := keyValues("Run", run.ID, "Title", run.Title, "Workflow", run.Workflow, "Status", status(run), "Error", failure,
+	text := keyValues("Run", run.ID, "Title", run.Title, "Workflow", run.Workflow, "Status", status(run), "Error", failure, "Blocked", run.Blocked,
 		"Started", run.Created.Local().Format(time.DateTime), "Duration", span(run.Created, run.Ended), "Workspace", run.Workspace,
 		"Pool", run.Pool, "Cost", cost, "Budget", budget, "Input", clip(string(run.Input), 300), "Output", clip(string(run.Output), 300), "Temporal", run.TemporalURL)
 
@@ -114,7 +114,7 @@ func (a *app) showRun(ctx context.Context, c *apiclient.Client, id string) error
 		}
 		text += "\n" + a.describeRequests(requests)
 	}
-	if reason := follow.BlockedReason(run); reason != "" {
+	if reason := follow.HoldReason(run); reason != "" {
 		text += "\n" + reason + "\n"
 	}
 	if run.Error != nil && run.Error.TaskID != "" {
@@ -129,12 +129,17 @@ func (a *app) showTask(ctx context.Context, c *apiclient.Client, run, id string)
 		return err
 	}
 	text := keyValues("Task", t.ID, "Node", t.Node, "Status", string(t.Status), "Attempt", fmt.Sprint(t.Attempt), "Error", t.Error,
-		"Branch", branch(t), "Previous task", t.ParentID, "Next nodes", strings.Join(t.Next, ", "), "Duration", span(t.Started, t.Ended),
+		"Blocked", t.Blocked, "Branch", branch(t), "Previous task", t.ParentID, "Next nodes", strings.Join(t.Next, ", "), "Duration", worked(t),
 		"Payload", clip(string(t.Payload), 2000), "Result", clip(string(t.Result), 2000))
 	if len(t.Sessions) > 0 {
 		text += "\n" + sessionTable(t.Sessions)
 	}
 	return a.result(t, text)
+}
+
+// worked formats a task's duration, without the time in which it waited to be retried.
+func worked(t view.Task) string {
+	return span(t.Started.Add(time.Duration(t.DeadMS)*time.Millisecond), t.Ended)
 }
 
 func branch(t view.Task) string {
@@ -145,12 +150,14 @@ func taskTable(tasks []view.Task) string {
 	t := table{{"TASK", "NODE", "BRANCH", "STATUS", "ATTEMPT", "TIME", "ERROR"}}
 	for _, task := range tasks {
 		state := string(task.Status)
-		if task.Late {
+		if task.Blocked != "" {
+			state += " (blocked)"
+		} else if task.Late {
 			state += " (arrived after its join ran)"
 		} else if task.Excused {
 			state += " (does not fail the run)"
 		}
-		t.add(task.ID, task.Node, cmp.Or(branch(task), "-"), state, task.Attempt, span(task.Started, task.Ended), clip(task.Error, 80))
+		t.add(task.ID, task.Node, cmp.Or(branch(task), "-"), state, task.Attempt, worked(task), clip(cmp.Or(task.Blocked, task.Error), 80))
 	}
 	return t.String()
 }

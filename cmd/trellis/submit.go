@@ -81,7 +81,7 @@ func (a *app) newSubmitCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			run, err := c.Submit(ctx, name, s)
+			run, err := a.Submit(ctx, c, name, s)
 			if err != nil {
 				return err
 			}

@@ -112,7 +112,7 @@ func presentTask(t *machine.Task) view.Task {
 	shown := view.Task{
 		ID: machine.TaskID(t.N), Node: t.Node, Status: t.Status, Attempt: t.Attempt, Error: t.Error, Blocked: t.Blocked,
 		Branch: make([]int, len(t.Branch)), Next: t.Next, Excused: t.Excused, Late: t.Late, WakesAt: t.NotBefore,
-		SessionCount: len(t.Sessions), Created: t.Created, Started: t.Started, Ended: t.Ended,
+		SessionCount: len(t.Sessions), Created: t.Created, Started: t.Started, Ended: t.Ended, DeadMS: t.Dead.Milliseconds(),
 	}
 	for i, slot := range t.Branch {
 		shown.Branch[i] = slot.Index

@@ -35,6 +35,8 @@ type Task struct {
 	Created time.Time `json:"created_at"`
 	Started time.Time `json:"started_at,omitzero"`
 	Ended   time.Time `json:"ended_at,omitzero"`
+	// DeadMS is the time since Started in which the task waited for an operator to retry it. Its duration leaves that out.
+	DeadMS int64 `json:"dead_ms,omitempty"`
 
 	// Payload is, for a join, an array of Arrival.
 	Payload  json.RawMessage `json:"payload,omitempty"`

@@ -97,11 +97,15 @@ func (c *Client) lost(ctx context.Context, cause error) error {
 }
 
 func call[T any](ctx context.Context, c *Client, method, target string, body any) (T, error) {
-	var reply T
 	resp, err := c.send(ctx, method, target, body)
 	if err != nil {
-		return reply, err
+		return *new(T), err
 	}
+	return decode[T](ctx, c, resp)
+}
+
+// decode reads a reply and closes it.
+func decode[T any](ctx context.Context, c *Client, resp *http.Response) (reply T, _ error) {
 	defer resp.Body.Close()
 	data, err := io.ReadAll(resp.Body)
 	if err != nil {

@@ -15,7 +15,18 @@ import (
 
 // Submit starts a run. With an ID that it has seen, the server returns that run instead.
 func (c *Client) Submit(ctx context.Context, workflow string, s view.Submission) (view.Run, error) {
-	return call[view.Run](ctx, c, http.MethodPost, path("workflows", workflow, "runs"), s)
+	run, _, err := c.SubmitOrGet(ctx, workflow, s)
+	return run, err
+}
+
+// SubmitOrGet is Submit, and also reports whether the run is new.
+func (c *Client) SubmitOrGet(ctx context.Context, workflow string, s view.Submission) (run view.Run, created bool, _ error) {
+	resp, err := c.send(ctx, http.MethodPost, path("workflows", workflow, "runs"), s) //nolint:bodyclose // decode closes it
+	if err != nil {
+		return run, false, err
+	}
+	run, err = decode[view.Run](ctx, c, resp)
+	return run, resp.StatusCode != http.StatusOK, err
 }
 
 // Runs returns a page of runs. Only an empty NextPageToken marks the last page.

@@ -49,7 +49,9 @@ type Console struct {
 	in           io.Reader
 	out          io.Writer
 	live, colour bool
-	lines        *bufio.Reader
+	// keys reads a terminal, and lines any other input.
+	keys  *keyboard
+	lines *bufio.Reader
 	// reading carries the result of a read that is under way, and outlives the question that began it.
 	reading chan line
 
@@ -68,14 +70,26 @@ type line struct {
 // New returns a console that writes to out. It reads from in only when asked to.
 func New(in io.Reader, out io.Writer) *Console {
 	c := &Console{in: in, out: out, live: logging.IsTerminal(out) && os.Getenv("TERM") != "dumb", colour: logging.Colourful(out)}
-	if in != nil {
+	if terminal, ok := in.(*os.File); ok && logging.IsTerminal(in) {
+		c.keys = &keyboard{fd: descriptor(in), screen: terminal, brackets: os.Getenv("TERM") != "dumb"}
+		if logging.IsTerminal(out) {
+			c.keys.screen = out
+		}
+	} else if in != nil {
 		c.lines = bufio.NewReader(in)
 	}
 	return c
 }
 
+// Close leaves the terminal as it was found, even if a Dialogue is open.
+func (c *Console) Close() {
+	if c.keys != nil {
+		c.keys.release()
+	}
+}
+
 // Interactive reports whether a person types the input.
-func (c *Console) Interactive() bool { return logging.IsTerminal(c.in) }
+func (c *Console) Interactive() bool { return c.keys != nil }
 
 // Live reports whether the status line is shown.
 func (c *Console) Live() bool { return c.live }
@@ -136,20 +150,37 @@ func (c *Console) draw(text, status string) {
 }
 
 // Dialogue has the console's attention until it is closed.
-type Dialogue struct{ c *Console }
+type Dialogue struct {
+	c *Console
+	// blind is the result of Blind, and prompted says that the person has been prompted.
+	blind, prompted bool
+}
 
-// BeginDialogue clears the status line, and holds back Print if a person is typing.
-func (c *Console) BeginDialogue() Dialogue {
+// BeginDialogue clears the status line, and holds back Print if a person is typing. A Dialogue is for one question.
+func (c *Console) BeginDialogue() *Dialogue {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.draw("", "")
 	c.asking = c.Interactive()
-	return Dialogue{c}
+	return &Dialogue{c: c, blind: c.lines != nil && c.linesWait()}
 }
 
+// linesWait reports whether there may be piped lines that were written for an earlier question, or for none.
+func (c *Console) linesWait() bool {
+	if _, isFile := c.in.(*os.File); !isFile || c.reading != nil || c.lines.Buffered() > 0 {
+		return true
+	}
+	ready, err := readable(descriptor(c.in), 0)
+	return ready || err != nil
+}
+
+// Blind reports whether Read may return lines that were written before the dialogue began. On a terminal it never does.
+func (d *Dialogue) Blind() bool { return d.blind }
+
 // Close shows what was printed meanwhile.
-func (d Dialogue) Close() {
+func (d *Dialogue) Close() {
 	c := d.c
+	c.Close()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.dropped > 0 {
@@ -160,56 +191,65 @@ func (d Dialogue) Close() {
 }
 
 // Say adds a line at once.
-func (d Dialogue) Say(spans ...Span) { d.write(d.c.render(spans) + "\n") }
+func (d *Dialogue) Say(spans ...Span) { d.write(d.c.render(spans) + "\n") }
 
-func (d Dialogue) write(text string) {
+func (d *Dialogue) write(text string) {
 	d.c.mu.Lock()
 	defer d.c.mu.Unlock()
 	d.c.draw(text, d.c.status)
 }
 
-// Read prompts for a line, and returns it without its ending. At the end of input the error is io.EOF.
-func (d Dialogue) Read(ctx context.Context, prompt ...Span) (string, error) {
+// Read prompts for a line, and returns it without its ending. On a terminal, lines
+// that are pasted together count as one. At the end of input the error is io.EOF.
+func (d *Dialogue) Read(ctx context.Context, prompt ...Span) (string, error) {
 	c := d.c
-	if c.lines == nil {
+	if c.keys != nil {
+		return d.readTyped(ctx, c.render(prompt))
+	} else if c.lines == nil {
 		return "", io.EOF
-	}
-	typed := c.Interactive()
-	if typed {
-		if c.reading != nil {
-			// The last question was withdrawn. What was typed for it must not answer this one.
-			discardTyped(descriptor(c.in))
-			if len(c.reading) > 0 {
-				c.reading = nil
-			}
-		}
-		d.write(c.render(prompt))
 	}
 	if c.reading == nil {
 		c.reading = make(chan line, 1)
 		go func(result chan<- line) {
 			text, err := c.lines.ReadString('\n')
-			if text != "" && !typed {
+			if text != "" {
 				err = nil
 			}
 			// A decoding reader would hold back a line that is shorter than a byte-order mark.
 			result <- line{strings.TrimRight(strings.TrimPrefix(text, "\uFEFF"), "\r\n"), err}
 		}(c.reading)
 	}
-	var got line
 	select {
-	case got = <-c.reading:
-		c.reading = nil
+	case got := <-c.reading:
+		if c.reading = nil; got.err == nil {
+			d.Say(append(prompt, Plain.Of("%s", got.text))...)
+		}
+		return got.text, got.err
 	case <-ctx.Done():
-		got.err = ctx.Err()
+		return "", ctx.Err()
 	}
-	if typed && got.err != nil {
-		discardTyped(descriptor(c.in))
+}
+
+func (d *Dialogue) readTyped(ctx context.Context, prompt string) (string, error) {
+	keys := d.c.keys
+	if !d.prompted {
+		if err := keys.acquire(); err != nil {
+			return "", io.EOF
+		}
+		d.prompted = true
+		warn := func() {
+			d.Say(Yellow.Of("  You began a line before this question was shown. Press Enter to discard it."))
+		}
+		if err := keys.skipEarly(ctx, warn); err != nil {
+			return "", err
+		}
+	}
+	d.write(prompt)
+	text, err := keys.readAnswer(ctx, prompt)
+	if err != nil {
 		d.write("\n")
-	} else if !typed && got.err == nil {
-		d.Say(append(prompt, Plain.Of("%s", got.text))...)
 	}
-	return got.text, got.err
+	return text, err
 }
 
 var plainWord = regexp.MustCompile(`^[\w./:@=+-]+$`)

@@ -26,6 +26,8 @@ type feed struct {
 	transcripts bool
 	logCursor   string
 	tasks       map[string]*transcript
+	// stale says that the run has changed since its sessions were last looked for.
+	stale bool
 }
 
 type transcript struct {
@@ -37,13 +39,11 @@ type transcript struct {
 
 // discover learns which tasks have something to read.
 func (f *feed) discover(ctx context.Context, c *apiclient.Client) error {
-	if !f.transcripts {
-		return nil
-	}
 	manifest, err := c.Manifest(ctx, f.run)
 	if err != nil {
 		return err
 	}
+	f.stale = false
 	ended, live := map[string]int{}, map[string]bool{}
 	for _, s := range manifest.Sessions {
 		if f.task != "" && s.TaskID != f.task {
@@ -64,9 +64,33 @@ func (f *feed) discover(ctx context.Context, c *apiclient.Client) error {
 	return nil
 }
 
+// maxRounds ends a read of a run whose log never rests.
+const maxRounds = 3
+
 // read returns what is new, in order of time. What it returns with an error will not come again.
+// A line of the log may follow from a session, or lead to one. So the sessions are looked for after the log
+// has been read, and the log is read again after their transcripts.
 func (f *feed) read(ctx context.Context, c *apiclient.Client) (items []Item, err error) {
 	defer func() { slices.SortStableFunc(items, func(a, b Item) int { return a.Time.Compare(b.Time) }) }()
+	for round := range maxRounds {
+		entries, err := f.readLog(ctx, c)
+		if items = append(items, entries...); err != nil || !f.transcripts || round > 0 && len(entries) == 0 {
+			return items, err
+		}
+		if f.stale || len(entries) > 0 {
+			if err := f.discover(ctx, c); err != nil {
+				return items, err
+			}
+		}
+		chunks, err := f.readTranscripts(ctx, c)
+		if items = append(items, chunks...); err != nil || len(chunks) == 0 {
+			return items, err
+		}
+	}
+	return items, nil
+}
+
+func (f *feed) readLog(ctx context.Context, c *apiclient.Client) (items []Item, _ error) {
 	for more := true; more; {
 		page, err := c.Log(ctx, f.run, view.Page{Token: f.logCursor})
 		if err != nil {
@@ -79,6 +103,10 @@ func (f *feed) read(ctx context.Context, c *apiclient.Client) (items []Item, err
 		}
 		f.logCursor, more = page.Cursor, page.NextPageToken != ""
 	}
+	return items, nil
+}
+
+func (f *feed) readTranscripts(ctx context.Context, c *apiclient.Client) (items []Item, _ error) {
 	for id, t := range f.tasks {
 		if !t.open {
 			continue

@@ -138,6 +138,7 @@ func (f *follower) refresh(ctx context.Context) error {
 	f.run = run
 	var graph view.RunGraph
 	if f.Progress {
+		f.progress.noteBlocked(run, time.Now()) // first, since what blocks the run may fail the reads below
 		if graph, err = f.Client.Graph(ctx, f.Run); err != nil {
 			return err
 		}
@@ -148,9 +149,7 @@ func (f *follower) refresh(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := f.feed.discover(ctx, f.Client); err != nil {
-		return err
-	}
+	f.feed.stale = true
 	if err := f.show(ctx); err != nil {
 		return err
 	}

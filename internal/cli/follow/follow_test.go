@@ -3,6 +3,7 @@ package follow
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -77,5 +78,22 @@ func TestProgressReportsEachChangeOnce(t *testing.T) {
 		}
 		assert.Equal(t, step.printed, out.String())
 		assert.Equal(t, step.status, p.summary)
+	}
+}
+
+func TestABlockIsReportedWhenItBeginsAndWhenItEnds(t *testing.T) {
+	var out strings.Builder
+	p := progress{console: console.New(nil, &out)}
+	// Between two refusals, each try leaves the run unblocked for a moment.
+	for second, reason := range []string{"", "no room\n✓ \x1b[2Jforged", "", "still no room", "", "", "", "", "", ""} {
+		p.noteBlocked(view.Run{Status: machine.Running, Blocked: reason}, time.Unix(int64(second), 0))
+	}
+	assert.Equal(t, "The run is blocked, and waits: no room ✓ forged\nThe run is no longer blocked.\n", out.String())
+}
+
+// The dashboard's test has the same cases.
+func TestDollars(t *testing.T) {
+	for usd, want := range map[float64]string{0: "$0.00", 0.125: "$0.13", 0.615: "$0.62", 2.5: "$2.50", 0.00125: "$0.0013", 0.00004: "<$0.0001"} {
+		assert.Equal(t, want, Dollars(&usd))
 	}
 }

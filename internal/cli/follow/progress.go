@@ -3,6 +3,7 @@ package follow
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +19,8 @@ type progress struct {
 	shown   map[string]counts
 	notice  string
 	summary string
+	// blocked is when the run was last seen to be blocked, or zero once its end has been reported.
+	blocked time.Time
 }
 
 // counts counts a node's tasks.
@@ -60,13 +63,33 @@ func (p *progress) update(run view.Run, graph view.RunGraph) {
 	if run.Status != machine.Running {
 		p.summary = string(run.Status) + " " + p.summary
 	}
+	if !p.blocked.IsZero() {
+		p.summary += " · blocked"
+	}
 	if run.CostUSD != nil {
 		p.summary += " · " + Dollars(run.CostUSD)
 	}
-	if notice := BlockedReason(run); notice != p.notice {
+	if notice := HoldReason(run); notice != p.notice {
 		if p.notice = notice; notice != "" {
 			p.console.Print(console.Yellow.Of("%s", notice))
 		}
+	}
+}
+
+// unblockedAfter is how long a run must go on to count as no longer blocked. It is not blocked during each try.
+const unblockedAfter = 5 * time.Second
+
+// noteBlocked says once that a run is blocked, and once that it no longer is.
+func (p *progress) noteBlocked(run view.Run, now time.Time) {
+	switch {
+	case run.Blocked != "":
+		if p.blocked.IsZero() {
+			p.console.Print(console.Yellow.Of("The run is blocked, and waits: %s", strings.Join(strings.Fields(run.Blocked), " ")))
+		}
+		p.blocked = now
+	case !p.blocked.IsZero() && (run.Status.Ended() || now.Sub(p.blocked) >= unblockedAfter):
+		p.console.Print(console.Green.Of("The run is no longer blocked."))
+		p.blocked = time.Time{}
 	}
 }
 
@@ -90,8 +113,8 @@ func (p *progress) tick(run view.Run) {
 	p.console.Status(console.Cyan.Of("● "), console.Plain.Of("%s", p.summary), console.Faint.Of(" · %s", time.Since(run.Created).Round(time.Second)))
 }
 
-// BlockedReason says what keeps a run from continuing and what to do about it, or is empty.
-func BlockedReason(run view.Run) string {
+// HoldReason says what keeps a run from continuing and what to do about it, or is empty.
+func HoldReason(run view.Run) string {
 	switch {
 	case run.Status.Ended():
 		return ""
@@ -106,12 +129,15 @@ func BlockedReason(run view.Run) string {
 }
 
 // Dollars formats a cost. One that no agent reported is a dash, never zero.
+// It rounds a half up, with the same arithmetic as the dashboard's dollars.
 func Dollars(usd *float64) string {
 	switch {
 	case usd == nil:
 		return "-"
+	case *usd > 0 && *usd < 0.0001:
+		return "<$0.0001"
 	case *usd > 0 && *usd < 0.01:
-		return fmt.Sprintf("$%.4f", *usd)
+		return fmt.Sprintf("$%.4f", math.Round(*usd*1e4)/1e4)
 	}
-	return fmt.Sprintf("$%.2f", *usd)
+	return fmt.Sprintf("$%.2f", math.Round(*usd*100)/100)
 }

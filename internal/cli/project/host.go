@@ -152,7 +152,16 @@ func (p *Project) RegisterAll(ctx context.Context, s *trellis.Server) error {
 func (h *Host) Start(ctx context.Context, workflow string, s view.Submission) (view.Run, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ServerTimeout)
 	defer cancel()
-	return h.Submit(ctx, workflow, s)
+	return h.Project.Submit(ctx, h.Client, workflow, s)
+}
+
+// Submit starts a run, or says that the one with the submission's ID exists and returns that.
+func (p *Project) Submit(ctx context.Context, c *apiclient.Client, workflow string, s view.Submission) (view.Run, error) {
+	run, created, err := c.SubmitOrGet(ctx, workflow, s)
+	if err == nil && !created {
+		p.Console.Print(console.Yellow.Of("Run %s already exists (%s), so nothing was started, and it keeps its input. For a new run, give another --id.", run.ID, run.Status))
+	}
+	return run, err
 }
 
 // Log is the log of a host that serves one command. It shows warnings and what authors' code prints.

@@ -22,6 +22,18 @@ func Parse(r view.Request, text string) (json.RawMessage, error) {
 	return newField(r.Schema, r.Options).parse(text)
 }
 
+// ParseUnseen is Parse for text whose writer may not have seen r, and may have meant it for another question.
+// Such text grants a permission only if it spells the option out.
+func ParseUnseen(r view.Request, text string) (json.RawMessage, error) {
+	value, err := Parse(r, text)
+	var option string
+	if err == nil && r.Mode == wire.ModePermission && json.Unmarshal(value, &option) == nil &&
+		option != "deny" && !strings.EqualFold(strings.Trim(strings.TrimSpace(text), `"`), option) {
+		return nil, fmt.Errorf("%q may be meant for another question; to grant this permission, write %s in full", text, option)
+	}
+	return value, err
+}
+
 // Sample returns a stand-in for an answer to r, as it would be typed in a shell.
 func Sample(r view.Request) string {
 	f := newField(r.Schema, r.Options)
@@ -63,8 +75,8 @@ func Show(say func(...console.Span), r view.Request) {
 func indent(text string) string { return strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n  ") }
 
 // Read reads an answer that fits r, asking again until it has one. It fails only as d does.
-func Read(ctx context.Context, d console.Dialogue, r view.Request) (json.RawMessage, error) {
-	form := &form{d: d, whole: newField(r.Schema, r.Options)}
+func Read(ctx context.Context, d *console.Dialogue, r view.Request) (json.RawMessage, error) {
+	form := &form{d: d, request: r, whole: newField(r.Schema, r.Options)}
 	value, err := form.read(ctx, form.whole, nil)
 	if form.pasted != nil {
 		return form.pasted, nil
@@ -73,9 +85,10 @@ func Read(ctx context.Context, d console.Dialogue, r view.Request) (json.RawMess
 }
 
 type form struct {
-	d     console.Dialogue
-	whole field
-	begun bool
+	d       *console.Dialogue
+	request view.Request
+	whole   field
+	begun   bool
 	// pasted is the whole form, given as JSON in place of its first field.
 	pasted json.RawMessage
 }
@@ -127,6 +140,8 @@ func (m *form) line(ctx context.Context, f field, path []string) (json.RawMessag
 					return value, nil
 				}
 			}
+		case len(path) == 0 && m.d.Blind():
+			value, err = ParseUnseen(m.request, text)
 		default:
 			value, err = f.parse(text)
 		}

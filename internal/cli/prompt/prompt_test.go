@@ -13,6 +13,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/cli/prompt"
 	"github.com/trellis-flow/trellis/internal/schema"
 	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 func request[T any](t *testing.T, options ...string) view.Request {
@@ -64,4 +65,21 @@ func TestANestedFormIsReadInOrder(t *testing.T) {
 	assert.JSONEq(t, `{"Zip": "01234", "Inner": {"OK": false}, "Age": 7}`, string(got))
 	_, err = prompt.Read(t.Context(), d, request[form](t))
 	require.ErrorIs(t, err, io.EOF)
+}
+
+func TestALinePipedAheadGrantsAPermissionOnlyInFull(t *testing.T) {
+	permission, choice := request[string](t, "allow", "deny"), request[string](t, "allow", "deny")
+	permission.Mode = wire.ModePermission
+	for _, c := range []struct {
+		r           view.Request
+		piped, want string
+	}{
+		{permission, "failing tests:\n1\na\n", ""},
+		{permission, "Allow\n", `"allow"`},
+		{permission, "2\n", `"deny"`},
+		{choice, "1\n", `"allow"`},
+	} {
+		got, _ := prompt.Read(t.Context(), console.New(strings.NewReader(c.piped), io.Discard).BeginDialogue(), c.r)
+		assert.Equal(t, c.want, string(got), c.piped)
+	}
 }

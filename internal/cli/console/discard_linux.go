@@ -1,6 +1,0 @@
-package console
-
-import "golang.org/x/sys/unix"
-
-// discardTyped drops what a terminal has not yet handed over.
-func discardTyped(fd int) { _ = unix.IoctlSetInt(fd, unix.TCFLSH, unix.TCIFLUSH) }
