@@ -51,6 +51,16 @@ func TestRunsSurviveADeathALeftoverAndANewVersion(t *testing.T) {
 	assert.NotEqual(t, syscall.Getpgrp(), group, "a terminal's Ctrl-C would reach it")
 
 	first := s.PID()
+	other := o
+	other.Dir = t.TempDir()
+	for _, name := range []string{recordFile, lockFile} {
+		require.NoError(t, copyFile(filepath.Join(o.Dir, name), filepath.Join(other.Dir, name)))
+	}
+	onCopy, err := Start(ctx, other)
+	require.NoError(t, err)
+	onCopy.Stop()
+	require.NoError(t, syscall.Kill(first, 0), "a server on a copy of the directory has ended the original")
+
 	require.NoError(t, syscall.Kill(first, syscall.SIGKILL))
 	require.Eventually(t, func() bool { return s.PID() != first && kept() }, startTimeout, 50*time.Millisecond)
 	s.Stop()

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -32,7 +33,7 @@ type identity struct {
 }
 
 // record is the file that lists a tree's processes, the program first. Its
-// host keeps it locked, so a record that can be locked has lost its host.
+// host keeps it locked, so a record that can be locked has lost its host, or is a copy.
 type record struct {
 	file  *os.File
 	path  string
@@ -147,7 +148,8 @@ func signal(p process, sig syscall.Signal) {
 
 func (r *record) remove() error { return errors.Join(os.RemoveAll(r.path), r.file.Close()) }
 
-// Sweep ends the trees recorded in dir whose host has died. It leaves those of live hosts alone.
+// Sweep ends the trees recorded in dir whose host has died. It leaves those of
+// live hosts alone, even if dir is a copy of theirs.
 func Sweep(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -175,8 +177,21 @@ func sweep(path string) error {
 	for {
 		var id identity
 		if _, err := fmt.Fscanln(f, &id.pid, &id.boot, &id.start); err != nil {
-			return r.end(0)
+			break
 		}
 		r.remember(id)
 	}
+	if hosted, err := r.hosted(); err != nil || hosted {
+		return errors.Join(err, f.Close())
+	}
+	return r.end(0)
+}
+
+// hosted reports whether the tree is still the child of a host, whose record this is a copy of.
+func (r *record) hosted() (bool, error) {
+	members, err := r.scan(true)
+	return slices.ContainsFunc(members, func(p process) bool {
+		inside := slices.ContainsFunc(members, func(parent process) bool { return parent.pid == p.parent })
+		return !inside && isHost(p.parent, r.file)
+	}), err
 }

@@ -2,6 +2,7 @@ package proc
 
 import (
 	"bytes"
+	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -46,3 +47,6 @@ func inherited(pid int, variable string) bool {
 	argsAndEnv, _ := unix.SysctlRaw("kern.procargs2", pid)
 	return bytes.Contains(argsAndEnv, []byte("\x00"+variable+"\x00"))
 }
+
+// isHost tells a tree's host from launchd, which adopts every orphan.
+func isHost(pid int, _ *os.File) bool { return pid > 1 }

@@ -3,6 +3,8 @@ package proc
 import (
 	"bytes"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -53,4 +55,17 @@ func stat(pid int, boot string) (process, bool) {
 func inherited(pid int, variable string) bool {
 	env, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ")
 	return bytes.Contains(append([]byte{0}, env...), []byte("\x00"+variable+"\x00"))
+}
+
+// isHost tells a tree's host from a process that adopts orphans: it has the original of the record open.
+func isHost(pid int, record *os.File) bool {
+	own, _ := record.Stat() // nil is the same as no file
+	open, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/fd/*")
+	return slices.ContainsFunc(open, func(fd string) bool {
+		if path, _ := os.Readlink(fd); filepath.Base(strings.TrimSuffix(path, " (deleted)")) != filepath.Base(record.Name()) {
+			return false
+		}
+		info, err := os.Stat(fd)
+		return err == nil && !os.SameFile(info, own)
+	})
 }

@@ -122,6 +122,26 @@ func TestKilledHost(t *testing.T) {
 	require.Zero(t, alive(all))
 }
 
+func TestACopyOfTheRecordsEndsNothingWhileTheirHostLives(t *testing.T) {
+	t.Parallel()
+	dir, copied, moved := filepath.Join(t.TempDir(), "procs"), t.TempDir(), filepath.Join(t.TempDir(), "procs")
+	var host *exec.Cmd
+	all := family(t, func(out *os.File) {
+		host = play("host", out, dir)
+		require.NoError(t, host.Start())
+		t.Cleanup(func() { _, _ = host.Process.Kill(), host.Wait() })
+	})
+	require.NoError(t, os.CopyFS(copied, os.DirFS(dir)))
+	require.NoError(t, Sweep(copied))
+	require.Equal(t, 3, alive(all))
+
+	require.NoError(t, host.Process.Kill())
+	require.Error(t, host.Wait())
+	require.NoError(t, os.Rename(dir, moved))
+	require.NoError(t, Sweep(moved))
+	require.Zero(t, alive(all), "a directory that was moved after a crash still has its own")
+}
+
 func TestSweepSparesTheNextOwnerOfAnID(t *testing.T) {
 	t.Parallel()
 	stranger := exec.Command("sleep", "600")
