@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/blob"
@@ -12,6 +13,19 @@ import (
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
+
+// These bound, in bytes, what a reader that has stalled keeps in memory. A single line may be longer.
+const logBudget, transcriptBudget = 256 << 10, 32 << 10
+
+// within returns the lines up to the one that exhausts a budget, and whether one does.
+func within(lines []blob.Line, budget int) (_ []blob.Line, full bool) {
+	for i, line := range lines {
+		if budget -= len(line.Data); budget <= 0 {
+			return slices.Clone(lines[:i+1]), true
+		}
+	}
+	return lines, false
+}
 
 // Log returns a page of a run's work log.
 func (s *Service) Log(ctx context.Context, id string, page view.Page) (view.Log, error) {
@@ -22,6 +36,7 @@ func (s *Service) Log(ctx context.Context, id string, page view.Page) (view.Log,
 	if err != nil {
 		return view.Log{}, err
 	}
+	lines, _ = within(lines, logBudget)
 	log := view.Log{Entries: make([]view.LogEntry, len(lines)), Cursor: page.Token}
 	for i, line := range lines {
 		if err := json.Unmarshal(line.Data, &log.Entries[i]); err != nil {
@@ -41,6 +56,8 @@ type Transcript struct {
 	service   *Service
 	run, task string
 	cursor    string
+	// limit is about the number of lines that fill the budget.
+	limit int
 	// live says that more may be written, as of checked.
 	live    bool
 	checked time.Time
@@ -49,7 +66,7 @@ type Transcript struct {
 // Transcript opens a task's transcript after a position ("" is the start). It
 // ends with what is stored or, with follow, once the task has ended.
 func (s *Service) Transcript(ctx context.Context, id, task, after string, follow bool) (*Transcript, error) {
-	t := &Transcript{service: s, run: id, task: task, cursor: after}
+	t := &Transcript{service: s, run: id, task: task, cursor: after, limit: 1}
 	if err := t.check(ctx); err != nil {
 		return nil, err
 	}
@@ -72,12 +89,15 @@ func (t *Transcript) check(ctx context.Context) error {
 // Next waits for lines, each a wire.Chunk, and returns io.EOF at the end.
 func (t *Transcript) Next(ctx context.Context) ([]blob.Line, error) {
 	for {
-		lines, err := t.service.o.Values.Read(ctx, t.run, wire.TranscriptStream(t.task), t.cursor, maxPage)
+		lines, err := t.service.o.Values.Read(ctx, t.run, wire.TranscriptStream(t.task), t.cursor, t.limit)
 		switch {
 		case err != nil:
 			return nil, err
 		case len(lines) > 0:
-			t.cursor = lines[len(lines)-1].Cursor
+			lines, full := within(lines, transcriptBudget)
+			if t.cursor, t.limit = lines[len(lines)-1].Cursor, len(lines); !full {
+				t.limit = min(2*t.limit, maxPage)
+			}
 			return lines, nil
 		case !t.live:
 			return nil, io.EOF
