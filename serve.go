@@ -79,6 +79,9 @@ func (s *Server) serve(ctx context.Context) error {
 	background.Go(func() { roster.Follow(s.life, s.events, service.Changed) })
 	announcer.Announce(ctx)
 	background.Go(func() { announcer.Run(s.life) })
+	if temporal.managed != nil { // whose database needs room even to delete a run
+		background.Go(func() { s.dir.KeepReserve(s.life, s.log) })
+	}
 	if s.watch {
 		background.Go(func() { s.catalog.Watch(s.life, watchInterval) })
 	}
@@ -134,7 +137,7 @@ func (s *Server) newService(temporal *connection, sessions *session.Runner, rost
 		Values: s.values, Catalog: roster, Events: s.events, Log: s.log,
 		Tuning:     protocol.Tuning{Heartbeat: set.Heartbeat, HistoryEvents: set.HistoryEvents},
 		Limits:     machine.Limits{Fanout: set.MaxFanout, Nesting: set.MaxNesting, Tasks: set.MaxTasks},
-		CheckStore: s.checkStore(storeID), MissingBlobs: s.monitor.Missing,
+		CheckStore: s.checkStore(storeID), MissingBlobs: s.monitor.Missing, CheckDisk: s.dir.CheckSpace, FreeReserve: s.dir.FreeReserve,
 		Deleted: func(ctx context.Context, run string) error {
 			kept, err := sessions.RemoveWorktrees(ctx, run)
 			if len(kept) > 0 {

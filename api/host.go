@@ -25,6 +25,11 @@ func (s *server) ready(c call, _ nothing) (view.Health, error) {
 	return view.Health{OK: true, Version: s.Version, Temporal: s.Runs.Temporal(), Warning: warning}, err
 }
 
+func (s *server) freeReserve(call, nothing) (nothing, error) {
+	s.Runs.FreeReserve()
+	return nothing{}, nil
+}
+
 func presentWorkflow(w catalog.Workflow, err error) (shown view.Workflow, _ error) {
 	if err == nil {
 		shown = view.NewWorkflow(w.Description, w.Target, w.Pool, w.Remote)

@@ -74,6 +74,7 @@ func (s *server) routes() []route {
 		op(s, "GET /runs/{id}", "getRun", "Read a run", s.getRun, untimed,
 			with(query("wait", duration, "How long to wait for the run to end, such as 30s."))),
 		op(s, "PATCH /runs/{id}", "editRun", "Change a run's title or budget", s.editRun, needsOneOf(0, "title", "budget_usd")),
+		op(s, "DELETE /reserve", "freeReserve", "Give up the space that is held in reserve, if the disk is full", s.freeReserve),
 		op(s, "DELETE /runs/{id}", "deleteRun", "Cancel a run and delete all that it stored", s.deleteRun),
 		op(s, "POST /runs/{id}/pause", "pauseRun", "Pause a run, which then starts no more work", s.verb(machine.Pause)),
 		op(s, "POST /runs/{id}/resume", "resumeRun", "Resume a paused run", s.verb(machine.Resume)),

@@ -34,6 +34,7 @@ func (a *app) newRemoveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			_ = c.FreeReserve(ctx) // an older host has no such route, and the next call reports any other failure
 			// One wrong id deletes nothing.
 			for i, typed := range ids {
 				if ids[i], err = c.Resolve(ctx, typed); err != nil {

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -40,6 +41,9 @@ type Dir struct {
 	HostID string
 
 	lock *flock.Flock
+	// reserving guards the reserve, which was last given up at freed.
+	reserving sync.Mutex
+	freed     time.Time
 }
 
 // LockedError says that another host is using a directory.
@@ -119,6 +123,7 @@ func checkFormat(dir string) error {
 }
 
 func (d *Dir) prepare() (err error) {
+	d.FreeReserve() // a host must start before it can delete a run
 	if err := d.Withdraw(); err != nil {
 		return err
 	}

@@ -50,7 +50,7 @@ func (s *Service) command(ctx context.Context, id string, c machine.Command) (ma
 	receipt, err := s.deliver(ctx, e, message{
 		signal: protocol.SignalCommand, nonce: c.Nonce,
 		body:   func(e *execution) any { return protocol.Command{Command: c, Execution: e.id} },
-		closed: func(e *execution) error { return s.reopen(ctx, e, c) },
+		closed: func(e *execution) error { return s.unlessDeleted(ctx, e, func() error { return s.reopen(ctx, e, c) }) },
 	})
 	if err != nil {
 		return receipt, err
@@ -83,6 +83,9 @@ type message struct {
 // deliver sends m until the run has a receipt for it. Temporal accepts a signal that
 // loses a race, so only the receipt tells; the nonce makes a repeat harmless.
 func (s *Service) deliver(ctx context.Context, e *execution, m message) (machine.Receipt, error) {
+	if err := s.checkDisk(); err != nil {
+		return machine.Receipt{}, err
+	}
 	select {
 	case s.senders <- struct{}{}:
 		defer func() { <-s.senders }()

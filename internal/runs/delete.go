@@ -13,18 +13,24 @@ import (
 // cancelGrace is how long a run that is being deleted has to stop its work before it is terminated.
 const cancelGrace = 15 * time.Second
 
+// FreeReserve makes room on a full disk, without which Temporal may not even read the run that is to be deleted.
+func (s *Service) FreeReserve() {
+	if s.o.FreeReserve != nil {
+		s.o.FreeReserve()
+	}
+}
+
 // Delete cancels a run if it is open, and deletes its histories and all that it stored.
 // It needs nothing from the run itself, so it also rids the namespace of one that cannot be read.
 func (s *Service) Delete(ctx context.Context, id string) error {
-	e, err := s.locate(ctx, id)
-	for err == nil && e.open() {
-		if err = s.stop(ctx, e); err == nil || is[*serviceerror.NotFound](err) {
-			e, err = s.locate(ctx, id)
-		}
-	}
+	s.FreeReserve()
+	e, err := s.claim(ctx, id)
 	if err != nil {
 		return err
 	}
+	// From here on, a caller that goes away must not leave half a run.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
 	executions := []string{e.id}
 	for row, err := range s.rows(ctx, isRun+" AND WorkflowId = '"+id+"'", maxPage) {
 		if err != nil {
@@ -35,19 +41,13 @@ func (s *Service) Delete(ctx context.Context, id string) error {
 		}
 	}
 
-	// From here on, a caller that goes away must not leave half a run.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
-	defer cancel()
 	// The histories go last, since only a run that is still found can be deleted again.
 	if err := s.o.Values.Delete(ctx, id); err != nil {
 		return fmt.Errorf("deleting what run %s stored: %w", id, err)
 	}
 	for _, execution := range executions {
-		_, err := s.o.Client.WorkflowService().DeleteWorkflowExecution(ctx, &workflowservice.DeleteWorkflowExecutionRequest{
-			Namespace: s.o.Temporal.Namespace, WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: id, RunId: execution},
-		})
-		if err != nil && !is[*serviceerror.NotFound](err) {
-			return fmt.Errorf("deleting the history of run %s: %w", id, err)
+		if err := s.deleteHistory(ctx, id, execution); err != nil {
+			return err
 		}
 		s.finalCache.Remove(execution)
 	}
@@ -57,7 +57,28 @@ func (s *Service) Delete(ctx context.Context, id string) error {
 		}
 	}
 	s.o.Log.Info().Str("run", id).Msg("run deleted")
-	return s.tombstones.add(ctx, tombstone{Run: id, Executions: executions, At: time.Now().UTC()})
+	if err := s.tombstones.add(ctx, tombstone{Run: id, Executions: append(executions, e.deletion), At: time.Now().UTC()}); err != nil {
+		return err
+	}
+	return s.discard(ctx, id, e.deletion)
+}
+
+func (s *Service) deleteHistory(ctx context.Context, id, execution string) error {
+	_, err := s.o.Client.WorkflowService().DeleteWorkflowExecution(ctx, &workflowservice.DeleteWorkflowExecutionRequest{
+		Namespace: s.o.Temporal.Namespace, WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: id, RunId: execution},
+	})
+	if err != nil && !is[*serviceerror.NotFound](err) {
+		return fmt.Errorf("deleting the history of run %s: %w", id, err)
+	}
+	return nil
+}
+
+// discard deletes an execution that may be open, whose id is free as soon as this returns.
+func (s *Service) discard(ctx context.Context, id, execution string) error {
+	if err := s.o.Client.TerminateWorkflow(ctx, id, execution, "the run was deleted"); err != nil && !is[*serviceerror.NotFound](err) {
+		return err
+	}
+	return s.deleteHistory(ctx, id, execution)
 }
 
 func (s *Service) stop(ctx context.Context, e *execution) error {

@@ -31,6 +31,8 @@ type execution struct {
 	// events is the length of the history; idle says that the run has acted on all of it.
 	events int64
 	idle   bool
+	// deletion is the execution that has claimed the run for deletion, if one has.
+	deletion string
 }
 
 func (e *execution) open() bool { return e.status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING }
@@ -78,6 +80,12 @@ func (s *Service) locate(ctx context.Context, id string) (*execution, error) {
 	}
 	for {
 		found, err := s.o.Client.DescribeWorkflow(ctx, id, "")
+		var deletion, last string
+		if err == nil {
+			if deletion, last = claimOf(found); deletion != "" {
+				found, err = s.o.Client.DescribeWorkflow(ctx, id, last)
+			}
+		}
 		if is[*serviceerror.NotFound](err) {
 			return nil, errNoRun(id)
 		}
@@ -95,7 +103,7 @@ func (s *Service) locate(ctx context.Context, id string) (*execution, error) {
 			continue
 		}
 		e := s.newExecution(ctx, info)
-		e.idle = found.RawResponse.GetPendingWorkflowTask() == nil
+		e.idle, e.deletion = found.RawResponse.GetPendingWorkflowTask() == nil, deletion
 		if !e.open() && s.tombstones.has(ctx, e.id) {
 			return nil, errNoRun(id)
 		}

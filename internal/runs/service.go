@@ -48,6 +48,10 @@ type Options struct {
 	MaxPayload int64
 	// CheckStore, if set, fails unless the blob store can be read and written, and is the namespace's.
 	CheckStore func(ctx context.Context) error
+	// CheckDisk, if set, fails while the disk of the data directory is full.
+	CheckDisk func() error
+	// FreeReserve, if set, makes room on a full disk for a deletion.
+	FreeReserve func()
 	// MissingBlobs, if set, reports whether a run's blob was lately found missing or damaged.
 	MissingBlobs func() bool
 	// Deleted, if set, cleans up after a run that is being deleted, before its blobs go. An error is logged.
@@ -98,6 +102,9 @@ func (s *Service) Temporal() view.Temporal { return s.o.Temporal }
 // Ready fails unless Temporal and the blob store are serving. A blob that only some run needs gives
 // a warning, since no other host could read it either. Anyone may ask, so neither names a path or a run.
 func (s *Service) Ready(ctx context.Context) (warning string, _ error) {
+	if s.checkDisk() != nil {
+		return "", view.Errorf(view.CodeUnavailable, "the disk of the data directory is full; free some space, for instance with `trellis rm`")
+	}
 	if _, err := s.o.Client.CheckHealth(ctx, nil); err != nil {
 		return "", s.unavailable(err)
 	}
@@ -129,7 +136,20 @@ func (s *Service) Explain(err error) *view.Error {
 	return view.Errorf(view.CodeInternal, "%v", err)
 }
 
+// checkDisk comes before a call that Temporal must store, which on a full disk would only time out.
+func (s *Service) checkDisk() error {
+	if s.o.CheckDisk != nil {
+		if err := s.o.CheckDisk(); err != nil {
+			return view.Errorf(view.CodeUnavailable, "%v", err)
+		}
+	}
+	return nil
+}
+
 func (s *Service) unavailable(err error) *view.Error {
+	if full, ok := errors.AsType[*view.Error](s.checkDisk()); ok {
+		return full
+	}
 	return view.Errorf(view.CodeUnavailable, "Temporal at %s is not responding (%v); try again once it is back", s.o.Temporal.Address, err)
 }
 

@@ -35,6 +35,9 @@ const maxTitle = 500
 // Submit starts a run of a workflow that some host serves. If the submission's
 // ID is that of an earlier run of the workflow, it returns that run instead.
 func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submission) (run view.Run, created bool, err error) {
+	if err := s.checkDisk(); err != nil {
+		return run, false, err
+	}
 	if sub.ID == "" {
 		sub.ID = strings.ToLower(rand.Text()[:12])
 	} else if !validID.MatchString(sub.ID) {
@@ -92,7 +95,7 @@ func (s *Service) start(ctx context.Context, sub machine.Submission, summary mac
 	}
 	start := protocol.Start{State: &machine.State{Format: machine.Format, Submission: sub}, Tuning: s.o.Tuning}
 	started, err := s.o.Client.ExecuteWorkflow(ctx, options, protocol.RunWorkflow, start)
-	if taken, ok := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); ok && s.tombstones.has(ctx, taken.RunId) {
+	if taken, ok := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); ok && s.tombstones.hasNow(ctx, taken.RunId) {
 		options.WorkflowIDReusePolicy = enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE
 		started, err = s.o.Client.ExecuteWorkflow(ctx, options, protocol.RunWorkflow, start)
 	}

@@ -62,6 +62,14 @@ func (t *tombstones) has(ctx context.Context, execution string) bool {
 	return t.byExecution[execution] != nil
 }
 
+// hasNow is has with no delay.
+func (t *tombstones) hasNow(ctx context.Context, execution string) bool {
+	t.mu.Lock()
+	t.readAt = time.Time{}
+	t.mu.Unlock()
+	return t.has(ctx, execution)
+}
+
 // runs returns the ids of the runs that were deleted recently, some of which may be in use again.
 func (t *tombstones) runs(ctx context.Context) (ids []string) {
 	t.refresh(ctx)

@@ -50,10 +50,10 @@ func (m *movable) Put(ctx context.Context, run string, data []byte) (string, err
 }
 
 // awaitWait returns once the job has said that it waits.
-func (m *movable) awaitWait(done <-chan wire.SessionOutcome) {
+func (m *movable) awaitWait(done <-chan wire.SessionOutcome, why string) {
 	select {
 	case err := <-m.waits:
-		require.ErrorContains(m.t, err, "its directory is gone")
+		require.ErrorContains(m.t, err, why)
 	case o := <-done:
 		m.t.Fatalf("the job is %s: %s", o.Kind, o.Error)
 	}
@@ -66,7 +66,7 @@ func TestAPromptWaitsForItsCheckpoint(t *testing.T) {
 	store.leave()
 	const limit = 3 * time.Second
 	done := r.start(store.observed(t.Context()), r.job(wire.AgentRequest{Timeout: limit, IdleTimeout: limit}))
-	store.awaitWait(done)
+	store.awaitWait(done, "its directory is gone")
 	// The pauses between so many tries add up to more than the limit.
 	require.Eventually(t, func() bool { return store.refused.Load() >= 6 }, time.Minute, 10*time.Millisecond)
 	store.comeBack()
@@ -104,7 +104,7 @@ func submitWhileAway(ctx context.Context, t *testing.T) (*rig, *movable, wire.Se
 func TestAnAgentFinishesWhileTheStoreIsAway(t *testing.T) {
 	t.Parallel()
 	r, store, _, done := submitWhileAway(t.Context(), t)
-	store.awaitWait(done)
+	store.awaitWait(done, "its directory is gone")
 	r.agent.Release("end")
 	res := r.result(<-done)
 	require.JSONEq(t, "7", string(res.Value))

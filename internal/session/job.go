@@ -87,6 +87,8 @@ func (j *job) run(ctx context.Context) wire.SessionOutcome {
 		return wire.SessionOutcome{Kind: wire.SessionHeld, Progress: j.Progress}
 	case errors.Is(err, errAsked):
 		return j.askQuestion(ctx)
+	case diskFull(err) && (!over || end.Reason == wire.StopSetup) && !j.clock.prompted():
+		return wire.SessionOutcome{Kind: wire.SessionBlocked, Progress: j.progress, Error: err.Error()}
 	case !over && ctx.Err() == nil:
 		end = j.giveUp(err)
 	}
@@ -135,7 +137,11 @@ func (j *job) work(ctx context.Context) error {
 		return err
 	}
 	if j.tree != nil {
-		if err := j.tree.Finish(ctx, fmt.Sprintf("%s: %s\n\nRun %s, task %s.", j.Agent, headline(j.req.Prompt), j.Run, j.Task)); err != nil {
+		message := fmt.Sprintf("%s: %s\n\nRun %s, task %s.", j.Agent, headline(j.req.Prompt), j.Run, j.Task)
+		if err := awaitSpace(ctx, func() error { return j.tree.Finish(ctx, message) }); err != nil {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
 			return stopf(wire.StopError, "committing the session's work: %v", err)
 		}
 	}

@@ -62,6 +62,12 @@ func (c *Client) RemoveWorkflow(ctx context.Context, name string, persist bool) 
 	return call[view.Removed](ctx, c, http.MethodDelete, path("workflows", name)+"?persist="+strconv.FormatBool(persist), nil)
 }
 
+// FreeReserve has a host whose disk is full give up the space that it holds in reserve.
+func (c *Client) FreeReserve(ctx context.Context) error {
+	_, err := call[struct{}](ctx, c, http.MethodDelete, "/reserve", nil)
+	return err
+}
+
 // Pools lists the pools.
 func (c *Client) Pools(ctx context.Context) ([]view.Pool, error) {
 	list, err := get[view.PoolList](ctx, c, "/pools")
