@@ -226,7 +226,7 @@ func TestPluginsAreSwappedWithTheirWorkflow(t *testing.T) {
 
 	write("veiw.js", "two", "// second")
 	failure := refused(h.ReplaceWorkflow(h.ctx, "grüße", view.Registration{}))(t, 422, "stage plugins")
-	assert.Regexp(t, `flow\.go:19: workflow grüße: panel view: "veiw\.js" is no .* which has view\.js$`, failure.Detail)
+	assert.Regexp(t, `flow\.go:19: workflow grüße: panel view: "veiw\.js" is not a .* are: view\.js$`, failure.Detail)
 	assert.Equal(t, `"one"`, edition())
 
 	entered, proceed, slow := make(chan string), make(chan struct{}), make(chan string, 1)
