@@ -22,8 +22,9 @@ import (
 // own tools show it as one, but it is the machine that retries.
 func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.StepResult, error) {
 	step := call.Step
-	if repeats := int(activity.GetInfo(ctx).Attempt) - 1; repeats > 0 { // by the retry policy of format 1
-		step.Attempt, step.Retried, step.Spent = step.Attempt+repeats, step.Retried+repeats, 0
+	// A retry that the policy of format 1 has begun goes back to the machine, which knows whether the run is paused.
+	if repeats := int(activity.GetInfo(ctx).Attempt) - 1; repeats > 0 {
+		return protocol.StepResult{Outcome: wire.Outcome{Kind: wire.Interrupted, Attempt: step.Attempt + repeats}}, nil
 	}
 	life, refusal := h.admit(ctx, step.Workflow, call.CallOptions)
 	if life == nil {
@@ -31,12 +32,7 @@ func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.St
 	}
 	var suspect atomic.Bool
 	l := newLink(ctx, step.Format)
-	defer l.keepAlive(ctx, life, func() any {
-		if step.Format < 2 {
-			return step.Attempt
-		}
-		return suspect.Load()
-	})()
+	defer l.keepAlive(ctx, life, func() any { return suspect.Load() })()
 	if step.Losses >= machine.SuspectLosses && h.Programs.InProcess(step.Workflow) {
 		defer h.runAsSuspect(l, &suspect)()
 	}

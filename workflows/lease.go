@@ -65,7 +65,7 @@ func (r *interpreter) negotiate(plan machine.Plan) {
 	using := held
 	if r.m.Format > 1 {
 		using = max(held, plan.Slots) // carried activities are at work before their leases are passed on
-		demand.Workflow, demand.Unserved = r.m.Graph.Name, r.placement.awaiting && plan.Backlog > 0
+		demand.Workflow, demand.Unserved = r.m.Graph.Name, r.placement.awaiting
 	}
 	demand.Demand = machine.Demand{Wants: min(wants.Wants, using+batch), Woken: min(wants.Woken, batch)}
 	if l.left = l.left || r.m.Finished(); l.left {
