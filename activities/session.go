@@ -24,6 +24,9 @@ func (h *Host) agentSession(ctx context.Context, call protocol.JobCall) (protoco
 	defer l.keepAlive(ctx, life, func() any { return l.latest() })()
 
 	result := protocol.JobResult{SessionOutcome: h.runJob(l, job, call.CallOptions)}
+	if result.Kind == wire.SessionBlocked && job.Format < 2 { // which its interpreter may not know
+		result.Kind = wire.SessionInterrupted
+	}
 	if stopping(ctx) {
 		result.UnservedBy = h.ID // or the task would wait for this host, where the body is parked
 	}

@@ -90,6 +90,9 @@ func (m *Machine) apply(c Command, now time.Time) Receipt {
 		}
 		m.Paused = true
 	case Resume:
+		if status.Ended() {
+			return refuse(Conflict, "cannot resume run %s: it has ended as %s; retry a task or rerun a node to reopen it", m.ID, status)
+		}
 		if status != Paused {
 			return m.wrongState("resume", "paused")
 		}

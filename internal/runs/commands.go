@@ -133,6 +133,7 @@ func (s *Service) reopen(ctx context.Context, e *execution, c machine.Command) e
 	if err != nil {
 		return err
 	}
+	m.Upgrade(machine.Format)
 	if err := refusal(m.Apply(c, time.Now().UTC()), view.CodeInvalid); err != nil {
 		return err
 	}
