@@ -65,13 +65,23 @@ func (s *server) verb(v machine.Verb) func(call, nothing) (view.Acted, error) {
 	}
 }
 
-func (s *server) verbAtNode(v machine.Verb) func(call, view.NodeChoice) (view.Acted, error) {
-	return func(c call, in view.NodeChoice) (view.Acted, error) {
-		if in.Node == "" {
-			return view.Acted{}, errMissing("node", `{"node": "review"}`)
-		}
-		return s.Runs.Act(c.ctx(), c.path("id"), machine.Command{Verb: v, Task: c.path("task"), Node: in.Node})
+func (s *server) retryTask(c call, in view.Retry) (view.Acted, error) {
+	return s.Runs.Act(c.ctx(), c.path("id"), machine.Command{Verb: machine.RetryTask, Task: c.path("task"), AcceptLoss: in.AcceptLoss})
+}
+
+func (s *server) moveTask(c call, in view.Move) (view.Acted, error) {
+	return s.actAtNode(c, machine.Command{Verb: machine.MoveTask, Task: c.path("task"), Node: in.Node, AcceptLoss: in.AcceptLoss})
+}
+
+func (s *server) rerunNode(c call, in view.NodeChoice) (view.Acted, error) {
+	return s.actAtNode(c, machine.Command{Verb: machine.Rerun, Node: in.Node})
+}
+
+func (s *server) actAtNode(c call, command machine.Command) (view.Acted, error) {
+	if command.Node == "" {
+		return view.Acted{}, errMissing("node", `{"node": "review"}`)
 	}
+	return s.Runs.Act(c.ctx(), c.path("id"), command)
 }
 
 func (s *server) position(c call, in view.Position) (view.Acted, error) {

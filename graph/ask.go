@@ -2,6 +2,8 @@ package graph
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"time"
@@ -32,12 +34,12 @@ func Within(d time.Duration) AskOption {
 // A deadline on ctx acts like [Within].
 func Ask[T any](ctx context.Context, prompt string, options ...AskOption) (T, error) {
 	var zero T
-	q, err := newQuestion(reflect.TypeFor[T](), options)
+	q, digested, err := newQuestion(reflect.TypeFor[T](), options)
 	if err != nil {
 		return zero, flow.Fault(ctx, "graph.Ask: %v", err)
 	}
 	for text := prompt; ; {
-		raw, err := flow.Ask(ctx, text, q)
+		raw, err := flow.Ask(ctx, text, q, digested)
 		if err != nil {
 			return zero, err
 		}
@@ -45,15 +47,20 @@ func Ask[T any](ctx context.Context, prompt string, options ...AskOption) (T, er
 			return zero, ErrNoAnswer
 		}
 		var answer T
+		// A host cannot run a type's own decoding, and a run cannot read an answer that is signalled by reference.
 		if err = schema.Decode(raw, &answer); err == nil {
-			return answer, nil
+			problems := schema.Check(q.Schema, raw)
+			if problems == nil {
+				return answer, nil
+			}
+			err = errors.New(schema.Explain(problems))
 		}
-		// It fitted the schema, which cannot say all that a type's own decoding asks.
 		text = fmt.Sprintf("%s\n\nThe last answer could not be used: %v", prompt, err)
 	}
 }
 
-func newQuestion(t reflect.Type, options []AskOption) (q wire.Question, err error) {
+// newQuestion also returns the schema that the question's digest covers.
+func newQuestion(t reflect.Type, options []AskOption) (q wire.Question, digested json.RawMessage, err error) {
 	switch t.Kind() {
 	case reflect.String:
 		q.Mode = wire.ModeText
@@ -69,7 +76,12 @@ func newQuestion(t reflect.Type, options []AskOption) (q wire.Question, err erro
 	}
 	switch {
 	case q.Mode != wire.ModeChoice:
-		q.Schema, err = schema.For(t)
+		if q.Mode == wire.ModeForm {
+			q.Shape = schema.ShapeOf(t).JSON()
+		}
+		if q.Schema, err = schema.For(t); err == nil {
+			digested, err = schema.ForDigest(t)
+		}
 	case t.Kind() != reflect.String || len(q.Options) == 0:
 		err = fmt.Errorf("graph.Options needs a string type and at least one choice, but got the type %s and %d choices", schema.Name(t), len(q.Options))
 	default:
@@ -77,6 +89,7 @@ func newQuestion(t reflect.Type, options []AskOption) (q wire.Question, err erro
 			Type string   `json:"type"`
 			Enum []string `json:"enum"`
 		}{"string", q.Options})
+		digested = q.Schema
 	}
-	return q, err
+	return q, digested, err
 }

@@ -3,6 +3,7 @@ package graph
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"time"
 
@@ -23,7 +24,10 @@ func Once[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 	if err := schema.Carries(reflect.TypeFor[T]()); err != nil {
 		return result, flow.Fault(ctx, "the value of Once %q cannot be recorded: %v", name, err)
 	}
+	var lost []schema.Problem
+	computed := false
 	compute := func(ctx context.Context) (json.RawMessage, error) {
+		computed = true
 		v, err := fn(ctx)
 		if err != nil {
 			return nil, err
@@ -36,31 +40,42 @@ func Once[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 	}
 	accept := func(raw json.RawMessage) error {
 		var v T
-		err := schema.Decode(raw, &v)
+		dropped, err := schema.Read(raw, &v)
 		if err == nil {
-			result = v
+			result, lost = v, dropped
 		}
 		return err
 	}
-	err := flow.Once(ctx, name, compute, accept)
-	return result, err
+	if err := flow.Once(ctx, name, compute, accept); err != nil || computed {
+		return result, err
+	}
+	return result, reportLoss(ctx, fmt.Sprintf("the record of Once %q", name), reflect.TypeFor[T](), lost)
 }
 
 // Sleep waits on a durable timer. The wait holds no slot and does not count against the node's [Timeout].
 func Sleep(ctx context.Context, d time.Duration) error { return flow.Sleep(ctx, d) }
 
 // Input returns the run's input, from any node; the zero T if the run has none.
+// A T other than the start node's payload may take just a part of it.
 func Input[T any](ctx context.Context) (T, error) {
 	var input T
 	raw, err := flow.Input(ctx)
 	if err != nil || len(raw) == 0 {
 		return input, err
 	}
-	if err := schema.Decode(raw, &input); err != nil {
-		return input, flow.Fault(ctx, "the run's input does not fit %s: %v", schema.Name(reflect.TypeFor[T]()), err)
+	t := reflect.TypeFor[T]()
+	lost, err := schema.Read(raw, &input)
+	if err != nil {
+		return input, flow.Misfit(ctx, "the run's input does not fit %s: %v", schema.Name(t), err)
 	}
-	return input, nil
+	if own, _ := ctx.Value(inputTypeKey{}).(reflect.Type); own == nil || pointee(own) != pointee(t) {
+		return input, nil
+	}
+	return input, reportLoss(ctx, "the run's input", t, lost)
 }
+
+// inputTypeKey holds, in a body's context, the type of the start node's payload.
+type inputTypeKey struct{}
 
 // Log adds a line to the run's work log, which people and agents can read. Any goroutine of the body may call it.
 func Log(ctx context.Context, text string) { flow.Log(ctx, wire.FromBody, text) }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -151,9 +152,9 @@ func TestCallsOutsideABodySaySo(t *testing.T) {
 
 func TestAnswerThatOnlyTheTypeRefusesIsAskedAgain(t *testing.T) {
 	t.Parallel()
-	r := graphtest.Run(t, single(func(c ctx) (time.Time, error) { return graph.Ask[time.Time](c, "when?") }), nil,
-		graphtest.Answer("when?", "tomorrow"), graphtest.Answer("could not be used", "2027-01-02T03:04:05Z"))
-	if got := graphtest.Output[time.Time](t, r); got.Year() != 2027 {
+	r := graphtest.Run(t, single(func(c ctx) (netip.Addr, error) { return graph.Ask[netip.Addr](c, "where?") }), nil,
+		graphtest.Answer("where?", "here"), graphtest.Answer("could not be used", "::1"))
+	if got := graphtest.Output[netip.Addr](t, r); !got.IsLoopback() {
 		t.Errorf("got %v", got)
 	}
 }

@@ -14,15 +14,16 @@ import (
 )
 
 // call is the node's flow.Body: it decodes the payload, runs the function and reads the route off its result.
-func (n *node) call(ctx context.Context, payload json.RawMessage, arrivals []wire.Arrival) (*wire.Route, error) {
+func (n *node) call(ctx context.Context, payload wire.Payload) (*wire.Route, error) {
+	ctx = context.WithValue(ctx, inputTypeKey{}, n.inputType)
 	args := []reflect.Value{reflect.ValueOf(ctx)}
 	if n.edgesType != nil {
 		args = append(args, n.bindEdges())
 	}
 	if n.payload != nil {
-		v, err := n.decodePayload(payload, arrivals)
+		v, err := n.readPayload(ctx, payload)
 		if err != nil {
-			return nil, flow.Fault(ctx, "the payload does not fit %s: %v", schema.Name(n.payload), err)
+			return nil, err
 		}
 		args = append(args, v)
 	}
@@ -49,59 +50,6 @@ func (n *node) bindEdges() reflect.Value {
 		field.Set(reflect.ValueOf(unbound.bind(e.target.name)))
 	}
 	return edges
-}
-
-func (n *node) decodePayload(payload json.RawMessage, arrivals []wire.Arrival) (reflect.Value, error) {
-	if len(arrivals) == 0 {
-		return decode(payload, n.payload, schema.Decode)
-	}
-	valueType := n.arrivalValue()
-	if valueType == nil { // a join's task that was moved, or whose node has changed
-		loose := node{signature: signature{payload: reflect.TypeFor[[]Arrival[json.RawMessage]]()}}
-		v, _ := loose.decodePayload(nil, arrivals) // any JSON is a json.RawMessage
-		return decode(encode(v.Interface()).json, n.payload, schema.Decode)
-	}
-	slice := reflect.MakeSlice(n.payload, len(arrivals), len(arrivals))
-	for i, a := range arrivals {
-		elem := slice.Index(i)
-		elem.FieldByName("Index").SetInt(int64(i))
-		elem.FieldByName("Key").SetBytes(slices.Clone(a.Key.JSON))
-		elem.FieldByName("FromTask").SetString(a.From)
-		elem.FieldByName("Error").SetString(a.Error)
-		if a.Error == "" {
-			v, err := decode(a.Value.JSON, valueType, schema.Decode)
-			if err != nil {
-				return slice, fmt.Errorf("branch %d, from task %s: %w", i, a.From, err)
-			}
-			elem.FieldByName("Value").Set(v)
-		}
-	}
-	return slice, nil
-}
-
-// decode refuses to turn nothing into a zero that the sender did not mean.
-func decode(raw json.RawMessage, t reflect.Type, with func(json.RawMessage, any) error) (reflect.Value, error) {
-	into := reflect.New(t)
-	_, decodesItself := reflect.TypeAssert[json.Unmarshaler](into)
-	switch {
-	case len(raw) == 0 && (mayOmit(t) || schema.Optional(t)):
-		return into.Elem(), nil
-	case len(raw) == 0:
-		return into.Elem(), errors.New("none was given")
-	case string(raw) == "null" && !mayOmit(t) && !decodesItself:
-		return into.Elem(), errors.New("it is null")
-	}
-	return into.Elem(), with(raw, into.Interface())
-}
-
-func (n *node) checkInput(input json.RawMessage) error {
-	if n.payload == nil {
-		return nil
-	}
-	if _, err := decode(input, n.payload, schema.DecodeStrict); err != nil {
-		return fmt.Errorf("node %s takes an input of type %s: %w", n.name, schema.Name(n.payload), err)
-	}
-	return nil
 }
 
 // route applies the rule that the return value is the routing.
@@ -148,22 +96,25 @@ func (n *node) appendHops(hops []wire.Hop, route Route) ([]wire.Hop, error) {
 		}
 		return hops, nil
 	case hop:
-		return append(hops, wire.Hop{To: r.to, Payload: wire.Inline(r.json)}), n.checkHop(r)
+		h, err := n.follow(r)
+		return append(hops, h), err
 	case end:
 		return nil, errors.New("graph.End cannot be a branch of a fan-out")
 	}
 	return nil, fmt.Errorf("it returned a %T as a route; return what an edge, graph.End or graph.Each gives", route)
 }
 
-func (n *node) checkHop(h hop) error {
+func (n *node) follow(h hop) (none wire.Hop, _ error) {
 	i := slices.IndexFunc(n.edges, func(e *edge) bool { return e.target.name == h.to })
-	switch {
-	case i < 0:
-		return fmt.Errorf("it routed to %s, along an edge that it does not declare", h.to)
-	case h.err != nil:
-		return fmt.Errorf("the payload for %s cannot be encoded: %w", h.to, h.err)
-	case h.json == nil && !mayOmit(n.edges[i].target.takes()):
-		return fmt.Errorf("it routed to %s with no payload, but that node takes %s; call the edge with one", h.to, schema.Name(n.edges[i].target.takes()))
+	if i < 0 {
+		return none, fmt.Errorf("it routed to %s, along an edge that it does not declare", h.to)
 	}
-	return nil
+	target := n.edges[i].target
+	switch {
+	case h.err != nil:
+		return none, fmt.Errorf("the payload for %s cannot be encoded: %w", h.to, h.err)
+	case h.json == nil && !mayOmit(target.takes()):
+		return none, fmt.Errorf("it routed to %s with no payload, but that node takes %s; call the edge with one", h.to, schema.Name(target.takes()))
+	}
+	return wire.Hop{To: h.to, Payload: wire.Inline(h.json), Typing: target.typing(h.of)}, nil
 }

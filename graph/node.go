@@ -22,6 +22,10 @@ type node struct {
 	priority                 *int
 
 	signature
+	// inputType is the start node's payload.
+	inputType reflect.Type
+	// reachedLoosely says that some edge can bring another type than the node's own.
+	reachedLoosely bool
 }
 
 // Node makes a node of a function, which gives it its name. A closure needs [Name].

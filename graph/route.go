@@ -47,12 +47,13 @@ type Arrival[V any] struct {
 // encoded is a value as it was when the route was made.
 type encoded struct {
 	json json.RawMessage
+	of   reflect.Type
 	err  error
 }
 
 func encode(v any) encoded {
 	raw, err := schema.Encode(v)
-	return encoded{raw, err}
+	return encoded{raw, reflect.TypeOf(v), err}
 }
 
 // MarshalJSON keeps a route that is returned inside other data from passing as an empty object.

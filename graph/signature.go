@@ -135,10 +135,4 @@ func fits(from, to reflect.Type) bool {
 }
 
 // mayOmit reports whether a node that takes t can go without a payload.
-func mayOmit(t reflect.Type) bool {
-	if t == nil {
-		return true
-	}
-	k := t.Kind()
-	return k == reflect.Pointer || k == reflect.Slice || k == reflect.Map || k == reflect.Interface || (k == reflect.Struct && t.NumField() == 0)
-}
+func mayOmit(t reflect.Type) bool { return t == nil || schema.Nilable(t) }

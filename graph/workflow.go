@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"slices"
 
 	"github.com/trellis-flow/trellis/internal/flow"
 	"github.com/trellis-flow/trellis/internal/schema"
@@ -58,10 +59,17 @@ func Invalid(message string) Part {
 func compile(spec *flow.Spec, nodes []*node) {
 	d := &spec.Description
 	d.Docs, spec.Bodies = map[string]wire.NodeDoc{}, map[string]flow.Body{}
+	d.Payloads, spec.PayloadChecks = map[string]json.RawMessage{}, map[string]func(wire.Payload) error{}
+	start := nodes[slices.IndexFunc(nodes, func(n *node) bool { return n.start })]
 	for _, n := range nodes {
+		n.inputType = start.payload
+		n.markLooseTargets()
+		if n.payload != nil {
+			d.Payloads[n.name] = schema.ShapeOf(n.payload).JSON()
+		}
 		d.Graph.Nodes = append(d.Graph.Nodes, n.describe())
 		d.Docs[n.name] = wire.NodeDoc{Label: n.label, Description: n.description, File: n.pos.file, Line: n.pos.line}
-		spec.Bodies[n.name] = n.call
+		spec.Bodies[n.name], spec.PayloadChecks[n.name] = n.call, n.checkPayload
 		if n.start {
 			d.Graph.Start, spec.CheckInput = n.name, n.checkInput
 			if n.payload != nil {

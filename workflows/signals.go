@@ -1,6 +1,9 @@
 package workflows
 
 import (
+	"bytes"
+	"encoding/json"
+
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/trellis-flow/trellis/internal/machine"
@@ -44,9 +47,19 @@ func (r *interpreter) answer(a protocol.Answer) {
 	}
 	if request := r.m.Request(a.Request); request != nil && (a.Stored.IsZero() || r.m.Format > 1) {
 		// The verdict is recorded, so that a replay under another version of the validator agrees.
-		verdict := workflow.SideEffect(r.ctx, func(workflow.Context) any { return answerProblem(request, reply.Value) })
-		if err := verdict.Get(&reply.Problem); err != nil {
+		var v verdict
+		var recorded any = &v
+		if r.m.Format == 1 {
+			recorded = &v.Problem
+		}
+		err := workflow.SideEffect(r.ctx, func(workflow.Context) any {
+			v = checkAnswer(request, reply.Value)
+			return recorded
+		}).Get(recorded)
+		if reply.Problem = v.Problem; err != nil {
 			reply.Problem = err.Error()
+		} else if v.Respelt != nil && r.m.Format > 1 {
+			reply.Value = wire.Inline(v.Respelt)
 		}
 	}
 	if receipt := r.m.Answer(reply); receipt.Refusal != "" && a.Nonce == "" {
@@ -54,14 +67,25 @@ func (r *interpreter) answer(a protocol.Answer) {
 	}
 }
 
-// answerProblem cannot read a stored value, but the API stores only long ones, which it has checked, and a body checks again.
-func answerProblem(r *machine.Request, v wire.Value) string {
+// verdict is what checking an answer found.
+type verdict struct {
+	Problem string `json:"problem,omitempty"`
+	// Respelt is the answer as its reader is to get it, if that differs.
+	Respelt json.RawMessage `json:"respelt,omitempty"`
+}
+
+// checkAnswer cannot read a stored value, but the API stores only long ones, which it has checked, and a body checks again.
+func checkAnswer(r *machine.Request, v wire.Value) verdict {
 	if v.Blob == "" {
-		return schema.Explain(schema.Check(r.Schema, v.JSON))
+		value, problems := schema.Accept(r.Schema, r.Shape, v.JSON)
+		if bytes.Equal(value, v.JSON) {
+			value = nil
+		}
+		return verdict{Problem: schema.Explain(problems), Respelt: value}
 	}
 	open := r.Mode == wire.ModeText || r.Mode == wire.ModeForm || len(r.Schema) > wire.InlineLimit
 	if len(v.JSON) > 0 || v.Size <= wire.InlineLimit || !open {
-		return "send it as the field value, not as stored"
+		return verdict{Problem: "send it as the field value, not as stored"}
 	}
-	return ""
+	return verdict{}
 }

@@ -89,18 +89,25 @@ func (a *app) newCancelCommand() *cobra.Command {
 }
 
 func (a *app) newRetryCommand() *cobra.Command {
-	return a.attachableCommand(&cobra.Command{
+	var acceptLoss bool
+	cmd := a.attachableCommand(&cobra.Command{
 		Use: "retry RUN [TASK]", Short: "Try a run's failed tasks again",
 		Long: `Retry a failed (dead_letter) or cancelled task, on the code that is registered now. With no
 TASK, it retries all that keep the run from completing. Finished tasks do not run again.`,
 		Example: "  trellis retry 4f2a --attach\n  trellis retry 4f2a t3",
 		Args:    takes("RUN", "[TASK]"), ValidArgsFunction: a.complete(runIDs, taskIDs),
 	}, func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error) {
-		if len(args) == 2 {
-			return c.RetryTask(ctx, args[0], args[1])
+		retry := c.RetryTask
+		if acceptLoss {
+			retry = c.RetryTaskWithLoss
 		}
-		return c.RetryFailed(ctx, args[0])
+		if len(args) == 2 {
+			return retry(ctx, args[0], args[1])
+		}
+		return c.RetryFailed(ctx, args[0], retry)
 	})
+	cmd.Flags().BoolVar(&acceptLoss, "accept-loss", false, "go on without the stored fields that the code's types no longer have")
+	return cmd
 }
 
 func (a *app) newRerunCommand() *cobra.Command {
@@ -113,12 +120,18 @@ func (a *app) newRerunCommand() *cobra.Command {
 }
 
 func (a *app) newMoveCommand() *cobra.Command {
-	return a.attachableCommand(&cobra.Command{
+	var acceptLoss bool
+	cmd := a.attachableCommand(&cobra.Command{
 		Use: "move RUN TASK NODE", Short: "Send a task's payload to another node", Example: "  trellis move 4f2a t3 drop",
 		Args: takes("RUN", "TASK", "NODE"), ValidArgsFunction: a.complete(runIDs, taskIDs, nodeNames),
 	}, func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error) {
+		if acceptLoss {
+			return c.MoveTaskWithLoss(ctx, args[0], args[1], args[2])
+		}
 		return c.MoveTask(ctx, args[0], args[1], args[2])
 	})
+	cmd.Flags().BoolVar(&acceptLoss, "accept-loss", false, "drop the payload's fields that the node's type lacks")
+	return cmd
 }
 
 func (a *app) newEditCommand() *cobra.Command {

@@ -67,17 +67,18 @@ func All(ctx context.Context, calls ...Call) ([]Result, error) {
 }
 
 func perform(ctx context.Context, calls []Call) ([]json.RawMessage, error) {
-	sessions := make([]wire.SessionCall, len(calls))
+	sessions, digested := make([]wire.SessionCall, len(calls)), make([]wire.SessionCall, len(calls))
 	for i, c := range calls {
 		var err error
-		if sessions[i], err = c.session(ctx); err != nil {
+		if sessions[i], digested[i], err = c.session(ctx); err != nil {
 			return nil, flow.Fault(ctx, "%s: %v", strings.TrimSpace("agent "+c.Spec.Name), err)
 		}
 	}
-	return flow.Sessions(ctx, sessions)
+	return flow.Sessions(ctx, sessions, digested)
 }
 
-func (c Call) session(ctx context.Context) (wire.SessionCall, error) {
+// session returns the call as it is sent, and as its digest covers it.
+func (c Call) session(ctx context.Context) (sent, digested wire.SessionCall, err error) {
 	applied := call{AgentRequest: c.Spec.request(c.Prompt)}
 	applied.label, _ = ctx.Value(labelKey{}).(string)
 	for _, o := range c.Options {
@@ -85,28 +86,34 @@ func (c Call) session(ctx context.Context) (wire.SessionCall, error) {
 			o.apply(&applied)
 		}
 	}
-	err := cmp.Or(applied.err, applied.Check())
-	if err == nil && c.Into != nil {
-		var inferred json.RawMessage
-		if inferred, err = schemaOf(c.Into); applied.Schema == nil {
-			applied.Schema = inferred
-		}
-	} else if err == nil && applied.Schema != nil {
+	if err := cmp.Or(applied.err, applied.Check()); err != nil {
+		return sent, digested, err
+	}
+	request, plain := applied.AgentRequest, applied.AgentRequest
+	switch into := reflect.ValueOf(c.Into); {
+	case c.Into == nil && applied.Schema != nil:
 		err = errors.New("agent.Schema applies only to agent.Get, or to a Call with Into")
+	case c.Into == nil:
+	case into.Kind() != reflect.Pointer || into.IsNil():
+		err = fmt.Errorf("the field Into must point to a variable, but is a %T", c.Into)
+	case applied.Schema != nil:
+		request.Shape, err = schema.ShapeOf(into.Type().Elem()).Open().JSON(), schema.Carries(into.Type().Elem())
+	default:
+		t := into.Type().Elem()
+		if request.Schema, err = schema.For(t); err == nil {
+			request.Shape = schema.ShapeOf(t).JSON()
+			plain.Schema, err = schema.ForDigest(t)
+		}
 	}
 	if err != nil {
-		return wire.SessionCall{}, err
+		return sent, digested, err
 	}
-	request, err := json.Marshal(applied.AgentRequest)
-	return wire.SessionCall{Agent: cmp.Or(c.Spec.Name, c.Spec.Profile, "agent"), Label: applied.label, Request: wire.Inline(request)}, err
-}
-
-func schemaOf(into any) (json.RawMessage, error) {
-	v := reflect.ValueOf(into)
-	if v.Kind() != reflect.Pointer || v.IsNil() {
-		return nil, fmt.Errorf("the field Into must point to a variable, but is a %T", into)
+	sent = wire.SessionCall{Agent: cmp.Or(c.Spec.Name, c.Spec.Profile, "agent"), Label: applied.label}
+	digested = sent
+	if sent.Request.JSON, err = json.Marshal(request); err == nil {
+		digested.Request.JSON, err = json.Marshal(plain)
 	}
-	return schema.For(v.Type().Elem())
+	return sent, digested, err
 }
 
 // result reads a wire.AgentResult, whose JSON is a Result's and a value.

@@ -129,7 +129,7 @@ func (d *driver) ask(r *machine.Request) error {
 		d.script.ignored = append(d.script.ignored, r.ID)
 		return nil
 	}
-	raw, err := fit(r.Schema, value)
+	raw, err := fit(r.Schema, r.Shape, value)
 	if err != nil {
 		return fmt.Errorf("the answer to %q does not fit: %w", q.Prompt, err)
 	}
@@ -137,12 +137,13 @@ func (d *driver) ask(r *machine.Request) error {
 	return nil
 }
 
-func fit(want json.RawMessage, value any) (json.RawMessage, error) {
+func fit(want, shape json.RawMessage, value any) (json.RawMessage, error) {
 	raw, err := schema.Encode(value)
 	if err != nil {
 		return nil, err
 	}
-	if problems := schema.Check(want, raw); problems != nil {
+	raw, problems := schema.Accept(want, shape, raw)
+	if problems != nil {
 		return nil, errors.New(schema.Explain(problems))
 	}
 	return raw, nil
@@ -175,7 +176,7 @@ func (d *driver) runSession(job *wire.SessionJob) (wire.SessionOutcome, error) {
 	if !scripted {
 		reply = d.script.reply(s)
 	}
-	result, err := reply.result(s, request.Schema)
+	result, err := reply.result(s, &request)
 	if err != nil {
 		return outcome, fmt.Errorf("the value for agent %s does not fit: %w", s.Agent, err)
 	}
@@ -184,7 +185,7 @@ func (d *driver) runSession(job *wire.SessionJob) (wire.SessionOutcome, error) {
 	return outcome, err
 }
 
-func (r Reply) result(s Session, want json.RawMessage) (result wire.AgentResult, err error) {
+func (r Reply) result(s Session, request *wire.AgentRequest) (result wire.AgentResult, err error) {
 	result = wire.AgentResult{Text: r.Text, SessionID: s.ID, StopReason: wire.StopEndTurn, Attempts: 1, Turns: 1, Dir: s.Dir}
 	if r.CostUSD != 0 {
 		result.CostUSD = &r.CostUSD
@@ -197,7 +198,7 @@ func (r Reply) result(s Session, want json.RawMessage) (result wire.AgentResult,
 	case s.Typed && r.Value == nil:
 		result.StopReason, result.Error = wire.StopNoValue, "the agent submitted no value"
 	case s.Typed:
-		result.Value, err = fit(want, r.Value)
+		result.Value, err = fit(request.Schema, request.Shape, r.Value)
 	}
 	result.OK = result.Error == ""
 	return result, err

@@ -26,18 +26,20 @@ func Action[In any](name string, do func(context.Context, Run, In) (string, erro
 	if t.Kind() != reflect.Struct || t.NumField() > 0 {
 		d.inputSchema = form
 	}
+	shape := schema.ShapeOf(t)
 	d.run = func(ctx context.Context, call wire.PluginCall) (reply wire.PluginReply, err error) {
 		if t.Kind() == reflect.Struct && (len(call.Input) == 0 || string(call.Input) == "null") {
 			call.Input = json.RawMessage("{}")
 		}
-		for _, p := range schema.Check(form, call.Input) {
+		input, problems := shape.Accept(form, call.Input)
+		for _, p := range problems {
 			reply.Problems = append(reply.Problems, wire.InputProblem(p))
 		}
 		if len(reply.Problems) > 0 {
 			return reply, nil
 		}
 		var in In
-		if invalid := schema.Decode(call.Input, &in); invalid != nil {
+		if invalid := schema.Decode(input, &in); invalid != nil {
 			err = Reject("", "does not fit: "+invalid.Error())
 		} else {
 			reply.Message, err = do(ctx, Run(call.Run), in)

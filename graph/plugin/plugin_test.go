@@ -183,10 +183,10 @@ func TestAnActionGetsOnlyInputThatFits(t *testing.T) {
 		}
 		return fmt.Sprint(f.N), nil
 	})
-	for input, want := range map[string]string{"": "0", "null": "0", `{"n": 7}`: "7"} {
+	for input, want := range map[string]string{"": "0", "null": "0", `{"n": 7}`: "7", `{"n": 1.0}`: "1"} {
 		assert.Equal(t, wire.PluginReply{Message: want}, call(t, action, wire.CallAction, input))
 	}
-	for input, path := range map[string]string{`{"n": 300}`: "/n", `{"m": 1}`: "/m", `[]`: "", `{"n": 1.0}`: ""} {
+	for input, path := range map[string]string{`{"n": 300}`: "/n", `{"m": 1}`: "/m", `[]`: "", `{"n": 1, "n": 2}`: "/n"} {
 		reply := call(t, action, wire.CallAction, input)
 		require.Len(t, reply.Problems, 1, input)
 		assert.Equal(t, path, reply.Problems[0].Path, input)

@@ -48,6 +48,7 @@ func Main(attrs map[string]any) {
 	link.CheckInput.Handle(handlers, withRuntime(s, func(r *flow.Runtime, ctx context.Context, in link.Input) (string, error) {
 		return r.CheckInput(ctx, in.Value)
 	}))
+	link.CheckPayload.Handle(handlers, withRuntime(s, (*flow.Runtime).CheckPayload))
 	link.Release.Handle(handlers, withRuntime(s, func(r *flow.Runtime, _ context.Context, token string) (struct{}, error) {
 		r.Release(token)
 		return struct{}{}, nil

@@ -198,6 +198,16 @@ func (c *Catalog) CheckInput(ctx context.Context, name string, input json.RawMes
 	return w.Code.CheckInput(ctx, input)
 }
 
+// CheckPayload implements runs.Catalog.
+func (c *Catalog) CheckPayload(ctx context.Context, name string, d wire.Delivery) (string, error) {
+	w, _, release, ok := c.Registry.Hold(name)
+	defer release()
+	if !ok {
+		return "", c.unknown(name)
+	}
+	return w.Code.CheckPayload(ctx, d)
+}
+
 // Source returns a workflow's files as they were when it was registered.
 func (c *Catalog) Source(name string) (view.Source, error) {
 	w, ok := c.Registry.Workflow(name)

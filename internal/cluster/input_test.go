@@ -54,9 +54,12 @@ func TestInputFitsElsewhereJustWhenItDoesAtHome(t *testing.T) {
 		for _, input := range inputs {
 			want, err := home.CheckInput(t.Context(), json.RawMessage(input))
 			require.NoError(t, err)
-			got, err := checkInput(home.Describe(), json.RawMessage(input))
-			require.NoError(t, err)
-			assert.Equal(t, want == "", got == "", "%s given %s: at home %q, elsewhere %q", name, input, want, got)
+			described := home.Describe()
+			for _, from := range []string{"its shape", "only its schema"} {
+				got := checkInput(described, json.RawMessage(input))
+				assert.Equal(t, want == "", got == "", "%s given %s: at home %q, and from %s %q", name, input, want, from, got)
+				described.Payloads = nil
+			}
 		}
 	}
 }

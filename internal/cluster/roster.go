@@ -148,9 +148,17 @@ func (r *Roster) Workflow(name string) (catalog.Workflow, bool) {
 // CheckInput implements runs.Catalog.
 func (r *Roster) CheckInput(ctx context.Context, name string, input json.RawMessage) (string, error) {
 	if w, ok := r.remote(name); ok {
-		return checkInput(w.description, input)
+		return checkInput(w.description, input), nil
 	}
 	return r.o.Local.CheckInput(ctx, name, input)
+}
+
+// CheckPayload implements runs.Catalog. It cannot ask code that is on another host.
+func (r *Roster) CheckPayload(ctx context.Context, name string, d wire.Delivery) (string, error) {
+	if _, ok := r.remote(name); ok {
+		return "", nil
+	}
+	return r.o.Local.CheckPayload(ctx, name, d)
 }
 
 // Source returns a workflow's files.

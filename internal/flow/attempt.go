@@ -94,7 +94,7 @@ func (a *attempt) run(body Body) {
 		}
 		a.cancel(failed{message: "the body called runtime.Goexit"})
 	}()
-	route, err := body(bodyContext{withScope(a.ctx, a, "")}, a.replay.Payload.JSON, a.replay.Arrivals)
+	route, err := body(bodyContext{withScope(a.ctx, a, "")}, wire.Payload{JSON: a.replay.Payload.JSON, Typing: a.replay.Typing, Arrivals: a.replay.Arrivals})
 	if err == nil {
 		a.cancel(returned{route})
 		return
@@ -125,7 +125,7 @@ func (a *attempt) outcome() (wire.Outcome, error) {
 		// A timeout, or a graph error, which no record has caused if it came before the first call.
 		return wire.Outcome{
 			Kind: wire.Failed, Error: clip.Head(cause.Error(), maxError), Final: isFinal(cause),
-			KeepJournal: isFinal(cause) && !begun, LateOnce: lateOnce,
+			KeepJournal: isFinal(cause) && (!begun || errors.As(cause, new(misfit))), LateOnce: lateOnce,
 		}, nil
 	case lateOnce != nil:
 		return wire.Outcome{Kind: wire.Interrupted, LateOnce: lateOnce}, nil

@@ -28,12 +28,14 @@ type Spec struct {
 	Bodies      map[string]Body
 	// CheckInput says why input, nil for none, does not fit the start node.
 	CheckInput func(input json.RawMessage) error
+	// PayloadChecks says, for each node, why it cannot decode a payload.
+	PayloadChecks map[string]func(wire.Payload) error
 	// Extras holds the parts that package graph does not know.
 	Extras []any
 }
 
-// Body runs a node. It has a payload, arrivals or neither.
-type Body func(ctx context.Context, payload json.RawMessage, arrivals []wire.Arrival) (*wire.Route, error)
+// Body runs a node.
+type Body func(ctx context.Context, payload wire.Payload) (*wire.Route, error)
 
 // Part is an argument of graph.New. It hides its value, because graph.Part is defined on it.
 type Part struct{ value any }

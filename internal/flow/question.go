@@ -10,16 +10,16 @@ import (
 )
 
 // Ask parks the body until a question is answered. The answer is nil if the time ran out.
-func Ask(ctx context.Context, prompt string, q wire.Question) (json.RawMessage, error) {
+// The digest covers digestSchema in place of the question's schema and shape, which can thus be improved.
+func Ask(ctx context.Context, prompt string, q wire.Question, digestSchema json.RawMessage) (json.RawMessage, error) {
 	s, err := enter(ctx, "graph.Ask")
 	if err != nil {
 		return nil, err
 	}
 	defer s.leave()
-	within := q.Within
-	q.Prompt, q.Within = wire.Text(prompt), 0 // the same question, however long it may take
-	call := digest("ask", q)
-	q.Within = untilDeadline(ctx, within)
+	q.Prompt, q.Within = wire.Text(prompt), untilDeadline(ctx, q.Within)
+	// It is the same question, however long it may take.
+	call := digest("ask", wire.Question{Prompt: q.Prompt, Mode: q.Mode, Options: q.Options, Schema: digestSchema})
 	r, err := s.effect(ctx, "graph.Ask", &wire.Yield{Kind: wire.EffectQuestion, Call: call, Question: &q}, nil)
 	if err != nil {
 		return nil, err

@@ -65,16 +65,29 @@ func (r *Runtime) Close() {
 func (r *Runtime) Describe() *wire.Description { return new(r.spec.Description) }
 
 // CheckInput implements wire.Program.
-func (r *Runtime) CheckInput(_ context.Context, input json.RawMessage) (problem string, _ error) {
+func (r *Runtime) CheckInput(_ context.Context, input json.RawMessage) (string, error) {
+	return problemOf(r.spec.CheckInput, input), nil
+}
+
+// CheckPayload implements wire.Program.
+func (r *Runtime) CheckPayload(_ context.Context, d wire.Delivery) (string, error) {
+	check := r.spec.PayloadChecks[d.Node]
+	if check == nil {
+		return "the workflow no longer has that node", nil
+	}
+	return problemOf(check, d.Payload), nil
+}
+
+func problemOf[T any](check func(T) error, value T) (problem string) {
 	defer func() {
 		if p := recover(); p != nil { // in an author's UnmarshalJSON
 			problem = fmt.Sprintf("decoding it panicked: %v", p)
 		}
 	}()
-	if err := r.spec.CheckInput(input); err != nil {
+	if err := check(value); err != nil {
 		problem = err.Error()
 	}
-	return problem, nil
+	return problem
 }
 
 // Release implements wire.Program.

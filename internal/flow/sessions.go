@@ -8,7 +8,8 @@ import (
 )
 
 // Sessions parks the body until every session has ended, and returns a wire.AgentResult for each.
-func Sessions(ctx context.Context, calls []wire.SessionCall) ([]json.RawMessage, error) {
+// The digest is that of digested, which holds the same calls as the first release would have put them.
+func Sessions(ctx context.Context, calls, digested []wire.SessionCall) ([]json.RawMessage, error) {
 	s, err := enter(ctx, "an agent")
 	if err != nil {
 		return nil, err
@@ -17,7 +18,7 @@ func Sessions(ctx context.Context, calls []wire.SessionCall) ([]json.RawMessage,
 	if len(calls) == 0 {
 		return nil, nil
 	}
-	y := &wire.Yield{Kind: wire.EffectSessions, Call: digest("sessions", calls), Sessions: calls, Timeout: untilDeadline(ctx, 0)}
+	y := &wire.Yield{Kind: wire.EffectSessions, Call: digest("sessions", digested), Sessions: calls, Timeout: untilDeadline(ctx, 0)}
 	r, err := s.effect(ctx, "an agent call", y, nil)
 	if err != nil {
 		return nil, err

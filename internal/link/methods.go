@@ -28,6 +28,8 @@ const (
 	CheckInput Method[Input, string]           = "check_input"
 	Step       Method[wire.Step, wire.Outcome] = "step"
 	Release    Method[string, struct{}]        = "release"
+	// CheckPayload is for a program whose Description has Payloads.
+	CheckPayload Method[wire.Delivery, string] = "check_payload"
 	// Plugin is for a program whose Description has one.
 	Plugin Method[wire.PluginCall, wire.PluginReply] = "plugin"
 )

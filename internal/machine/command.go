@@ -19,8 +19,8 @@ const (
 	Edit       Verb = "edit"        // Title, BudgetUSD
 	Reposition Verb = "position"    // Position
 	Rerun      Verb = "rerun"       // Node
-	RetryTask  Verb = "retry"       // Task
-	MoveTask   Verb = "move"        // Task, Node
+	RetryTask  Verb = "retry"       // Task, AcceptLoss
+	MoveTask   Verb = "move"        // Task, Node, AcceptLoss
 	CancelTask Verb = "cancel_task" // Task
 )
 
@@ -34,6 +34,8 @@ type Command struct {
 	Title     *string  `json:"title,omitempty"`
 	BudgetUSD *float64 `json:"budget_usd,omitempty"`
 	Position  float64  `json:"position,omitempty"`
+	// AcceptLoss lets the task go on without the fields for which its types have no place.
+	AcceptLoss bool `json:"accept_loss,omitempty"`
 	// Graph is the registered graph, if known, so that a node added since can be named.
 	Graph *wire.Graph `json:"graph,omitempty"`
 	// Limits are the host's, so that a task can be retried after one is raised.

@@ -169,7 +169,9 @@ func (m *Machine) stepActivity(t *Task) *Activity {
 	}
 	// A body that is most likely still parked needs no journal, which keeps long bodies linear.
 	if t.Parked == nil || t.Parked.Host == "" {
-		a.Step.Replay = &wire.Replay{Payload: t.Payload, Arrivals: t.Arrivals, Input: m.Input, Journal: t.Journal, Once: t.Once}
+		a.Step.Replay = &wire.Replay{
+			Payload: t.Payload, Typing: t.Typing, Arrivals: t.Arrivals, Input: m.Input, Journal: t.Journal, Once: t.Once, AcceptLoss: t.AcceptLoss,
+		}
 	}
 	a.Retries = m.policyRetries(t)
 	return a

@@ -31,7 +31,7 @@ func (m *Machine) arrive(from *Task, at BranchIndex, h wire.Hop) {
 		from.Late = true
 		return
 	}
-	arrivals[at.Index] = wire.Arrival{Key: arrivals[at.Index].Key, Value: h.Payload, From: TaskID(from.N)}
+	arrivals[at.Index] = wire.Arrival{Key: arrivals[at.Index].Key, Value: h.Payload, Typing: h.Typing, From: TaskID(from.N)}
 }
 
 // pendingJoin returns the task that closed a frame, if it has yet to start or will need a retry.

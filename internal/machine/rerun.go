@@ -53,6 +53,7 @@ func (m *Machine) retry(t *Task, c Command, now time.Time) Receipt {
 		t.Attempt, t.Dead = t.Attempt+1, t.Dead+max(0, now.Sub(t.Ended))
 	}
 	t.Retried, t.Losses, t.Excused, t.Error, t.Ended = 0, 0, false, "", time.Time{}
+	t.AcceptLoss = t.AcceptLoss || c.AcceptLoss
 	m.setStatus(t, TaskReady)
 	m.activate(t)
 	return Receipt{Task: c.Task}
@@ -71,7 +72,7 @@ func (m *Machine) move(t *Task, c Command, now time.Time) Receipt {
 		return m.repeat(t, c, now)
 	}
 	m.reopen(c)
-	next := m.spawnLike(t, node.Name, now) // first, so that the branch's frame does not settle
+	next := m.spawnLike(t, c, now) // first, so that the branch's frame does not settle
 	t.Excused = true
 	m.stop(t, TaskCancelled, "moved to "+node.Name, now)
 	return Receipt{Task: TaskID(next.N)}
@@ -97,14 +98,24 @@ func (m *Machine) repeat(t *Task, c Command, now time.Time) Receipt {
 	}
 	m.reopen(c)
 	m.supersede(t.Branch)
-	return Receipt{Task: TaskID(m.spawnLike(t, c.Node, now).N)}
+	return Receipt{Task: TaskID(m.spawnLike(t, c, now).N)}
 }
 
-func (m *Machine) spawnLike(t *Task, node string, now time.Time) *Task {
-	return m.spawn(&Task{
-		Node: node, Parent: t.N, Depth: t.Depth, Branch: t.Branch,
-		Payload: t.Payload, Arrivals: slices.Clone(t.Arrivals), Closes: t.Closes,
-	}, now)
+// spawnLike gives a task's payload to a new task at the command's node.
+func (m *Machine) spawnLike(t *Task, c Command, now time.Time) *Task {
+	next := &Task{
+		Node: c.Node, Parent: t.N, Depth: t.Depth, Branch: t.Branch,
+		Payload: t.Payload, Typing: t.Typing, Arrivals: slices.Clone(t.Arrivals), Closes: t.Closes,
+	}
+	if c.Verb == MoveTask { // the node takes the payload whole, unless the operator has said otherwise
+		if next.Typing = wire.Typed; c.AcceptLoss {
+			next.Typing = wire.Loose
+		}
+		for i := range next.Arrivals {
+			next.Arrivals[i].Typing = next.Typing
+		}
+	}
+	return m.spawn(next, now)
 }
 
 func (m *Machine) namedNode(c Command) (*wire.Node, Receipt) {

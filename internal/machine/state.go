@@ -113,7 +113,10 @@ type Task struct {
 	// Branch lists the fan-outs that the task is inside, outermost first.
 	Branch []BranchIndex `json:"branch,omitempty"`
 
-	Payload wire.Value `json:"payload,omitzero"`
+	Payload wire.Value  `json:"payload,omitzero"`
+	Typing  wire.Typing `json:"typing,omitempty"`
+	// AcceptLoss says that an operator has let the task read values of which its types have lost a field.
+	AcceptLoss bool `json:"accept_loss,omitempty"`
 	// Arrivals is a join's payload, and Closes the frame that it came from.
 	Arrivals []wire.Arrival `json:"arrivals,omitempty"`
 	Closes   int            `json:"closes,omitempty"`

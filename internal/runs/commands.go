@@ -45,6 +45,11 @@ func (s *Service) command(ctx context.Context, id string, c machine.Command) (ma
 		c.Limits = &s.o.Limits
 		if w, ok := s.o.Catalog.Workflow(e.summary.Workflow); ok {
 			c.Graph = &w.Description.Graph
+			if c.Verb == machine.MoveTask {
+				if err := s.checkMove(ctx, id, w.Description, c); err != nil {
+					return machine.Receipt{}, err
+				}
+			}
 		}
 	}
 	receipt, err := s.deliver(ctx, e, message{

@@ -185,7 +185,8 @@ func (s *Service) Answer(ctx context.Context, id string, value json.RawMessage) 
 	if value, err = s.compact("answer", value); err != nil {
 		return view.Answered{}, err
 	}
-	if found := schema.Check(r.Schema, value); len(found) > 0 {
+	value, found := schema.Accept(r.Schema, r.Shape, value)
+	if len(found) > 0 {
 		invalid := view.Errorf(view.CodeInvalidAnswer, "the answer does not fit, so the request is still open: %s", schema.Explain(found))
 		invalid.Problems = problems(found)
 		return view.Answered{}, invalid

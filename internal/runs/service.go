@@ -22,6 +22,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 // Catalog holds the workflows that any host serves.
@@ -31,6 +32,8 @@ type Catalog interface {
 	Workflow(name string) (catalog.Workflow, bool)
 	// CheckInput says why input, nil for none, does not fit the start node, or "" if it does.
 	CheckInput(ctx context.Context, name string, input json.RawMessage) (problem string, err error)
+	// CheckPayload says why the code of a node cannot decode a payload, or "" if it knows of no reason.
+	CheckPayload(ctx context.Context, name string, d wire.Delivery) (problem string, err error)
 }
 
 // Options configure a Service.

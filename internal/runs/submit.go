@@ -140,14 +140,17 @@ func (s *Service) check(ctx context.Context, workflow string, sub view.Submissio
 			return checked, err
 		}
 	}
+	var fit schema.Fit
+	if d := w.Description; d.InputSchema != nil {
+		fit = schema.ReadShape(d.Payloads[d.Graph.Start], d.InputSchema).Fit(checked.Input.JSON)
+		checked.Input.JSON = fit.Value
+	}
 	problem, err := s.o.Catalog.CheckInput(ctx, workflow, checked.Input.JSON)
 	if err != nil || problem == "" {
 		return checked, err
 	}
 	invalid := view.Errorf(view.CodeInvalidInput, "the input does not fit workflow %s: %s", workflow, problem)
-	if w.Description.InputSchema != nil {
-		invalid.Problems = problems(schema.Check(w.Description.InputSchema, checked.Input.JSON))
-	}
+	invalid.Problems = problems(fit.Inexact)
 	return checked, invalid
 }
 

@@ -99,13 +99,18 @@ func (s *Service) Task(ctx context.Context, id, task string) (view.Task, error) 
 	shown := presentTask(t)
 	shown.Payload, shown.Result, shown.Sessions = payload.JSON, result.JSON, presentSessions(t)
 	if len(arrivals) > 0 {
-		joined := make([]view.Arrival, len(arrivals))
-		for i, a := range arrivals {
-			joined[i] = view.Arrival{Index: i, Key: a.Key.JSON, Value: a.Value.JSON, FromTask: a.From, Error: a.Error}
-		}
-		shown.Payload, err = schema.Encode(joined)
+		shown.Payload, err = joined(arrivals)
 	}
 	return shown, err
+}
+
+// joined returns the payload of a join.
+func joined(arrivals []wire.Arrival) (json.RawMessage, error) {
+	shown := make([]view.Arrival, len(arrivals))
+	for i, a := range arrivals {
+		shown[i] = view.Arrival{Index: i, Key: a.Key.JSON, Value: a.Value.JSON, FromTask: a.From, Error: a.Error}
+	}
+	return schema.Encode(shown)
 }
 
 func presentTask(t *machine.Task) view.Task {

@@ -73,7 +73,7 @@ func locate(s *jsonschema.Schema, v any, path string) []Problem {
 }
 
 func locateFields(s *jsonschema.Schema, v map[string]any, path string) []Problem {
-	at := func(name string) string { return path + "/" + strings.NewReplacer("~", "~0", "/", "~1").Replace(name) }
+	at := func(name string) string { return pointer(path, name) }
 	var problems []Problem
 	for _, name := range s.Required {
 		if _, ok := v[name]; !ok {
@@ -84,13 +84,25 @@ func locateFields(s *jsonschema.Schema, v map[string]any, path string) []Problem
 		switch sub := cmp.Or(s.Properties[name], s.AdditionalProperties); {
 		case sub == nil || len(problems) >= maxProblems:
 		case sub == s.AdditionalProperties && sub.Not != nil:
-			known := cmp.Or(strings.Join(slices.Sorted(maps.Keys(s.Properties)), ", "), "none")
-			problems = append(problems, Problem{Path: at(name), Message: "is an unknown field; expected " + known})
+			problems = append(problems, Problem{Path: at(name), Message: unknownField(slices.Collect(maps.Keys(s.Properties)))})
 		default:
 			problems = append(problems, locate(sub, v[name], at(name))...)
 		}
 	}
 	return problems
+}
+
+var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
+
+func pointer(path, name string) string { return path + "/" + pointerEscapes.Replace(name) }
+
+func unknownField(known []string) string {
+	return "is an unknown field; expected " + cmp.Or(strings.Join(slices.Sorted(slices.Values(known)), ", "), "none")
+}
+
+func oneOf(options []any) string {
+	raw, _ := Encode(options) // they were decoded from JSON
+	return "must be one of " + strings.Trim(string(raw), "[]")
 }
 
 // bounds words what a keyword asks for, given its value.
@@ -105,10 +117,9 @@ var bounds = map[string]string{
 // reword says what v must be, in place of the library's error, which quotes the schema's keywords.
 func reword(s *jsonschema.Schema, v any, err error) string {
 	if len(s.Enum) > 0 {
-		options, _ := Encode(s.Enum) // they were decoded from JSON
-		return "must be one of " + strings.Trim(string(options), "[]")
+		return oneOf(s.Enum)
 	}
-	types := slices.DeleteFunc(append([]string{s.Type}, s.Types...), func(t string) bool { return t == "" || t == "null" })
+	types := typesOf(s)
 	got := jsonType(v)
 	if len(types) == 1 && types[0] != got && (types[0] != "number" || got != "integer") {
 		return fmt.Sprintf("must be %s, not %s", withArticle(types[0]), withArticle(got))

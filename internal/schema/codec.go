@@ -13,8 +13,8 @@ import (
 // Its errors must keep their words: graph.Ask quotes them in a question, which a replay has to find in its journal.
 func Decode(raw json.RawMessage, into any) error { return decode(raw, into, false) }
 
-// DecodeStrict is Decode for what a person typed: it also refuses a field that into lacks.
-func DecodeStrict(raw json.RawMessage, into any) error { return decode(raw, into, true) }
+// typeError says that a field has a value of the wrong type.
+type typeError struct{ error }
 
 func decode(raw json.RawMessage, into any, strict bool) error {
 	d := json.NewDecoder(bytes.NewReader(raw))
@@ -32,7 +32,7 @@ func decode(raw json.RawMessage, into any, strict bool) error {
 		if strict {
 			want = strings.Replace(want, e.Type.String(), Name(e.Type), 1)
 		}
-		return fmt.Errorf("%s must be %s, not %s", where, want, withArticle(e.Value))
+		return typeError{fmt.Errorf("%s must be %s, not %s", where, want, withArticle(e.Value))}
 	}
 	if err != nil {
 		return errors.New(strings.TrimPrefix(err.Error(), "json: "))

@@ -122,15 +122,17 @@ func (j *job) submit(ctx context.Context, args json.RawMessage) (string, error) 
 	if err := json.Unmarshal(args, &in); err != nil {
 		return "", err
 	}
-	problems := schema.Check(j.req.Schema, in.Value)
+	value, problems := schema.Accept(j.req.Schema, j.req.Shape, in.Value)
 	return "Accepted. You can end your turn.", j.updateState(ctx, func(s *state) error {
-		if problems != nil {
-			// The agent has taken back whatever it submitted before.
-			s.Value, s.Problems = nil, clip.Head(schema.Explain(problems), 2000)
-			return fmt.Errorf("the value does not fit: %s; correct it and submit again", s.Problems)
+		if problems == nil {
+			s.Value, s.Problems = value, ""
+			return nil
 		}
-		s.Value, s.Problems = in.Value, ""
-		return nil
+		s.Problems = clip.Head(schema.Explain(problems), 2000)
+		if s.Value != nil {
+			return fmt.Errorf("the value does not fit: %s; the one that was accepted before stands, unless you correct this one and submit again", s.Problems)
+		}
+		return fmt.Errorf("the value does not fit: %s; correct it and submit again", s.Problems)
 	})
 }
 

@@ -92,9 +92,22 @@ type Edit struct {
 	BudgetUSD *float64 `json:"budget_usd,omitempty"`
 }
 
-// NodeChoice names the node to rerun, or to move a task to.
+// NodeChoice names the node to rerun.
 type NodeChoice struct {
 	Node string `json:"node"`
+}
+
+// Retry says how to retry a task.
+type Retry struct {
+	// AcceptLoss lets it go on without the stored fields that its types no longer have.
+	AcceptLoss bool `json:"accept_loss,omitempty"`
+}
+
+// Move names the node to move a task to.
+type Move struct {
+	Node string `json:"node"`
+	// AcceptLoss drops the payload's fields that the node's type lacks.
+	AcceptLoss bool `json:"accept_loss,omitempty"`
 }
 
 // Position is a place in a pool's queue; 0 is the front.

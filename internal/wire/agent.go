@@ -17,6 +17,8 @@ type AgentRequest struct {
 	Prompt string `json:"prompt"`
 	// Schema, when set, is the JSON Schema of the value that the agent must submit.
 	Schema json.RawMessage `json:"schema,omitempty"`
+	// Shape, if set, is the schema.Shape of the type that reads the value.
+	Shape json.RawMessage `json:"shape,omitempty"`
 
 	Profile      string `json:"profile,omitempty"`
 	Instructions string `json:"instructions,omitempty"`

@@ -45,6 +45,8 @@ type Description struct {
 	Docs map[string]NodeDoc `json:"docs"`
 	// InputSchema is the JSON Schema of the start node's payload; nil when it takes none.
 	InputSchema json.RawMessage `json:"input_schema,omitempty"`
+	// Payloads holds the schema.Shape of each node that takes a payload. A program of the first release has none.
+	Payloads map[string]json.RawMessage `json:"payloads,omitempty"`
 	// Plugin is nil for a workflow that declares none.
 	Plugin *Plugin `json:"plugin,omitempty"`
 }

@@ -12,6 +12,8 @@ type Program interface {
 	Describe() *Description
 	// CheckInput says why input, nil for none, does not fit the start node, or "" if it does.
 	CheckInput(ctx context.Context, input json.RawMessage) (problem string, err error)
+	// CheckPayload says why a node of Description.Payloads cannot decode a payload, or "" if it can.
+	CheckPayload(ctx context.Context, d Delivery) (problem string, err error)
 	// Step runs a body until it returns or yields. Cancelling ctx cancels the
 	// body. An error means that ctx ended or the body's process was lost.
 	Step(ctx context.Context, step Step) (Outcome, error)

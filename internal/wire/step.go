@@ -45,19 +45,23 @@ type Resume struct {
 // Replay is all that a body needs in order to start from the top.
 type Replay struct {
 	Payload  Value     `json:"payload,omitzero"`
+	Typing   Typing    `json:"typing,omitempty"`
 	Arrivals []Arrival `json:"arrivals,omitempty"`
 	// Input stays a reference: the body fetches it if it asks.
 	Input   Value            `json:"input,omitzero"`
 	Journal []Record         `json:"journal,omitempty"`
 	Once    map[string]Value `json:"once,omitempty"`
+	// AcceptLoss lets the body read a stored value of which its type has lost a field.
+	AcceptLoss bool `json:"accept_loss,omitempty"`
 }
 
 // Arrival is one branch at a join. Its index is its place in the slice.
 type Arrival struct {
-	Key   Value  `json:"key,omitzero"`
-	Value Value  `json:"value,omitzero"`
-	From  string `json:"from,omitempty"`
-	Error string `json:"error,omitempty"`
+	Key    Value  `json:"key,omitzero"`
+	Value  Value  `json:"value,omitzero"`
+	Typing Typing `json:"typing,omitempty"`
+	From   string `json:"from,omitempty"`
+	Error  string `json:"error,omitempty"`
 }
 
 // Record is the result of a durable call, other than a Once that succeeded.
@@ -133,6 +137,7 @@ type Route struct {
 type Hop struct {
 	To      string `json:"to"`
 	Payload Value  `json:"payload,omitzero"`
+	Typing  Typing `json:"typing,omitempty"`
 }
 
 // Effect is a kind of durable call.
@@ -200,6 +205,8 @@ type Question struct {
 	Options []string `json:"options,omitempty"`
 	// Schema is the JSON Schema that an answer must fit.
 	Schema json.RawMessage `json:"schema"`
+	// Shape, if set, is the schema.Shape of the type that reads the answer.
+	Shape json.RawMessage `json:"shape,omitempty"`
 	// Detail is the tool call that a permission is about.
 	Detail Value `json:"detail,omitzero"`
 	// Within is the time limit; zero is none.

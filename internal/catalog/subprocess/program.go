@@ -75,6 +75,11 @@ func (p *Program) CheckInput(ctx context.Context, input json.RawMessage) (string
 	return call(ctx, p, link.CheckInput, link.Input{Value: input})
 }
 
+// CheckPayload implements wire.Program.
+func (p *Program) CheckPayload(ctx context.Context, d wire.Delivery) (string, error) {
+	return call(ctx, p, link.CheckPayload, d)
+}
+
 // Step implements wire.Program. If the process dies, the error holds its exit
 // status and the last that it wrote to standard error.
 func (p *Program) Step(ctx context.Context, step wire.Step) (wire.Outcome, error) {

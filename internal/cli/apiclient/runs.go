@@ -174,9 +174,19 @@ func (c *Client) RetryTask(ctx context.Context, id, task string) (view.Acted, er
 	return c.act(ctx, nil, id, "tasks", task, "retry")
 }
 
+// RetryTaskWithLoss is RetryTask for a task that may go on without the stored fields that its types no longer have.
+func (c *Client) RetryTaskWithLoss(ctx context.Context, id, task string) (view.Acted, error) {
+	return c.act(ctx, view.Retry{AcceptLoss: true}, id, "tasks", task, "retry")
+}
+
 // MoveTask sends a task's payload to another node.
 func (c *Client) MoveTask(ctx context.Context, id, task, node string) (view.Acted, error) {
-	return c.act(ctx, view.NodeChoice{Node: node}, id, "tasks", task, "move")
+	return c.act(ctx, view.Move{Node: node}, id, "tasks", task, "move")
+}
+
+// MoveTaskWithLoss is MoveTask for a node that takes only a part of the payload.
+func (c *Client) MoveTaskWithLoss(ctx context.Context, id, task, node string) (view.Acted, error) {
+	return c.act(ctx, view.Move{Node: node, AcceptLoss: true}, id, "tasks", task, "move")
 }
 
 // CancelTask ends one task.
@@ -184,8 +194,8 @@ func (c *Client) CancelTask(ctx context.Context, id, task string) (view.Acted, e
 	return c.act(ctx, nil, id, "tasks", task, "cancel")
 }
 
-// RetryFailed retries every task that keeps a run from completing, and returns the last reply.
-func (c *Client) RetryFailed(ctx context.Context, id string) (acted view.Acted, _ error) {
+// RetryFailed calls retry for every task that keeps a run from completing, and returns the last reply.
+func (c *Client) RetryFailed(ctx context.Context, id string, retry func(ctx context.Context, id, task string) (view.Acted, error)) (acted view.Acted, _ error) {
 	var failed []view.Task
 	for _, state := range []machine.TaskStatus{machine.TaskDeadLetter, machine.TaskCancelled} {
 		tasks, err := c.AllTasks(ctx, id, state, 0)
@@ -199,7 +209,7 @@ func (c *Client) RetryFailed(ctx context.Context, id string) (acted view.Acted, 
 	}
 	for _, t := range failed {
 		var err error
-		if acted, err = c.RetryTask(ctx, id, t.ID); err != nil {
+		if acted, err = retry(ctx, id, t.ID); err != nil {
 			return acted, err
 		}
 	}

@@ -144,6 +144,22 @@ export function taskVerbs(run: Run, task: Task, nodes: GraphNode[]): Verb[] {
   const route = path`/tasks/${task.id}`;
   return allowed(
     hasEnded(task) && task.status !== "done" && retryTask(run, task.id),
+    task.status === "dead_letter" &&
+      !!task.error?.includes("--accept-loss") && {
+        label: "Retry and accept the loss",
+        icon: RotateCcw,
+        perform: () =>
+          openDialog(
+            <Confirm
+              title={`Retry task ${task.id} without these fields?`}
+              verb="Retry"
+              danger
+              act={() => post(run, `${route}/retry`, { accept_loss: true })}
+            >
+              <p>{task.error}</p>
+            </Confirm>,
+          ),
+      },
     {
       label: "Move",
       icon: CornerUpRight,
