@@ -22,6 +22,10 @@ type Merged struct {
 // in dir. That is relative to the run's workspace, so "" is the workspace
 // itself. A conflict is no error. Merges into one repository take turns.
 //
+// Uncommitted, untracked and ignored files are never overwritten: if one is in
+// the way, nothing changes. Errors are [graph.NonRetryable], since a retry would
+// pay for the node's sessions again and meet the same files.
+//
 // The call is not recorded. A body that starts again merges whatever the branch
 // holds by then, and may get another outcome. Put it inside [graph.Once] if a
 // question or a session comes after it.
@@ -34,7 +38,10 @@ func Merge(ctx context.Context, dir, branch string) (Merged, error) {
 	}
 	commit, conflicts, err := git.Merge(ctx, dir, branch)
 	if err != nil {
-		return Merged{}, fmt.Errorf("merging %s in %s: %w", branch, dir, err)
+		if err = fmt.Errorf("merging %s in %s: %w", branch, dir, err); ctx.Err() == nil {
+			err = graph.NonRetryable(err)
+		}
+		return Merged{}, err
 	}
 	return Merged{commit, conflicts}, nil
 }

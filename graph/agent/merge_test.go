@@ -76,3 +76,18 @@ func TestAMergeInOnceKeepsItsOutcome(t *testing.T) {
 	require.NoError(t, r.Err)
 	require.Len(t, r.Sessions, 1)
 }
+
+func TestAMergeThatIsRefusedPaysForNoSecondSession(t *testing.T) {
+	t.Parallel()
+	wf := graph.New("merge", graph.Node(func(ctx context.Context) error {
+		_, err := agent.Run(ctx, agent.Spec{}, "Work")
+		if err == nil {
+			_, err = agent.Merge(ctx, "", "deleted")
+		}
+		return err
+	}, graph.Name("merge"), graph.Start()))
+	r := graphtest.Run(t, wf, nil, graphtest.Workspace(faketest.Repository(t, nil)),
+		graphtest.Agents(func(graphtest.Session) graphtest.Reply { return graphtest.Reply{} }))
+	require.ErrorContains(t, r.Err, "merging deleted")
+	require.Len(t, r.Sessions, 1)
+}

@@ -71,7 +71,7 @@ const (
 	StopMaxTurns  StopReason = "max_turns"
 	StopMaxCost   StopReason = "max_cost"
 	StopNoSession StopReason = "no_session" // see ErrNoSession
-	StopSetup     StopReason = "setup"      // a missing program, a bad key, a spec that cannot be honoured
+	StopSetup     StopReason = "setup"      // a missing program, a bad key, a spec that cannot be honoured, work that cannot be committed
 
 	StopTimeout     StopReason = "timeout"
 	StopIdle        StopReason = "idle"

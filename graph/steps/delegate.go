@@ -90,7 +90,11 @@ func (d delegation) runSession(c *Context, call agent.Call, own []agent.Option) 
 		}
 		for _, r := range results {
 			if spend(r); r.StopReason == agent.StopSetup { // no other assignment would fare better
-				res.OK, res.StopReason, res.Error = false, r.StopReason, "a worker could not start: "+r.Error
+				failure := "a worker could not start: "
+				if r.Branch != "" && strings.Contains(r.Error, r.Branch) { // its work could not be committed
+					failure = "a worker failed: "
+				}
+				res.OK, res.StopReason, res.Error = false, r.StopReason, failure+r.Error
 			}
 		}
 		// The work of those that finished is merged in any case.

@@ -63,3 +63,46 @@ func TestWorktreesAreReusedForkedAndRemoved(t *testing.T) {
 	require.Empty(t, faketest.Git(t, repo, "branch", "--list", first.Branch))
 	require.NotContains(t, faketest.Git(t, repo, "worktree", "list"), filepath.Dir(first.Dir))
 }
+
+func TestWorkThatCannotBeCommittedIsNotPaidForAgain(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "[[reply]]\nsteps = [{run = 'git init -q web'}, {write = 'web/index.html', text = 'x'}]\n")
+	r.workspace = faketest.Repository(t, nil)
+	res := r.call(wire.AgentRequest{Isolate: true})
+	require.True(t, res.StopReason.Final(), res.StopReason)
+	require.Contains(t, res.Error, filepath.Join(res.Dir, "web")+" is a git repository")
+	kept, err := r.RemoveWorktrees(t.Context(), "run")
+	require.NoError(t, err)
+	require.Equal(t, []string{res.Dir}, kept)
+	require.FileExists(t, filepath.Join(res.Dir, "web", "index.html"))
+}
+
+func TestAnIsolatedAgentIsNotLedToAnotherRepository(t *testing.T) {
+	r := newRig(t, "[[reply]]\nsteps = [{run = 'git symbolic-ref --short HEAD >on'}]\n")
+	r.workspace = faketest.Repository(t, nil)
+	t.Setenv("GIT_DIR", filepath.Join(r.workspace, ".git"))
+	res := r.call(wire.AgentRequest{Isolate: true})
+	require.Equal(t, res.Branch, faketest.Git(t, r.workspace, "show", res.Branch+":on"))
+}
+
+func TestASessionGoesOnInAMovedDataDirectory(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "[[reply]]\nsteps = [{write = 'before', text = 'x'}, {fail = 'overloaded'}, {write = 'after', text = 'x'}]\n")
+	r.workspace = faketest.Repository(t, nil)
+	job := r.job(wire.AgentRequest{Isolate: true})
+	o := r.step(job)
+	require.Equal(t, wire.SessionInterrupted, o.Kind, o.Error)
+
+	moved := r.opts
+	moved.DataDir = filepath.Join(t.TempDir(), "moved")
+	require.NoError(t, os.Rename(r.opts.DataDir, moved.DataDir))
+	var err error
+	r.Runner, err = New(moved)
+	require.NoError(t, err)
+	faketest.Git(t, r.workspace, "worktree", "prune")
+
+	job.Progress = o.Progress
+	res := r.finish(job)
+	require.True(t, res.OK, res.Error)
+	require.Equal(t, "after\nbefore", faketest.Git(t, r.workspace, "diff", "--name-only", "main", res.Branch))
+}

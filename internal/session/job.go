@@ -131,19 +131,13 @@ func (j *job) work(ctx context.Context) error {
 		}
 		return stopf(wire.StopSetup, "%v", err)
 	}
-	cmd.Dir, cmd.Env = j.state.Dir, append(cmd.Env, "PWD="+j.state.Dir)
+	cmd.Dir, cmd.Env = j.state.Dir, j.agentEnv(cmd.Env)
 
 	if err := j.runAgent(ctx, cmd); err != nil {
 		return err
 	}
-	if j.tree != nil {
-		message := fmt.Sprintf("%s: %s\n\nRun %s, task %s.", j.Agent, headline(j.req.Prompt), j.Run, j.Task)
-		if err := awaitSpace(ctx, func() error { return j.tree.Finish(ctx, message) }); err != nil {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
-			return stopf(wire.StopError, "committing the session's work: %v", err)
-		}
+	if err := j.commitWork(ctx); err != nil {
+		return err
 	}
 	return &stopError{Reason: wire.StopEndTurn}
 }

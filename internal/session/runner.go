@@ -79,6 +79,9 @@ func New(o Options) (*Runner, error) {
 	if err := proc.Sweep(r.path("procs")); err != nil {
 		o.Log.Warn().Err(err).Msg("some processes of an earlier host are still there")
 	}
+	if err := r.worktrees().Repair(); err != nil {
+		o.Log.Warn().Err(err).Msg("cannot check that git knows where the worktrees are")
+	}
 	return r, nil
 }
 
@@ -147,7 +150,7 @@ func (r *Runner) RunToEnd(ctx context.Context, job wire.SessionJob, host Host) (
 }
 
 // RemoveWorktrees removes the worktrees of a deleted run, except those that hold
-// unmerged work. It returns the directories of those.
+// anything that exists only there. It returns the directories of those.
 func (r *Runner) RemoveWorktrees(ctx context.Context, run string) (kept []string, err error) {
 	return r.worktrees().Remove(ctx, run)
 }

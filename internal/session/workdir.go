@@ -17,7 +17,9 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
+	"github.com/trellis-flow/trellis/internal/wire"
 	"github.com/trellis-flow/trellis/internal/workspace"
+	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
 
 // sessionInfo is what a later call, of any run, needs to know about a session in order to resume or fork it.
@@ -91,14 +93,44 @@ func (j *job) enterWorkdir(ctx context.Context) (err error) {
 			return err
 		}
 	} else if s.Worktree != "" {
-		if j.tree, err = workspace.Open(s.Worktree); err != nil {
-			return fmt.Errorf("the session's worktree is gone: %w", err)
+		if j.tree, err = j.runner.worktrees().Open(ctx, s.Worktree); errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("the session's worktree is gone; a retry starts from the branch %s: %w", s.Branch, err)
+		} else if err != nil {
+			return err
 		}
 	}
-	if j.tree != nil {
-		s.Dir, s.Worktree, s.Branch = j.tree.Dir(), j.tree.Path, j.tree.Branch
+	if j.tree == nil {
+		s.Dir = j.runner.worktrees().Locate(s.Dir)
+		return isDir(s.Dir)
 	}
-	return isDir(s.Dir)
+	s.Dir, s.Worktree, s.Branch = j.tree.Dir(), j.tree.Path, j.tree.Branch
+	release, err := j.tree.Use(ctx)
+	j.atEnd(release)
+	return cmp.Or(isDir(s.Dir), err)
+}
+
+// agentEnv returns the environment of an agent in the session's directory.
+func (j *job) agentEnv(env []string) []string {
+	if j.tree != nil {
+		env = git.Environ(env)
+	}
+	return append(env, "PWD="+j.state.Dir)
+}
+
+// commitWork puts a finished session's work on its branch. Paying for the work again would not cure a failure,
+// so that ends the session as StopSetup, which no release of the authoring packages retries.
+func (j *job) commitWork(ctx context.Context) error {
+	if j.tree == nil {
+		return nil
+	}
+	message := fmt.Sprintf("%s: %s\n\nRun %s, task %s.", j.Agent, headline(j.req.Prompt), j.Run, j.Task)
+	if err := awaitSpace(ctx, func() error { return j.tree.Finish(ctx, message) }); err != nil {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		return stopf(wire.StopSetup, "the session finished, but not all of its work is on the branch %s; it is kept in %s: %v", j.tree.Branch, j.tree.Path, err)
+	}
+	return nil
 }
 
 func (j *job) chooseWorkdir(ctx context.Context) error {
@@ -110,10 +142,12 @@ func (j *job) chooseWorkdir(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	worktrees := j.runner.worktrees()
+	dir = worktrees.Locate(dir)
 	if origin := cmp.Or(j.req.Resume, j.req.Fork); origin != "" {
 		switch info := j.readInfo(origin); {
 		case info.Worktree != "" && (j.req.Dir == "" || j.req.Isolate):
-			tree, err := workspace.Open(info.Worktree)
+			tree, err := worktrees.Open(ctx, info.Worktree)
 			if errors.Is(err, fs.ErrNotExist) {
 				break // it was merged, and went with its run
 			} else if err != nil {
@@ -124,19 +158,19 @@ func (j *job) chooseWorkdir(ctx context.Context) error {
 				return nil
 			}
 			dir = tree.Dir()
-		case j.req.Dir == "" && isDir(info.Dir) == nil:
-			dir = info.Dir
+		case j.req.Dir == "" && isDir(worktrees.Locate(info.Dir)) == nil:
+			dir = worktrees.Locate(info.Dir)
 		}
 	}
 	if err := isDir(dir); err != nil || !j.req.Isolate {
 		j.state.Dir = dir
 		return err
 	}
-	j.tree, err = j.runner.worktrees().Acquire(ctx, dir, workspace.Owner{
+	j.tree, err = worktrees.Acquire(ctx, dir, workspace.Owner{
 		Run: j.Run, Task: j.Task, Attempt: j.Attempt, Key: j.Key, Agent: j.Agent, Work: digest(j.req.Prompt),
 	})
 	if err != nil {
-		return fmt.Errorf("cannot make a git worktree of %s; Isolate needs a repository with at least one commit: %w", dir, err)
+		return fmt.Errorf("cannot make a git worktree of %s for Isolate: %w", dir, err)
 	}
 	return nil
 }

@@ -12,17 +12,17 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
 	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
 
-const (
-	branchPrefix   = "trellis/"
-	metadataSuffix = ".json"
-)
+const metadataSuffix = ".json"
 
 // Store is the directory that holds worktrees, in a subdirectory for each run.
 type Store string
@@ -46,29 +46,58 @@ type Tree struct {
 	// Repository is the git directory, and Prefix the place of the session's directory in its tree.
 	Repository string `json:"repository"`
 	Prefix     string `json:"prefix"`
+	// Base is the commit that it began with. The first release did not record it.
+	Base string `json:"base,omitempty"`
 	// Created says that git finished making it; Finished, that its session ended well.
 	Created  bool `json:"made"`
 	Finished bool `json:"finished"`
+
+	// recorded is the Path in that file, which is another if the data directory has been moved or copied.
+	recorded string
 }
 
 // Dir is where the session works.
 func (t *Tree) Dir() string { return filepath.Join(t.Path, t.Prefix) }
 
-// Open returns the worktree at path, or an error that wraps fs.ErrNotExist if it has been removed.
-func Open(path string) (*Tree, error) {
-	if _, err := os.Stat(path); err != nil {
+// Open returns the worktree that was made at path, in this store before it was moved or in another host's.
+// The error wraps fs.ErrNotExist if it has been removed.
+func (s Store) Open(ctx context.Context, path string) (*Tree, error) {
+	t, err := readMetadata(filepath.Join(string(s), tail(path)))
+	if err != nil || t.recorded != path && git.Exists(path+metadataSuffix) {
+		if t, err = readMetadata(path); err != nil {
+			return nil, err
+		}
+	}
+	if _, err := os.Stat(t.Path); err != nil {
 		return nil, err
 	}
-	return readMetadata(path + metadataSuffix)
+	if err := t.claim(); err != nil {
+		return nil, err
+	}
+	return t, t.checkLink(ctx)
 }
 
+// Use keeps Remove from the worktree until release is called. A session of another run may be resumed in it.
+func (t *Tree) Use(ctx context.Context) (release func(), err error) {
+	lock := t.useLock()
+	_, err = lock.TryRLockContext(ctx, 10*time.Millisecond)
+	return func() { _ = lock.Unlock() }, err
+}
+
+func (t *Tree) useLock() *flock.Flock { return flock.New(t.Path, flock.SetFlag(os.O_RDONLY)) }
+
+// readMetadata returns the description of the worktree at path.
 func readMetadata(path string) (*Tree, error) {
-	raw, err := os.ReadFile(path)
+	raw, err := os.ReadFile(path + metadataSuffix)
 	if err != nil {
 		return nil, err
 	}
 	t := &Tree{}
-	return t, json.Unmarshal(raw, t)
+	if err := json.Unmarshal(raw, t); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", path+metadataSuffix, err)
+	}
+	t.recorded, t.Path = t.Path, path
+	return t, nil
 }
 
 func (t *Tree) writeMetadata() error {
@@ -79,25 +108,24 @@ func (t *Tree) writeMetadata() error {
 	return renameio.WriteFile(t.Path+metadataSuffix, raw, 0o600)
 }
 
-// trees returns the worktrees of a run whose names begin with prefix.
-func (s Store) trees(run, prefix string) ([]*Tree, error) {
-	dir := filepath.Join(string(s), slug(run))
+// trees returns those worktrees in a run's directory that can be read and whose names begin with prefix.
+func trees(dir, prefix string) (all []*Tree, err error) {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	var all []*Tree
 	for _, e := range entries {
-		if strings.HasPrefix(e.Name(), prefix) && strings.HasSuffix(e.Name(), metadataSuffix) {
-			t, err := readMetadata(filepath.Join(dir, e.Name()))
-			if err != nil {
-				return nil, err
+		if name, ok := strings.CutSuffix(e.Name(), metadataSuffix); ok && strings.HasPrefix(name, prefix) {
+			t, failure := readMetadata(filepath.Join(dir, name))
+			if err = errors.Join(err, failure); failure == nil {
+				all = append(all, t)
 			}
-			all = append(all, t)
 		}
 	}
 	return all, err
 }
+
+func (s Store) runDir(run string) string { return filepath.Join(string(s), slug(run)) }
 
 var unsafeInRef = regexp.MustCompile(`[^a-z0-9_-]`)
 
@@ -114,12 +142,26 @@ func slug(id string) string {
 // A session that is continued gets its own again. One that repeats the work of
 // an earlier attempt gets that attempt's, as it was left.
 func (s Store) Acquire(ctx context.Context, dir string, o Owner) (*Tree, error) {
+	prefix, err := checkWorkspace(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
 	repository, unlock, err := git.Lock(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	all, err := s.trees(o.Run, slug(o.Task)+"-")
+	all, err := trees(s.runDir(o.Run), slug(o.Task)+"-")
+	if err != nil {
+		return nil, err
+	}
+	all = slices.DeleteFunc(all, func(t *Tree) bool {
+		failure := t.claim()
+		if !errors.Is(failure, errCopy) {
+			err = errors.Join(err, failure)
+		}
+		return failure != nil
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -130,16 +172,33 @@ func (s Store) Acquire(ctx context.Context, dir string, o Owner) (*Tree, error) 
 			return nil, err
 		}
 	}
-	t.Owner, t.Finished = o, false
-	if t.Prefix, err = git.Run(ctx, dir, "rev-parse", "--show-prefix"); err != nil {
+	t.Owner, t.Prefix, t.Finished = o, prefix, false
+	if _, err = os.Stat(t.Path); !t.Created || errors.Is(err, fs.ErrNotExist) {
+		err = t.create(ctx, dir)
+	} else if err == nil {
+		err = t.checkLink(ctx)
+	}
+	if err != nil {
 		return nil, err
 	}
-	if _, err := os.Stat(t.Path); !t.Created || err != nil {
-		if err := t.create(ctx, dir); err != nil {
-			return nil, err
-		}
-	}
 	return t, errors.Join(os.MkdirAll(t.Dir(), 0o777), t.writeMetadata())
+}
+
+// checkWorkspace refuses a directory from which no work could reach a branch. It returns its place in the repository.
+func checkWorkspace(ctx context.Context, dir string) (prefix string, err error) {
+	if prefix, err = git.Run(ctx, dir, "rev-parse", "--show-prefix"); err != nil {
+		return "", fmt.Errorf("it must be in a repository with at least one commit: %w", err)
+	}
+	if git.Resolve(ctx, dir, "HEAD") == "" {
+		return "", errors.New("the branch that is checked out there needs at least one commit")
+	}
+	if prefix == "" {
+		return "", nil
+	}
+	if _, err := git.Run(ctx, dir, "check-ignore", "--quiet", "--", "../"+filepath.Base(prefix)); err == nil {
+		return "", errors.New("the repository around it ignores it, so nothing would be committed; run git init there, or stop ignoring it")
+	}
+	return prefix, nil
 }
 
 // reusable returns the worktree that o already has, or else one that an earlier attempt left to it, or nil.
@@ -147,7 +206,7 @@ func reusable(all []*Tree, repository string, o Owner) *Tree {
 	var repeated, failed *Tree
 	for _, t := range all {
 		switch old := t.Owner; {
-		case t.Repository != repository:
+		case !git.SameFile(t.Repository, repository):
 		case old.Key == o.Key:
 			return t
 		case old.Attempt >= o.Attempt || old.Agent != o.Agent:
@@ -162,17 +221,22 @@ func reusable(all []*Tree, repository string, o Owner) *Tree {
 
 // name finds a path and a branch that are both free. Making the directory reserves the path.
 func (s Store) name(ctx context.Context, t *Tree, o Owner) error {
-	if err := os.MkdirAll(filepath.Join(string(s), slug(o.Run)), 0o700); err != nil {
+	if err := os.MkdirAll(s.runDir(o.Run), 0o700); err != nil {
 		return err
 	}
 	// The store is often inside the repository, whose status it must not show in.
 	if err := os.WriteFile(filepath.Join(string(s), ".gitignore"), []byte("*\n"), 0o600); err != nil {
 		return err
 	}
+	taken, err := t.branches(ctx)
+	if err != nil {
+		return err
+	}
+	folder := taken.folder(slug(o.Run))
 	for n := 1; ; n++ {
-		name := fmt.Sprintf("%s/%s-%d", slug(o.Run), slug(o.Task), n)
-		t.Path, t.Branch = filepath.Join(string(s), name), branchPrefix+name
-		if t.hasBranch(ctx) {
+		name := fmt.Sprintf("%s-%d", slug(o.Task), n)
+		t.Path, t.Branch = filepath.Join(s.runDir(o.Run), name), folder+"/"+name
+		if taken.holds(t.Branch) || git.Exists(t.Path+metadataSuffix) {
 			continue
 		}
 		if err := os.Mkdir(t.Path, 0o777); !errors.Is(err, fs.ErrExist) {
@@ -181,48 +245,39 @@ func (s Store) name(ctx context.Context, t *Tree, o Owner) error {
 	}
 }
 
-func (t *Tree) hasBranch(ctx context.Context) bool {
-	_, err := git.Run(ctx, t.Repository, "show-ref", "--verify", "--quiet", "refs/heads/"+t.Branch)
-	return err == nil
-}
-
-// create starts from whatever an interrupted call left, in which no session has worked.
+// create starts from a directory that is lost, or from whatever an interrupted call left, in which no session has worked.
 func (t *Tree) create(ctx context.Context, dir string) error {
+	gitDir := t.gitDir()
+	if t.Created && gitDir != "" && !git.Exists(t.Path+removedSuffix) {
+		if only, err := t.onlyInGitDir(ctx, gitDir, t.ref()); err != nil {
+			return err
+		} else if only != "" {
+			return fmt.Errorf("the worktree %s is gone, but git still has %s for it in %s; put the directory back, or run git worktree remove -f -f on it", t.Path, only, gitDir)
+		}
+	}
 	t.Created = false
-	if err := errors.Join(t.writeMetadata(), os.RemoveAll(t.Path)); err != nil {
+	if err := t.writeMetadata(); err != nil {
 		return err
 	}
-	if !t.hasBranch(ctx) {
+	if err := errors.Join(os.RemoveAll(t.Path), os.RemoveAll(t.Path+removedSuffix), os.RemoveAll(gitDir)); err != nil {
+		return err
+	}
+	if git.Resolve(ctx, dir, t.ref()) == "" {
 		if _, err := git.Run(ctx, dir, "branch", "--no-track", t.Branch, "HEAD"); err != nil {
 			return err
 		}
-	}
-	// Twice, it takes over a path that is registered but missing.
-	_, err := git.Run(ctx, dir, "worktree", "add", "--quiet", "--force", "--force", t.Path, t.Branch)
-	t.Created = err == nil
-	return err
-}
-
-// Finish commits what the session left uncommitted, so that the branch holds all of its work.
-func (t *Tree) Finish(ctx context.Context, message string) error {
-	if on, _ := git.Run(ctx, t.Path, "symbolic-ref", "--quiet", "HEAD"); on != "refs/heads/"+t.Branch {
-		// The agent has moved to a branch of its own, or to none. Ours follows, if that loses nothing.
-		if _, err := git.Run(ctx, t.Path, "merge-base", "--is-ancestor", t.Branch, "HEAD"); err != nil {
-			return fmt.Errorf("the agent checked out a commit that does not contain the branch %s; its work is in %s", t.Branch, t.Path)
-		}
-		if _, err := git.Run(ctx, t.Path, "checkout", "--quiet", "-B", t.Branch); err != nil {
-			return err
-		}
-	}
-	if _, err := git.Run(ctx, t.Path, "add", "--all"); err != nil {
+		t.Base = git.Resolve(ctx, dir, t.ref())
+	} else if err := t.checkBranchFree(ctx); err != nil {
 		return err
 	}
-	if _, err := git.Run(ctx, t.Path, "diff", "--cached", "--quiet"); err != nil {
-		args := git.WithIdentity(ctx, t.Path, "commit", "--quiet", "--no-gpg-sign", "--message", message)
-		if _, err := git.Run(ctx, t.Path, args...); err != nil {
-			return err
-		}
+	// The reflog shows Finish where the agent has made commits.
+	if _, err := git.Run(ctx, dir, "-c", "core.logAllRefUpdates=true", "worktree", "add", "--quiet", t.Path, t.Branch); err != nil {
+		return err
 	}
-	t.Finished = true
-	return t.writeMetadata()
+	top, err := git.Run(ctx, dir, "rev-parse", "--show-toplevel")
+	if err == nil {
+		err = t.cloneSubmodules(ctx, top, t.Path)
+	}
+	t.Created = err == nil
+	return err
 }

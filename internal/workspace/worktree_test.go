@@ -67,7 +67,7 @@ func TestALostDirectoryIsMadeAgainFromItsBranch(t *testing.T) {
 	r := newRig(t)
 	tree := r.finished("a")
 	require.NoError(t, os.RemoveAll(tree.Path))
-	_, err := workspace.Open(tree.Path)
+	_, err := r.store.Open(t.Context(), tree.Path)
 	require.ErrorIs(t, err, os.ErrNotExist)
 	require.Equal(t, tree.Branch, r.acquire("a", 1, "coder", "a").Branch)
 	require.FileExists(t, filepath.Join(tree.Dir(), "a"))

@@ -17,34 +17,87 @@ import (
 	"github.com/trellis-flow/trellis/internal/clock"
 )
 
+// settings override those with which git would miss a changed file, or do more than it was asked to.
+var settings = []string{
+	"-c", "core.fsmonitor=", "-c", "core.ignoreStat=false", "-c", "core.checkStat=default", "-c", "core.trustctime=true",
+	"-c", "submodule.recurse=false", "-c", "rerere.enabled=false", "-c", "log.showSignature=false",
+	"-c", "gc.auto=0", "-c", "maintenance.auto=false",
+}
+
+// redirections are the variables that point git at other files than its directory's, or change what a path means.
+// A host that was started from a git hook has some of them.
+var redirections = []string{
+	"GIT_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_NAMESPACE", "GIT_CONFIG",
+	"GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH", "GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_REFLOG_ACTION",
+	"GIT_LITERAL_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS",
+}
+
+// emptyVariable is set to nothing, for --config-env.
+const emptyVariable = "TRELLIS_EMPTY"
+
+// Environ returns env without the variables that would lead git away from the directory in which it runs.
+func Environ(env []string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(redirections, name)
+	})
+}
+
 // Run runs git in dir, and returns its output without the last newline. It runs to its end even if ctx is cancelled,
 // since it would leave locks behind. It runs no hooks, which are meant for people's own commits and checkouts.
 func Run(ctx context.Context, dir string, args ...string) (string, error) {
-	return runWithHooks(ctx, dir, append([]string{"-c", "core.hooksPath=/dev/null"}, args...)...)
+	return Pipe(ctx, dir, "", args...)
 }
 
-func runWithHooks(ctx context.Context, dir string, args ...string) (string, error) {
-	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), "git", args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, &stdout, &stderr, time.Second
-	// A host that was started from a git hook has these pointing at the hook's repository.
-	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return name == "GIT_DIR" || name == "GIT_WORK_TREE" || name == "GIT_INDEX_FILE"
-	})
-	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		for len(args) > 2 && args[0] == "-c" {
-			args = args[2:]
-		}
-		return "", fmt.Errorf("git %s: %w: %s", args[0], err, strings.TrimSpace(stderr.String()+stdout.String()))
+// Pipe is Run with a standard input.
+func Pipe(ctx context.Context, dir, input string, args ...string) (string, error) {
+	return runWithHooks(ctx, dir, input, append([]string{"-c", "core.hooksPath=/dev/null"}, args...)...)
+}
+
+// RunBare is Run in a git directory, for a command that needs no files. They may be gone.
+func RunBare(ctx context.Context, gitDir string, args ...string) (string, error) {
+	return Run(ctx, gitDir, append([]string{"--git-dir=.", "--work-tree=."}, args...)...)
+}
+
+// List is Run for a command that ends each item with a NUL.
+func List(ctx context.Context, dir string, args ...string) ([]string, error) {
+	out, err := Run(ctx, dir, args...)
+	if err != nil {
+		return nil, err
 	}
-	return strings.TrimSuffix(stdout.String(), "\n"), nil
+	return items(out), nil
 }
 
-// WithIdentity returns the arguments of a command that commits, with Trellis as the committer if git knows of no other in dir.
+func items(out string) []string { return strings.FieldsFunc(out, func(r rune) bool { return r == 0 }) }
+
+func runWithHooks(ctx context.Context, dir, input string, args ...string) (string, error) {
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), "git", slices.Concat(settings, args)...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, &stdout, &stderr, time.Second
+	cmd.Env = append(Environ(cmd.Environ()), "GIT_TERMINAL_PROMPT=0", emptyVariable+"=")
+	if input != "" {
+		cmd.Stdin = strings.NewReader(input)
+	}
+	err := cmd.Run()
+	out := strings.TrimSuffix(stdout.String(), "\n")
+	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
+		return out, nil
+	}
+	for len(args) > 1 && strings.HasPrefix(args[0], "-") {
+		if args[0] == "-c" {
+			args = args[1:]
+		}
+		args = args[1:]
+	}
+	return out, fmt.Errorf("git %s: %w: %s", args[0], err, strings.TrimSpace(stderr.String()+out))
+}
+
+// WithIdentity returns the arguments of a command that commits, with Trellis as the author or committer if git knows of no other in dir.
 func WithIdentity(ctx context.Context, dir string, args ...string) []string {
-	if _, err := Run(ctx, dir, "var", "GIT_COMMITTER_IDENT"); err != nil {
-		return append([]string{"-c", "user.name=Trellis", "-c", "user.email=trellis@localhost"}, args...)
+	for _, role := range []string{"GIT_COMMITTER_IDENT", "GIT_AUTHOR_IDENT"} {
+		if _, err := Run(ctx, dir, "var", role); err != nil {
+			return append([]string{"-c", "user.name=Trellis", "-c", "user.email=trellis@localhost"}, args...)
+		}
 	}
 	return args
 }
@@ -52,19 +105,25 @@ func WithIdentity(ctx context.Context, dir string, args ...string) []string {
 // Lock waits for the lock under which hosts and flow programs change the repository around dir,
 // since git does not serialize changes to worktrees. It returns the git directory that they share.
 func Lock(ctx context.Context, dir string) (gitDir string, unlock func(), err error) {
-	if gitDir, err = Run(ctx, dir, "rev-parse", "--path-format=absolute", "--git-common-dir"); err != nil {
+	if gitDir, err = CommonDir(ctx, dir); err != nil {
 		return "", nil, err
 	}
+	unlock, err = LockBare(ctx, gitDir)
+	return gitDir, unlock, err
+}
+
+// LockBare is Lock, given the shared git directory.
+func LockBare(ctx context.Context, gitDir string) (unlock func(), err error) {
 	f, err := os.OpenFile(filepath.Join(gitDir, "trellis.lock"), os.O_CREATE|os.O_RDONLY, 0o600)
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
 	for err == nil {
 		if err = syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
-			return gitDir, func() { _ = f.Close() }, nil
+			return func() { _ = f.Close() }, nil
 		} else if errors.Is(err, syscall.EWOULDBLOCK) {
 			err = clock.Sleep(ctx, 10*time.Millisecond)
 		}
 	}
-	return "", nil, errors.Join(err, f.Close())
+	return nil, errors.Join(err, f.Close())
 }
