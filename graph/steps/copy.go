@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // temporaryCopy copies a directory as it is, uncommitted files too, to a new temporary one.
@@ -30,7 +31,7 @@ func temporaryCopy(dir string) (string, error) {
 			return fs.SkipDir
 		case d.IsDir():
 			return os.Mkdir(target, 0o777)
-		case rel == ".git":
+		case rel == ".git" || d.Name() == ".git" && leadsOut(path, rel):
 		case d.Type() == fs.ModeSymlink:
 			return copyLink(path, target, to, from, dir)
 		case d.Type().IsRegular():
@@ -42,6 +43,13 @@ func temporaryCopy(dir string) (string, error) {
 		return "", errors.Join(fmt.Errorf("copying %s for the judge: %w", dir, err), os.RemoveAll(to))
 	}
 	return to, nil
+}
+
+// leadsOut reports whether the .git file at path, which is rel in the copy, names a git directory outside that.
+func leadsOut(path, rel string) bool {
+	raw, _ := os.ReadFile(path)
+	gitDir, ok := strings.CutPrefix(strings.TrimSpace(string(raw)), "gitdir: ")
+	return ok && (filepath.IsAbs(gitDir) || !filepath.IsLocal(filepath.Join(filepath.Dir(rel), gitDir)))
 }
 
 // copyLink points a link into one of the original's roots at the copy's root.

@@ -34,6 +34,7 @@ var mergeCases = map[string]mergeCase{
 	"mergeOptions, strategy":  {agent: editF, person: "git checkout -qb a=b; save a; git config branch.a=b.mergeOptions '-s ours'", merged: mergedF},
 	"a sparse checkout":       {agent: "echo x >dir/g", person: "save a; git sparse-checkout set", merged: `is "$(git show HEAD:dir/g)" x`},
 	"a file for a directory":  {agent: "rm -r dir f; echo x >dir; mkdir f; echo y >f/y", person: "save a", merged: `is "$(cat dir f/y | xargs)" "x y"`},
+	"a new submodule":         {setup: "repo ../lib", agent: `git submodule -q add "$W/../lib" lib`, person: "save a", merged: "git rev-parse HEAD:lib"},
 	"a submodule follows":     {setup: "submodule lib", agent: "echo x >lib/x", person: "save a", merged: `is "$(cat lib/x)" x; is "$(git status --porcelain)" ""`},
 	"a submodule with edits":  {setup: "submodule lib; git config submodule.recurse true", agent: "echo x >lib/inner", person: "echo mine >lib/inner", merged: `is "$(cat lib/inner)" mine`},
 
@@ -51,6 +52,7 @@ var mergeCases = map[string]mergeCase{
 	"an ignored file as a parent":  {agent: "save x.log/y", person: "save a; echo mine >x.log", refused: "overwrite x.log"},
 	"an ignored file in directory": {agent: "rm -r dir; echo x >dir", person: "save a; echo mine >dir/x.log", refused: "overwrite dir/x.log"},
 	"a file for a submodule":       {setup: "submodule lib", agent: "git rm -q lib; echo x >lib", person: "echo mine >lib/x", refused: "submodule lib"},
+	"a pointer with no files":      {agent: editF, person: `cd "$T"; repo web; git add web; git commit -qm Web`, refused: "web as a pointer"},
 	"a merge":                      {setup: "rival", agent: "save a", person: "save f mine; fails git merge rival", refused: "under way"},
 	"a rebase":                     {agent: editF, person: "save a; fails git rebase -x false HEAD~", refused: "git rebase is already under way"},
 	"a bisect":                     {agent: editF, person: "save a; save b; save c; git bisect start HEAD HEAD~3", refused: "git bisect is already under way"},

@@ -59,6 +59,9 @@ func newScene(t *testing.T, setup string) *scene {
 }
 
 func bareScene(t *testing.T, setup string) *scene {
+	if testing.Short() {
+		t.Skip("each case runs git a hundred times")
+	}
 	repo := filepath.Join(t.TempDir(), "repo")
 	require.NoError(t, os.Mkdir(repo, 0o700))
 	s := &scene{rig{t, repo, workspace.Store(filepath.Join(repo, "data", "worktrees"))}, &workspace.Tree{}}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
@@ -85,14 +83,19 @@ func (t *Tree) source(ctx context.Context, gitDir string) string {
 // outlives the worktree. The pointer that the session began with is base, which is "" for a new one.
 func (t *Tree) commitSubmodule(ctx context.Context, top string, e git.Entry, base, message string) error {
 	dir := filepath.Join(top, e.Path)
-	if base == "" && !declared(ctx, top, e.Path) {
+	name := git.SubmoduleName(ctx, top, "--file=.gitmodules", e.Path)
+	if base == "" && name == "" {
 		return fmt.Errorf("%s was added as a pointer to another repository, without its files; run git rm --cached on it, and remove its .git", dir)
 	}
 	if !git.IsCheckout(ctx, dir) {
 		if hasFiles(dir) {
 			return fmt.Errorf("%s has files, but is a submodule that is not checked out; move them, or run git submodule update --init in the workspace", dir)
 		}
-		return nil
+		left, err := git.Run(ctx, top, "rev-parse", "--path-format=absolute", "--git-path", "modules/"+name)
+		if err != nil || e.Object == base || name == "" || !git.Exists(left) {
+			return err
+		}
+		return checkPushed(ctx, dir, left, e.Object)
 	}
 	gitDir, err := git.CommonDir(ctx, dir)
 	if err != nil {
@@ -117,10 +120,7 @@ func (t *Tree) commitSubmodule(ctx context.Context, top string, e git.Entry, bas
 		_, err = git.RunBare(ctx, source, "-c", "protocol.file.allow=always", "fetch", "--quiet", "--no-tags", "--no-prune",
 			"--no-recurse-submodules", "--no-write-fetch-head", "--", gitDir, "HEAD:refs/trellis/"+head)
 	default:
-		var unpushed string
-		if unpushed, err = git.Run(ctx, dir, "rev-list", "--max-count=1", "HEAD", "--not", "--remotes", "--"); unpushed != "" {
-			err = fmt.Errorf("the submodule %s has commits that exist only there, and the workspace has not checked it out; push them", dir)
-		}
+		err = checkPushed(ctx, dir, gitDir, head)
 	}
 	if err != nil {
 		return err
@@ -132,10 +132,13 @@ func (t *Tree) commitSubmodule(ctx context.Context, top string, e git.Entry, bas
 	return err
 }
 
-// declared reports whether .gitmodules has a submodule at path.
-func declared(ctx context.Context, top, path string) bool {
-	entries, _ := git.List(ctx, top, "config", "--file=.gitmodules", "-z", "--get-regexp", `^submodule\..*\.path$`)
-	return slices.ContainsFunc(entries, func(entry string) bool { return strings.HasSuffix(entry, "\n"+path) })
+// checkPushed refuses a pointer to a commit that only the submodule dir has, whose git directory goes with the worktree.
+func checkPushed(ctx context.Context, dir, gitDir, commit string) error {
+	unpushed, err := git.RunBare(ctx, gitDir, "rev-list", "--max-count=1", "--ignore-missing", commit, "--not", "--remotes", "--")
+	if unpushed != "" {
+		return fmt.Errorf("the submodule %s has commits that exist only there, and the workspace has not checked it out; push them", dir)
+	}
+	return err
 }
 
 // hasFiles reports whether dir is a directory that is not known to be empty.

@@ -76,7 +76,7 @@ func (m *merge) rehearse(ctx context.Context) (conflicts []string, err error) {
 	switch result := items(out); {
 	case err == nil:
 		m.strategy = "ort"
-		if err := m.checkUntracked(ctx, m.ours, result[0]); err != nil {
+		if err := m.checkChanges(ctx, m.ours, result[0]); err != nil {
 			return nil, err
 		}
 		if _, err := Run(ctx, m.top, "update-index", "-q", "--ignore-submodules", "--refresh"); err != nil {
@@ -94,13 +94,14 @@ func (m *merge) rehearse(ctx context.Context) (conflicts []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		return nil, m.checkUntracked(ctx, base, m.theirs)
+		return nil, m.checkChanges(ctx, base, m.theirs)
 	}
 	return nil, err
 }
 
-// checkUntracked refuses if the change between two trees would replace a file that git does not track, ignored or not.
-func (m *merge) checkUntracked(ctx context.Context, from, to string) error {
+// checkChanges refuses if the change between two trees would replace a file that git does not track, ignored or not,
+// or would bring a pointer to a repository that nobody can check out.
+func (m *merge) checkChanges(ctx context.Context, from, to string) error {
 	changes, err := diff(ctx, m.top, from, to)
 	if err != nil {
 		return err
@@ -109,6 +110,9 @@ func (m *merge) checkUntracked(ctx context.Context, from, to string) error {
 	for _, c := range changes {
 		if c.newMode == absentMode || c.newMode == GitlinkMode && c.oldMode == GitlinkMode {
 			continue
+		}
+		if c.newMode == GitlinkMode && SubmoduleName(ctx, m.top, "--blob="+to+":.gitmodules", c.path) == "" {
+			return fmt.Errorf("the branch has %s as a pointer to another repository, without its files; commit those, or make it a submodule", c.path)
 		}
 		if c.oldMode == GitlinkMode {
 			if files, _ := os.ReadDir(filepath.Join(m.top, c.path)); len(files) > 0 {

@@ -77,6 +77,18 @@ func AwaitIndex(gitDir string) {
 	}
 }
 
+// SubmoduleName returns the name of the submodule at path, or "" if it is not
+// declared. The option says which .gitmodules to read, as git config takes it.
+func SubmoduleName(ctx context.Context, top, option, path string) string {
+	entries, _ := List(ctx, top, "config", option, "-z", "--get-regexp", `^submodule\..*\.path$`)
+	for _, entry := range entries {
+		if key, ok := strings.CutSuffix(entry, ".path\n"+path); ok {
+			return strings.TrimPrefix(key, "submodule.")
+		}
+	}
+	return ""
+}
+
 // Entry is a path in the index.
 type Entry struct {
 	Path, Mode, Object string
