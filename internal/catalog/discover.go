@@ -26,7 +26,7 @@ func (c *Catalog) discover(ctx context.Context, dir string) error {
 	}
 	defer end()
 	before := c.Registry.Workflows()
-	candidates, err := loader.Candidates(dir, func(target string) bool {
+	candidates, err := loader.Candidates(ctx, dir, func(target string) bool {
 		return slices.ContainsFunc(before, func(w registry.Workflow) bool { return loader.Absolute(w.Target) == loader.Absolute(target) })
 	})
 	if err != nil {

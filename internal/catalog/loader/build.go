@@ -29,6 +29,8 @@ type build struct {
 	loader  *Loader
 	scratch string
 	attr    string
+	kind    kind
+	where   string
 
 	// root is the author's module; empty if there is none.
 	root string
@@ -37,6 +39,8 @@ type build struct {
 	env     []string
 	flags   []string
 	modFile string
+	// modFlag is the value of -mod in the author's GOFLAGS.
+	modFlag string
 	// overlay maps the paths that the go command reads to what it gets.
 	overlay map[string]string
 	// files are the command's arguments, and home is the directory of the target's code.
@@ -47,7 +51,7 @@ type build struct {
 }
 
 func (b *build) run(ctx context.Context, kind kind, where, output string) error {
-	b.overlay = map[string]string{}
+	b.kind, b.where, b.overlay = kind, where, map[string]string{}
 	var err error
 	switch kind {
 	case goFile:
@@ -60,31 +64,32 @@ func (b *build) run(ctx context.Context, kind kind, where, output string) error 
 	if err != nil {
 		return err
 	}
+	if err := b.writeOverlay(); err != nil {
+		return err
+	}
+	// Paths stay whole, since errors and the source view show them. Without symbol tables, linking is quicker.
+	_, err = b.withModules(ctx, "build", append([]string{"-o", output, "-trimpath=false", "-buildvcs=false", "-ldflags=-s -w " + flowMark}, b.files...)...)
+	return err
+}
+
+const overlayFile = "overlay.json"
+
+func (b *build) writeOverlay() error {
 	overlay, err := json.Marshal(map[string]any{"Replace": b.overlay})
 	if err != nil {
 		return err
 	}
-	if err := b.write("overlay.json", overlay); err != nil {
-		return err
-	}
-	b.flags = append(b.flags, "-overlay="+filepath.Join(b.scratch, "overlay.json"))
-	return b.compile(ctx, output)
-}
-
-func (b *build) compile(ctx context.Context, output string) error {
-	// Paths stay whole, since errors and the source view show them. Without symbol tables, linking is quicker.
-	_, err := b.withModules(ctx, "build", append([]string{"-o", output, "-trimpath=false", "-buildvcs=false", "-ldflags=-s -w " + flowMark}, b.files...)...)
-	return err
+	return b.write(overlayFile, overlay)
 }
 
 func (b *build) planFile(ctx context.Context, path string) error {
 	file := readSource(path)
 	b.home = filepath.Dir(path)
-	neighbours, err := readPackage(b.home)
-	if err != nil {
+	if err := b.enter(ctx, b.home); err != nil {
 		return err
 	}
-	if err := b.enter(ctx, b.home); err != nil {
+	neighbours, err := b.readPackage(ctx, b.home)
+	if err != nil {
 		return err
 	}
 	return b.planMain(filesToBuild(file, neighbours), []*source{file})
@@ -92,15 +97,15 @@ func (b *build) planFile(ctx context.Context, path string) error {
 
 func (b *build) planDirectory(ctx context.Context, dir string) error {
 	b.home = dir
-	files, err := readPackage(dir)
+	if err := b.enter(ctx, dir); err != nil {
+		return err
+	}
+	files, err := b.readPackage(ctx, dir)
 	if err != nil {
 		return err
 	}
 	if len(files) == 0 {
 		return fmt.Errorf("%s has no Go files; name a file or a package's directory", dir)
-	}
-	if err := b.enter(ctx, dir); err != nil {
-		return err
 	}
 	if b.root == "" || files[0].syntax.Name.Name == "main" {
 		return b.planMain(files, files)
@@ -125,7 +130,7 @@ func (b *build) planImport(ctx context.Context, path string) error {
 		return fmt.Errorf("%s is neither a path from %s nor a package of the module there: %w", path, cwd, err)
 	}
 	b.home = pkg.Dir
-	files, err := readPackage(pkg.Dir)
+	files, err := b.readPackage(ctx, pkg.Dir)
 	if err != nil {
 		return err
 	}
@@ -158,6 +163,9 @@ func (p listed) editable() bool {
 func (b *build) find(ctx context.Context, path string) (pkg listed, _ error) {
 	if slices.Contains([]string{"all", "std", "cmd", "tool", "work"}, path) {
 		return pkg, errors.New("the go command reads that name as a package pattern")
+	}
+	if err := b.writeOverlay(); err != nil {
+		return pkg, err
 	}
 	out, err := b.withModules(ctx, "list", "-e", "-find", "-json=ImportPath,Name,Dir,Module,Error", "--", path)
 	if err != nil {
@@ -263,11 +271,12 @@ func (b *build) write(name string, data []byte) error {
 
 // withModules runs a go command that loads packages.
 func (b *build) withModules(ctx context.Context, command string, args ...string) ([]byte, error) {
-	args = slices.Concat([]string{command}, b.flags, args)
+	overlay := "-overlay=" + filepath.Join(b.scratch, overlayFile)
+	args = slices.Concat([]string{command, overlay}, b.flags, args)
 	out, err := b.goCommand(ctx, args...)
 	if err != nil && b.modFile != "" && strings.Contains(err.Error(), "updates to go.mod needed") {
 		// What Trellis requires has requirements of its own that are newer than the author's.
-		if _, err := b.goCommand(ctx, "list", "-e", "-m", "-mod=mod", "-modfile="+b.modFile, "all"); err != nil {
+		if _, err := b.goCommand(ctx, "list", "-e", "-m", "-mod=mod", overlay, "-modfile="+b.modFile, "all"); err != nil {
 			return nil, err
 		}
 		return b.goCommand(ctx, args...)

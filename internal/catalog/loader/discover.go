@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	gobuild "go/build"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -31,10 +32,17 @@ func Directories(root string) (dirs []string, first error) {
 
 // Candidates returns the Go files under root that may export a workflow whose target
 // is not known, and those that are too broken to tell. A root that does not exist has none.
-func Candidates(root string, known func(target string) bool) (paths []string, _ error) {
+func Candidates(ctx context.Context, root string, known func(target string) bool) (paths []string, _ error) {
 	dirs, first := Directories(root)
+	if len(dirs) == 0 {
+		return nil, first
+	}
+	matcher, err := new(build).constraints(ctx)
+	if err != nil { // loading a candidate says what is wrong with the go command
+		matcher = gobuild.Default
+	}
 	for _, dir := range dirs {
-		files, err := readPackage(dir)
+		files, err := readPackage(matcher, dir)
 		first = cmp.Or(first, err)
 		for _, f := range files {
 			unknown := slices.ContainsFunc(f.attrs, func(a attribute) bool { return a.likely && !known(Join(f.path, a.name)) })

@@ -410,11 +410,11 @@ func TestDiscovery(t *testing.T) {
 		"deep/bad.go":   "pakage deep",
 		"b_test.go":     flow("flows", "x", `""`), "_old/a.go": flow("old", "x", `""`), "testdata/a.go": flow("x", "x", `""`),
 	})
-	got, err := loader.Candidates(dir, func(target string) bool { return target == dir+"/deep/known.go:Workflow" })
+	got, err := loader.Candidates(t.Context(), dir, func(target string) bool { return target == dir+"/deep/known.go:Workflow" })
 	if want := []string{dir + "/none.go", dir + "/two.go", dir + "/deep/b.go", dir + "/deep/bad.go"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("candidates %q (%v), want %q", got, err, want)
 	}
-	if got, err := loader.Candidates(dir+"/absent", nil); got != nil || err != nil {
+	if got, err := loader.Candidates(t.Context(), dir+"/absent", nil); got != nil || err != nil {
 		t.Errorf("a missing directory gave %q, %v", got, err)
 	}
 	l := newLoader(t, loader.Options{})

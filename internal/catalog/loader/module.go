@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,13 +23,21 @@ import (
 // the carried one, through a scratch copy of their go.mod or go.work.
 func (b *build) enter(ctx context.Context, dir string) error {
 	b.dir = dir
-	out, err := b.goCommand(ctx, "env", "-json", "GOMOD", "GOWORK", "GONOPROXY", "GOVCS")
+	out, err := b.goCommand(ctx, "env", "-json", "GOMOD", "GOWORK", "GONOPROXY", "GOVCS", "GOFLAGS", "GOVERSION", "GOTOOLCHAIN")
 	if err != nil {
 		return err
 	}
-	var env struct{ GOMOD, GOWORK, GONOPROXY, GOVCS string }
+	var env struct{ GOMOD, GOWORK, GONOPROXY, GOVCS, GOFLAGS, GOVERSION, GOTOOLCHAIN string }
 	if err := json.Unmarshal(out, &env); err != nil {
 		return fmt.Errorf("reading go env: %w", err)
+	}
+	if err := b.chooseGo(ctx, env.GOVERSION, env.GOTOOLCHAIN); err != nil {
+		return err
+	}
+	for flag := range strings.FieldsSeq(env.GOFLAGS) {
+		if value, ok := strings.CutPrefix(strings.TrimLeft(flag, "-"), "mod="); ok {
+			b.modFlag = value
+		}
 	}
 	// Whatever a go.mod says, no proxy is asked for Trellis, and no repository.
 	b.env = append(b.env,
@@ -56,6 +65,16 @@ func (b *build) enter(ctx context.Context, dir string) error {
 	}
 	sums, err := readOptional(filepath.Join(b.root, "go.sum"))
 	if err != nil {
+		return err
+	}
+	modules, err := b.readVendor(b.root, mod.Go, false)
+	if err := cmp.Or(err, checkVendor(b.root, mod, modules)); err != nil {
+		return err
+	}
+	for _, v := range modules { // before Go 1.17, a go.mod left out what its requirements require
+		err = errors.Join(err, mod.AddRequire(v.Path, v.Version.Version))
+	}
+	if err := errors.Join(err, b.useVendor(b.root, modules, mod.AddReplace)); err != nil {
 		return err
 	}
 	b.modFile = filepath.Join(b.scratch, "module", "go.mod")
@@ -147,7 +166,8 @@ func (b *build) enterWorkspace(path string, work *modfile.WorkFile) error {
 	for _, d := range work.Godebug {
 		errs = append(errs, copied.AddGodebug(d.Key, d.Value))
 	}
-	errs = append(errs, copied.AddReplace(ModulePath, "", place, ""))
+	modules, err := b.readVendor(root, work.Go, true)
+	errs = append(errs, err, b.useVendor(root, modules, copied.AddReplace), copied.AddReplace(ModulePath, "", place, ""))
 	copied.Cleanup()
 	sums, err := readOptional(path + ".sum")
 	b.env, b.flags = append(b.env, "GOWORK="+filepath.Join(b.scratch, "go.work")), []string{"-mod=readonly"}

@@ -44,9 +44,13 @@ func (l *Loader) Build(ctx context.Context, target string, out Output) (Output, 
 		return out, fmt.Errorf("%s exists and is not a flow program; remove it or choose another name", out.Path)
 	}
 	system, arch, _ := strings.Cut(out.Platform, "/")
-	p.build.env = append(p.build.env, "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED="+cmp.Or(os.Getenv("CGO_ENABLED"), "0"))
+	// It is planned afresh, since another platform may build other files.
+	again := &build{
+		loader: l, scratch: filepath.Join(p.scratch, "again"), attr: p.build.attr,
+		env: []string{"GOOS=" + system, "GOARCH=" + arch, "CGO_ENABLED=" + cmp.Or(os.Getenv("CGO_ENABLED"), "0")},
+	}
 	portable := filepath.Join(p.scratch, "portable")
-	if err := p.build.compile(ctx, portable); err != nil {
+	if err := again.run(ctx, p.build.kind, p.build.where, portable); err != nil {
 		return out, loadError(ctx, target, fmt.Errorf("it does not build for %s (code that uses cgo needs CGO_ENABLED=1):\n%w", out.Platform, err))
 	}
 	data, err := os.ReadFile(portable)

@@ -127,8 +127,8 @@ func importsOf(file *ast.File) []string {
 	return paths
 }
 
-// readPackage reads the files in dir that Go would build.
-func readPackage(dir string) ([]*source, error) {
+// readPackage reads the files in dir that matcher would build.
+func readPackage(matcher gobuild.Context, dir string) ([]*source, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
@@ -139,7 +139,7 @@ func readPackage(dir string) ([]*source, error) {
 		if e.IsDir() || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
 			continue
 		}
-		if match, err := gobuild.Default.MatchFile(dir, name); !match && err == nil {
+		if match, err := matcher.MatchFile(dir, name); !match && err == nil {
 			continue
 		}
 		files = append(files, readSource(filepath.Join(dir, name)))
