@@ -152,7 +152,7 @@ func (w *Watcher) reportRun(ctx context.Context, id string) error {
 	}
 	w.reportRequests(id, last.requests, now.requests, view.StatusClosed)
 	w.reportRequests(id, now.requests, last.requests, view.StatusOpen)
-	if now.summary != last.summary {
+	if now.summary != last.summary || d.Blocked != "" { // no digest shows which tasks are blocked
 		w.hub.Publish(view.Event{Type: view.EventRun, RunID: id, Workflow: d.Workflow, Status: string(d.Status)})
 	}
 	w.snapshots.Add(id, now)

@@ -39,3 +39,9 @@ export const Unregistered = () => (
     unregistered
   </span>
 );
+
+export const Blocked = ({ reason }: { reason: string }) => (
+  <span className="badge" data-status="waiting" title={reason}>
+    blocked
+  </span>
+);

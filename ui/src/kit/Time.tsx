@@ -12,8 +12,9 @@ export function Time({ at, future = false }: { at: string; future?: boolean }) {
   );
 }
 
-/** The time from one moment to another, or to now. */
-export function Elapsed({ from, to }: { from: string; to: string | undefined }) {
+/** The time from one moment to another, or to now, less some milliseconds. */
+export function Elapsed({ from, to, less = 0 }: { from: string; to: string | undefined; less?: number | undefined }) {
   const now = useNow();
-  return duration(to ? Date.parse(to) - Date.parse(from) : Math.max(1000, now - Date.parse(from)));
+  const start = Date.parse(from) + less;
+  return duration(to ? Date.parse(to) - start : Math.max(1000, now - start));
 }

@@ -4,11 +4,12 @@ export const count = (n: number) => integers.format(n);
 
 export const plural = (n: number, noun: string) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
-/** A cost that nobody reported is a dash, never zero. */
+/** A cost that nobody reported is a dash, never zero. It rounds as the command line does. */
 export function dollars(usd: number | undefined) {
   if (usd === undefined) return "–";
   if (usd > 0 && usd < 0.0001) return "<$0.0001";
-  return `$${usd.toFixed(usd > 0 && usd < 0.01 ? 4 : 2)}`;
+  const [digits, scale] = usd > 0 && usd < 0.01 ? [4, 10_000] : [2, 100];
+  return `$${(Math.round(usd * scale) / scale).toFixed(digits)}`;
 }
 
 const units = [

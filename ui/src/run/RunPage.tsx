@@ -12,7 +12,7 @@ import { usePhone, useSelection } from "../kit/environment";
 import { count, dollars } from "../kit/format";
 import { Page } from "../kit/Page";
 import { Empty, Loaded, Notice } from "../kit/states";
-import { Status, Unregistered } from "../kit/Status";
+import { Blocked, Status, Unregistered } from "../kit/Status";
 import { Elapsed, Time } from "../kit/Time";
 import { actionVerbs } from "../plugins/actions";
 import { panelTabs } from "../plugins/Panel";
@@ -49,6 +49,7 @@ function Notices({ run }: { run: Run }) {
           {run.error.message}
         </Notice>
       )}
+      {run.blocked && <Notice tone="waiting">The run is blocked, and waits: {run.blocked}</Notice>}
       {run.over_budget && (
         <Notice tone="waiting" action={<VerbButton verb={editRun(run, "Raise the budget")} />}>
           The run is paused, because it has spent its budget of {dollars(run.budget_usd)}.
@@ -90,6 +91,7 @@ function RunView({ run, error }: { run: Run; error: ReactNode }) {
         <>
           <Status status={run.status} />
           {run.unregistered && <Unregistered />}
+          {run.blocked && <Blocked reason={run.blocked} />}
         </>
       }
       actions={

@@ -40,6 +40,7 @@ export function TaskDetail({ run, id, nodes }: { run: Run; id: string; nodes: Gr
       <Loaded query={query}>
         {(task) => (
           <>
+            {task.blocked && <Notice tone="waiting">The task is blocked, and waits: {task.blocked}</Notice>}
             {task.error && (
               <Notice tone={task.status === "dead_letter" ? "failed" : "waiting"}>
                 {task.error}
@@ -71,7 +72,7 @@ function Details({ task }: { task: Task }) {
       <Facts
         facts={[
           ["Started", task.started_at && <Time at={task.started_at} />],
-          ["Duration", task.started_at && <Elapsed from={task.started_at} to={task.ended_at} />],
+          ["Duration", task.started_at && <Elapsed from={task.started_at} to={task.ended_at} less={task.dead_ms} />],
           ["Continues", task.wakes_at && <Time at={task.wakes_at} future />],
           ["Cost", task.cost_usd !== undefined && dollars(task.cost_usd)],
           ["Branch", task.branch.join(".")],

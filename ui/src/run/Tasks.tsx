@@ -9,7 +9,7 @@ import { useNow, useSelection } from "../kit/environment";
 import { plural, words } from "../kit/format";
 import { LongList } from "../kit/LongList";
 import { Empty, Loaded } from "../kit/states";
-import { StatusIcon } from "../kit/Status";
+import { Blocked, StatusIcon } from "../kit/Status";
 import { Elapsed } from "../kit/Time";
 import { actionVerbs } from "../plugins/actions";
 import { NodePanels } from "../plugins/Panel";
@@ -89,6 +89,7 @@ function Timeline({ run, tasks, onNearEnd }: { run: Run; tasks: Task[]; onNearEn
               {task.branch.length > 0 && <span className="muted">#{task.branch.join(".")}</span>}
               {!!task.session_count && <Bot className="muted" role="img" aria-label="with an agent" />}
               {task.attempt > 1 && <span className="badge">attempt {task.attempt}</span>}
+              {task.blocked && <Blocked reason={task.blocked} />}
             </span>
             <span className="track">
               <span
@@ -96,7 +97,9 @@ function Timeline({ run, tasks, onNearEnd }: { run: Run; tasks: Task[]; onNearEn
                 style={{ left: `${share(from)}%`, width: `${share(task.ended_at) - share(from)}%` }}
               />
             </span>
-            <span className="task-time">{task.started_at ? <Elapsed from={from} to={task.ended_at} /> : "–"}</span>
+            <span className="task-time">
+              {task.started_at ? <Elapsed from={from} to={task.ended_at} less={task.dead_ms} /> : "–"}
+            </span>
           </Link>
         );
       }}

@@ -4,7 +4,7 @@ import { path } from "../api/client";
 import { hasEnded } from "../api/model";
 import type { Run } from "../api/types";
 import { dollars, plural } from "../kit/format";
-import { Status, Unregistered } from "../kit/Status";
+import { Blocked, Status, Unregistered } from "../kit/Status";
 import { Time } from "../kit/Time";
 
 export function RunTable({ runs }: { runs: Run[] }) {
@@ -42,10 +42,13 @@ export function RunTable({ runs }: { runs: Run[] }) {
                   </span>
                 )}
                 {run.unregistered && <Unregistered />}
+                {run.blocked && <Blocked reason={run.blocked} />}
               </div>
             </td>
             <td className="run-workflow clip">{run.workflow}</td>
-            <td className="run-nodes clip">{hasEnded(run) ? run.error?.message : run.nodes.join(", ")}</td>
+            <td className="run-nodes clip">
+              {hasEnded(run) ? run.error?.message : (run.blocked ?? run.nodes.join(", "))}
+            </td>
             <td className="run-cost" data-absent={run.cost_usd === undefined}>
               {dollars(run.cost_usd)}
             </td>
