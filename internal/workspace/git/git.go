@@ -74,7 +74,8 @@ func runWithHooks(ctx context.Context, dir, input string, args ...string) (strin
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), "git", slices.Concat(settings, args)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, &stdout, &stderr, time.Second
-	cmd.Env = append(Environ(cmd.Environ()), "GIT_TERMINAL_PROMPT=0", emptyVariable+"=")
+	// Messages stay in English, since a full disk is known only by its message.
+	cmd.Env = append(Environ(cmd.Environ()), "LANGUAGE=C", "GIT_TERMINAL_PROMPT=0", emptyVariable+"=")
 	if input != "" {
 		cmd.Stdin = strings.NewReader(input)
 	}
