@@ -42,6 +42,9 @@ func (h *Host) runJob(l *jobLink, job wire.SessionJob, options protocol.CallOpti
 	if err := h.Values.Expand(context.WithoutCancel(l.work), job.Run, values...); err != nil {
 		return wire.SessionOutcome{Kind: wire.SessionBlocked, Progress: job.Progress, Error: err.Error()}
 	}
+	if job.Cause == protocol.LostHost { // which could not say so itself
+		h.report(l.work, job.TaskRef, "the session goes on after its host was lost; a permission that its agent was waiting for is asked for again, even if it was answered meanwhile")
+	}
 	outcome := h.Sessions.Run(l.work, job, l)
 
 	values = []*wire.Value{&outcome.Result}

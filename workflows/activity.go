@@ -17,8 +17,6 @@ import (
 // unbounded stands for no time limit, which Temporal has no way to say. Heartbeats bound an activity.
 const unbounded = 10 * 365 * 24 * time.Hour
 
-const lostHost = "its host stopped answering"
-
 // execute schedules an activity, and reports its end to the machine.
 func (r *interpreter) execute(a *machine.Activity, compact bool) {
 	options := protocol.CallOptions{Compact: compact}
@@ -102,7 +100,7 @@ func (r *interpreter) stepResult(a *machine.Activity, future workflow.Future) (r
 		return result
 	}
 	if timeout, ok := errors.AsType[*temporal.TimeoutError](err); ok {
-		result.Kind, result.Error = wire.Lost, lostHost
+		result.Kind, result.Error = wire.Lost, protocol.LostHost
 		if timeout.TimeoutType() == enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START {
 			result.Kind = wire.Interrupted
 			r.unclaimed(a)
@@ -136,7 +134,7 @@ func (r *interpreter) jobResult(a *machine.Activity, future workflow.Future) (re
 	}
 	result.Kind, result.Error = wire.SessionInterrupted, cause(err)
 	if timeout, ok := errors.AsType[*temporal.TimeoutError](err); ok {
-		result.Error = lostHost
+		result.Error = protocol.LostHost
 		if timeout.TimeoutType() == enumspb.TIMEOUT_TYPE_SCHEDULE_TO_START {
 			result.Kind = wire.SessionHeld
 			r.unclaimed(a)

@@ -47,7 +47,7 @@ func (a *app) newPoolsCommand() *cobra.Command {
 			if at < 0 {
 				return fmt.Errorf("no pool is called %q; `trellis pools` lists them, and `trellis pools NAME CAPACITY` makes one", args[0])
 			}
-			queue := table{{"POSITION", "RUN", "SLOTS IN USE", "SLOTS NEEDED"}}
+			queue := table{{"POSITION", "RUN", "SLOTS IN USE", "MORE SLOTS NEEDED"}}
 			for i, e := range pools[at].Queue {
 				queue.add(i, e.RunID, e.Holds, e.Wants)
 			}

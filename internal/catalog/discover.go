@@ -40,7 +40,7 @@ func (c *Catalog) discover(ctx context.Context, dir string) error {
 			unwanted := c.removed[w.Name()]
 			c.mu.Unlock()
 			if unwanted || slices.ContainsFunc(before, func(b registry.Workflow) bool { return b.Name() == w.Name() }) {
-				c.Log.Info().Str("workflow", w.Name()).Str("target", w.Target).Msg("skipping a workflow whose name is taken or was removed")
+				c.Log.Info().Str("workflow", w.Name()).Str("target", w.Target).Msg("not adding a workflow from the flows directory, since its name is already served or was removed")
 				p.Close()
 			} else if _, refused := c.insert(ctx, w, Change{}); refused != nil {
 				err = errors.Join(err, fmt.Errorf("%s: %w", w.Target, refused))

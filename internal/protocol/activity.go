@@ -28,6 +28,9 @@ const (
 // PermissionRecheck is how long DeliverPermission is tried, and how often a job that waits for it asks with QueryPermit.
 const PermissionRecheck = 5 * time.Minute
 
+// LostHost is the cause that a task or a session is given for a heartbeat timeout.
+const LostHost = "its host stopped answering"
+
 // The types of RunNode's errors.
 const (
 	ErrorFailed = "Failed"

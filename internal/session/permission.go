@@ -81,6 +81,7 @@ func (j *job) decide(ctx context.Context, call toolCall) (bool, error) {
 		answer, err := j.askPermission(ctx, call)
 		switch {
 		case err != nil:
+			_ = j.logf(ctx, wire.FromEngine, "permission request withdrawn, as the agent no longer waits for it: %s", call.Title)
 			return false, err
 		case answer == allow:
 			source, verdict, ok = wire.FromPerson, "allowed", true

@@ -82,7 +82,7 @@ func Errorf(code Code, format string, args ...any) *Error {
 
 // LoadFailed returns the Error for a target that did not load.
 func LoadFailed(target, stage, detail string) *Error {
-	e := Errorf(CodeLoadFailed, "%s failed to load at stage %s", target, stage)
+	e := Errorf(CodeLoadFailed, "%s failed to load at stage %s", cmp.Or(target, "the workflow"), stage)
 	e.Stage, e.Detail = stage, detail
 	return e
 }
