@@ -69,6 +69,8 @@ type cluster struct {
 	// lines is the first read bytes of the ledger.
 	lines ledger
 	read  int
+	// checked is when until last looked for repeats.
+	checked time.Time
 	clients
 }
 
@@ -128,12 +130,18 @@ func (c *cluster) ledger() ledger {
 	return c.lines
 }
 
-// until waits for a condition for as long as runs make progress, and no client has failed the test.
+// until waits for a condition for as long as runs make progress, and no check has failed.
 func (c *cluster) until(what string, holds func() bool) {
 	c.t.Helper()
 	for seen, moved := len(c.lines), time.Now(); !holds(); time.Sleep(100 * time.Millisecond) {
 		if slices.ContainsFunc(c.ledger()[seen:], func(l line) bool { return l.kind == "used" }) {
 			moved = time.Now()
+		}
+		if time.Since(c.checked) > 5*time.Second { // work that is repeated without end would look like progress
+			c.checked = time.Now()
+			if len(c.lines.repeats()) > 0 {
+				c.t.Fail()
+			}
 		}
 		if seen = len(c.lines); c.t.Failed() || time.Since(moved) > stuck {
 			c.checkLedger()

@@ -126,11 +126,18 @@ func reload(c *cluster, at *target) func() {
 	return func() { c.reload(c.hosts[1-slices.Index(c.hosts[:], at.host)]) }
 }
 
+// maxSharedLosses allows for the two losses after which a body gets a process of its own, and for the round's other faults.
+const maxSharedLosses = 4
+
 // crash runs bodies that kill their flow program, in the held run's workflow. Their clients expect them to fail.
 func crash(c *cluster, at *target) func() {
 	workflow, _, _ := strings.Cut(at.run, "-")
 	exits, panics := c.launch(workflow, flows.Plan{Shape: flows.Exit}), c.launch(workflow, flows.Plan{Shape: flows.Panic})
-	return func() { c.await(exits, panics) }
+	return func() {
+		c.await(exits, panics)
+		lost := c.ledger().about("made", at.program.task)[1:]
+		require.LessOrEqual(c.t, len(lost), maxSharedLosses, "%s keeps losing its process to the crashes of others", at.program.task)
+	}
 }
 
 // replay kills the programs of bodies that have errors on record, and a deadline behind them.

@@ -166,17 +166,28 @@ func (c *cluster) checkDeleted() {
 	}
 }
 
-// terminate ends a run behind Trellis's back, and retries it while its body is slow to stop.
+// terminate ends runs behind Trellis's back, and retries them while their bodies are slow to stop.
+// It takes several, since only a retry that goes to the other host can overlap its old body.
 func terminate(c *cluster, at *target) func() {
-	ctx, j := c.t.Context(), c.start(flows.Plan{Shape: flows.Held, Hold: true, StopTicks: 6 * graceTicks})
-	old := c.findHeld(j.id)
-	c.note("retried", old.agent.task, "")
-	require.NoError(c.t, c.sdk.TerminateWorkflow(ctx, j.id, "", "chaos"))
-	require.NoError(c.t, errorOf(at.host.API.RetryFailed(ctx, j.id)))
-	c.follow(j, 0)
+	ctx := c.t.Context()
+	var jobs []job
+	var old []heldRun
+	for range 4 {
+		jobs = append(jobs, c.start(flows.Plan{Shape: flows.Held, Hold: true, StopTicks: 12 * graceTicks}))
+	}
+	for _, j := range jobs {
+		held := c.findHeld(j.id)
+		old = append(old, held)
+		c.note("retried", held.agent.task, "")
+		require.NoError(c.t, c.sdk.TerminateWorkflow(ctx, j.id, "", "chaos"))
+		require.NoError(c.t, errorOf(at.host.API.RetryFailed(ctx, j.id, at.host.API.RetryTask)))
+		c.follow(j, 0)
+	}
 	return func() {
-		c.untilReplaced(old.program)
-		c.untilReplaced(old.agent)
-		c.release(j.id)
+		for _, held := range old {
+			c.untilReplaced(held.program)
+			c.untilReplaced(held.agent)
+			c.release(held.run)
+		}
 	}
 }
