@@ -104,7 +104,8 @@ func (s *Service) locate(ctx context.Context, id string) (*execution, error) {
 		}
 		e := s.newExecution(ctx, info)
 		e.idle, e.deletion = found.RawResponse.GetPendingWorkflowTask() == nil, deletion
-		if !e.open() && s.tombstones.has(ctx, e.id) {
+		// Another host may have finished the deletion a moment ago.
+		if (deletion != "" && s.tombstones.hasNow(ctx, e.id)) || (!e.open() && s.tombstones.has(ctx, e.id)) {
 			return nil, errNoRun(id)
 		}
 		return e, nil
