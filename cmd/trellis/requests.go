@@ -15,6 +15,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/logging"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 func (a *app) newRequestsCommand() *cobra.Command {
@@ -62,7 +63,8 @@ func (a *app) newAnswerCommand() *cobra.Command {
 		Use:   "answer REQUEST|RUN [VALUE]",
 		Short: "Answer a question or a permission request",
 		Long: `Answer a question or a permission request. A run's id is enough if it has only one open.
-Since that may no longer be the one that you saw, a terminal shows it and asks you to confirm.
+Since that may no longer be the one that you saw, it is shown, and on a terminal
+you confirm the answer to a permission request.
 
 VALUE is text, yes or no, an option or its number, or JSON for a form. Without one,
 the question is asked here.`,
@@ -157,7 +159,7 @@ func (a *app) readAnswer(ctx context.Context, r view.Request, named bool, args [
 	if err != nil {
 		return nil, fmt.Errorf("invalid answer: %w\nThe question is still open: %s answer %s %s", err, a.Command(), r.ID, prompt.Sample(r))
 	}
-	if !named && watched {
+	if !named && watched && r.Mode == wire.ModePermission { // for other questions a script on a terminal would hang
 		return value, a.confirmAnswer(ctx, r, value)
 	}
 	return value, nil

@@ -48,7 +48,7 @@ func (m *Machine) CompleteStep(a *Activity, o wire.Outcome, now time.Time) {
 		t.NotBefore = t.block(o.Error, now)
 		return
 	}
-	t.Blocked, t.Blocks = "", 0
+	t.unblock()
 	if o.Kind == wire.Interrupted {
 		m.requeue(t, a.woken || !a.declined)
 		return
@@ -82,21 +82,6 @@ func (m *Machine) requeue(t *Task, woken bool) {
 
 // Decline notes, before an activity is completed, that no host began it. Its task keeps its place in line.
 func (m *Machine) Decline(a *Activity) { a.declined = m.Format > 1 }
-
-// block notes why a task's host could not run it, and returns when to try again.
-func (t *Task) block(reason string, now time.Time) time.Time {
-	t.Blocked, t.Blocks = reason, t.Blocks+1
-	return now.Add(backoff(time.Second, 30*time.Second, t.Blocks-1))
-}
-
-// Block notes why a pending activity waits, or with "" that it no longer does.
-func (m *Machine) Block(activity, reason string) {
-	for _, a := range m.activities {
-		if !a.cancelled && a.Name() == activity {
-			a.task.Blocked = reason
-		}
-	}
-}
 
 func (m *Machine) lose(t *Task, o wire.Outcome, now time.Time) {
 	if o.Crashed || t.Losses < SuspectLosses || m.Format == 1 {

@@ -119,6 +119,9 @@ func (m *Machine) tick(t *Task, now time.Time) {
 	if t.Wait != nil && !t.Wait.Until.IsZero() && m.reached(t.Wait.Until, now) {
 		m.record(t, nil)
 	}
+	if !t.Unblock.IsZero() && m.reached(t.Unblock, now) {
+		t.unblock()
+	}
 	// An attempt keeps its slot through its sessions, unless the next cannot start.
 	if t.Status != TaskRunning || (t.Wait != nil && m.held()) {
 		m.freeSlot(t)
@@ -151,7 +154,10 @@ func (m *Machine) launch(t *Task, now time.Time, maxActivities int) {
 		t.Started = now
 	}
 	woken := t.Woken
-	m.Started, t.Woken, t.NotBefore, t.Blocked = true, false, time.Time{}, ""
+	m.Started, t.Woken, t.NotBefore = true, false, time.Time{}
+	if t.Blocked != "" {
+		t.Unblock = now.Add(unblockAfter)
+	}
 	m.setStatus(t, TaskRunning)
 	if t.Wait == nil {
 		a := m.stepActivity(t)

@@ -145,6 +145,6 @@ func (m *Machine) endAttempt(t *Task) {
 		m.closeRequests(func(r *Request) bool { return r.Task == t.N })
 	}
 	t.Journal, t.Parked, t.Wait, t.Spent, t.Furthest, t.Woken = nil, nil, nil, 0, 0, false
-	t.Blocked, t.Blocks = "", 0
+	t.unblock()
 	m.freeSlot(t)
 }

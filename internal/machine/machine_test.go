@@ -276,3 +276,14 @@ func TestRunWantsNoSlotThatItHasNoRoomToUse(t *testing.T) {
 		}
 	}
 }
+
+func TestABlockedTaskSaysWhyUntilATryLasts(t *testing.T) {
+	r := newRig(t, false)
+	r.complete("t2", wire.Outcome{Kind: wire.Blocked, Error: "full"})
+	for _, want := range []string{"full", ""} {
+		r.now = r.now.Add(time.Minute)
+		if r.dispatch(); r.Summary().Blocked != want || r.Tasks[1].Status != machine.TaskRunning {
+			t.Errorf("the run is blocked by %q, want %q", r.Summary().Blocked, want)
+		}
+	}
+}

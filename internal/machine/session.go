@@ -118,7 +118,7 @@ func (m *Machine) CompleteJob(a *Activity, o wire.SessionOutcome, now time.Time)
 		return
 	}
 	if o.Kind != wire.SessionBlocked {
-		t.Blocked, t.Blocks = "", 0
+		t.unblock()
 	}
 	m.closeRequests(func(r *Request) bool { return r.Session == s.Key })
 	s.Permits, s.Host = nil, ""

@@ -133,6 +133,8 @@ type Task struct {
 	// Blocked says why the task cannot go on, for a fault that is the host's. Blocks counts its tries since.
 	Blocked string `json:"blocked,omitempty"`
 	Blocks  int    `json:"blocks,omitempty"`
+	// Unblock is when the try that is under way will count as going on.
+	Unblock time.Time `json:"unblock,omitzero"`
 
 	Journal []wire.Record         `json:"journal,omitempty"`
 	Once    map[string]wire.Value `json:"once,omitempty"`

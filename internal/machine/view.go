@@ -180,18 +180,6 @@ func (m *Machine) Summary() Summary {
 	return s
 }
 
-func (m *Machine) blocked() string {
-	for t := range m.live.all() {
-		if !m.NotBefore.IsZero() {
-			return "it was terminated, and waits until " + m.NotBefore.UTC().Format(time.TimeOnly) + " UTC for its bodies and agents to stop"
-		}
-		if t.Blocked != "" {
-			return clip.Head(t.Blocked, 500)
-		}
-	}
-	return ""
-}
-
 // Detail returns the run without its tasks.
 func (m *Machine) Detail() Detail {
 	d := Detail{Summary: m.Summary(), Input: m.Input, Graph: m.Graph, NodeStats: m.NodeStats}

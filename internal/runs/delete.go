@@ -45,16 +45,16 @@ func (s *Service) Delete(ctx context.Context, id string) error {
 	if err := s.o.Values.Delete(ctx, id); err != nil {
 		return fmt.Errorf("deleting what run %s stored: %w", id, err)
 	}
+	if s.o.Deleted != nil {
+		if err := s.o.Deleted(ctx, id); err != nil {
+			s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot clean up after a deleted run")
+		}
+	}
 	for _, execution := range executions {
 		if err := s.deleteHistory(ctx, id, execution); err != nil {
 			return err
 		}
 		s.finalCache.Remove(execution)
-	}
-	if s.o.Deleted != nil {
-		if err := s.o.Deleted(ctx, id); err != nil {
-			s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot clean up after a deleted run")
-		}
 	}
 	s.o.Log.Info().Str("run", id).Msg("run deleted")
 	if err := s.tombstones.add(ctx, tombstone{Run: id, Executions: append(executions, e.deletion), At: time.Now().UTC()}); err != nil {
