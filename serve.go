@@ -120,14 +120,9 @@ func (s *Server) runSpool(ctx context.Context) (stop func()) {
 }
 
 func (s *Server) newRunner() (*session.Runner, error) {
-	agents := map[string]session.Agent{}
-	for name, a := range s.settings.Agents {
-		agents[name] = session.Agent{Command: a.Command, Env: a.Env, Kind: a.Kind}
-	}
-	return session.New(session.Options{
-		Values: s.values, DataDir: s.dir.Path, Agents: agents, DefaultAgent: s.settings.DefaultAgent,
-		MaxAgents: s.settings.MaxAgents, OutageLimit: s.settings.AgentOutage, Log: s.log,
-	})
+	o := session.Configure(s.settings)
+	o.Values, o.DataDir, o.Log = s.values, s.dir.Path, s.log
+	return session.New(o)
 }
 
 func (s *Server) newService(temporal *connection, sessions *session.Runner, roster *cluster.Roster, storeID cluster.StoreID) *runs.Service {

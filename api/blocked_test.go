@@ -30,7 +30,7 @@ func TestEachChangeOfWhatIsBlockedGivesAnEvent(t *testing.T) {
 	<-begun
 	<-begun
 	temporal := h.temporal.Dial(t, client.Options{DataConverter: protocol.Converter()})
-	pending := must(temporal.DescribeWorkflowExecution(h.ctx, id, ""))(t).GetPendingActivities()
+	pending := must(temporal.DescribeWorkflow(h.ctx, id, ""))(t).RawResponse.GetPendingActivities()
 	require.Len(t, pending, 2)
 
 	// The second and the third leave the run's own reason as it is.

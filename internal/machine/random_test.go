@@ -183,7 +183,8 @@ func (p *player) terminate() {
 func (p *player) complete(a *machine.Activity, calm bool) {
 	p.pending = slices.DeleteFunc(p.pending, func(other *machine.Activity) bool { return other == a })
 	task := p.task(a.Ref().Task)
-	was, hostsFault := *task, false
+	was := *task
+	var hostsFault bool
 	if a.Job != nil {
 		o := p.jobOutcome(a, task, calm)
 		p.note("%s: %s", a.Name(), p.encode(o))

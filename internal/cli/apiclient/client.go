@@ -101,12 +101,11 @@ func call[T any](ctx context.Context, c *Client, method, target string, body any
 	if err != nil {
 		return *new(T), err
 	}
+	defer resp.Body.Close()
 	return decode[T](ctx, c, resp)
 }
 
-// decode reads a reply and closes it.
 func decode[T any](ctx context.Context, c *Client, resp *http.Response) (reply T, _ error) {
-	defer resp.Body.Close()
 	data, err := io.ReadAll(resp.Body)
 	if err != nil {
 		return reply, c.lost(ctx, err)

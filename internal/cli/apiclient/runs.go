@@ -25,6 +25,7 @@ func (c *Client) SubmitOrGet(ctx context.Context, workflow string, s view.Submis
 	if err != nil {
 		return run, false, err
 	}
+	defer resp.Body.Close()
 	run, err = decode[view.Run](ctx, c, resp)
 	return run, resp.StatusCode != http.StatusOK, err
 }
