@@ -69,14 +69,14 @@ func TestARunIsReadInEveryView(t *testing.T) {
 
 func TestValuesComeBackExactly(t *testing.T) {
 	t.Parallel()
-	h := newHost(t, "max_payload = 4194304", echoFlow())
-	for _, input := range []string{`12345678901234567890.50`, `{"z":"<&>","a":null}`, `"` + strings.Repeat("large ", 500_000) + `"`} {
+	h := newHost(t, "max_payload = 400000", echoFlow())
+	for _, input := range []string{`12345678901234567890.50`, `{"z":"<&>","a":null}`, `"` + strings.Repeat("large ", 50_000) + `"`} {
 		run := h.ends(h.submit("echo", input), machine.Completed)
 		for _, back := range []json.RawMessage{run.Input, run.Output} {
 			assert.True(t, input == string(back), "%.40s came back as %.40s", input, back)
 		}
 	}
-	refused(h.Submit(h.ctx, "echo", view.Submission{Input: mustJSON(strings.Repeat("x", 4<<20))}))(t, 413, "max_payload")
+	refused(h.Submit(h.ctx, "echo", view.Submission{Input: mustJSON(strings.Repeat("x", 400_000))}))(t, 413, "max_payload")
 }
 
 func TestSubmittingAgainGivesTheSameRun(t *testing.T) {

@@ -3,6 +3,7 @@ package api_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/netip"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/trellis-flow/trellis/graph"
 	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/view"
 )
 
 func TestAnAnswerIsRefusedAtTheFieldThatWouldNotDecode(t *testing.T) {
@@ -52,4 +54,5 @@ func TestAMoveThatDoesNotFitStopsNothing(t *testing.T) {
 	must(h.Request(h.ctx, r.ID))(t)
 	must(h.MoveTaskWithLoss(h.ctx, id, "t1", "part"))(t)
 	assert.JSONEq(t, `2`, string(h.ends(id, machine.Completed).Output))
+	assert.Contains(t, fmt.Sprint(must(h.Log(h.ctx, id, view.Page{}))(t).Entries), "has accepted the loss")
 }

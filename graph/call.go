@@ -37,7 +37,7 @@ func (n *node) call(ctx context.Context, payload wire.Payload) (*wire.Route, err
 	}
 	route, err := n.route(result)
 	if err != nil {
-		return nil, flow.Fault(ctx, "%v", err)
+		return nil, flow.Misfit(ctx, "%v", err)
 	}
 	return route, nil
 }

@@ -85,6 +85,7 @@ func TestRecordsStandWhileABlobIsMissing(t *testing.T) {
 			h.Restart(wf)
 			h.Answer(q, true)
 			awaitBlocked(h, id, "blob is missing: "+blob)
+			must[view.Acted](t)(h.API.RetryFailed(t.Context(), id, h.API.RetryTask))
 			check(t, os.Rename(blob+".away", blob))
 			if got := h.Output(id); got != "true" {
 				t.Errorf("output %s", got)

@@ -93,7 +93,10 @@ func (a *app) newRetryCommand() *cobra.Command {
 	cmd := a.attachableCommand(&cobra.Command{
 		Use: "retry RUN [TASK]", Short: "Try a run's failed tasks again",
 		Long: `Retry a failed (dead_letter) or cancelled task, on the code that is registered now. With no
-TASK, it retries all that keep the run from completing. Finished tasks do not run again.`,
+TASK, it retries all that keep the run from completing. Finished tasks do not run again.
+
+A task that its body's error or a cancel ended asks its questions and pays for its sessions
+anew, but for those in graph.Once. A blocked task just tries again at once.`,
 		Example: "  trellis retry 4f2a --attach\n  trellis retry 4f2a t3",
 		Args:    takes("RUN", "[TASK]"), ValidArgsFunction: a.complete(runIDs, taskIDs),
 	}, func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error) {

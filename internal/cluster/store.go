@@ -43,6 +43,10 @@ func Join(ctx context.Context, c client.Client, namespace string, store blob.Sto
 	if err == nil {
 		err = storeID.Check(ctx, store)
 	}
+	if errors.Is(err, blob.ErrMissing) && location == storeID.Location {
+		return storeID, fmt.Errorf("the blob store %s is gone, is not mounted or has been emptied, so this host could not read the runs of Temporal's namespace %s. "+
+			"Put it back. If it is lost for good, detach it with: temporal workflow terminate --namespace %[2]s --workflow-id "+storeWorkflowID, location, namespace)
+	}
 	if errors.Is(err, blob.ErrMissing) {
 		return storeID, fmt.Errorf("%s is not the blob store of Temporal's namespace %s, so this host could not read its runs. "+
 			"The namespace was set up with the store %s: pass that to --blobs, or use another --namespace. "+

@@ -10,7 +10,7 @@ import (
 // misfit is a graph error that no record of the journal has caused, so a retry replays them.
 type misfit struct{ error }
 
-// Misfit is [Fault] for a value that was stored before the body's code was changed.
+// Misfit is [Fault] for what the code must change to cure: a stored value that it no longer fits, or a route that cannot be taken.
 func Misfit(ctx context.Context, format string, args ...any) error {
 	err := Final(misfit{fmt.Errorf("graph error: "+format, args...)})
 	if s, ok := ctx.Value(scopeKey{}).(*scope); ok {

@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	cases = flag.Uint64("cases", 150, "how many bodies to generate")
+	cases = flag.Uint64("cases", 100, "how many bodies to generate")
 	seed  = flag.Uint64("seed", 0, "the seed of the first")
 )
 

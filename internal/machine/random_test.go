@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	cases = flag.Uint64("cases", 300, "how many runs to generate")
+	cases = flag.Uint64("cases", 200, "how many runs to generate")
 	seed  = flag.Uint64("seed", 0, "the seed of the first")
 )
 

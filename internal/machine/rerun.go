@@ -108,9 +108,7 @@ func (m *Machine) spawnLike(t *Task, c Command, now time.Time) *Task {
 		Payload: t.Payload, Typing: t.Typing, Arrivals: slices.Clone(t.Arrivals), Closes: t.Closes,
 	}
 	if c.Verb == MoveTask { // the node takes the payload whole, unless the operator has said otherwise
-		if next.Typing = wire.Typed; c.AcceptLoss {
-			next.Typing = wire.Loose
-		}
+		next.Typing, next.AcceptLoss = wire.Typed, c.AcceptLoss
 		for i := range next.Arrivals {
 			next.Arrivals[i].Typing = next.Typing
 		}

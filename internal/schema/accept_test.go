@@ -40,7 +40,8 @@ func TestAnAcceptedValueDecodesUnaltered(t *testing.T) {
 		`{"f":0.1}`: `{"f":0.1}`, `{"text":"\ufffd"}`: "{\"text\":\"\uFFFD\"}",
 		`{"n":99999999999999999999}`: "/n", `{"n":3.0000000000000000001}`: "/n", `{"n":1e999999999999}`: "/n", `{"u":-1}`: "/u",
 		`{"small":128}`: "/small", `{"f":1e39}`: "/f", `{"f":1e-50}`: "/f", `{"f":16777217}`: "/f", `{"when":"2031-03-04"}`: "/when",
-		`{"bytes":"some text"}`: "/bytes", `{"by_id":{"x":true}}`: "/by_id/x", `{"by_id":{"256":true}}`: "/by_id/256",
+		`{"when":"2031-03-04T00:00:00+24:00"}`: "/when",
+		`{"bytes":"some text"}`:                "/bytes", `{"by_id":{"x":true}}`: "/by_id/x", `{"by_id":{"256":true}}`: "/by_id/256",
 		`{"by_id":{"1":true,"01":false}}`: "/by_id/01", `{"pair":[1,2,3]}`: "/pair", `{"big":7}`: "/big", `{"big":"7.0"}`: "/big",
 		`{"id":1}`: "/id", `{"n":1,"n":2}`: "/n", `{"next":{"n":1,"N":2}}`: "/next/N", `{"next":{"m":1}}`: "/next/m", `{"text":"\ud800"}`: "/text",
 	} {

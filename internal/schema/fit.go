@@ -41,9 +41,9 @@ func (s Shape) Fit(payload json.RawMessage) Fit {
 
 func (s Shape) walk(value json.RawMessage, part int) Fit {
 	w := walker{shape: s, source: value, in: json.NewDecoder(bytes.NewReader(value))}
-	if err := json.Unmarshal(value, new(json.RawMessage)); err != nil {
-		w.invalid("is not JSON: %v", err)
-	} else {
+	if !json.Valid(value) {
+		w.invalid("is not JSON: %v", json.Unmarshal(value, new(any)))
+	} else if s.Parts[part].Kind != kindRaw {
 		w.in.UseNumber()
 		w.value(s.Parts[part])
 	}
@@ -179,7 +179,10 @@ func (w *walker) text(p part, text string) {
 	}
 	switch p.Kind {
 	case kindTime:
-		if new(time.Time).UnmarshalText([]byte(text)) != nil {
+		// Go reads some times that it cannot write again, such as one with the offset +24:00.
+		var t time.Time
+		err := t.UnmarshalText([]byte(text))
+		if _, unwritable := t.MarshalText(); err != nil || unwritable != nil {
 			w.invalid("must be a date and time with a zone, such as 2031-03-04T09:30:00Z")
 		}
 	case kindBytes:

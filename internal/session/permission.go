@@ -12,6 +12,7 @@ import (
 	"github.com/coder/acp-go-sdk"
 
 	"github.com/trellis-flow/trellis/internal/clip"
+	"github.com/trellis-flow/trellis/internal/schema"
 	"github.com/trellis-flow/trellis/internal/session/profile"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -117,7 +118,7 @@ func (j *job) askPermission(ctx context.Context, call toolCall) (answer string, 
 	}
 	wait(1)
 	defer wait(-1)
-	detail := encode(call)
+	detail, _ := schema.Encode(call) // which leaves < and > for a person to read; its one raw part is JSON
 	q := choice(fmt.Sprintf("%s asks for permission: %s", j.Agent, call.Title), []string{allow, deny})
 	q.Mode, q.Detail, q.Within = wire.ModePermission, wire.Inline(detail), j.req.Within
 	reply, err := j.host.Permit(ctx, q)

@@ -198,12 +198,12 @@ func (c *Client) CancelTask(ctx context.Context, id, task string) (view.Acted, e
 // RetryFailed calls retry for every task that keeps a run from completing, and returns the last reply.
 func (c *Client) RetryFailed(ctx context.Context, id string, retry func(ctx context.Context, id, task string) (view.Acted, error)) (acted view.Acted, _ error) {
 	var failed []view.Task
-	for _, state := range []machine.TaskStatus{machine.TaskDeadLetter, machine.TaskCancelled} {
+	for _, state := range []machine.TaskStatus{machine.TaskDeadLetter, machine.TaskCancelled, machine.TaskReady, machine.TaskRunning} {
 		tasks, err := c.AllTasks(ctx, id, state, 0)
 		if err != nil {
 			return acted, err
 		}
-		failed = append(failed, slices.DeleteFunc(tasks, func(t view.Task) bool { return t.Excused })...)
+		failed = append(failed, slices.DeleteFunc(tasks, func(t view.Task) bool { return t.Excused || (state.Live() && t.Blocked == "") })...)
 	}
 	if len(failed) == 0 {
 		return acted, fmt.Errorf("run %s has no failed or cancelled task to retry; `trellis rerun RUN NODE` runs a node again", id)

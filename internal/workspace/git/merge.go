@@ -108,6 +108,12 @@ func (m *merge) checkChanges(ctx context.Context, from, to string) error {
 	}
 	suspects := map[string]bool{}
 	for _, c := range changes {
+		if dir := c.follows(ctx, m.top); dir != "" && Resolve(ctx, dir, c.newObject+"^{commit}") != "" {
+			_, _ = Run(ctx, dir, "update-index", "-q", "--ignore-submodules", "--refresh") // the next command says what is wrong
+			if _, err := Run(ctx, dir, "read-tree", "--dry-run", "-m", "-u", c.oldObject, c.newObject); err != nil {
+				return fmt.Errorf("it would overwrite uncommitted changes in the submodule %s; commit or stash them: %w", c.path, err)
+			}
+		}
 		if c.newMode == absentMode || c.newMode == GitlinkMode && c.oldMode == GitlinkMode {
 			continue
 		}
@@ -158,12 +164,12 @@ func (m *merge) perform(ctx context.Context) (conflicts []string, err error) {
 }
 
 // updateSubmodules has those that were checked out as the commit from records them follow HEAD, so that the next
-// commit does not set them back. One that a person has moved, or has changes in the way, stays as git merge leaves it.
+// commit does not set them back. One that a person has moved stays as git merge leaves it.
 func updateSubmodules(ctx context.Context, top, from string) {
 	changes, _ := diff(ctx, top, from, "HEAD")
 	for _, c := range changes {
-		dir := filepath.Join(top, c.path)
-		if c.oldMode != GitlinkMode || c.newMode != GitlinkMode || !IsCheckout(ctx, dir) || Resolve(ctx, dir, "HEAD") != c.oldObject {
+		dir := c.follows(ctx, top)
+		if dir == "" {
 			continue
 		}
 		if _, err := Run(ctx, dir, "checkout", "--quiet", "--detach", "--no-overwrite-ignore", c.newObject); err == nil {
@@ -175,6 +181,15 @@ func updateSubmodules(ctx context.Context, top, from string) {
 const absentMode = "000000"
 
 type change struct{ path, oldMode, newMode, oldObject, newObject string }
+
+// follows returns the directory of a submodule whose pointer moves and that is checked out at the old one, or else "".
+func (c change) follows(ctx context.Context, top string) string {
+	dir := filepath.Join(top, c.path)
+	if c.oldMode != GitlinkMode || c.newMode != GitlinkMode || !IsCheckout(ctx, dir) || Resolve(ctx, dir, "HEAD") != c.oldObject {
+		return ""
+	}
+	return dir
+}
 
 func diff(ctx context.Context, top, from, to string) (changes []change, err error) {
 	fields, err := List(ctx, top, "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", from, to, "--")
