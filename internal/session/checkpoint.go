@@ -49,7 +49,7 @@ func (j *job) storeLast(ctx context.Context) (wire.Progress, error) {
 	return p, err
 }
 
-// save makes the state and the progress durable, by way of store or put. The session's time stands still meanwhile.
+// save makes the state and the progress durable, by way of store or put. The session's clock is paused meanwhile.
 func (j *job) save(ctx context.Context, write func(context.Context) (wire.Progress, error)) error {
 	j.pause(+1)
 	p, err := write(ctx)
