@@ -85,7 +85,14 @@ func TestRecordsStandWhileABlobIsMissing(t *testing.T) {
 			h.Restart(wf)
 			h.Answer(q, true)
 			awaitBlocked(h, id, "blob is missing: "+blob)
-			must[view.Acted](t)(h.API.RetryFailed(t.Context(), id, h.API.RetryTask))
+			h.Until("retry finds the task, which is not blocked during a slow try", func() bool {
+				found := false
+				_, _ = h.API.RetryFailed(t.Context(), id, func(c ctx, id, task string) (view.Acted, error) {
+					found = true
+					return h.API.RetryTask(c, id, task)
+				})
+				return found
+			})
 			check(t, os.Rename(blob+".away", blob))
 			if got := h.Output(id); got != "true" {
 				t.Errorf("output %s", got)

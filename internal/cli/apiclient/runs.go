@@ -198,12 +198,20 @@ func (c *Client) CancelTask(ctx context.Context, id, task string) (view.Acted, e
 // RetryFailed calls retry for every task that keeps a run from completing, and returns the last reply.
 func (c *Client) RetryFailed(ctx context.Context, id string, retry func(ctx context.Context, id, task string) (view.Acted, error)) (acted view.Acted, _ error) {
 	var failed []view.Task
-	for _, state := range []machine.TaskStatus{machine.TaskDeadLetter, machine.TaskCancelled, machine.TaskReady, machine.TaskRunning} {
+	for _, state := range []machine.TaskStatus{machine.TaskDeadLetter, machine.TaskCancelled} {
 		tasks, err := c.AllTasks(ctx, id, state, 0)
 		if err != nil {
 			return acted, err
 		}
-		failed = append(failed, slices.DeleteFunc(tasks, func(t view.Task) bool { return t.Excused || (state.Live() && t.Blocked == "") })...)
+		failed = append(failed, slices.DeleteFunc(tasks, func(t view.Task) bool { return t.Excused })...)
+	}
+	// A blocked task keeps changing its status, so only one list of all tasks is sure to have it.
+	if run, err := c.Run(ctx, id); err != nil || run.Blocked != "" {
+		tasks, err := c.AllTasks(ctx, id, "", 0)
+		if err != nil {
+			return acted, err
+		}
+		failed = append(failed, slices.DeleteFunc(tasks, func(t view.Task) bool { return t.Blocked == "" })...)
 	}
 	if len(failed) == 0 {
 		return acted, fmt.Errorf("run %s has no failed or cancelled task to retry; `trellis rerun RUN NODE` runs a node again", id)
