@@ -21,7 +21,7 @@ func (c *Client) Submit(ctx context.Context, workflow string, s view.Submission)
 
 // SubmitOrGet is Submit, and also reports whether the run is new.
 func (c *Client) SubmitOrGet(ctx context.Context, workflow string, s view.Submission) (run view.Run, created bool, _ error) {
-	resp, err := c.send(ctx, http.MethodPost, path("workflows", workflow, "runs"), s) //nolint:bodyclose // decode closes it
+	resp, err := c.send(ctx, http.MethodPost, path("workflows", workflow, "runs"), s)
 	if err != nil {
 		return run, false, err
 	}
