@@ -54,7 +54,7 @@ func (s *Server) serve(ctx context.Context) error {
 	announcer := roster.Announcer()
 	running, err := workers.Start(workers.Options{
 		Client: temporal.client, HostID: s.dir.HostID, Programs: s.metrics.Programs(s.registry), Sessions: s.metrics.Sessions(sessions),
-		Values: s.values, MaxPayload: s.settings.MaxPayload, Interceptors: []interceptor.WorkerInterceptor{s.metrics.Endings()}, Log: s.log,
+		Runs: service, Values: s.values, MaxPayload: s.settings.MaxPayload, Interceptors: []interceptor.WorkerInterceptor{s.metrics.Endings()}, Log: s.log,
 		Changed: func(workflowID string) {
 			service.Changed(workflowID)
 			announcer.Changed(workflowID)
@@ -75,6 +75,7 @@ func (s *Server) serve(ctx context.Context) error {
 		return err
 	}
 	background.Go(func() { runs.NewWatcher(service).Run(s.life) })
+	background.Go(func() { service.Recheck(s.life) })
 	background.Go(func() { s.registry.Sweep(s.life, sweepInterval, service.Abandoned(sweepInterval)) })
 	background.Go(func() { roster.Follow(s.life, s.events, service.Changed) })
 	announcer.Announce(ctx)
@@ -129,9 +130,9 @@ func (s *Server) newService(temporal *connection, sessions *session.Runner, rost
 	set := s.settings
 	return runs.New(runs.Options{
 		Client: temporal.client, Temporal: temporal.Temporal, Identity: s.identity(), MaxPayload: set.MaxPayload,
-		Values: s.values, Catalog: roster, Events: s.events, Log: s.log,
+		Values: s.values, Catalog: roster, Events: s.events, Serving: s.ready, Log: s.log,
 		Tuning:     protocol.Tuning{Heartbeat: set.Heartbeat, HistoryEvents: set.HistoryEvents},
-		Limits:     machine.Limits{Fanout: set.MaxFanout, Nesting: set.MaxNesting, Tasks: set.MaxTasks},
+		Limits:     machine.Limits{Fanout: set.MaxFanout, Nesting: set.MaxNesting, Tasks: set.MaxTasks, CallDepth: set.MaxCallDepth, Children: set.MaxChildren},
 		CheckStore: s.checkStore(storeID), MissingBlobs: s.monitor.Missing, CheckDisk: s.dir.CheckSpace, FreeReserve: s.dir.FreeReserve,
 		Deleted: func(ctx context.Context, run string) error {
 			kept, err := sessions.RemoveWorktrees(ctx, run)

@@ -14,6 +14,7 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/session"
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -34,11 +35,18 @@ type Sessions interface {
 	Run(ctx context.Context, job wire.SessionJob, host session.Host) wire.SessionOutcome
 }
 
+// Runs carries the messages between parents and their children.
+type Runs interface {
+	SyncChild(ctx context.Context, s machine.Sync) (machine.Synced, error)
+	TellParent(ctx context.Context, call protocol.ReportCall) error
+}
+
 // Host is what the activities of one process work with.
 type Host struct {
 	ID       string
 	Programs Programs
 	Sessions Sessions
+	Runs     Runs
 	Values   blob.Values
 	// MaxPayload bounds, in bytes, each value that a body hands over. Zero is no bound.
 	MaxPayload int64
@@ -63,6 +71,8 @@ func (h *Host) Register(r worker.ActivityRegistry) {
 	register(protocol.ArchiveTasks, h.archiveTasks)
 	register(protocol.TellPool, tellPool)
 	register(protocol.CheckLeases, checkLeases)
+	register(protocol.SyncChild, func(ctx context.Context, s machine.Sync) (machine.Synced, error) { return h.Runs.SyncChild(ctx, s) })
+	register(protocol.TellParent, func(ctx context.Context, call protocol.ReportCall) error { return h.Runs.TellParent(ctx, call) })
 }
 
 // admit returns the life of the workflow that the work is for, or why the work is refused.

@@ -8,7 +8,6 @@ import (
 
 	"go.temporal.io/sdk/activity"
 
-	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -94,10 +93,4 @@ func (l *jobLink) Note(p wire.Progress) {
 func (l *jobLink) Save(ctx context.Context, p wire.Progress) error {
 	l.Note(p)
 	return l.signal(ctx, protocol.SignalSession, protocol.SessionSignal{Key: l.job.Key, Progress: p})
-}
-
-func (l *jobLink) Admit(ctx context.Context) (bool, error) {
-	var s machine.Summary
-	err := l.query(ctx, &s, protocol.QuerySummary)
-	return err == nil && s.Status != machine.Paused && !s.Status.Ended(), err
 }

@@ -70,15 +70,18 @@ func (s *server) routes() []route {
 			query("workflow", text, "A workflow's name."),
 			query("q", text, "Text to find in the id, the title or the workflow's name."),
 			query("workspace", text, "The absolute path of the run's workspace."),
-			query("id_prefix", text, "The start of the id."))),
+			query("id_prefix", text, "The start of the id."),
+			query("parent", text, "A run's id, for its children. With no parameter at all, child runs are left out."))),
 		op(s, "GET /runs/{id}", "getRun", "Read a run", s.getRun, untimed,
 			with(query("wait", duration, "How long to wait for the run to end, such as 30s."))),
 		op(s, "PATCH /runs/{id}", "editRun", "Change a run's title or budget", s.editRun, needsOneOf(0, "title", "budget_usd")),
 		op(s, "DELETE /reserve", "freeReserve", "Give up the space that is held in reserve, if the disk is full", s.freeReserve),
-		op(s, "DELETE /runs/{id}", "deleteRun", "Cancel a run and delete all that it stored", s.deleteRun),
+		op(s, "DELETE /runs/{id}", "deleteRun", "Cancel a run and delete all that it and its descendants stored", s.deleteRun, untimed),
 		op(s, "POST /runs/{id}/pause", "pauseRun", "Pause a run, which then starts no more work", s.verb(machine.Pause)),
 		op(s, "POST /runs/{id}/resume", "resumeRun", "Resume a paused run", s.verb(machine.Resume)),
-		op(s, "POST /runs/{id}/cancel", "cancelRun", "Cancel a run", s.verb(machine.Cancel)),
+		op(s, "POST /runs/{id}/cancel", "cancelRun", "Cancel a run and its descendants", s.cancelRun),
+		op(s, "POST /runs/{id}/retry", "retryRun", "Retry the tasks that keep a run from completing", s.retryRun),
+		op(s, "POST /runs/{id}/signals", "signalRun", "Send a signal to a run", s.signal),
 		op(s, "POST /runs/{id}/rerun", "rerunNode", "Run a node again", s.rerunNode),
 		op(s, "POST /runs/{id}/position", "positionRun", "Move a run within its pool's queue", s.position),
 		op(s, "GET /runs/{id}/graph", "getGraph", "Read a run's graph with the state of each node", s.getGraph),
@@ -94,7 +97,7 @@ func (s *server) routes() []route {
 		raw("GET /runs/{id}/tasks/{task}/stream", "streamTranscript", "Stream a task's transcript", reflect.TypeFor[view.Chunk](), s.transcript,
 			stream, resumable, with(query("follow", boolean, "False ends the stream with what is stored, not with the task."))),
 
-		op(s, "GET /requests", "listRequests", "List the open requests", paged(s.listRequests), pages, with(query("run", text, "A run's id."))),
+		op(s, "GET /requests", "listRequests", "List the open requests", paged(s.listRequests), pages, with(query("run", text, "A run's id, for its requests and its descendants'."))),
 		op(s, "GET /requests/{id}", "getRequest", "Read an open request", s.getRequest),
 		op(s, "POST /requests/{id}/answer", "answerRequest", "Answer a request", s.answer),
 
@@ -109,7 +112,7 @@ func (s *server) routes() []route {
 		raw("GET /plugins/{workflow}/assets/{version}/"+restOfPath, "readAsset", "Read a plugin's file", nil, s.readAsset, proxied),
 
 		raw("GET /events", "streamEvents", "Stream events that say what has changed", reflect.TypeFor[view.Event](), s.events,
-			stream, resumable, with(query("run", text, "A run's id, for that run's events only."))),
+			stream, resumable, with(query("run", text, "A run's id, for the events of that run and its descendants only."))),
 	}
 	for _, method := range []string{"get", "post", "put", "patch", "delete"} {
 		pattern := strings.ToUpper(method) + " /plugins/{workflow}/routes/" + restOfPath

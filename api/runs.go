@@ -23,6 +23,7 @@ func (s *server) submit(c call, in view.Submission) (view.Run, error) {
 
 func (s *server) listRuns(c call, page view.Page) (view.RunList, error) {
 	q := view.RunQuery{Page: page, Workflow: c.QueryParam("workflow"), Text: c.QueryParam("q"), IDPrefix: c.QueryParam("id_prefix"), Workspace: c.QueryParam("workspace")}
+	q.Parent = c.QueryParam("parent")
 	for status := range strings.FieldsFuncSeq(strings.Join(c.QueryParams()["status"], ","), func(r rune) bool { return r == ',' }) {
 		q.Status = append(q.Status, machine.RunStatus(status))
 	}
@@ -63,6 +64,18 @@ func (s *server) verb(v machine.Verb) func(call, nothing) (view.Acted, error) {
 	return func(c call, _ nothing) (view.Acted, error) {
 		return s.Runs.Act(c.ctx(), c.path("id"), machine.Command{Verb: v, Task: c.path("task")})
 	}
+}
+
+func (s *server) cancelRun(c call, in view.Cancellation) (view.Acted, error) {
+	return s.Runs.Act(c.ctx(), c.path("id"), machine.Command{Verb: machine.Cancel, Force: in.Force})
+}
+
+func (s *server) retryRun(c call, in view.RetryRun) (view.Acted, error) {
+	return s.Runs.Act(c.ctx(), c.path("id"), machine.Command{Verb: machine.RetryRun, Tolerated: in.Tolerated, AcceptLoss: in.AcceptLoss})
+}
+
+func (s *server) signal(c call, in view.Signal) (view.Signalled, error) {
+	return s.Runs.Signal(c.ctx(), c.path("id"), in)
 }
 
 func (s *server) retryTask(c call, in view.Retry) (view.Acted, error) {

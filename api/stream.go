@@ -90,7 +90,7 @@ func (s *server) events(c echo.Context) error {
 			if err != nil {
 				return err
 			}
-			if run == "" || e.RunID == run || e.Type == view.EventResync {
+			if run == "" || e.Concerns(run) || e.Type == view.EventResync {
 				batch.add(e.ID, string(e.Type), e)
 				return nil
 			}

@@ -13,7 +13,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// AskOption configures a question.
+// AskOption configures a question, or a wait for a signal.
 type AskOption struct{ apply func(*wire.Question) }
 
 // Options limits the answer, which must be of a string type, to one of the choices.
@@ -21,7 +21,8 @@ func Options(choices ...string) AskOption {
 	return AskOption{func(q *wire.Question) { q.Mode, q.Options = wire.ModeChoice, choices }}
 }
 
-// Within limits the wait, after which [Ask] returns [ErrNoAnswer]. By default there is no limit.
+// Within limits the wait, after which [Ask] returns [ErrNoAnswer], and [Await] returns [ErrNoSignal].
+// By default there is no limit.
 func Within(d time.Duration) AskOption {
 	return AskOption{func(q *wire.Question) { q.Within = max(d, 1) }}
 }

@@ -55,6 +55,8 @@ func (c *checker) check() {
 			c.checkTypes(n)
 		}
 	}
+	c.checkFinally()
+	c.checkEarlyJoins()
 	c.checkReachable()
 }
 
@@ -80,6 +82,18 @@ func (c *checker) checkOptions(n *node) {
 	}
 	if n.tolerate && !n.join {
 		c.reportNode(n, "Tolerate is for joins; add graph.Join()")
+	}
+	if (n.first != nil || n.deadline != nil) && !n.join {
+		c.reportNode(n, "First and Deadline are for joins; add graph.Join()")
+	}
+	if n.first != nil && *n.first < 1 {
+		c.reportNode(n, "First is %d; it must be at least 1", *n.first)
+	}
+	if n.deadline != nil && *n.deadline <= 0 {
+		c.reportNode(n, "Deadline is %s; it must be positive", *n.deadline)
+	}
+	if n.limit != nil && *n.limit < 1 {
+		c.reportNode(n, "Limit is %d; it must be at least 1", *n.limit)
 	}
 	if n.join && n.start {
 		c.reportNode(n, "a join cannot be the start, since no fan-out comes before it")
@@ -184,7 +198,7 @@ func (c *checker) checkReachable() {
 		}
 	}
 	for _, n := range c.nodes {
-		if !reached[n.name] && n.name != "" {
+		if !reached[n.name] && n.name != "" && !n.finally {
 			c.reportNode(n, "it is unreachable: no path of edges leads to it from the start")
 		}
 	}

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"time"
@@ -20,6 +21,9 @@ type node struct {
 	retries                  int
 	timeout                  time.Duration
 	priority                 *int
+	first, limit             *int
+	deadline                 *time.Duration
+	finally                  bool
 
 	signature
 	// inputType is the start node's payload.
@@ -54,6 +58,31 @@ func Join() Option { return Option{func(n *node) { n.join = true }} }
 // They arrive with Error set, and do not fail the run.
 func Tolerate() Option { return Option{func(n *node) { n.tolerate = true }} }
 
+// First lets a [Join] run as soon as n branches have arrived, and cancels the others with all that is in them.
+// The join gets the n, or with [Tolerate] all branches. If n can no longer arrive, it is an ordinary join.
+func First(n int) Option { return Option{func(o *node) { o.first = &n }} }
+
+// Deadline lets a [Join] run at the latest d after the fan-out, with the branches that have arrived, even none.
+// The late ones are cancelled, as with [First]. A dead branch still needs [Tolerate].
+func Deadline(d time.Duration) Option { return Option{func(n *node) { n.deadline = &d }} }
+
+// Limit lets at most n tasks of the node be under way in a run, their waits included.
+func Limit(n int) Option { return Option{func(o *node) { o.limit = &n }} }
+
+// Finally marks the node that runs each time the run is about to end, however that is. It has no edges, and takes an [Ending]
+// or nothing. Pause, pool and budget do not hold it, but over budget its agent calls fail. Its failure changes no outcome.
+func Finally() Option { return Option{func(n *node) { n.finally = true }} }
+
+// Ending tells a [Finally] node how its run ends.
+type Ending struct {
+	// Status is "completed", "failed" or "cancelled".
+	Status string `json:"status"`
+	// Code and Message say why the run has failed, and Node where, if one is to blame.
+	Code    string `json:"code,omitempty"`
+	Message string `json:"message,omitempty"`
+	Node    string `json:"node,omitempty"`
+}
+
 // Retries sets how many more attempts a failed task gets; the default is 2. A lost process spends none.
 func Retries(n int) Option { return Option{func(o *node) { o.retries = n }} }
 
@@ -78,6 +107,7 @@ func (n *node) describe() wire.Node {
 		Name: n.name, Join: n.join, Tolerate: n.tolerate, Retries: n.retries, Timeout: n.timeout, Priority: n.priority,
 		MayFanOut: n.result != nil && reflect.TypeFor[Fanout]().AssignableTo(n.result),
 		FansOut:   n.result == reflect.TypeFor[Fanout](),
+		First:     *cmp.Or(n.first, new(0)), Deadline: *cmp.Or(n.deadline, new(time.Duration)), Limit: *cmp.Or(n.limit, new(0)), Finally: n.finally,
 	}
 	for _, e := range n.edges {
 		if !slices.Contains(d.Edges, e.target.name) {

@@ -43,9 +43,13 @@ func (n *node) decodePayload(p wire.Payload) (v reflect.Value, lost []schema.Pro
 		v, _, _ = loose.decodePayload(p) // any JSON is a json.RawMessage
 		return n.decodePayload(wire.Payload{JSON: encode(v.Interface()).json, Typing: wire.Loose})
 	}
-	slice, shape := reflect.MakeSlice(n.payload, len(p.Arrivals), len(p.Arrivals)), schema.ShapeOf(valueType)
+	slice, shape := reflect.MakeSlice(n.payload, 0, len(p.Arrivals)), schema.ShapeOf(valueType)
 	for i, a := range p.Arrivals {
-		elem := slice.Index(i)
+		if a.Absent {
+			continue
+		}
+		slice = slice.Slice(0, slice.Len()+1)
+		elem := slice.Index(slice.Len() - 1)
 		elem.FieldByName("Index").SetInt(int64(i))
 		elem.FieldByName("Key").SetBytes(slices.Clone(a.Key.JSON))
 		elem.FieldByName("FromTask").SetString(a.From)

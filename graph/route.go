@@ -33,7 +33,7 @@ func End(value any) Route { return end{encode(value)} }
 
 // Arrival is one branch at a [Join].
 type Arrival[V any] struct {
-	// Index is the branch's place in the fan-out, and so in the slice.
+	// Index is the branch's place in the fan-out. That is its place in the slice too, unless [First] or [Deadline] has left some out.
 	Index int `json:"index"`
 	// Key is the payload that started the branch.
 	Key   json.RawMessage `json:"key,omitempty"`

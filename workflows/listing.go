@@ -15,10 +15,17 @@ type listing struct {
 	title, nodes, blocked  string
 	cost, budget, position float64
 	requests               int
+
+	ending               machine.RunStatus
+	heldBy, finallyError string
+	childRequests        int
+	// calls says only whether there are children, since thousands may be called.
+	calls bool
 }
 
 func listingOf(s machine.Summary) listing {
 	l := listing{status: s.Status, title: s.Title, blocked: s.Blocked, position: s.Position, requests: s.Requests}
+	l.ending, l.heldBy, l.finallyError, l.childRequests, l.calls = s.Ending, s.HeldBy, s.FinallyError, s.ChildRequests, s.Children > 0
 	if s.CostUSD != nil {
 		l.cost = *s.CostUSD
 	}

@@ -17,6 +17,7 @@ func (r *interpreter) serveQueries() error {
 		onQueryWith(r.ctx, protocol.QueryRequests, func(q machine.RequestQuery) []*machine.Request { return q.Select(r.m.Requests) }),
 		onQuery(r.ctx, protocol.QueryState, func() *machine.State { return r.m.State }),
 		onQueryWith(r.ctx, protocol.QueryTasks, r.m.ListTasks),
+		onQueryWith(r.ctx, protocol.QueryBudget, r.m.Budget),
 		onQueryWith(r.ctx, protocol.QueryPermit, r.m.PermitReply),
 		onQueryWith(r.ctx, protocol.QueryReceipt, func(nonce string) *machine.Receipt {
 			if receipt, ok := r.m.Receipt(nonce); ok {

@@ -49,6 +49,7 @@ type interpreter struct {
 
 	cancels   map[int]workflow.CancelFunc // by activity
 	worked    bool                        // whether this execution has started an activity
+	reporting bool                        // whether a report is on its way to the parent
 	placement placement
 	drain     drain
 	lease     lease
@@ -121,6 +122,9 @@ func (r *interpreter) act(continuing bool) (drained bool, _ error) {
 		room = machine.Capacity{}
 		r.m.Evict()
 	}
+	if !continuing {
+		room.Syncs = maxSyncs
+	}
 	plan := r.m.Dispatch(r.now(), room)
 	for _, a := range plan.Cancel {
 		r.cancels[a.ID]()
@@ -130,6 +134,10 @@ func (r *interpreter) act(continuing bool) (drained bool, _ error) {
 	for _, a := range plan.Start {
 		r.execute(a, plan.Slots+plan.Backlog > compactFrom)
 	}
+	for _, s := range plan.Syncs {
+		r.sync(s)
+	}
+	r.report()
 	r.wakeAt(plan.Wake)
 
 	// An execution that is about to continue as new leaves its leases to its successor.

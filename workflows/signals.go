@@ -28,6 +28,20 @@ func (r *interpreter) listen() {
 	onSignal(&r.loop, protocol.SignalAnswer, r.answer)
 	onSignal(&r.loop, protocol.SignalCommand, r.command)
 	onSignal(&r.loop, protocol.SignalGrant, r.granted)
+	onSignal(&r.loop, protocol.SignalSignal, r.signal)
+	onSignal(&r.loop, protocol.SignalOrders, func(o protocol.Orders) { r.m.Obey(o.Parent, o.Host, r.now()) })
+	onSignal(&r.loop, protocol.SignalReport, func(news machine.Report) { r.m.Hear(news) })
+}
+
+// signal takes a reference only from the API, which has stored the value: one that leads nowhere would block the task.
+func (r *interpreter) signal(s protocol.Signal) {
+	value := wire.Inline(s.Value)
+	if s.Nonce != "" && !s.Stored.IsZero() {
+		value = wire.Value{Blob: s.Stored.Blob, Offset: s.Stored.Offset, Size: s.Stored.Size}
+	}
+	if receipt := r.m.Signal(machine.Signal{Key: s.Key, Value: value}, s.ID, s.Nonce); receipt.Refusal != "" && s.Nonce == "" {
+		workflow.GetLogger(r.ctx).Warn("A signal was refused.", "reason", receipt.Message)
+	}
 }
 
 func (r *interpreter) command(c protocol.Command) {

@@ -86,12 +86,8 @@ func TestRecordsStandWhileABlobIsMissing(t *testing.T) {
 			h.Answer(q, true)
 			awaitBlocked(h, id, "blob is missing: "+blob)
 			h.Until("retry finds the task, which is not blocked during a slow try", func() bool {
-				found := false
-				_, _ = h.API.RetryFailed(t.Context(), id, func(c ctx, id, task string) (view.Acted, error) {
-					found = true
-					return h.API.RetryTask(c, id, task)
-				})
-				return found
+				acted, _ := h.API.Retry(t.Context(), id, view.RetryRun{})
+				return acted.Retried == 1
 			})
 			check(t, os.Rename(blob+".away", blob))
 			if got := h.Output(id); got != "true" {

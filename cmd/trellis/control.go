@@ -100,14 +100,13 @@ anew, but for those in graph.Once. A blocked task just tries again at once.`,
 		Example: "  trellis retry 4f2a --attach\n  trellis retry 4f2a t3",
 		Args:    takes("RUN", "[TASK]"), ValidArgsFunction: a.complete(runIDs, taskIDs),
 	}, func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error) {
-		retry := c.RetryTask
-		if acceptLoss {
-			retry = c.RetryTaskWithLoss
+		switch {
+		case len(args) == 1:
+			return c.Retry(ctx, args[0], view.RetryRun{AcceptLoss: acceptLoss})
+		case acceptLoss:
+			return c.RetryTaskWithLoss(ctx, args[0], args[1])
 		}
-		if len(args) == 2 {
-			return retry(ctx, args[0], args[1])
-		}
-		return c.RetryFailed(ctx, args[0], retry)
+		return c.RetryTask(ctx, args[0], args[1])
 	})
 	cmd.Flags().BoolVar(&acceptLoss, "accept-loss", false, "go on without the stored fields that the code's types no longer have")
 	return cmd

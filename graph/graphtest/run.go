@@ -64,7 +64,7 @@ type driver struct {
 func Run(tb testing.TB, wf *graph.Workflow, input any, options ...Option) *Result {
 	tb.Helper()
 	d := &driver{tb: tb, now: time.Now(), submission: machine.Submission{
-		ID: "test-" + strconv.FormatUint(rand.Uint64(), 36), Limits: machine.Limits{Fanout: 50_000, Nesting: 64, Tasks: 100_000},
+		ID: "test-" + strconv.FormatUint(rand.Uint64(), 36), Limits: machine.Limits{Fanout: 50_000, Nesting: 64, Tasks: 100_000, CallDepth: 8, Children: 10_000},
 	}}
 	for _, o := range options {
 		o.apply(d)

@@ -1,6 +1,7 @@
 package blob
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 
@@ -65,7 +66,7 @@ func (s Values) Load(ctx context.Context, run string, v wire.Value) (json.RawMes
 	if v.Blob == "" {
 		return v.JSON, nil
 	}
-	return s.Get(ctx, run, v.Blob, v.Offset, v.Size)
+	return s.Get(ctx, cmp.Or(v.Run, run), v.Blob, v.Offset, v.Size)
 }
 
 // Expand turns references into inline values.

@@ -94,7 +94,7 @@ func (a *attempt) run(body Body) {
 		}
 		a.cancel(failed{message: "the body called runtime.Goexit"})
 	}()
-	route, err := body(bodyContext{withScope(a.ctx, a, "")}, wire.Payload{JSON: a.replay.Payload.JSON, Typing: a.replay.Typing, Arrivals: a.replay.Arrivals})
+	route, err := body(bodyContext{withScope(a.ctx, a, "", "")}, wire.Payload{JSON: a.replay.Payload.JSON, Typing: a.replay.Typing, Arrivals: a.replay.Arrivals})
 	if err == nil {
 		a.cancel(returned{route})
 		return

@@ -22,6 +22,7 @@ func Once(ctx context.Context, name string,
 	}
 	defer s.leave()
 	a, path, call := s.attempt, s.path+strconv.Quote(name), digest("once", name)
+	try := s.name + strconv.Quote(name) + s.count(call)
 
 	a.mu.Lock()
 	recorded, known := a.once[name]
@@ -49,7 +50,7 @@ func Once(ctx context.Context, name string,
 		return a.refuse(nil)
 	}
 	start := a.here().from
-	raw, err := compute(withScope(ctx, a, path))
+	raw, err := compute(withScope(ctx, a, path, try))
 	if err != nil {
 		a.mu.Lock()
 		maps.DeleteFunc(a.named, func(_, at string) bool { return strings.HasPrefix(at, path) }) // only a success uses names up

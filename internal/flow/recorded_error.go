@@ -30,10 +30,13 @@ func (s *scope) recordError(y *wire.Yield, replaces span) {
 // ErrNoAnswer is graph.ErrNoAnswer.
 var ErrNoAnswer = Final(errors.New("nobody answered in time"))
 
+// ErrNoSignal is graph.ErrNoSignal.
+var ErrNoSignal = Final(errors.New("no signal came in time"))
+
 // sentinels come back from a record as themselves. Errors often match them through an Is method, which a record cannot hold.
 // A record names one by its text.
 var sentinels = []error{
-	ErrNoAnswer, context.Canceled, context.DeadlineExceeded, os.ErrDeadlineExceeded, errors.ErrUnsupported, io.EOF, io.ErrUnexpectedEOF,
+	ErrNoAnswer, ErrNoSignal, context.Canceled, context.DeadlineExceeded, os.ErrDeadlineExceeded, errors.ErrUnsupported, io.EOF, io.ErrUnexpectedEOF,
 	fs.ErrNotExist, fs.ErrExist, fs.ErrPermission, fs.ErrClosed, fs.ErrInvalid,
 }
 

@@ -113,6 +113,9 @@ func (r *Runtime) Step(ctx context.Context, step wire.Step) (wire.Outcome, error
 		return wire.Outcome{Kind: wire.Failed, Final: true, KeepJournal: true, Error: fmt.Sprintf(
 			"workflow %s no longer has a node %s; add it back and retry, or move the task", g.Name, step.Node)}, nil
 	}
+	if step.Format < 2 && slices.ContainsFunc(g.Nodes, func(n wire.Node) bool { return n.Early() || n.Limit > 0 || n.Finally }) {
+		return wire.Outcome{Kind: wire.Failed, Final: true, KeepJournal: true, Error: needsNewerHost("First, Deadline, Limit or Finally")}, nil
+	}
 	a := newAttempt(r.life, r.services, step, node.Timeout)
 	return r.drive(ctx, a, step.Spent, func() { r.begin(a, r.spec.Bodies[node.Name]) })
 }

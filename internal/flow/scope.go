@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"sync/atomic"
 
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -14,12 +15,25 @@ type scope struct {
 	attempt *attempt
 	path    string // see wire.Record.Scope
 	busy    atomic.Bool
+
+	// name is path with the number of each Once's try. It and the counts name child runs, and busy guards them.
+	name   string
+	counts map[string]int
+}
+
+// count returns how often the scope has counted what, this time included.
+func (s *scope) count(what string) string {
+	if s.counts == nil {
+		s.counts = map[string]int{}
+	}
+	s.counts[what]++
+	return "#" + strconv.Itoa(s.counts[what])
 }
 
 type scopeKey struct{}
 
-func withScope(ctx context.Context, a *attempt, path string) context.Context {
-	return context.WithValue(ctx, scopeKey{}, &scope{attempt: a, path: path})
+func withScope(ctx context.Context, a *attempt, path, name string) context.Context {
+	return context.WithValue(ctx, scopeKey{}, &scope{attempt: a, path: path, name: name})
 }
 
 func scopeOf(ctx context.Context, call string) (*scope, error) {
@@ -36,10 +50,22 @@ func enter(ctx context.Context, call string) (*scope, error) {
 		return nil, err
 	}
 	if !s.busy.CompareAndSwap(false, true) {
-		return nil, Fault(ctx, "%s was called while another Ask, Sleep, Once or agent call of the same body was under way; "+
+		return nil, Fault(ctx, "%s was called while another Ask, Await, Call, Sleep, Once or agent call of the same body was under way; "+
 			"do things at once with a fan-out or agent.All, and inside Once use the context that it passes", call)
 	}
 	return s, nil
+}
+
+// enterNewer is enter for a call that a host of the first release would misread.
+func enterNewer(ctx context.Context, call string) (*scope, error) {
+	if s, err := scopeOf(ctx, call); err == nil && s.attempt.ref.Format < 2 {
+		return nil, Misfit(ctx, "%s", needsNewerHost(call))
+	}
+	return enter(ctx, call)
+}
+
+func needsNewerHost(what string) string {
+	return what + " needs a newer host than the one that holds this run; upgrade Trellis, and retry"
 }
 
 func (s *scope) leave() { s.busy.Store(false) }

@@ -11,9 +11,17 @@ const pageSize = 1000
 
 // Archivable returns, a page at a time, the tasks that the rules will never need again.
 func (m *Machine) Archivable() [][]*Task {
+	spent := func(t *Task) bool { return t.Status == TaskDone && t.N != m.NodeStats[t.Node].Last }
+	// A branch that can be done again needs the arrivals of its joins.
+	needed := map[int]bool{}
+	for _, t := range m.Tasks {
+		for _, s := range t.Branch {
+			needed[s.Frame] = needed[s.Frame] || (!spent(t) && m.Format > 1)
+		}
+	}
 	var tasks []*Task
 	for _, t := range m.Tasks {
-		if t.Status == TaskDone && t.N != m.NodeStats[t.Node].Last {
+		if spent(t) && !needed[t.Closes] {
 			tasks = append(tasks, t)
 		}
 	}

@@ -15,13 +15,19 @@ type Verb string
 const (
 	Pause      Verb = "pause"
 	Resume     Verb = "resume"
-	Cancel     Verb = "cancel"
+	Cancel     Verb = "cancel"      // Force
 	Edit       Verb = "edit"        // Title, BudgetUSD
 	Reposition Verb = "position"    // Position
 	Rerun      Verb = "rerun"       // Node
 	RetryTask  Verb = "retry"       // Task, AcceptLoss
 	MoveTask   Verb = "move"        // Task, Node, AcceptLoss
 	CancelTask Verb = "cancel_task" // Task
+	RetryRun   Verb = "retry_run"   // Tolerated, AcceptLoss
+
+	// Hosts send the last two. Recheck follows a termination or a reset somewhere in the run's tree.
+	Recheck Verb = "recheck"
+	// Enlist counts a descendant against its root's limit.
+	Enlist Verb = "enlist" // Run, Limits
 )
 
 // Command is an operator's request.
@@ -36,6 +42,11 @@ type Command struct {
 	Position  float64  `json:"position,omitempty"`
 	// AcceptLoss lets the task go on without the fields for which its types have no place.
 	AcceptLoss bool `json:"accept_loss,omitempty"`
+	// Force cuts the Finally node short, here and in the run's descendants.
+	Force bool `json:"force,omitempty"`
+	// Tolerated includes the tasks that a join has tolerated.
+	Tolerated bool   `json:"tolerated,omitempty"`
+	Run       string `json:"run,omitempty"`
 	// Graph is the registered graph, if known, so that a node added since can be named.
 	Graph *wire.Graph `json:"graph,omitempty"`
 	// Limits are the host's, so that a task can be retried after one is raised.
@@ -68,8 +79,12 @@ type Receipt struct {
 	// Refusal is empty when it was carried out.
 	Refusal Refusal `json:"refusal,omitempty"`
 	Message string  `json:"message,omitempty"`
-	// Task is the task that a retry, move or rerun set going.
+	// Task is the task that a retry, move or rerun set going, or that took a signal.
 	Task string `json:"task,omitempty"`
+	// Retried counts the tasks of a RetryRun.
+	Retried int `json:"retried,omitempty"`
+	// Duplicate says that a signal's id had been seen.
+	Duplicate bool `json:"duplicate,omitempty"`
 }
 
 // Apply carries out a command, or refuses it and changes nothing but the receipts.
@@ -87,6 +102,9 @@ func (m *Machine) apply(c Command, now time.Time) Receipt {
 	status := m.Status()
 	switch c.Verb {
 	case Pause:
+		if m.ending() {
+			return m.refuseWhileEnding("pause it")
+		}
 		if status.Ended() || m.Paused {
 			return m.wrongState("pause", "queued, running or waiting")
 		}
@@ -98,15 +116,18 @@ func (m *Machine) apply(c Command, now time.Time) Receipt {
 		if status != Paused {
 			return m.wrongState("resume", "paused")
 		}
+		if by := m.inherited().HeldBy; !m.Paused && by != "" {
+			return refuse(Conflict, "run %s is held by run %s, which is paused or has spent its budget; resume that one, or raise its budget_usd", m.ID, by)
+		}
 		if !m.Paused {
 			return refuse(Conflict, "run %s has spent its budget of $%g; raise budget_usd to go on", m.ID, *m.BudgetUSD)
 		}
 		m.Paused = false
 	case Cancel:
-		if status.Ended() {
+		if status.Ended() && (!c.Force || m.Finished()) {
 			return m.wrongState("cancel", openStates)
 		}
-		m.cancel(now)
+		m.cancel(c.Force, now)
 	case Edit:
 		return m.edit(c)
 	case Reposition:
@@ -118,6 +139,12 @@ func (m *Machine) apply(c Command, now time.Time) Receipt {
 		return m.rerun(c, now)
 	case RetryTask, MoveTask, CancelTask:
 		return m.applyToTask(c, now)
+	case RetryRun:
+		return m.retryRun(c, now)
+	case Recheck:
+		m.recheck()
+	case Enlist:
+		return m.enlist(c)
 	default:
 		return refuse(Invalid, "unknown command %q; this host may be older than the one that sent it", c.Verb)
 	}
@@ -151,16 +178,34 @@ func (m *Machine) Terminate(now time.Time, windDown time.Duration) {
 			m.NotBefore = now.Add(windDown)
 		}
 	}
-	m.Carried = nil
-	m.cancel(now)
+	m.Carried, m.Cancelled, m.SkipFinally = nil, true, true
+	if m.ending() {
+		m.end(m.live.tasks[0], TaskCancelled, "terminated with its run", now)
+	}
+	m.cancel(false, now)
 	m.conclude(now)
 }
 
-func (m *Machine) cancel(now time.Time) {
-	m.Cancelled, m.Requests = true, nil
-	for _, t := range slices.Backward(slices.Collect(m.live.all())) {
-		m.stop(t, TaskCancelled, "cancelled with its run", now)
+// cancel leaves a run that is ending as it is, but for what force cuts short.
+func (m *Machine) cancel(force bool, now time.Time) {
+	if force {
+		m.SkipFinally = true
+		for _, c := range m.children {
+			c.Force = true
+		}
 	}
+	switch {
+	case m.ending() && !force:
+		return
+	case m.ending():
+		m.end(m.live.tasks[0], TaskCancelled, "cut short by a forced cancel", now)
+	case m.live.len() > 0:
+		m.Cancelled, m.Requests = true, nil
+		for _, t := range slices.Backward(slices.Collect(m.live.all())) {
+			m.stop(t, TaskCancelled, "cancelled with its run", now)
+		}
+	}
+	m.cancelChildren(func(*Child) bool { return true })
 }
 
 // keptReceipts is far more than can arrive between a sender's signal and its query.

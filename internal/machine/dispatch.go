@@ -47,6 +47,8 @@ type Plan struct {
 	Release []Parked
 	// Permissions lists the answers that running jobs wait for.
 	Permissions []Permission
+	// Syncs lists the children that have to be started or told something.
+	Syncs []*Sync
 	// Wake is when Dispatch should next be called, if nothing else happens; zero for never.
 	Wake   time.Time
 	Demand Demand
@@ -61,6 +63,7 @@ type Capacity struct {
 	Activities int
 	// Slots bounds the attempts that run.
 	Slots int
+	Syncs int
 }
 
 // Demand is what a run could use of a pool's slots.
@@ -74,6 +77,7 @@ type Demand struct {
 // Dispatch lets time pass until now, and starts as much work as there is room for.
 func (m *Machine) Dispatch(now time.Time, room Capacity) Plan {
 	m.expireRequests(now)
+	m.expireFrames(now)
 	if m.reached(m.NotBefore, now) {
 		m.NotBefore = time.Time{}
 	}
@@ -88,19 +92,29 @@ func (m *Machine) Dispatch(now time.Time, room Capacity) Plan {
 			others = append(others, t)
 		}
 	}
+	underWay := m.underWay()
 	for i, t := range slices.Concat(woken, others) {
-		if len(m.activities) < room.Activities && (t.slot || m.slots < room.Slots) {
+		if t.limited() {
+			if underWay[t.Node] >= t.limit {
+				m.plan.Backlog++
+				continue
+			}
+			underWay[t.Node]++ // even if it finds no slot, so that the run asks for no more than it can use
+		}
+		slotted := t.slot || t.Finally
+		if len(m.activities) < room.Activities && (slotted || m.slots < room.Slots) {
 			m.launch(t, now, room.Activities)
 			continue
 		}
 		m.plan.Backlog++
-		if !t.slot && len(m.activities)+m.plan.Demand.Wants < room.Activities {
+		if !slotted && len(m.activities)+m.plan.Demand.Wants < room.Activities {
 			m.plan.Demand.Wants++
 			if i < len(woken) {
 				m.plan.Demand.Woken++
 			}
 		}
 	}
+	m.syncChildren(now, room.Syncs)
 	o := m.plan
 	o.Slots = m.slots
 	o.Demand.Wants += m.slots
@@ -117,8 +131,10 @@ func (m *Machine) Attempting() bool { return m.slots > 0 }
 // tick ends a wait whose time has come, and notes when the task next needs the clock.
 func (m *Machine) tick(t *Task, now time.Time) {
 	if t.Wait != nil && !t.Wait.Until.IsZero() && m.reached(t.Wait.Until, now) {
+		t.Wait.effect().cancel(m, t)
 		m.record(t, nil)
 	}
+	m.refuseSessions(t)
 	if !t.Unblock.IsZero() && m.reached(t.Unblock, now) {
 		t.unblock()
 	}
@@ -141,6 +157,9 @@ func (m *Machine) reached(at, now time.Time) bool {
 
 // due reports whether a task has something to start.
 func (m *Machine) due(t *Task, now time.Time) bool {
+	if t.Finally && (t.Started.IsZero() || t.Revived) && m.windingDown() {
+		return false
+	}
 	if t.Wait == nil {
 		// A held run lets the attempts that are running go on.
 		return t.activities == 0 && (t.Status == TaskRunning || !m.held()) && m.reached(t.NotBefore, now)
@@ -154,7 +173,7 @@ func (m *Machine) launch(t *Task, now time.Time, maxActivities int) {
 		t.Started = now
 	}
 	woken := t.Woken
-	m.Started, t.Woken, t.NotBefore = true, false, time.Time{}
+	m.Started, t.Woken, t.Revived, t.NotBefore = true, false, false, time.Time{}
 	if t.Blocked != "" {
 		t.Unblock = now.Add(unblockAfter)
 	}
@@ -217,7 +236,7 @@ func (m *Machine) complete(a *Activity) bool {
 }
 
 func (m *Machine) takeSlot(t *Task) {
-	if !t.slot {
+	if !t.slot && !t.Finally {
 		t.slot = true
 		m.slots++
 	}

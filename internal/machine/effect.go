@@ -13,6 +13,8 @@ var effects = map[wire.Effect]effect{
 	wire.EffectOnce:     onceEffect{},
 	wire.EffectSessions: sessionsEffect{},
 	wire.EffectError:    errorEffect{},
+	wire.EffectSignal:   signalEffect{},
+	wire.EffectChild:    childEffect{},
 }
 
 // effect is the rules of one kind of durable call. One that has to wait calls
@@ -29,10 +31,10 @@ type effect interface {
 	start(m *Machine, t *Task, now time.Time, limit int)
 	// answer takes the answer to a request that the wait opened; a zero value if the time ran out.
 	answer(m *Machine, t *Task, r *Request, value wire.Value)
-	// cancel ends the wait with its attempt. The machine cancels its activities and closes its requests.
-	cancel(t *Task)
+	// cancel gives the wait up, as its attempt or its time ends. The machine cancels an attempt's activities and closes its requests.
+	cancel(m *Machine, t *Task)
 	// asks reports whether a task that is waiting for this effect waits for a person.
-	asks() bool
+	asks(m *Machine, t *Task) bool
 }
 
 // passive gives an effect the methods of one that has no values, activities or requests.
@@ -42,8 +44,8 @@ func (passive) values(*wire.Yield) ([]*wire.Value, int)      { return nil, 0 }
 func (passive) due(*Machine, *Task, time.Time) bool          { return false }
 func (passive) start(*Machine, *Task, time.Time, int)        {}
 func (passive) answer(*Machine, *Task, *Request, wire.Value) {}
-func (passive) cancel(*Task)                                 {}
-func (passive) asks() bool                                   { return false }
+func (passive) cancel(*Machine, *Task)                       {}
+func (passive) asks(*Machine, *Task) bool                    { return false }
 
 func (w *Wait) effect() effect { return effects[w.Kind] }
 

@@ -12,6 +12,7 @@ import (
 //	1  Temporal's retry policy repeats a failed step. Yields and waits have no kind.
 //	2  The machine makes every retry. A run is submitted as a State with no tasks. Errors are recorded,
 //	   a host's fault blocks a task, only a task's own crashes dead-letter it, and activities are carried.
+//	   A branch that is done again runs its join again.
 const Format = 2
 
 // New starts a run at its graph's start node.
@@ -22,8 +23,12 @@ func New(s Submission, now time.Time) *Machine {
 // Begin starts the run of a State that holds only a format and a Submission.
 func Begin(s *State, now time.Time) *Machine {
 	s.Created, s.Position = now, float64(now.UnixMilli())
+	if s.Parent != nil {
+		s.Position = s.Parent.Position
+	}
 	m := attach(s)
 	m.spawn(&Task{Node: s.Graph.Start, Payload: s.Input}, now)
+	m.News() // its parent knows as much
 	return m
 }
 
@@ -46,6 +51,12 @@ func Restore(s *State) (*Machine, error) {
 			m.dead.add(t)
 		}
 	}
+	for _, id := range sortedKeys(s.Children) {
+		m.setChildStatus(s.Children[id], s.Children[id].Status)
+	}
+	if s.Format == 1 {
+		m.markTolerated()
+	}
 	return m, nil
 }
 
@@ -67,7 +78,7 @@ func attach(s *State) *Machine {
 	if s.NodeStats == nil {
 		s.NodeStats = map[string]*NodeStats{}
 	}
-	return &Machine{State: s, live: taskSet{order: slotOrder}, dead: taskSet{order: byNumber}}
+	return &Machine{State: s, deadlines: hasDeadlines(&s.Graph), live: taskSet{order: slotOrder}, dead: taskSet{order: byNumber}}
 }
 
 func waitKind1(w *Wait) wire.Effect {
@@ -101,4 +112,15 @@ func (m *Machine) policyRetries(t *Task) int {
 		return 0
 	}
 	return max(0, m.node(t.Node).Retries-t.Retried)
+}
+
+// markTolerated sets ExcusedBy, which the first release did not store.
+func (m *Machine) markTolerated() {
+	for _, join := range m.Tasks {
+		for _, a := range join.Arrivals {
+			if t := m.task(ParseTaskID(a.From)); a.Error != "" && t != nil && t.Excused {
+				t.ExcusedBy = join.Closes
+			}
+		}
+	}
 }

@@ -20,11 +20,37 @@ func (m *Machine) countLive(branch []BranchIndex, delta int) {
 	}
 }
 
+// deepen puts a frame's join below every task inside it, whether or not that arrives, so that Task.name is unique.
+func (m *Machine) deepen(t *Task) {
+	for _, s := range t.Branch {
+		if f := m.Frames[s.Frame]; f != nil {
+			f.Depth = max(f.Depth, t.Depth)
+		}
+	}
+}
+
+// frame returns a frame whose join is waited for, or nil.
+func (m *Machine) frame(id int) *Frame {
+	if f := m.Frames[id]; f != nil && f.ExcusedBy == 0 {
+		return f
+	}
+	return nil
+}
+
+// indexIn returns the branch of a frame in which another branch lies, or -1.
+func (f *Frame) indexIn(id int, branch []BranchIndex) int {
+	if depth := len(f.Branch); len(branch) > depth && branch[depth].Frame == id {
+		return branch[depth].Index
+	}
+	return -1
+}
+
 // arrive brings a branch to a join. A second arrival replaces the first, until the join has run.
 func (m *Machine) arrive(from *Task, at BranchIndex, h wire.Hop) {
 	var arrivals []wire.Arrival
-	if f := m.Frames[at.Frame]; f != nil {
+	if f := m.frame(at.Frame); f != nil {
 		arrivals, f.Joins[at.Index], f.Depth = f.Arrivals, h.To, max(f.Depth, from.Depth)
+		f.Join, f.Changed = h.To, f.Prior > 0
 	} else if join := m.pendingJoin(at.Frame, h.To); join != nil {
 		arrivals = join.Arrivals
 	} else {
@@ -35,6 +61,7 @@ func (m *Machine) arrive(from *Task, at BranchIndex, h wire.Hop) {
 }
 
 // pendingJoin returns the task that closed a frame, if it has yet to start or will need a retry.
+// Only a task that was set going under format 1 finds its frame closed.
 func (m *Machine) pendingJoin(frame int, node string) *Task {
 	for _, t := range slices.Backward(m.Tasks) {
 		if t.Closes == frame && t.Node == node {
@@ -54,37 +81,57 @@ func (m *Machine) settle(branch []BranchIndex, now time.Time) {
 	}
 }
 
-// settleFrame runs a frame's join if it can. Deciding only once nothing inside
-// the frame can move is what makes the result independent of the order of events.
+// settleFrame runs a frame's join if it can. But for an early join, it decides only once nothing
+// inside the frame can move, which makes the result independent of the order of events.
 func (m *Machine) settleFrame(id int, now time.Time) {
-	f := m.Frames[id]
-	if f == nil || f.Live > 0 {
+	f := m.frame(id)
+	if f == nil {
+		return
+	}
+	if m.decideEarly(id, f, now); f.Live > 0 {
 		return
 	}
 	blamed := m.blame(id, f)
+	m.forgiveRedone(id, f, blamed)
+	if f.Prior > 0 && !f.Changed {
+		if !slices.ContainsFunc(blamed, isTask) {
+			delete(m.Frames, id)
+		}
+		return
+	}
 	join := m.joinOf(f, blamed)
 	if join == nil {
 		return
 	}
 	for i, t := range blamed {
 		if t != nil {
-			f.Arrivals[i] = wire.Arrival{Key: f.Arrivals[i].Key, From: TaskID(t.N), Error: t.Error}
-			m.excuse(t.Branch[:len(f.Branch)+1])
+			f.without(i, t)
 		}
+		f.Arrivals[i].Absent = f.Arrivals[i].Error != "" && !join.Tolerate
+	}
+	if slices.ContainsFunc(blamed, isTask) {
+		m.tolerate(id, f, func(i int) bool { return blamed[i] != nil })
 	}
 	delete(m.Frames, id)
+	if f.Prior > 0 {
+		m.supersede(f.Branch, f.Prior, now)
+	}
 	m.spawn(&Task{Node: join.Name, Parent: id, Depth: f.Depth + 1, Branch: f.Branch, Arrivals: f.Arrivals, Closes: id}, now)
+}
+
+func isTask(t *Task) bool { return t != nil }
+
+// without notes that the join is to do without a branch, which ended at t.
+func (f *Frame) without(i int, t *Task) {
+	f.Joins[i], f.Arrivals[i] = "", wire.Arrival{Key: f.Arrivals[i].Key, From: TaskID(t.N), Error: t.Error}
 }
 
 // blame returns, for each branch of a frame, the task at which it died, or nil.
 func (m *Machine) blame(id int, f *Frame) []*Task {
 	blamed := make([]*Task, len(f.Arrivals))
-	depth := len(f.Branch)
 	for t := range m.dead.all() {
-		if len(t.Branch) > depth && t.Branch[depth].Frame == id {
-			if i := t.Branch[depth].Index; blamed[i] == nil || blameOrder(t, blamed[i]) < 0 {
-				blamed[i] = t
-			}
+		if i := f.indexIn(id, t.Branch); i >= 0 && (blamed[i] == nil || blameOrder(t, blamed[i]) < 0) {
+			blamed[i] = t
 		}
 	}
 	return blamed
@@ -92,18 +139,22 @@ func (m *Machine) blame(id int, f *Frame) []*Task {
 
 // joinOf returns the join that a settled frame has filled, or nil.
 func (m *Machine) joinOf(f *Frame, blamed []*Task) *wire.Node {
-	name, died := "", false
+	name, died, excused := "", false, false
 	for i, reached := range f.Joins {
 		switch {
 		case blamed[i] != nil:
 			died = true
+		case f.Arrivals[i].Error != "":
+			excused = true
 		case reached == "" || (name != "" && reached != name):
 			return nil
 		default:
 			name = reached
 		}
 	}
-	if name == "" {
+	if name == "" && excused {
+		name = f.Join
+	} else if name == "" {
 		name = expectedJoin(&m.Graph, blamed[0].Node, len(blamed[0].Branch), len(f.Branch)+1)
 	}
 	if join := m.node(name); !died || join.Tolerate {
@@ -112,15 +163,21 @@ func (m *Machine) joinOf(f *Frame, blamed []*Task) *wire.Node {
 	return nil
 }
 
-// excuse stops what went wrong inside a branch from failing the run.
-func (m *Machine) excuse(branch []BranchIndex) {
+// tolerate stops what went wrong in some branches of a frame from failing the run, until they are done again.
+func (m *Machine) tolerate(id int, f *Frame, chosen func(index int) bool) {
+	inside := func(branch []BranchIndex) bool {
+		i := f.indexIn(id, branch)
+		return i >= 0 && chosen(i)
+	}
 	m.dead.tasks = slices.DeleteFunc(m.dead.tasks, func(t *Task) bool {
-		t.Excused = within(t.Branch, branch)
+		if inside(t.Branch) {
+			t.Excused, t.ExcusedBy = true, id
+		}
 		return t.Excused
 	})
-	for _, id := range sortedKeys(m.Frames) {
-		if within(m.Frames[id].Branch, branch) {
-			delete(m.Frames, id)
+	for _, other := range sortedKeys(m.Frames) {
+		if inner := m.frame(other); inner != nil && inside(inner.Branch) {
+			inner.ExcusedBy = id
 		}
 	}
 }
@@ -129,7 +186,7 @@ func (m *Machine) excuse(branch []BranchIndex) {
 func (f *Frame) progress() []JoinProgress {
 	var joins []JoinProgress
 	for _, name := range f.Joins {
-		if name == "" {
+		if name == "" || f.ExcusedBy > 0 {
 			continue
 		}
 		i := slices.IndexFunc(joins, func(p JoinProgress) bool { return p.Node == name })

@@ -15,29 +15,42 @@ type Machine struct {
 	live taskSet // in the order in which they get slots
 	dead taskSet // the dead letters and cancellations that are not excused
 
+	children []*Child // those that have not ended, by id
+	syncs    int      // under way
+	// deadlines says that some join of the graph has one.
+	deadlines bool
+
 	activities []*Activity
 	slots      int  // held by tasks
 	plan       Plan // for the next Dispatch
 }
 
-// Finished reports whether the run has ended and all its activities have completed.
-func (m *Machine) Finished() bool { return m.live.len() == 0 && len(m.activities) == 0 }
+// Finished reports whether the run has ended, its activities have completed, and it has no more business with its children.
+func (m *Machine) Finished() bool {
+	return m.live.len() == 0 && len(m.activities) == 0 && m.syncs == 0 &&
+		!slices.ContainsFunc(m.children, func(c *Child) bool { return c.Cancel || c.Told != m.orders(c) })
+}
 
 // OverBudget reports whether the run has spent its budget.
 func (m *Machine) OverBudget() bool {
-	return m.BudgetUSD != nil && *cmp.Or(m.Spend.CostUSD, new(0.0)) >= *m.BudgetUSD
+	return m.BudgetUSD != nil && m.Spend.cost() >= *m.BudgetUSD
 }
 
 // held reports whether no attempt and no session may start.
-func (m *Machine) held() bool { return m.Paused || m.OverBudget() }
+func (m *Machine) held() bool {
+	own := m.inherited()
+	return !m.ending() && (m.Paused || own.HeldBy != "" || (m.OverBudget() && !own.Finally))
+}
 
-// conclude notes the time at which a run ends, and forgets it when the run reopens.
+// conclude notes the time at which a run ends, once its Finally node has run, and forgets it when the run reopens.
 func (m *Machine) conclude(now time.Time) {
-	switch {
-	case m.live.len() > 0:
-		m.Ended = time.Time{}
-	case m.Ended.IsZero():
+	if m.live.len() == 0 && m.Ended.IsZero() {
 		m.Ended, m.Paused = now, false
+		m.cancelChildren(func(c *Child) bool { return c.Task == 0 })
+		m.beginFinally(now)
+	}
+	if m.live.len() > 0 {
+		m.Ended = time.Time{}
 	}
 }
 
@@ -46,7 +59,7 @@ func (m *Machine) adopt(g *wire.Graph) {
 	if g == nil || g.Version == m.Graph.Version {
 		return
 	}
-	m.Graph = *g
+	m.Graph, m.deadlines = *g, hasDeadlines(g)
 	for t := range m.live.all() {
 		m.rank(t)
 	}
@@ -59,7 +72,10 @@ func (m *Machine) node(name string) *wire.Node {
 	return cmp.Or(m.Graph.Node(name), &wire.Node{Name: name})
 }
 
-func (m *Machine) rank(t *Task) { t.priority = m.node(t.Node).Priority }
+func (m *Machine) rank(t *Task) {
+	node := m.node(t.Node)
+	t.priority, t.limit = node.Priority, node.Limit
+}
 
 // task returns nil for a task that has been archived.
 func (m *Machine) task(n int) *Task {
@@ -71,7 +87,10 @@ func (m *Machine) task(n int) *Task {
 
 func (m *Machine) spawn(t *Task, now time.Time) *Task {
 	m.LastTask++
-	t.N, t.Attempt, t.Created = m.LastTask, 1, now
+	t.N, t.Attempt, t.Created, t.Epoch = m.LastTask, 1, now, m.Epoch
+	if m.Format > 1 {
+		m.deepen(t)
+	}
 	m.Tasks = append(m.Tasks, t)
 	m.setStatus(t, TaskReady)
 	m.activate(t)
@@ -102,20 +121,28 @@ func (m *Machine) setStatus(t *Task, to TaskStatus) {
 
 // stop ends a live task, and runs the joins that were waiting only for that.
 func (m *Machine) stop(t *Task, status TaskStatus, reason string, now time.Time) {
+	m.end(t, status, reason, now)
+	if !m.Cancelled {
+		m.settle(t.Branch, now)
+	}
+}
+
+// end is stop without the joins.
+func (m *Machine) end(t *Task, status TaskStatus, reason string, now time.Time) {
 	m.endAttempt(t)
+	m.cancelChildren(func(c *Child) bool { return c.calledBy(t) })
 	m.live.remove(t)
 	m.setStatus(t, status)
-	t.Error, t.Ended, t.NotBefore = reason, now, time.Time{}
+	t.Error, t.Ended, t.NotBefore, t.AwaitUntil = reason, now, time.Time{}, time.Time{}
 	switch {
 	case status == TaskDone:
 		t.Once = nil
+	case t.Finally:
+		t.Excused = true
 	case !t.Excused:
 		m.dead.add(t)
 	}
 	m.countLive(t.Branch, -1)
-	if !m.Cancelled {
-		m.settle(t.Branch, now)
-	}
 }
 
 // halt dead-letters a task for something other than its body's error. A retry replays its journal.
@@ -141,7 +168,7 @@ func (m *Machine) endAttempt(t *Task) {
 		m.plan.Release = append(m.plan.Release, Parked{Token: t.Parked.Token, Host: t.Parked.Host})
 	}
 	if t.Wait != nil {
-		t.Wait.effect().cancel(t)
+		t.Wait.effect().cancel(m, t)
 		m.closeRequests(func(r *Request) bool { return r.Task == t.N })
 	}
 	t.Journal, t.Parked, t.Wait, t.Spent, t.Furthest, t.Woken = nil, nil, nil, 0, 0, false

@@ -119,18 +119,17 @@ func TestRetryReopensARunWithItsJoinAsItWas(t *testing.T) {
 	r.join("t4", "kept,mended")
 }
 
-func TestSecondArrivalReplacesUntilTheJoinHasRun(t *testing.T) {
+func TestSecondArrivalReplacesTheFirst(t *testing.T) {
 	r := newRig(t, false)
 	r.arrive("t2", "old")
 	r.arrive(r.do(machine.Command{Verb: machine.Rerun, Node: "work"}), "new")
 	r.arrive("t3", "b")
 	r.join("t5", "new,b")
 
-	late := r.do(machine.Command{Verb: machine.Rerun, Node: "work"})
-	r.arrive(late, "too late")
-	r.is(machine.Completed)
-	if last := r.Tasks[len(r.Tasks)-1]; machine.TaskID(last.N) != late || !last.Late || len(r.Output()) != 1 {
-		t.Errorf("the last task is %+v, and the output %v", last, r.Output())
+	r.arrive(r.do(machine.Command{Verb: machine.Rerun, Node: "work"}), "newer")
+	r.join("t7", "newer,b")
+	if out := r.Output(); len(out) != 1 || string(out[0].JSON) != `"newer,b"` {
+		t.Errorf("the output is %v", out)
 	}
 }
 

@@ -35,4 +35,4 @@ func (questionEffect) answer(m *Machine, t *Task, _ *Request, value wire.Value) 
 	}
 }
 
-func (questionEffect) asks() bool { return true }
+func (questionEffect) asks(*Machine, *Task) bool { return true }

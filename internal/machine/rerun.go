@@ -27,6 +27,9 @@ func (m *Machine) applyToTask(c Command, now time.Time) Receipt {
 		if !t.Status.Live() {
 			return refuse(Conflict, "cannot cancel task %s: its status is %s, and must be ready, running or waiting", c.Task, t.Status)
 		}
+		if t.Finally {
+			return m.refuseWhileEnding("cancel task " + c.Task)
+		}
 		m.stop(t, TaskCancelled, "cancelled by an operator", now)
 		return Receipt{}
 	}
@@ -41,23 +44,69 @@ func (m *Machine) retry(t *Task, c Command, now time.Time) Receipt {
 	if t.Status != TaskDeadLetter && t.Status != TaskCancelled {
 		return refuse(Conflict, "cannot retry task %s: its status is %s, and must be dead_letter or cancelled", c.Task, t.Status)
 	}
-	if r, busy := m.busy(t.Branch); busy {
+	if t.Finally {
+		return m.repeatFinally(t, c, now)
+	}
+	if r, busy := m.busy(t.Branch, c); busy {
 		return r
 	}
 	m.reopen(c)
+	m.reopenFrames(t.Branch, now)
 	if t.Excused {
-		m.supersede(t.Branch)
+		m.supersede(t.Branch, t.N, now)
 	}
+	m.revive(t, c, now)
+	return Receipt{Task: c.Task}
+}
+
+func (m *Machine) revive(t *Task, c Command, now time.Time) {
 	m.dead.remove(t)
 	if !t.Started.IsZero() {
-		t.Attempt, t.Dead = t.Attempt+1, t.Dead+max(0, now.Sub(t.Ended))
+		t.Attempt, t.Dead, t.Revived = t.Attempt+1, t.Dead+max(0, now.Sub(t.Ended)), true
 	}
-	t.Retried, t.Losses, t.Excused, t.Error, t.Ended = 0, 0, false, "", time.Time{}
+	t.Retried, t.Losses, t.Error, t.Ended = 0, 0, "", time.Time{}
+	t.Excused, t.ExcusedBy, t.Lost, t.Revivals = false, 0, false, t.Revivals+1
 	t.AcceptLoss = t.AcceptLoss || c.AcceptLoss
 	m.setStatus(t, TaskReady)
 	m.activate(t)
-	return Receipt{Task: c.Task}
 }
+
+// retryRun retries, oldest first, the tasks that keep the run from completing. One that follows
+// the join of another that it has retried is left out: it runs again after that join.
+func (m *Machine) retryRun(c Command, now time.Time) (r Receipt) {
+	var refusal Receipt
+	tolerated := 0
+	for _, t := range slices.Clone(m.Tasks) {
+		dead := t.Status == TaskDeadLetter || t.Status == TaskCancelled
+		if t.Tolerated() {
+			tolerated++
+		}
+		if (dead && !t.Excused) || (c.Tolerated && t.Tolerated()) || t.Blocked != "" {
+			c.Task = TaskID(t.N)
+			if one := m.retry(t, c, now); one.Refusal != "" {
+				refusal = cmp.Or(refusal, one)
+			} else {
+				r.Task, r.Retried = cmp.Or(r.Task, one.Task), r.Retried+1
+			}
+		}
+	}
+	switch {
+	case r.Retried > 0:
+		return r
+	case refusal.Refusal != "":
+		return refusal
+	case m.Status() == Cancelled: // it was terminated with only its Finally node left
+		m.reopen(c)
+		m.Ended = time.Time{}
+		return r
+	case tolerated > 0:
+		return refuse(Conflict, "run %s has no task to retry but the %d that a join has tolerated; retry those with --tolerated (tolerated in the API)", m.ID, tolerated)
+	}
+	return refuse(Conflict, "run %s is %s, and has no task to retry; to do a node again, rerun it", m.ID, m.Status())
+}
+
+// Tolerated reports whether the task died, and a join has gone on without its branch.
+func (t *Task) Tolerated() bool { return t.ExcusedBy > 0 && !t.Lost }
 
 // move gives a task's payload to a new task at another node, in the same branch.
 func (m *Machine) move(t *Task, c Command, now time.Time) Receipt {
@@ -68,23 +117,29 @@ func (m *Machine) move(t *Task, c Command, now time.Time) Receipt {
 	if node.Join {
 		return refuse(Conflict, "%s is a join, which runs only when its branches arrive; move the task to another node", node.Name)
 	}
+	if node.Finally || t.Finally {
+		return refuse(Conflict, "a task cannot be moved to or from the Finally node, which runs only when the run ends")
+	}
 	if !t.Status.Live() {
 		return m.repeat(t, c, now)
 	}
 	m.reopen(c)
+	m.nextEpoch(now)
 	next := m.spawnLike(t, c, now) // first, so that the branch's frame does not settle
 	t.Excused = true
 	m.stop(t, TaskCancelled, "moved to "+node.Name, now)
 	return Receipt{Task: TaskID(next.N)}
 }
 
-// rerun repeats the node's newest task that has ended.
+// rerun repeats the node's newest task that has ended, other than one that an early join cancelled.
 func (m *Machine) rerun(c Command, now time.Time) Receipt {
 	if node, r := m.namedNode(c); node == nil {
 		return r
+	} else if node.Finally {
+		return m.repeatFinally(nil, c, now)
 	}
 	for _, t := range slices.Backward(m.Tasks) {
-		if t.Node == c.Node && !t.Status.Live() {
+		if t.Node == c.Node && !t.Status.Live() && !t.Lost && !t.Finally {
 			return m.repeat(t, c, now)
 		}
 	}
@@ -93,11 +148,12 @@ func (m *Machine) rerun(c Command, now time.Time) Receipt {
 
 // repeat takes the branch of an ended task back to that point, at the command's node.
 func (m *Machine) repeat(t *Task, c Command, now time.Time) Receipt {
-	if r, busy := m.busy(t.Branch); busy {
+	if r, busy := m.busy(t.Branch, c); busy {
 		return r
 	}
 	m.reopen(c)
-	m.supersede(t.Branch)
+	m.reopenFrames(t.Branch, now)
+	m.supersede(t.Branch, t.N, now)
 	return Receipt{Task: TaskID(m.spawnLike(t, c, now).N)}
 }
 
@@ -128,27 +184,19 @@ func (m *Machine) namedNode(c Command) (*wire.Node, Receipt) {
 	return nil, refuse(Invalid, "workflow %s has no node %q; it has %s", g.Name, c.Node, strings.Join(names, ", "))
 }
 
-// busy refuses to put a second task into a branch that is still under way.
-func (m *Machine) busy(branch []BranchIndex) (Receipt, bool) {
-	for t := range m.live.all() {
-		if within(t.Branch, branch) {
-			return refuse(Conflict, "this branch is still under way: task %s of node %s is %s; wait until it is done, or cancel it",
-				TaskID(t.N), t.Node, t.Status), true
-		}
-	}
-	return Receipt{}, false
+// reopen forgets how the run ended, if it has.
+func (m *Machine) reopen(c Command) {
+	m.Cancelled, m.Finally, m.SkipFinally = false, 0, false
+	m.refresh(c)
 }
 
-func (m *Machine) reopen(c Command) {
-	m.Cancelled = false
+// refresh takes what a command brings from the host. An operator has the last word over a parent's cancellation.
+func (m *Machine) refresh(c Command) {
 	m.adopt(c.Graph)
 	if c.Limits != nil {
 		m.Limits = *c.Limits
 	}
-}
-
-// supersede forgets how a branch ended, since it is about to end anew.
-func (m *Machine) supersede(branch []BranchIndex) {
-	m.excuse(branch)
-	m.BranchEnds = slices.DeleteFunc(m.BranchEnds, func(e BranchEnd) bool { return within(e.Branch, branch) })
+	if p := m.Parent; p != nil {
+		p.Cancel, p.Force, p.Stopped = false, false, p.Stopped && m.Cancelled
+	}
 }

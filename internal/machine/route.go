@@ -15,6 +15,8 @@ func (m *Machine) route(t *Task, r *wire.Route, now time.Time) {
 		return
 	}
 	switch {
+	case t.Finally:
+		t.Result = r.Value
 	case len(r.Hops) == 0:
 		t.Result = r.Value
 		m.BranchEnds = append(m.BranchEnds, BranchEnd{Branch: t.Branch, Value: r.Value})
@@ -31,7 +33,7 @@ func (m *Machine) route(t *Task, r *wire.Route, now time.Time) {
 func (m *Machine) routeProblem(t *Task, r *wire.Route) string {
 	over := func(n, limit int) bool { return limit > 0 && n > limit }
 	switch n := len(r.Hops); {
-	case n == 0:
+	case n == 0 || t.Finally:
 		return ""
 	case r.Fanout && over(n, m.Limits.Fanout):
 		return fmt.Sprintf("it fans out to %d branches, and the setting max_fanout allows %d", n, m.Limits.Fanout)
@@ -43,12 +45,19 @@ func (m *Machine) routeProblem(t *Task, r *wire.Route) string {
 	case !r.Fanout && len(t.Branch) == 0 && m.node(r.Hops[0].To).Join:
 		return fmt.Sprintf("it reached the join %s outside any fan-out; return a graph.Fanout, even of one branch", r.Hops[0].To)
 	}
+	if rival, join := m.rivalJoin(t, r); join != "" {
+		return fmt.Sprintf("it reached the join %s, and another branch of the same fan-out the join %s; "+
+			"a join with First or Deadline must be the only one of its fan-out", join, rival)
+	}
 	return ""
 }
 
 func (m *Machine) fanOut(t *Task, hops []wire.Hop, now time.Time) {
 	f := &Frame{Branch: t.Branch, Depth: t.Depth, Arrivals: make([]wire.Arrival, len(hops)), Joins: make([]string, len(hops))}
-	m.Frames[t.N] = f
+	m.Frames[t.N], f.Began = f, now
+	if m.deadlines {
+		m.expectDeadline(f, hops)
+	}
 	for i, h := range hops {
 		f.Arrivals[i].Key = h.Payload
 		m.hop(t, append(slices.Clip(t.Branch), BranchIndex{Frame: t.N, Index: i}), h, now)

@@ -68,7 +68,7 @@ func (sessionsEffect) answer(m *Machine, t *Task, r *Request, value wire.Value) 
 	m.reviewSessions(t)
 }
 
-func (sessionsEffect) cancel(t *Task) {
+func (sessionsEffect) cancel(_ *Machine, t *Task) {
 	for _, s := range t.awaited() {
 		if s.Status.Open() {
 			s.Status = SessionCancelled
@@ -77,7 +77,7 @@ func (sessionsEffect) cancel(t *Task) {
 	}
 }
 
-func (sessionsEffect) asks() bool { return true }
+func (sessionsEffect) asks(*Machine, *Task) bool { return true }
 
 func (m *Machine) sessionDue(s *Session, now time.Time) bool {
 	return s.Status == SessionPending && !m.held() && m.reached(s.NotBefore, now)
@@ -98,7 +98,10 @@ func (s *Session) worked() time.Duration { return s.Progress.Duration - s.Progre
 func (m *Machine) job(t *Task, s *Session, now time.Time) *wire.SessionJob {
 	j := &wire.SessionJob{
 		TaskRef: m.ref(t), SessionCall: s.SessionCall, Key: s.Key, Progress: s.Progress, Reply: s.Reply,
-		Interruptions: s.Interruptions, Cause: s.Error, Budgeted: m.BudgetUSD != nil,
+		Interruptions: s.Interruptions, Cause: s.Error, Budgeted: m.budgeted(),
+	}
+	if m.inherited().Budgeted {
+		j.Ancestors = m.Parent.Ancestors
 	}
 	if !s.Stalled.IsZero() {
 		j.Outage = now.Sub(s.Stalled)
@@ -137,6 +140,9 @@ func (m *Machine) CompleteJob(a *Activity, o wire.SessionOutcome, now time.Time)
 		m.openRequest(t, s.Key, o.Nonce, *o.Question, now)
 	case wire.SessionHeld:
 		s.Status, s.Stalled = SessionPending, time.Time{}
+		if m.inherited().Budgeted { // word that an ancestor is over its budget may be on its way
+			s.NotBefore = now.Add(time.Second)
+		}
 	case wire.SessionBlocked:
 		s.Status, s.Stalled, s.NotBefore = SessionPending, time.Time{}, t.block(o.Error, now)
 	default:
@@ -178,8 +184,8 @@ func (m *Machine) checkpoint(t *Task, s *Session, p wire.Progress) {
 	if p.Work > s.Progress.Work {
 		s.Stalls, s.Stalled = 0, time.Time{}
 	}
-	m.Spend.add(s.Progress, p)
-	m.NodeStats[t.Node].Spend.add(s.Progress, p)
+	m.Spend.add(spendOf(s.Progress), spendOf(p))
+	m.NodeStats[t.Node].Spend.add(spendOf(s.Progress), spendOf(p))
 	p.CostUSD, p.Usage = cmp.Or(p.CostUSD, s.Progress.CostUSD), cmp.Or(p.Usage, s.Progress.Usage)
 	s.Progress = p
 }

@@ -28,7 +28,7 @@ type State struct {
 	Position float64 `json:"position"`
 	// NotBefore holds all work back, while that of a terminated execution may still be running.
 	NotBefore time.Time `json:"not_before,omitzero"`
-	// Spend totals the run's sessions; NodeStats totals each node.
+	// Spend totals the sessions of the run and its descendants; NodeStats totals each node.
 	Spend     Spend                 `json:"spend,omitzero"`
 	NodeStats map[string]*NodeStats `json:"node_stats,omitempty"`
 
@@ -41,6 +41,20 @@ type State struct {
 	BranchEnds []BranchEnd    `json:"terminals,omitempty"`
 	Requests   []*Request     `json:"requests,omitempty"`
 	Receipts   []Receipt      `json:"receipts,omitempty"`
+
+	// Signals holds those that no task has taken, oldest first. SignalIDs holds digests of the newest ids.
+	Signals   []Signal `json:"signals,omitempty"`
+	SignalIDs []string `json:"signal_ids,omitempty"`
+
+	// Children holds the runs that tasks have called, by id. Descendants, in a root, holds the ids of those further down.
+	Children    map[string]*Child `json:"children,omitempty"`
+	Descendants map[string]bool   `json:"descendants,omitempty"`
+	// Epoch changes when an operator has work done again, so that the new tasks get new children.
+	Epoch int64 `json:"epoch,omitempty"`
+
+	// Finally is the task of the Finally node for the way in which the run now ends. SkipFinally says that it gets none.
+	Finally     int  `json:"finally,omitempty"`
+	SkipFinally bool `json:"skip_finally,omitempty"`
 
 	// LastActivity is the newest activity's ID. Carried holds those that were pending when the state was saved.
 	LastActivity int       `json:"last_activity,omitempty"`
@@ -59,6 +73,8 @@ type Submission struct {
 	// Pool is the capped pool whose slots the run's attempts need, if any.
 	Pool   string `json:"pool,omitempty"`
 	Limits Limits `json:"limits"`
+	// Parent is set for a child run.
+	Parent *Parent `json:"parent,omitempty"`
 }
 
 // Limits bound a run. Zero is no bound.
@@ -66,6 +82,9 @@ type Limits struct {
 	Fanout  int `json:"fanout,omitempty"`
 	Nesting int `json:"nesting,omitempty"`
 	Tasks   int `json:"tasks,omitempty"`
+	// CallDepth bounds the ancestors of a run, and Children the descendants of a root.
+	CallDepth int `json:"call_depth,omitempty"`
+	Children  int `json:"children,omitempty"`
 }
 
 // NodeStats sums up a node's tasks, archived ones included.
@@ -112,6 +131,10 @@ type Task struct {
 	Depth  int `json:"depth,omitempty"`
 	// Branch lists the fan-outs that the task is inside, outermost first.
 	Branch []BranchIndex `json:"branch,omitempty"`
+	// Epoch is the run's when the task was created.
+	Epoch int64 `json:"epoch,omitempty"`
+	// Finally says that the task is one of the Finally node.
+	Finally bool `json:"finally,omitempty"`
 
 	Payload wire.Value  `json:"payload,omitzero"`
 	Typing  wire.Typing `json:"typing,omitempty"`
@@ -125,6 +148,9 @@ type Task struct {
 	Attempt int `json:"attempt"`
 	// Retried counts the retries spent since the task was created or an operator revived it.
 	Retried int `json:"retried,omitempty"`
+	// Revivals counts an operator's retries. Revived says that the task has not started since the last.
+	Revivals int  `json:"revivals,omitempty"`
+	Revived  bool `json:"revived,omitempty"`
 	// Losses counts the processes lost since the task last made progress, which is to go past Furthest, its furthest durable call.
 	Losses    int           `json:"losses,omitempty"`
 	Furthest  int           `json:"reach,omitempty"`
@@ -143,6 +169,11 @@ type Task struct {
 	Wait   *Wait   `json:"wait,omitempty"`
 	// Sessions holds the sessions of every attempt: the task's part of the manifest.
 	Sessions []*Session `json:"sessions,omitempty"`
+	// Children holds the ids of the runs that any attempt has called, and ChildSpend their total.
+	Children   []string `json:"children,omitempty"`
+	ChildSpend Spend    `json:"child_spend,omitzero"`
+	// AwaitUntil is the end of the last wait for a signal.
+	AwaitUntil time.Time `json:"await_until,omitzero"`
 	// Woken says that the task is back from a wait, and so first in line for a slot.
 	Woken bool `json:"woken,omitempty"`
 
@@ -154,7 +185,11 @@ type Task struct {
 	// Excused says that a dead letter or a cancellation does not fail the run:
 	// a join tolerated it, or an operator moved the task or reran a node before it.
 	Excused bool `json:"excused,omitempty"`
-	// Late says that the task reached a join that had already run.
+	// ExcusedBy is the frame whose join has gone on without the task's branch.
+	ExcusedBy int `json:"excused_by,omitempty"`
+	// Lost says that an early join cancelled the task.
+	Lost bool `json:"lost,omitempty"`
+	// Late says that the task, which was set going under format 1, reached a join that had already run.
 	Late bool `json:"late,omitempty"`
 
 	Created time.Time `json:"created"`
@@ -166,6 +201,7 @@ type Task struct {
 	activities int  // steps and session jobs under way
 	slot       bool // whether the task holds one of the pool's slots
 	priority   *int // its node's, kept here for ordering
+	limit      int  // its node's
 }
 
 // BranchIndex is one branch of one fan-out.
@@ -196,6 +232,11 @@ type Wait struct {
 	Sessions int `json:"sessions,omitempty"`
 	// TimeLeft is what remained of the node's Timeout when they were called for.
 	TimeLeft *time.Duration `json:"time_left,omitempty"`
+	// Key is that of the signal, and Since when the wait for it began.
+	Key   string    `json:"key,omitempty"`
+	Since time.Time `json:"since,omitzero"`
+	// Child is the id of the run that was called.
+	Child string `json:"child,omitempty"`
 }
 
 // SessionStatus is the state of a session.
@@ -240,16 +281,29 @@ type Session struct {
 	Host    string                `json:"host,omitempty"`
 }
 
-// Frame is a fan-out whose join has not run.
+// Frame is a fan-out whose join has yet to run, or to run again.
 type Frame struct {
 	// Branch is that of the task that fanned out.
 	Branch []BranchIndex `json:"branch,omitempty"`
 	// Arrivals has an element per branch, with only its Key until Joins names the join that it reached.
+	// One with an Error is a branch that the join does without.
 	Arrivals []wire.Arrival `json:"arrivals"`
 	Joins    []string       `json:"joins"`
 	// Live counts the live tasks inside the frame, at any depth.
 	Live  int `json:"live"`
 	Depth int `json:"depth"`
+
+	// Join is the one that a branch last reached or, before that, one with a deadline that they are expected to reach.
+	Join  string    `json:"join,omitempty"`
+	Began time.Time `json:"began,omitzero"`
+	// Expired says that the deadline has taken effect. Exempt lists the branches that were set going after it had passed.
+	Expired bool  `json:"expired,omitempty"`
+	Exempt  []int `json:"exempt,omitempty"`
+	// Prior is the task of the join, if that has run. It runs again only if the frame has Changed since.
+	Prior   int  `json:"prior,omitempty"`
+	Changed bool `json:"changed,omitempty"`
+	// ExcusedBy is as in Task. Such a frame is kept only in case its branch is done again.
+	ExcusedBy int `json:"excused_by,omitempty"`
 }
 
 // BranchEnd is the value with which a branch ended.

@@ -68,6 +68,18 @@ type Summary struct {
 	Nodes    []string `json:"nodes,omitempty"`
 	Requests int      `json:"requests,omitempty"`
 	Tasks    int      `json:"tasks"`
+
+	// Parent is set for a child run, and HeldBy while an ancestor is paused or over its budget.
+	Parent *Caller `json:"parent,omitempty"`
+	HeldBy string  `json:"held_by,omitempty"`
+	// Children counts the runs that this one has called, and ChildRequests the open requests of all its descendants.
+	Children      int `json:"children,omitempty"`
+	ChildRequests int `json:"child_requests,omitempty"`
+	// Signals counts those that no task has taken.
+	Signals int `json:"signals,omitempty"`
+	// Ending is how the run will end once its Finally node is done.
+	Ending       RunStatus `json:"ending,omitempty"`
+	FinallyError string    `json:"finally_error,omitempty"`
 }
 
 // Detail is a run without its tasks.
@@ -79,6 +91,10 @@ type Detail struct {
 	Graph     wire.Graph            `json:"graph"`
 	NodeStats map[string]*NodeStats `json:"node_stats"`
 	Joins     []JoinProgress        `json:"joins,omitempty"`
+	// ChildSpend is the part of Spend that is the descendants'.
+	ChildSpend Spend `json:"child_spend,omitzero"`
+	// Tolerated counts the tasks that died in a branch without which a join has gone on.
+	Tolerated int `json:"tolerated,omitempty"`
 }
 
 // JoinProgress says how full a join is, over all the open frames that have reached it.
@@ -134,15 +150,13 @@ func RunOfRequest(id string) string {
 // Status returns the run's state.
 func (m *Machine) Status() RunStatus {
 	switch {
-	case m.Cancelled:
-		return Cancelled
-	case m.live.len() == 0 && m.failure() != nil:
-		return Failed
+	case m.ending():
+		return Running
 	case m.live.len() == 0:
-		return Completed
+		return m.outcome()
 	case m.held():
 		return Paused
-	case len(m.Requests) > 0 && m.waitsOnlyForPeople():
+	case len(m.Requests)+m.childRequests() > 0 && m.waitsOnlyForPeople():
 		return Waiting
 	case m.Pool != "" && !m.Started:
 		return Queued
@@ -150,9 +164,24 @@ func (m *Machine) Status() RunStatus {
 	return Running
 }
 
+// outcome is how a run that has no more work ends.
+func (m *Machine) outcome() RunStatus {
+	switch {
+	case m.Cancelled:
+		return Cancelled
+	case m.failure() != nil:
+		return Failed
+	}
+	return Completed
+}
+
 func (m *Machine) waitsOnlyForPeople() bool {
+	underWay := m.underWay()
 	for t := range m.live.all() {
-		if t.Status != TaskWaiting || !t.Wait.effect().asks() {
+		if t.limited() && underWay[t.Node] >= t.limit {
+			continue
+		}
+		if t.Status != TaskWaiting || !t.Wait.effect().asks(m, t) {
 			return false
 		}
 	}
@@ -165,6 +194,16 @@ func (m *Machine) Summary() Summary {
 		ID: m.ID, Workflow: m.Graph.Name, Version: m.Graph.Version, Title: m.Title, Workspace: m.Workspace,
 		Status: m.Status(), Created: m.Created, Ended: m.Ended, Pool: m.Pool, Position: m.Position,
 		Spend: m.Spend, BudgetUSD: m.BudgetUSD, Requests: len(m.Requests), Tasks: m.LastTask,
+		Children: len(m.Children), ChildRequests: m.childRequests(), Signals: len(m.Signals), FinallyError: clip.Head(m.finallyError(), 1000),
+	}
+	if m.Parent != nil {
+		s.Parent = new(m.Parent.Caller)
+	}
+	if s.Status == Paused {
+		s.HeldBy = m.inherited().HeldBy
+	}
+	if m.ending() {
+		s.Ending = m.outcome()
 	}
 	s.OverBudget = s.Status == Paused && m.OverBudget()
 	s.Blocked = m.blocked()
@@ -185,6 +224,14 @@ func (m *Machine) Detail() Detail {
 	d := Detail{Summary: m.Summary(), Input: m.Input, Graph: m.Graph, NodeStats: m.NodeStats}
 	if d.Status == Completed {
 		d.Output = m.Output()
+	}
+	for _, id := range sortedKeys(m.Children) {
+		d.ChildSpend.add(Spend{}, m.Children[id].Spend)
+	}
+	for _, t := range m.Tasks {
+		if t.Tolerated() {
+			d.Tolerated++
+		}
 	}
 	for _, id := range sortedKeys(m.Frames) {
 		for _, p := range m.Frames[id].progress() {

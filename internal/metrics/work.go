@@ -144,6 +144,8 @@ type ending struct {
 func (e *ending) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkflowInput) (any, error) {
 	var name string
 	switch start, _ := in.Args[0].(protocol.Start); {
+	case start.State != nil && !start.State.Ended.IsZero() && workflow.GetInfo(ctx).ContinuedExecutionRunID == "":
+		// It had ended, and this execution only stores an edit or a child's report.
 	case start.State != nil:
 		name = start.State.Graph.Name
 	case start.Submission != nil:

@@ -23,7 +23,16 @@ const (
 	// TellPool sends nothing if the demand names another execution than its own.
 	TellPool    = "TellPool"    // PoolCall → the execution's id
 	CheckLeases = "CheckLeases" // LeaseCheck → the ids of the executions that have ended
+	SyncChild   = "SyncChild"   // machine.Sync → machine.Synced
+	// TellParent is tried once as a local activity, and then as an ordinary one.
+	TellParent = "TellParent" // ReportCall
 )
+
+// ReportCall is TellParent's argument.
+type ReportCall struct {
+	Parent string         `json:"parent"`
+	Report machine.Report `json:"report"`
+}
 
 // PermissionRecheck is how long DeliverPermission is tried, and how often a job that waits for it asks with QueryPermit.
 const PermissionRecheck = 5 * time.Minute

@@ -75,7 +75,27 @@ const (
 	SignalCommand = "command" // Command
 	SignalSession = "session" // SessionSignal
 	SignalBlocked = "blocked" // Blocked
+	SignalSignal  = "signal"  // Signal
+	SignalOrders  = "orders"  // Orders
+	SignalReport  = "report"  // machine.Report
 )
+
+// Signal is a value for graph.Await. From Temporal's own tools it has only Key, Value and ID.
+type Signal struct {
+	Key   string          `json:"key"`
+	Value json.RawMessage `json:"value,omitempty"`
+	ID    string          `json:"id,omitempty"`
+	// Stored and Nonce are as in Answer.
+	Stored wire.Value `json:"stored,omitzero"`
+	Nonce  string     `json:"nonce,omitempty"`
+}
+
+// Orders is a parent's message to an open child.
+type Orders struct {
+	Parent machine.Parent `json:"parent"`
+	// Host brings the graph and the limits with which the child would be reopened.
+	Host machine.Command `json:"host,omitzero"`
+}
 
 // Blocked says why a running activity waits, or with no Reason that it goes on.
 type Blocked struct {
@@ -119,12 +139,13 @@ const (
 	QueryRequests = "requests" // machine.RequestQuery → []machine.Request
 	QueryReceipt  = "receipt"  // nonce → *machine.Receipt, nil if unknown
 	QueryPermit   = "permit"   // nonce → *wire.Reply, nil while open
+	QueryBudget   = "budget"   // a child's id → machine.Budget
 	QueryState    = "state"    // → machine.State; for a terminated run, which has no Final
 )
 
 // MemoSummary is the memo key of a run's machine.Summary. The interpreter
 // writes it when the status, title, cost, budget, position or number of open
-// requests changes, so Nodes and Tasks may be out of date while the run is running.
+// requests changes, among others, so Nodes and Tasks may be out of date while the run is running.
 const MemoSummary = "trellis"
 
 // The search attributes of a run, written with its memo.

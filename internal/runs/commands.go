@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	commonpb "go.temporal.io/api/common/v1"
@@ -19,6 +20,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/schema"
 	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 // Act carries out an operator's command, reopening the run if it has ended and the command allows it.
@@ -29,7 +31,7 @@ func (s *Service) Act(ctx context.Context, id string, c machine.Command) (view.A
 	}
 	s.o.Log.Info().Str("run", id).Str("verb", string(c.Verb)).Str("task", receipt.Task).Msg("operator's command")
 	run, err := s.Get(ctx, id)
-	return view.Acted{Run: run, TaskID: receipt.Task}, err
+	return view.Acted{Run: run, TaskID: receipt.Task, Retried: receipt.Retried}, err
 }
 
 func (s *Service) command(ctx context.Context, id string, c machine.Command) (machine.Receipt, error) {
@@ -41,26 +43,46 @@ func (s *Service) command(ctx context.Context, id string, c machine.Command) (ma
 		return machine.Receipt{}, err
 	}
 	c.Nonce = rand.Text()
-	if c.Verb == machine.Rerun || c.Verb == machine.RetryTask || c.Verb == machine.MoveTask {
+	if c.Verb == machine.Enlist {
 		c.Limits = &s.o.Limits
-		if w, ok := s.o.Catalog.Workflow(e.summary.Workflow); ok {
-			c.Graph = &w.Description.Graph
-			if c.Verb == machine.MoveTask {
-				if err := s.checkMove(ctx, id, w.Description, c); err != nil {
-					return machine.Receipt{}, err
-				}
+	}
+	if slices.Contains([]machine.Verb{machine.Rerun, machine.RetryTask, machine.RetryRun, machine.MoveTask}, c.Verb) {
+		if d := s.equip(&c, e); d != nil && c.Verb == machine.MoveTask {
+			if err := s.checkMove(ctx, id, d, c); err != nil {
+				return machine.Receipt{}, err
 			}
 		}
 	}
 	receipt, err := s.deliver(ctx, e, message{
 		signal: protocol.SignalCommand, nonce: c.Nonce,
-		body:   func(e *execution) any { return protocol.Command{Command: c, Execution: e.id} },
-		closed: func(e *execution) error { return s.unlessDeleted(ctx, e, func() error { return s.reopen(ctx, e, c) }) },
+		body: func(e *execution) any { return protocol.Command{Command: c, Execution: e.id} },
+		closed: func(e *execution) error {
+			m, err := s.fork(ctx, e)
+			if err == nil {
+				err = refusal(m.Apply(c, time.Now().UTC()), view.CodeInvalid)
+			}
+			return s.unlessDeleted(ctx, e, func() error {
+				if err != nil {
+					return err
+				}
+				return s.reopen(ctx, e, m)
+			})
+		},
 	})
 	if err != nil {
 		return receipt, err
 	}
 	return receipt, refusal(receipt, view.CodeInvalid)
+}
+
+// equip gives a command that may reopen a run the host's limits and graph. It returns the workflow, if that is registered.
+func (s *Service) equip(c *machine.Command, e *execution) *wire.Description {
+	c.Limits = &s.o.Limits
+	w, ok := s.o.Catalog.Workflow(e.summary.Workflow)
+	if ok {
+		c.Graph = &w.Description.Graph
+	}
+	return w.Description
 }
 
 func refusal(r machine.Receipt, invalid view.Code) error {
@@ -127,21 +149,9 @@ func (s *Service) deliver(ctx context.Context, e *execution, m message) (machine
 	}
 }
 
-// reopen applies c to the state in which e closed, and starts the next execution from the result.
+// reopen starts the execution after e from m, which is a fork of it.
 // If another caller has done so first, it changes nothing and returns nil.
-func (s *Service) reopen(ctx context.Context, e *execution, c machine.Command) error {
-	f, err := s.final(ctx, e)
-	if err != nil {
-		return err
-	}
-	m, err := f.fork()
-	if err != nil {
-		return err
-	}
-	m.Upgrade(machine.Format)
-	if err := refusal(m.Apply(c, time.Now().UTC()), view.CodeInvalid); err != nil {
-		return err
-	}
+func (s *Service) reopen(ctx context.Context, e *execution, m *machine.Machine) error {
 	if !m.Finished() {
 		if err := s.Pools.restart(ctx, m.Pool); err != nil {
 			return err
@@ -160,8 +170,12 @@ func (s *Service) reopen(ctx context.Context, e *execution, c machine.Command) e
 	return nil
 }
 
-// fork returns a machine that may be changed.
-func (f *final) fork() (*machine.Machine, error) {
+// fork returns the state in which e closed, as a machine that may be changed.
+func (s *Service) fork(ctx context.Context, e *execution) (*machine.Machine, error) {
+	f, err := s.final(ctx, e)
+	if err != nil {
+		return nil, err
+	}
 	raw, err := schema.Encode(f.State)
 	if err != nil {
 		return nil, err
@@ -170,7 +184,11 @@ func (f *final) fork() (*machine.Machine, error) {
 	if err := json.Unmarshal(raw, &state); err != nil {
 		return nil, err
 	}
-	return machine.Restore(&state)
+	m, err := machine.Restore(&state)
+	if err == nil {
+		m.Upgrade(machine.Format)
+	}
+	return m, err
 }
 
 // successor is the request that starts the execution after e. Its request id is e's id, so

@@ -3,8 +3,13 @@ package runs
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/view"
 	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
@@ -20,11 +25,49 @@ func (s *Service) FreeReserve() {
 	}
 }
 
-// Delete cancels a run if it is open, and deletes its histories and all that it stored.
+// Delete cancels a run by force if it is open, and deletes its histories, all that it stored, and its descendants.
 // It needs nothing from the run itself, so it also rids the namespace of one that cannot be read.
 func (s *Service) Delete(ctx context.Context, id string) error {
 	s.FreeReserve()
+	if e, err := s.locate(ctx, id); err == nil && e.summary.Parent != nil {
+		if _, err := s.locate(ctx, e.summary.Parent.Run()); err == nil {
+			return view.Errorf(view.CodeConflict, "run %s is a child, and is deleted only with run %s, which may need its output", id, e.summary.Parent.Ancestors[0])
+		} else if !missing(err) {
+			return err
+		}
+	}
+	return s.delete(ctx, id)
+}
+
+// deleteChildren takes them from the run's state, which does not lag, and from Temporal's lists, which need no blob.
+func (s *Service) deleteChildren(ctx context.Context, e *execution) error {
+	if e.summary.Children == 0 && !e.terminated() {
+		return nil
+	}
+	children, err := s.listChildren(ctx, e.run, isRun)
+	if err != nil {
+		return err
+	}
+	if e.summary.Children > 0 {
+		if f, err := s.final(ctx, e); err == nil {
+			children = slices.AppendSeq(children, maps.Keys(f.Children))
+		}
+	}
+	slices.Sort(children)
+	_, err = each(ctx, slices.Compact(children), func(ctx context.Context, child string) (none struct{}, err error) {
+		if err = s.delete(ctx, child); missing(err) {
+			err = nil
+		}
+		return none, err
+	})
+	return err
+}
+
+func (s *Service) delete(ctx context.Context, id string) error {
 	e, err := s.claim(ctx, id)
+	if err == nil {
+		err = s.deleteChildren(ctx, e)
+	}
 	if err != nil {
 		return err
 	}
@@ -82,7 +125,8 @@ func (s *Service) discard(ctx context.Context, id, execution string) error {
 }
 
 func (s *Service) stop(ctx context.Context, e *execution) error {
-	if err := s.o.Client.CancelWorkflow(ctx, e.run, e.id); err != nil {
+	force := protocol.Command{Command: machine.Command{Verb: machine.Cancel, Force: true}, Execution: e.id}
+	if err := s.o.Client.SignalWorkflow(ctx, e.run, e.id, protocol.SignalCommand, force); err != nil {
 		return err
 	}
 	grace, cancel := context.WithTimeout(ctx, cancelGrace)

@@ -37,6 +37,10 @@ type execution struct {
 
 func (e *execution) open() bool { return e.status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING }
 
+func (e *execution) terminated() bool {
+	return e.status == enums.WORKFLOW_EXECUTION_STATUS_TERMINATED || e.status == enums.WORKFLOW_EXECUTION_STATUS_TIMED_OUT
+}
+
 func (b *backend) newExecution(ctx context.Context, info *workflowpb.WorkflowExecutionInfo) *execution {
 	e := &execution{
 		run: info.GetExecution().GetWorkflowId(), id: info.GetExecution().GetRunId(),
@@ -64,6 +68,7 @@ func (b *backend) newExecution(ctx context.Context, info *workflowpb.WorkflowExe
 	}
 	e.summary.Ended = cmp.Or(e.summary.Ended, e.closed)
 	e.summary.Nodes, e.summary.Requests, e.summary.OverBudget, e.summary.Blocked = nil, 0, false, ""
+	e.summary.ChildRequests, e.summary.HeldBy, e.summary.Ending = 0, "", ""
 	return e
 }
 

@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"regexp"
@@ -46,11 +47,17 @@ func statusTerm(status machine.RunStatus) (string, error) {
 // newFilter lets into the visibility query only text of a known form. The rest is matched here.
 func newFilter(q view.RunQuery) (filter, error) {
 	text := strings.ToLower(q.Text)
+	roots := len(q.Status) == 0 && q.Workflow+q.Text+q.IDPrefix+q.Workspace+q.Parent == ""
 	f := filter{sparse: text != "" || q.Workspace != "", prefix: q.IDPrefix, match: func(m machine.Summary) bool {
 		return (len(q.Status) == 0 || slices.Contains(q.Status, m.Status)) && (q.Workflow == "" || m.Workflow == q.Workflow) &&
-			(q.Workspace == "" || m.Workspace == filepath.Clean(q.Workspace)) &&
+			(q.Workspace == "" || m.Workspace == filepath.Clean(q.Workspace)) && (q.Parent == "" || childOf(m, q.Parent)) && (!roots || m.Parent == nil) &&
 			slices.ContainsFunc([]string{m.ID, m.Title, m.Workflow}, func(s string) bool { return strings.Contains(strings.ToLower(s), text) })
 	}}
+	if roots {
+		f.terms = append(f.terms, "WorkflowId NOT STARTS_WITH '"+machine.ChildMark+"'")
+	} else if q.Parent != "" {
+		f.terms, f.prefix = append(f.terms, childrenTerm(q.Parent)), cmp.Or(f.prefix, machine.ChildPrefix(q.Parent))
+	}
 	var states []string
 	for _, status := range slices.Compact(slices.Sorted(slices.Values(q.Status))) {
 		term, err := statusTerm(status)
@@ -84,6 +91,11 @@ func (s *Service) List(ctx context.Context, q view.RunQuery) (view.RunList, erro
 	after, err := readToken[cursor](q.Token)
 	if err != nil {
 		return view.RunList{}, err
+	}
+	if q.Parent != "" {
+		if _, err := s.locate(ctx, q.Parent); err != nil {
+			return view.RunList{}, err
+		}
 	}
 	found, next, err := s.scan(ctx, f, after, pageSize(q.Page, 50))
 	if err != nil {

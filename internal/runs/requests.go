@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 
 	"go.temporal.io/api/serviceerror"
 
@@ -74,7 +75,7 @@ func (s *Service) Requests(ctx context.Context, q view.RequestQuery) (view.Reque
 				page.After = after.Turn
 			}
 			requests, err := s.openRequests(ctx, e, page)
-			if q.Run == "" && (missing(err) || is[*serviceerror.QueryFailed](err) || is[*serviceerror.WorkflowNotReady](err)) {
+			if q.Run != e.run && (missing(err) || is[*serviceerror.QueryFailed](err) || is[*serviceerror.WorkflowNotReady](err)) {
 				s.o.Log.Warn().Err(err).Str("run", e.run).Msg("a run's requests are left out of the list")
 				return nil, nil
 			}
@@ -90,7 +91,7 @@ func (s *Service) Requests(ctx context.Context, q view.RequestQuery) (view.Reque
 					return list, nil
 				}
 				shown, err := s.presentRequest(ctx, e, *r)
-				if q.Run == "" && errors.Is(err, blob.ErrMissing) {
+				if q.Run != e.run && errors.Is(err, blob.ErrMissing) {
 					s.o.Log.Warn().Err(err).Str("run", e.run).Str("request", r.ID).Msg("a request is left out of the list")
 					continue
 				} else if err != nil {
@@ -109,15 +110,18 @@ func (s *Service) Requests(ctx context.Context, q view.RequestQuery) (view.Reque
 	return list, nil
 }
 
-// asking returns the one run that is named, or else the run at a cursor and up to want runs with requests after it.
+// asking returns the run at a cursor and up to want runs with requests after it. A run that is named narrows them to itself and its descendants.
 func (s *Service) asking(ctx context.Context, run string, after cursor, want int) ([]*execution, cursor, error) {
 	if run != "" {
-		e, err := s.locate(ctx, run)
-		return []*execution{e}, cursor{}, err
+		if e, err := s.locate(ctx, run); err != nil || e.summary.Children == 0 {
+			return []*execution{e}, cursor{}, err
+		}
 	}
 	found, next, err := s.scan(ctx, filter{
-		terms: []string{isOpen, protocol.AttrAsking.GetName() + " = true"},
-		match: func(m machine.Summary) bool { return m.Requests > 0 },
+		terms: []string{isOpen, protocol.AttrAsking.GetName() + " = true"}, sparse: run != "", also: run,
+		match: func(m machine.Summary) bool {
+			return m.Requests > 0 && (run == "" || m.ID == run || slices.Contains(ancestors(m), run))
+		},
 	}, after, want)
 	if err != nil || after.Run == "" {
 		return found, next, err
@@ -209,6 +213,6 @@ func (s *Service) Answer(ctx context.Context, id string, value json.RawMessage) 
 	if err := refusal(receipt, view.CodeInvalidAnswer); err != nil {
 		return view.Answered{}, err
 	}
-	s.o.Events.Publish(view.Event{Type: view.EventRequest, RunID: e.run, RequestID: id, Status: view.StatusClosed})
+	s.o.Events.Publish(view.Event{Type: view.EventRequest, RunID: e.run, RequestID: id, Status: view.StatusClosed, Ancestors: strings.Join(ancestors(e.summary), " ")})
 	return view.Answered{ID: id, RunID: e.run}, nil
 }

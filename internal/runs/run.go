@@ -1,7 +1,6 @@
 package runs
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"net/url"
@@ -29,6 +28,7 @@ func (s *Service) Get(ctx context.Context, id string) (view.Run, error) {
 		return view.Run{}, err
 	}
 	run := s.present(d.Summary, e.id)
+	run.Tolerated = d.Tolerated
 	if run.Input, err = s.o.Values.Load(ctx, id, d.Input); err != nil || d.Status != machine.Completed {
 		return run, err
 	}
@@ -37,20 +37,13 @@ func (s *Service) Get(ctx context.Context, id string) (view.Run, error) {
 }
 
 func (s *Service) output(ctx context.Context, id string, ends []wire.Value) (json.RawMessage, error) {
-	values := make([][]byte, len(ends))
-	for i, end := range ends {
-		raw, err := s.o.Values.Load(ctx, id, end)
-		if err != nil {
+	ends = slices.Clone(ends)
+	for i := range ends {
+		if err := s.o.Values.Expand(ctx, id, &ends[i]); err != nil {
 			return nil, err
 		}
-		if values[i] = raw; len(raw) == 0 {
-			values[i] = []byte("null")
-		}
 	}
-	if len(values) == 1 {
-		return values[0], nil
-	}
-	return slices.Concat([]byte("["), bytes.Join(values, []byte(",")), []byte("]")), nil
+	return wire.Output(ends), nil
 }
 
 // Wait returns a run once it has ended. It waits out a Temporal that is away, for as long as ctx lasts.
@@ -82,7 +75,11 @@ func (s *Service) present(m machine.Summary, execution string) view.Run {
 		ID: m.ID, Workflow: m.Workflow, Version: m.Version, Title: m.Title, Status: m.Status, Workspace: m.Workspace,
 		Unregistered: !served,
 		Spend:        view.NewSpend(m.Spend), BudgetUSD: m.BudgetUSD, OverBudget: m.OverBudget, Blocked: m.Blocked, Pool: m.Pool,
-		Nodes: append([]string{}, m.Nodes...), Requests: m.Requests, Tasks: m.Tasks, Created: m.Created, Ended: m.Ended,
+		Nodes: append([]string{}, m.Nodes...), Requests: m.Requests + m.ChildRequests, Tasks: m.Tasks, Created: m.Created, Ended: m.Ended,
+		HeldBy: m.HeldBy, Children: m.Children, UnreadSignals: m.Signals, Ending: m.Ending, FinallyError: m.FinallyError,
+	}
+	if m.Parent != nil {
+		run.Parent = &view.Parent{RunID: m.Parent.Run(), TaskID: m.Parent.Task}
 	}
 	if m.Error != nil {
 		run.Error = &view.Failure{Code: m.Error.Code, Message: m.Error.Message, TaskID: m.Error.Task}

@@ -71,6 +71,8 @@ type filter struct {
 	match  func(machine.Summary) bool
 	// sparse says that match may refuse most of what terms select.
 	sparse bool
+	// also is a run that is a candidate, whatever visibility has.
+	also string
 }
 
 // scan returns up to want runs after a cursor, and the cursor to go on from, which is zero at the end.
@@ -90,6 +92,9 @@ func (s *Service) scan(ctx context.Context, f filter, after cursor, want int) ([
 	c := candidates{service: s, filter: f, after: after, seen: map[string]bool{}}
 	for _, id := range s.changes.recent() {
 		c.add(id)
+	}
+	if f.also != "" {
+		c.add(f.also)
 	}
 	scanned, wanted := 0, want+2
 	for row, err := range s.rows(ctx, strings.Join(terms, " AND "), size) {

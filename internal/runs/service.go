@@ -47,8 +47,10 @@ type Options struct {
 	Events   *events.Hub
 	Tuning   protocol.Tuning
 	Limits   machine.Limits
-	// MaxPayload bounds an input or an answer, in bytes. Zero is no bound.
+	// MaxPayload bounds an input, an answer or a signal, in bytes. Zero is no bound.
 	MaxPayload int64
+	// Serving, if set, is closed once the host's workflows and pools are in place.
+	Serving <-chan struct{}
 	// CheckStore, if set, fails unless the blob store can be read and written, and is the namespace's.
 	CheckStore func(ctx context.Context) error
 	// CheckDisk, if set, fails while the disk of the data directory is full.

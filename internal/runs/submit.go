@@ -27,7 +27,7 @@ import (
 )
 
 // validID holds for a run's id, which is also a directory, a part of a URL and a term of visibility queries.
-var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
+var validID = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._-]{0,127}$`)
 
 // maxTitle, in characters, keeps the memo small.
 const maxTitle = 500
@@ -40,7 +40,7 @@ func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submissi
 	}
 	if sub.ID == "" {
 		sub.ID = strings.ToLower(rand.Text()[:12])
-	} else if !validID.MatchString(sub.ID) {
+	} else if !validID.MatchString(sub.ID) || strings.HasPrefix(sub.ID, machine.ChildMark) {
 		return run, false, view.Errorf(view.CodeInvalid,
 			"a run's id is up to 128 ASCII letters, digits, dots, dashes and underscores, and starts with a letter or a digit")
 	} else if run, err := s.existing(ctx, workflow, sub.ID); !missing(err) {
@@ -50,16 +50,7 @@ func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submissi
 	if err != nil {
 		return run, false, err
 	}
-	if err := s.Pools.restart(ctx, checked.Pool); err != nil {
-		return run, false, err
-	}
-	input := checked.Input.JSON
-	if checked.Input, err = s.o.Values.Save(ctx, sub.ID, input); err != nil {
-		return run, false, err
-	}
-
-	summary := machine.New(checked, time.Now().UTC()).Summary()
-	execution, err := s.start(ctx, checked, summary)
+	summary, execution, err := s.launch(ctx, checked)
 	if is[*serviceerror.WorkflowExecutionAlreadyStarted](err) {
 		if run, err = s.existing(ctx, workflow, sub.ID); missing(err) {
 			err = view.Errorf(view.CodeConflict, "another Temporal workflow has the id %s; choose a different one", sub.ID)
@@ -67,13 +58,28 @@ func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submissi
 		return run, false, err
 	}
 	if err != nil {
-		return run, false, fmt.Errorf("starting run %s: %w", sub.ID, err)
+		return run, false, err
+	}
+	run = s.present(summary, execution)
+	run.Input = checked.Input.JSON
+	return run, true, nil
+}
+
+// launch stores a checked submission's input and starts its run.
+func (s *Service) launch(ctx context.Context, sub machine.Submission) (summary machine.Summary, execution string, err error) {
+	if err := s.Pools.restart(ctx, sub.Pool); err != nil {
+		return summary, "", err
+	}
+	if sub.Input, err = s.o.Values.Save(ctx, sub.ID, sub.Input.JSON); err != nil {
+		return summary, "", err
+	}
+	summary = machine.New(sub, time.Now().UTC()).Summary()
+	if execution, err = s.start(ctx, sub, summary); err != nil {
+		return summary, "", fmt.Errorf("starting run %s: %w", sub.ID, err)
 	}
 	s.Changed(sub.ID)
-	s.o.Log.Info().Str("run", sub.ID).Str("workflow", workflow).Msg("run submitted")
-	run = s.present(summary, execution)
-	run.Input = input
-	return run, true, nil
+	s.o.Log.Info().Str("run", sub.ID).Str("workflow", sub.Graph.Name).Msg("run submitted")
+	return summary, execution, nil
 }
 
 func (s *Service) existing(ctx context.Context, workflow, id string) (view.Run, error) {
@@ -154,7 +160,7 @@ func (s *Service) check(ctx context.Context, workflow string, sub view.Submissio
 	return checked, invalid
 }
 
-// compact returns an input or an answer as a run keeps it.
+// compact returns an input, an answer or a signal's value as a run keeps it.
 func (s *Service) compact(what string, raw json.RawMessage) (json.RawMessage, error) {
 	var b bytes.Buffer
 	if err := json.Compact(&b, raw); err != nil {

@@ -106,9 +106,11 @@ func (s *Service) Task(ctx context.Context, id, task string) (view.Task, error) 
 
 // joined returns the payload of a join.
 func joined(arrivals []wire.Arrival) (json.RawMessage, error) {
-	shown := make([]view.Arrival, len(arrivals))
+	shown := make([]view.Arrival, 0, len(arrivals))
 	for i, a := range arrivals {
-		shown[i] = view.Arrival{Index: i, Key: a.Key.JSON, Value: a.Value.JSON, FromTask: a.From, Error: a.Error}
+		if !a.Absent {
+			shown = append(shown, view.Arrival{Index: i, Key: a.Key.JSON, Value: a.Value.JSON, FromTask: a.From, Error: a.Error})
+		}
 	}
 	return schema.Encode(shown)
 }
@@ -117,6 +119,7 @@ func presentTask(t *machine.Task) view.Task {
 	shown := view.Task{
 		ID: machine.TaskID(t.N), Node: t.Node, Status: t.Status, Attempt: t.Attempt, Error: t.Error, Blocked: t.Blocked,
 		Branch: make([]int, len(t.Branch)), Next: t.Next, Excused: t.Excused, Late: t.Late, WakesAt: t.NotBefore,
+		Tolerated: t.Tolerated(), Lost: t.Lost, Children: t.Children,
 		SessionCount: len(t.Sessions), Created: t.Created, Started: t.Started, Ended: t.Ended, DeadMS: t.Dead.Milliseconds(),
 	}
 	for i, slot := range t.Branch {
@@ -126,7 +129,7 @@ func presentTask(t *machine.Task) view.Task {
 		shown.ParentID = machine.TaskID(t.Parent)
 	}
 	if t.Wait != nil {
-		shown.WakesAt = cmp.Or(t.Wait.Until, t.NotBefore)
+		shown.WakesAt, shown.Awaits, shown.Calls = cmp.Or(t.Wait.Until, t.NotBefore), t.Wait.Key, t.Wait.Child
 	}
 	shown.Spend = view.NewSpend(t.Spend())
 	return shown
@@ -157,7 +160,7 @@ func (s *Service) Manifest(ctx context.Context, id string, page view.Page) (view
 	}
 	m := view.Manifest{
 		RunID: id, Workflow: d.Workflow, Sessions: []view.Session{}, Nodes: map[string]view.Spend{},
-		Spend: view.NewSpend(d.Spend), BudgetUSD: d.BudgetUSD, NextPageToken: next,
+		Spend: view.NewSpend(d.Spend), Children: view.NewSpend(d.ChildSpend), BudgetUSD: d.BudgetUSD, NextPageToken: next,
 	}
 	for _, t := range tasks {
 		m.Sessions = append(m.Sessions, presentSessions(t)...)

@@ -7,6 +7,7 @@ import (
 	"hash/maphash"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -145,25 +146,26 @@ func (w *Watcher) reportRun(ctx context.Context, id string) error {
 		slices.Sort(now.requests)
 	}
 	last, _ := w.snapshots.Get(id)
+	about := view.Event{RunID: id, Ancestors: strings.Join(ancestors(d.Summary), " ")}
 	for _, node := range slices.Sorted(maps.Keys(d.NodeStats)) {
 		if now.nodes[node] = w.digest(d.NodeStats[node]); now.nodes[node] != last.nodes[node] {
-			w.hub.Publish(view.Event{Type: view.EventTask, RunID: id, Node: node})
+			w.hub.Publish(view.Event{Type: view.EventTask, RunID: id, Node: node, Ancestors: about.Ancestors})
 		}
 	}
-	w.reportRequests(id, last.requests, now.requests, view.StatusClosed)
-	w.reportRequests(id, now.requests, last.requests, view.StatusOpen)
+	w.reportRequests(about, last.requests, now.requests, view.StatusClosed)
+	w.reportRequests(about, now.requests, last.requests, view.StatusOpen)
 	if now.summary != last.summary || d.Blocked != "" { // no digest shows which tasks are blocked
-		w.hub.Publish(view.Event{Type: view.EventRun, RunID: id, Workflow: d.Workflow, Status: string(d.Status)})
+		w.hub.Publish(view.Event{Type: view.EventRun, RunID: id, Workflow: d.Workflow, Status: string(d.Status), Ancestors: about.Ancestors})
 	}
 	w.snapshots.Add(id, now)
 	return nil
 }
 
 // reportRequests publishes the requests that are in these and not in those.
-func (w *Watcher) reportRequests(run string, these, those []string, status string) {
+func (w *Watcher) reportRequests(about view.Event, these, those []string, status string) {
 	for _, id := range these {
 		if _, found := slices.BinarySearch(those, id); !found {
-			w.hub.Publish(view.Event{Type: view.EventRequest, RunID: run, RequestID: id, Status: status})
+			w.hub.Publish(view.Event{Type: view.EventRequest, RunID: about.RunID, RequestID: id, Status: status, Ancestors: about.Ancestors})
 		}
 	}
 }

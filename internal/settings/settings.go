@@ -52,6 +52,8 @@ type Settings struct {
 	MaxFanout     int
 	MaxNesting    int
 	MaxTasks      int
+	MaxCallDepth  int
+	MaxChildren   int
 
 	Workflows map[string]Workflow
 	Pools     map[string]Pool
@@ -110,7 +112,7 @@ func defaults() *Settings {
 	return &Settings{
 		Listen: "127.0.0.1:7420", LogLevel: "info",
 		MaxAgents: 8, AgentOutage: time.Hour, Heartbeat: 20 * time.Second, MaxParked: 10_000,
-		MaxPayload: 64 << 20, MaxFanout: 50_000, MaxNesting: 64, MaxTasks: 100_000,
+		MaxPayload: 64 << 20, MaxFanout: 50_000, MaxNesting: 64, MaxTasks: 100_000, MaxCallDepth: 8, MaxChildren: 10_000,
 		Workflows: map[string]Workflow{}, Pools: map[string]Pool{}, Agents: map[string]Agent{},
 	}
 }
@@ -219,5 +221,7 @@ func (s *Settings) fields(base string) fields {
 		"max_fanout":     count(&s.MaxFanout, 1),
 		"max_nesting":    count(&s.MaxNesting, 1),
 		"max_tasks":      count(&s.MaxTasks, 1),
+		"max_call_depth": count(&s.MaxCallDepth, 1),
+		"max_children":   count(&s.MaxChildren, 1),
 	}
 }

@@ -1,5 +1,10 @@
 package view
 
+import (
+	"slices"
+	"strings"
+)
+
 // EventType says what kind of thing has changed.
 type EventType string
 
@@ -41,6 +46,13 @@ type Event struct {
 	Workflow  string    `json:"workflow,omitempty"`
 	Pool      string    `json:"pool,omitempty"`
 	Status    string    `json:"status,omitempty"`
+	// Ancestors holds the ids of a child run's ancestors, with spaces between.
+	Ancestors string `json:"-"`
+}
+
+// Concerns reports whether the event is about a run or one of its descendants.
+func (e Event) Concerns(run string) bool {
+	return e.RunID == run || slices.Contains(strings.Fields(e.Ancestors), run)
 }
 
 // The names of the server-sent events in a transcript.

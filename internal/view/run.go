@@ -43,13 +43,31 @@ type Run struct {
 	Blocked string `json:"blocked,omitempty"`
 	// Nodes names up to eight nodes that have live tasks.
 	Nodes []string `json:"nodes"`
-	// Requests counts the open questions; Tasks, all tasks so far.
+	// Parent is set for a child run. HeldBy is the ancestor for whose pause or budget it is paused.
+	Parent *Parent `json:"parent,omitempty"`
+	HeldBy string  `json:"held_by,omitempty"`
+	// Children counts the runs that this one has called. Spend includes them.
+	Children int `json:"children,omitempty"`
+	// UnreadSignals counts those that no Await has taken.
+	UnreadSignals int `json:"unread_signals,omitempty"`
+	// Ending is how a running run will end, once its Finally node is done. FinallyError says why that node failed.
+	Ending       machine.RunStatus `json:"ending,omitempty"`
+	FinallyError string            `json:"finally_error,omitempty"`
+	// Tolerated counts the dead tasks without whose branches a join has gone on. A list leaves it out.
+	Tolerated int `json:"tolerated,omitempty"`
+	// Requests counts the open questions, its descendants' included; Tasks, all tasks so far.
 	Requests int       `json:"requests"`
 	Tasks    int       `json:"tasks"`
 	Created  time.Time `json:"created_at"`
 	Ended    time.Time `json:"ended_at,omitzero"`
 	// TemporalURL is the run's page in Temporal's Web UI, if the host knows of one.
 	TemporalURL string `json:"temporal_url,omitempty"`
+}
+
+// Parent is the task that called a child run.
+type Parent struct {
+	RunID  string `json:"run_id"`
+	TaskID string `json:"task_id"`
 }
 
 // Failure says why a run failed.
@@ -67,7 +85,7 @@ type Page struct {
 	Token string
 }
 
-// RunQuery selects runs. Zero fields select all.
+// RunQuery selects runs. Zero fields select all, but a query with no field set leaves child runs out.
 type RunQuery struct {
 	Page
 	// Status selects the runs in any of these states.
@@ -78,6 +96,8 @@ type RunQuery struct {
 	IDPrefix string
 	// Workspace is an absolute path. The first release ignores it.
 	Workspace string
+	// Parent selects one run's children.
+	Parent string
 }
 
 // RunList is a page of runs: open ones first, newest first, then the others as they ended, latest first.
@@ -103,6 +123,38 @@ type Retry struct {
 	AcceptLoss bool `json:"accept_loss,omitempty"`
 }
 
+// RetryRun says which of a run's tasks to retry, besides those that keep it from completing.
+type RetryRun struct {
+	// Tolerated includes those without whose branches a join has gone on.
+	Tolerated bool `json:"tolerated,omitempty"`
+	// AcceptLoss is as in Retry.
+	AcceptLoss bool `json:"accept_loss,omitempty"`
+}
+
+// Cancellation says how to cancel a run.
+type Cancellation struct {
+	// Force skips the Finally node, or cuts it short, in the run and its descendants.
+	Force bool `json:"force,omitempty"`
+}
+
+// Signal is a value for an Await of its key.
+type Signal struct {
+	Key   string          `json:"key"`
+	Value json.RawMessage `json:"value,omitempty"`
+	// ID makes the signal safe to repeat.
+	ID string `json:"id,omitempty"`
+}
+
+// Signalled says that a run has a signal.
+type Signalled struct {
+	RunID string `json:"run_id"`
+	Key   string `json:"key"`
+	// TaskID is the task that was waiting for it. With none, the run keeps it.
+	TaskID string `json:"task_id,omitempty"`
+	// Duplicate says that it was dropped, since its id had been seen.
+	Duplicate bool `json:"duplicate,omitempty"`
+}
+
 // Move names the node to move a task to.
 type Move struct {
 	Node string `json:"node"`
@@ -120,6 +172,8 @@ type Acted struct {
 	Run
 	// TaskID is the task that a retry, a move or a rerun set going.
 	TaskID string `json:"task_id,omitempty"`
+	// Retried counts the tasks that a retry of the run set going, of which TaskID is the first.
+	Retried int `json:"retried,omitempty"`
 }
 
 // RunGraph is the graph that a run follows, with the state of each node.

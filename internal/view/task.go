@@ -25,9 +25,17 @@ type Task struct {
 	Next []string `json:"next,omitempty"`
 	// Excused says that a dead letter or a cancellation does not fail the run.
 	Excused bool `json:"excused,omitempty"`
-	// Late says that the task reached a join that had already run.
+	// Tolerated says that a join has gone on without the dead task's branch; Lost, that an early join cancelled the task.
+	Tolerated bool `json:"tolerated,omitempty"`
+	Lost      bool `json:"lost,omitempty"`
+	// Awaits is the key of the signal that the task waits for, and Calls the child run that it does.
+	Awaits string `json:"awaits,omitempty"`
+	Calls  string `json:"calls,omitempty"`
+	// Children holds the ids of the runs that it has called, in order. Spend includes them.
+	Children []string `json:"children,omitempty"`
+	// Late says that the task reached a join that had already run, as one that the first release had set going could.
 	Late bool `json:"late,omitempty"`
-	// WakesAt is when a sleep or a back-off ends.
+	// WakesAt is when a sleep, a back-off or the time limit of a wait ends.
 	WakesAt time.Time `json:"wakes_at,omitzero"`
 	// SessionCount counts the agent sessions of all attempts. A task with none has no transcript.
 	SessionCount int `json:"session_count,omitempty"`
@@ -94,6 +102,8 @@ type Manifest struct {
 	Sessions []Session `json:"sessions"`
 	// Nodes holds the totals of each node that has spent anything.
 	Nodes map[string]Spend `json:"nodes"`
+	// Children is the part of the totals that descendants have spent. Their sessions are in their own manifests.
+	Children Spend `json:"children,omitzero"`
 	Spend
 	BudgetUSD     *float64 `json:"budget_usd,omitempty"`
 	NextPageToken string   `json:"next_page_token"`

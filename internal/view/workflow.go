@@ -23,14 +23,18 @@ type Workflow struct {
 
 // Node is a node of a workflow.
 type Node struct {
-	Name      string   `json:"name"`
-	Edges     []string `json:"edges"`
-	Join      bool     `json:"join,omitempty"`
-	Tolerate  bool     `json:"tolerate,omitempty"`
-	MayFanOut bool     `json:"may_fan_out,omitempty"`
-	Retries   int      `json:"retries"`
-	TimeoutMS int64    `json:"timeout_ms,omitempty"`
-	Priority  *int     `json:"priority,omitempty"`
+	Name       string   `json:"name"`
+	Edges      []string `json:"edges"`
+	Join       bool     `json:"join,omitempty"`
+	Tolerate   bool     `json:"tolerate,omitempty"`
+	MayFanOut  bool     `json:"may_fan_out,omitempty"`
+	Retries    int      `json:"retries"`
+	TimeoutMS  int64    `json:"timeout_ms,omitempty"`
+	Priority   *int     `json:"priority,omitempty"`
+	First      int      `json:"first,omitempty"`
+	DeadlineMS int64    `json:"deadline_ms,omitempty"`
+	Limit      int      `json:"limit,omitempty"`
+	Finally    bool     `json:"finally,omitempty"`
 	// The rest comes from the node's code, and is empty if no host serves the workflow.
 	Label       string `json:"label,omitempty"`
 	Description string `json:"description,omitempty"`
@@ -55,6 +59,7 @@ func NewNode(n wire.Node, doc wire.NodeDoc) Node {
 	return Node{
 		Name: n.Name, Edges: append([]string{}, n.Edges...), Join: n.Join, Tolerate: n.Tolerate, MayFanOut: n.MayFanOut,
 		Retries: n.Retries, TimeoutMS: n.Timeout.Milliseconds(), Priority: n.Priority,
+		First: n.First, DeadlineMS: n.Deadline.Milliseconds(), Limit: n.Limit, Finally: n.Finally,
 		Label: doc.Label, Description: doc.Description, File: doc.File, Line: doc.Line,
 	}
 }

@@ -26,6 +26,25 @@ type Node struct {
 	// MayFanOut says that the body's return type can hold a fan-out; FansOut, that it is one.
 	MayFanOut bool `json:"may_fan_out,omitempty"`
 	FansOut   bool `json:"fans_out,omitempty"`
+
+	// First and Deadline let a join run before all its branches have arrived.
+	First    int           `json:"first,omitempty"`
+	Deadline time.Duration `json:"deadline,omitempty"`
+	// Limit bounds the node's tasks that are under way in one run.
+	Limit int `json:"limit,omitempty"`
+	// Finally marks the node that runs when the run is about to end.
+	Finally bool `json:"finally,omitempty"`
+}
+
+// Early reports whether the node is a join that may run before all its branches have arrived.
+func (n *Node) Early() bool { return n.Join && (n.First > 0 || n.Deadline > 0) }
+
+// Ending is the payload of a Finally node.
+type Ending struct {
+	Status  string `json:"status"`
+	Code    string `json:"code,omitempty"`
+	Message string `json:"message,omitempty"`
+	Node    string `json:"node,omitempty"`
 }
 
 // Node returns the named node, or nil.

@@ -36,6 +36,8 @@ type SessionJob struct {
 	TimeLeft *time.Duration `json:"time_left,omitempty"`
 	// Budgeted says that the run has a budget, which must be consulted before the agent starts.
 	Budgeted bool `json:"budgeted,omitempty"`
+	// Ancestors, root first, is set if one of them has a budget.
+	Ancestors []string `json:"ancestors,omitempty"`
 }
 
 // Progress is a session's checkpoint. Its figures are totals over all jobs of

@@ -62,6 +62,8 @@ type Arrival struct {
 	Typing Typing `json:"typing,omitempty"`
 	From   string `json:"from,omitempty"`
 	Error  string `json:"error,omitempty"`
+	// Absent keeps a branch that did not arrive from the join's body.
+	Absent bool `json:"absent,omitempty"`
 }
 
 // Record is the result of a durable call, other than a Once that succeeded.
@@ -71,7 +73,8 @@ type Record struct {
 	// Scope names the Once calls that the call was inside, outermost first, each in quotes.
 	Scope string `json:"scope,omitempty"`
 	End   End    `json:"end,omitempty"`
-	// Values holds the answer (none if the time ran out), one AgentResult for each session, or a Once's error.
+	// Values holds the answer or the signal (none if the time ran out), one AgentResult for each session,
+	// a Once's error, or a ChildResult and the values with which the child's branches ended.
 	Values []Value `json:"values,omitempty"`
 }
 
@@ -150,6 +153,8 @@ const (
 	EffectOnce     Effect = "once"     // Once
 	EffectSessions Effect = "sessions" // Sessions
 	EffectError    Effect = "error"    // Error
+	EffectSignal   Effect = "signal"   // Await
+	EffectChild    Effect = "child"    // Child
 )
 
 // Yield is a parked body's request for an effect.
@@ -175,6 +180,8 @@ type Yield struct {
 	Sleep    *time.Duration `json:"sleep,omitempty"`
 	Once     *Once          `json:"once,omitempty"`
 	Sessions []SessionCall  `json:"sessions,omitempty"`
+	Await    *Await         `json:"await,omitempty"`
+	Child    *ChildCall     `json:"child,omitempty"`
 	// Error is what a Once's function returned; it is zero for a context's error.
 	Error Value `json:"error,omitzero"`
 }

@@ -3,7 +3,11 @@
 // a JSON name here never changes and a new field must be optional.
 package wire
 
-import "encoding/json"
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+)
 
 // InlineLimit is the size in bytes past which a value is kept in the blob store.
 const InlineLimit = 8 << 10
@@ -19,6 +23,8 @@ type Value struct {
 	Blob   string `json:"blob,omitempty"`
 	Offset int64  `json:"offset,omitempty"`
 	Size   int64  `json:"size,omitempty"`
+	// Run names the descendant that has the blob, if the run itself does not.
+	Run string `json:"run,omitempty"`
 }
 
 // IsZero reports whether there is no value.
@@ -31,4 +37,18 @@ func Inline(raw json.RawMessage) Value { return Value{JSON: raw} }
 func Text(s string) Value {
 	raw, _ := json.Marshal(s) //nolint:errchkjson // a string always encodes
 	return Inline(raw)
+}
+
+// Output is the output of a run whose branches ended with these inline values: the one value, or else an array.
+func Output(ends []Value) json.RawMessage {
+	values := make([][]byte, len(ends))
+	for i, end := range ends {
+		if values[i] = end.JSON; len(end.JSON) == 0 {
+			values[i] = []byte("null")
+		}
+	}
+	if len(values) == 1 {
+		return values[0]
+	}
+	return slices.Concat([]byte("["), bytes.Join(values, []byte(",")), []byte("]"))
 }

@@ -26,6 +26,7 @@ type Options struct {
 	HostID   string
 	Programs activities.Programs
 	Sessions activities.Sessions
+	Runs     activities.Runs
 	Values   blob.Values
 	// MaxPayload bounds, in bytes, each value that a body hands over. Zero is no bound.
 	MaxPayload int64
@@ -49,7 +50,7 @@ type Workers struct {
 // Start starts polling the shared queue and the host's.
 func Start(o Options) (*Workers, error) {
 	w := &Workers{client: o.Client, byQueue: map[string]worker.Worker{}, activities: &activities.Host{
-		ID: o.HostID, Programs: o.Programs, Sessions: o.Sessions, Values: o.Values, MaxPayload: o.MaxPayload, Log: o.Log,
+		ID: o.HostID, Programs: o.Programs, Sessions: o.Sessions, Runs: o.Runs, Values: o.Values, MaxPayload: o.MaxPayload, Log: o.Log,
 	}}
 	options := activityOptions()
 	options.DisableWorkflowWorker, options.Interceptors = false, o.Interceptors

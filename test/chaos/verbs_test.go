@@ -180,7 +180,7 @@ func terminate(c *cluster, at *target) func() {
 		old = append(old, held)
 		c.note("retried", held.agent.task, "")
 		require.NoError(c.t, c.sdk.TerminateWorkflow(ctx, j.id, "", "chaos"))
-		require.NoError(c.t, errorOf(at.host.API.RetryFailed(ctx, j.id, at.host.API.RetryTask)))
+		require.NoError(c.t, errorOf(at.host.API.Retry(ctx, j.id, view.RetryRun{})))
 		c.follow(j, 0)
 	}
 	return func() {

@@ -3,13 +3,10 @@ package apiclient
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -37,7 +34,7 @@ func (c *Client) Runs(ctx context.Context, q view.RunQuery) (view.RunList, error
 		states[i] = string(s)
 	}
 	return get[view.RunList](ctx, c, "/runs"+query(q.Page,
-		"status", strings.Join(states, ","), "workflow", q.Workflow, "q", q.Text, "id_prefix", q.IDPrefix, "workspace", q.Workspace))
+		"status", strings.Join(states, ","), "workflow", q.Workflow, "q", q.Text, "id_prefix", q.IDPrefix, "workspace", q.Workspace, "parent", q.Parent))
 }
 
 // Resolve returns the id of the run that has this id or, failing that, of the only run whose id begins so.
@@ -160,6 +157,21 @@ func (c *Client) Cancel(ctx context.Context, id string) (view.Acted, error) {
 	return c.act(ctx, nil, id, "cancel")
 }
 
+// CancelByForce is Cancel without the Finally node, in the run and its descendants.
+func (c *Client) CancelByForce(ctx context.Context, id string) (view.Acted, error) {
+	return c.act(ctx, view.Cancellation{Force: true}, id, "cancel")
+}
+
+// Retry retries the tasks that keep a run from completing.
+func (c *Client) Retry(ctx context.Context, id string, r view.RetryRun) (view.Acted, error) {
+	return c.act(ctx, r, id, "retry")
+}
+
+// Signal returns once a run has stored a signal.
+func (c *Client) Signal(ctx context.Context, id string, s view.Signal) (view.Signalled, error) {
+	return call[view.Signalled](ctx, c, http.MethodPost, path("runs", id, "signals"), s)
+}
+
 // Rerun runs a node again with its last payload.
 func (c *Client) Rerun(ctx context.Context, id, node string) (view.Acted, error) {
 	return c.act(ctx, view.NodeChoice{Node: node}, id, "rerun")
@@ -193,34 +205,4 @@ func (c *Client) MoveTaskWithLoss(ctx context.Context, id, task, node string) (v
 // CancelTask ends one task.
 func (c *Client) CancelTask(ctx context.Context, id, task string) (view.Acted, error) {
 	return c.act(ctx, nil, id, "tasks", task, "cancel")
-}
-
-// RetryFailed calls retry for every task that keeps a run from completing, and returns the last reply.
-func (c *Client) RetryFailed(ctx context.Context, id string, retry func(ctx context.Context, id, task string) (view.Acted, error)) (acted view.Acted, _ error) {
-	var failed []view.Task
-	for _, state := range []machine.TaskStatus{machine.TaskDeadLetter, machine.TaskCancelled} {
-		tasks, err := c.AllTasks(ctx, id, state, 0)
-		if err != nil {
-			return acted, err
-		}
-		failed = append(failed, slices.DeleteFunc(tasks, func(t view.Task) bool { return t.Excused })...)
-	}
-	// A blocked task keeps changing its status, so only one list of all tasks is sure to have it.
-	if run, err := c.Run(ctx, id); err != nil || run.Blocked != "" {
-		tasks, err := c.AllTasks(ctx, id, "", 0)
-		if err != nil {
-			return acted, err
-		}
-		failed = append(failed, slices.DeleteFunc(tasks, func(t view.Task) bool { return t.Blocked == "" })...)
-	}
-	if len(failed) == 0 {
-		return acted, fmt.Errorf("run %s has no failed or cancelled task to retry; `trellis rerun RUN NODE` runs a node again", id)
-	}
-	for _, t := range failed {
-		var err error
-		if acted, err = retry(ctx, id, t.ID); err != nil {
-			return acted, err
-		}
-	}
-	return acted, nil
 }
