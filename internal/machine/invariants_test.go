@@ -2,29 +2,40 @@ package machine_test
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 // dispatch starts what the machine plans, and checks all that must hold between two moves.
 func (p *player) dispatch() machine.Plan {
-	before := map[int]machine.TaskStatus{}
+	before, unstarted := map[int]machine.TaskStatus{}, map[int]bool{}
 	for _, t := range p.m.Tasks {
-		before[t.N] = t.Status
+		before[t.N], unstarted[t.N] = t.Status, t.Started.IsZero() || t.Revived
 	}
-	plan := p.m.Dispatch(p.now, machine.Capacity{Activities: 6, Slots: p.slots})
+	plan := p.m.Dispatch(p.now, machine.Capacity{Activities: 6, Slots: p.slots, Syncs: 2})
+	p.send(plan)
 	for _, a := range plan.Cancel {
 		p.require(slices.Contains(p.pending, a), "%s is cancelled, but not pending", a.Name())
 		p.cancelled[a.Name()] = true
 	}
-	held := p.m.Paused || p.m.OverBudget()
+	held := p.m.Status() == machine.Paused
+	p.require(held || !p.m.Paused, "a pause does not hold")
 	for _, a := range plan.Start {
 		p.note("start %s", a.Name())
 		task := p.task(a.Ref().Task)
 		p.require(!held || (a.Step != nil && before[task.N] != machine.TaskReady), "%s began in a run that is paused", a.Name())
+		p.require(a.Job == nil || !p.m.OverBudget(), "%s began over the budget", a.Name())
+		if limit := cmp.Or(p.m.Graph.Node(task.Node), &wire.Node{}).Limit; limit > 0 && unstarted[task.N] {
+			others := slices.DeleteFunc(slices.Clone(p.m.Tasks), func(t *machine.Task) bool {
+				return t.Node != task.Node || !t.Status.Live() || t.Started.IsZero() || t.Revived
+			})
+			p.require(len(others) <= limit, "%s began, and its node has %d tasks under way", a.Name(), len(others))
+		}
+		p.require(!task.Finally || !unstarted[task.N] || len(p.pending) == 0, "the Finally node began beside other work")
 		p.require(!p.m.NotBefore.After(p.now), "%s began beside a terminated execution's work", a.Name())
 		for _, other := range p.pending {
 			apart := other.Ref().Task != a.Ref().Task || (a.Job != nil && other.Job != nil && a.Job.Key != other.Job.Key && !p.cancelled[other.Name()])
@@ -34,7 +45,9 @@ func (p *player) dispatch() machine.Plan {
 	}
 	busy := map[string]bool{}
 	for _, a := range p.pending {
-		busy[a.Ref().Task] = true
+		if !p.task(a.Ref().Task).Finally {
+			busy[a.Ref().Task] = true
+		}
 		p.require(p.cancelled[a.Name()] || p.task(a.Ref().Task).Status.Live(), "%s goes on, though its task has ended", a.Name())
 	}
 	p.require(len(busy) <= plan.Slots && plan.Slots <= p.slots, "%d tasks are at work in %d slots of %d", len(busy), plan.Slots, p.slots)
@@ -45,31 +58,67 @@ func (p *player) dispatch() machine.Plan {
 }
 
 func (p *player) checkTasks() {
-	inFrame, inBranch, live := map[int]int{}, map[string]bool{}, 0
+	inFrame, live := map[int]int{}, []*machine.Task{}
 	for _, t := range p.m.Tasks {
-		if t.Closes > 0 {
-			p.seen["joined"]++
-		}
+		p.count("joined", t.Closes > 0)
+		p.count("lost", t.Lost)
+		p.count("finally", t.Finally)
+		p.require(!t.Late, "t%d has missed its join", t.N)
+		p.checkSignals(t)
 		if !t.Status.Live() {
 			p.require(t.Wait == nil && t.Parked == nil && t.Blocked == "" && !t.Ended.IsZero(), "t%d has ended, and still waits", t.N)
 			p.require(!slices.ContainsFunc(t.Sessions, func(s *machine.Session) bool { return s.Status.Open() }), "t%d has ended with an open session", t.N)
 			continue
 		}
-		live++
 		p.require(t.Status != machine.TaskWaiting || t.Wait != nil, "t%d waits for nothing", t.N)
-		p.require(!inBranch[fmt.Sprint(t.Branch)], "t%d is the second live task of its branch", t.N)
-		inBranch[fmt.Sprint(t.Branch)] = true
+		for _, other := range live {
+			p.require(sideBySide(t.Branch, other.Branch), "t%d and t%d are live, and one comes after the other", t.N, other.N)
+		}
+		live = append(live, t)
+		if t.Wait != nil && t.Wait.Child != "" {
+			p.require(p.m.Children[t.Wait.Child].Task == t.N, "t%d has called another task's child", t.N)
+		}
 		for _, b := range t.Branch {
+			p.require(p.m.Frames[b.Frame] != nil && p.m.Frames[b.Frame].ExcusedBy == 0, "no join waits for t%d", t.N)
 			inFrame[b.Frame]++
 		}
 	}
 	for id, f := range p.m.Frames {
 		p.require(f.Live == inFrame[id], "frame %d counts %d live tasks, and has %d", id, f.Live, inFrame[id])
+		p.count("redone", f.Prior > 0)
 	}
 	for _, r := range p.m.Requests {
 		p.require(p.task(machine.TaskID(r.Task)).Wait != nil, "request %s is open, and its task does not wait", r.ID)
 	}
-	p.require(p.m.Status().Ended() == (live == 0) && p.m.Ended.IsZero() == (live > 0), "the run is %s with %d live tasks", p.m.Status(), live)
+	p.require(p.m.Status().Ended() == (len(live) == 0) && p.m.Ended.IsZero() == (len(live) > 0), "the run is %s with %d live tasks", p.m.Status(), len(live))
+	if p.m.Graph.Node("last") != nil && len(live) == 0 {
+		p.require(p.m.Finally > 0 || p.m.SkipFinally, "the run has ended without its Finally node")
+	}
+}
+
+func (p *player) count(what string, happened bool) {
+	if happened {
+		p.seen[what]++
+	}
+}
+
+func sideBySide(a, b []machine.BranchIndex) bool {
+	for len(a) > 0 && len(b) > 0 && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	return len(a) > 0 && len(b) > 0 && a[0].Frame == b[0].Frame
+}
+
+func (p *player) checkSignals(t *machine.Task) {
+	p.require(t.Wait == nil || !slices.ContainsFunc(p.m.Signals, func(s machine.Signal) bool { return s.Key == t.Wait.Key }), "t%d waits for a signal that has come", t.N)
+	for _, r := range t.Journal {
+		if len(r.Values) == 1 && strings.HasPrefix(string(r.Values[0].JSON), `"k`) {
+			value, taker := string(r.Values[0].JSON), r.Call
+			p.require(cmp.Or(p.takers[value], taker) == taker, "the signal %s was taken twice", value)
+			p.takers[value] = taker
+			p.seen["signalled"]++
+		}
+	}
 }
 
 func (p *player) checkTotals() {
@@ -79,11 +128,18 @@ func (p *player) checkTotals() {
 			counts[t.Node] = map[machine.TaskStatus]int{}
 		}
 		counts[t.Node][t.Status]++
-		cost += *cmp.Or(t.Spend().CostUSD, new(0.0))
+		for _, s := range t.Sessions {
+			cost += *cmp.Or(s.Progress.CostUSD, new(0.0))
+		}
+	}
+	for _, c := range p.m.Children {
+		cost += costOf(c.Spend)
 	}
 	for node, stats := range p.m.NodeStats {
 		p.require(maps.Equal(stats.Tasks, counts[node]), "node %s counts %v, and has %v", node, stats.Tasks, counts[node])
 	}
 	p.require(len(p.archived)+len(p.m.Tasks) == p.m.LastTask, "a task is missing")
-	p.require(*cmp.Or(p.m.Spend.CostUSD, new(0.0)) == cost, "the sessions cost %g", cost)
+	p.require(costOf(p.m.Spend) == cost, "the sessions and the children cost %g", cost)
 }
+
+func costOf(s machine.Spend) float64 { return *cmp.Or(s.CostUSD, new(0.0)) }

@@ -15,6 +15,8 @@ type Parent struct {
 	Orders
 	// Stopped says that it was the parent that cancelled the run, so that its next call goes on with it.
 	Stopped bool `json:"stopped,omitempty"`
+	// Resumed says that it was the parent that last reopened the run.
+	Resumed bool `json:"resumed,omitempty"`
 	// Reported is a digest of the last Report.
 	Reported string `json:"reported,omitempty"`
 }
@@ -24,6 +26,8 @@ type Report struct {
 	Run    string `json:"run"`
 	Place  string `json:"place"`
 	Orders Orders `json:"orders"`
+	// Resumed is as in Parent.
+	Resumed bool `json:"resumed,omitempty"`
 	// Status is Running, Waiting, or how the run has ended once nothing is left of its work.
 	Status   RunStatus `json:"status"`
 	Spend    Spend     `json:"spend,omitzero"`
@@ -63,7 +67,7 @@ func (m *Machine) Obey(from Parent, c Command, now time.Time) {
 		m.cancel(from.Force, now)
 	case !from.Awaited:
 	case (status == Failed || status == Cancelled) && (p.Stopped || (from.Reopen && from.Token != p.Token)):
-		m.retryRun(c, now)
+		p.Resumed = m.retryRun(c, now).Refusal == ""
 	}
 	if from.Position != p.Position { // or else the run keeps a place that an operator has given it
 		m.Position = from.Position
@@ -74,7 +78,10 @@ func (m *Machine) Obey(from Parent, c Command, now time.Time) {
 
 // Report returns the state of a child run.
 func (m *Machine) Report() Report {
-	r := Report{Run: m.ID, Place: m.Parent.Place, Orders: m.Parent.Orders, Status: m.Status(), Spend: m.Spend, Requests: len(m.Requests) + m.childRequests()}
+	r := Report{
+		Run: m.ID, Place: m.Parent.Place, Orders: m.Parent.Orders, Resumed: m.Parent.Resumed,
+		Status: m.Status(), Spend: m.Spend, Requests: len(m.Requests) + m.childRequests(),
+	}
 	switch {
 	case r.Status == Waiting:
 	case !m.Finished():

@@ -19,29 +19,52 @@ var (
 	seed  = flag.Uint64("seed", 0, "the seed of the first")
 )
 
-// player plays the host, the program, the agents and the operator of one run. New verbs and effects get a move here.
-type player struct {
+// world is what a run and its descendants share.
+type world struct {
 	*rand.Rand
 	t     *testing.T
 	seed  uint64
-	m     *machine.Machine
 	now   time.Time
 	graph wire.Graph // the registered one
 	// removed says that no host serves the workflow.
 	removed bool
-	slots   int
+	runs    []*player
+	// wasReset says that some run has gone back to an earlier state.
+	wasReset bool
+
+	tokens int
+	moves  []string
+	seen   map[string]int
+}
+
+// player plays the host, the program, the agents and the operator of one run. New verbs and effects get a move here.
+type player struct {
+	*world
+	m     *machine.Machine
+	slots int
 
 	pending   []*machine.Activity
 	cancelled map[string]bool // by the activity's name
 	archived  []*machine.Task
-	tokens    int
-	moves     []string
-	seen      map[string]int
+	// takers holds, for the value of each signal, the call that took it.
+	takers map[string]string
+	post
+}
+
+func (w *world) begin(s machine.Submission) *player {
+	p := &player{world: w, cancelled: map[string]bool{}, takers: map[string]string{}}
+	s.Graph, s.Limits = w.graph, machine.Limits{Fanout: 5, Nesting: 3, Tasks: 40, CallDepth: 2, Children: 3}
+	p.slots, p.m = pick(p, []int{1, 2, 100}), machine.New(s, w.now)
+	w.runs = append(w.runs, p)
+	return p
 }
 
 func pick[T any](p *player, from []T) T { return from[p.IntN(len(from))] }
 
 func (p *player) note(format string, args ...any) {
+	if p.m != nil {
+		format = p.m.ID + ": " + format
+	}
 	p.moves = append(p.moves, fmt.Sprintf(format, args...))
 }
 
@@ -76,15 +99,28 @@ func (p *player) reload() {
 		if p.IntN(4) == 0 {
 			n.Priority = new(p.IntN(3))
 		}
+		if n.Limit = max(0, p.IntN(6)-3); n.Join {
+			n.First, n.Deadline = max(0, p.IntN(5)-2), time.Duration(max(0, p.IntN(4)-1))*time.Minute
+		}
 		if i == 0 || p.IntN(12) > 0 {
 			p.graph.Nodes = append(p.graph.Nodes, n)
 		}
+	}
+	if p.IntN(2) == 0 {
+		p.graph.Nodes = append(p.graph.Nodes, wire.Node{Name: "last", Finally: true, Retries: p.IntN(2)})
 	}
 	p.note("reload %s", p.encode(p.graph))
 }
 
 func (p *player) move() {
-	switch roll := p.IntN(40); {
+	switch roll := p.IntN(44); {
+	case p.IntN(3) == 0 && p.deliver(false):
+	case roll == 43:
+		p.signal()
+	case roll == 42:
+		p.checkTree()
+	case roll >= 40:
+		p.reset()
 	case roll < 22 && len(p.pending) > 0:
 		p.complete(pick(p, p.pending), false)
 	case roll < 26 && len(p.m.Requests) > 0:
@@ -120,9 +156,13 @@ func (p *player) command() {
 	c := machine.Command{
 		Verb: pick(p, []machine.Verb{
 			machine.Pause, machine.Resume, machine.Resume, machine.Cancel, machine.Edit, machine.Rerun, machine.Rerun,
-			machine.RetryTask, machine.RetryTask, machine.RetryTask, machine.MoveTask, machine.MoveTask, machine.CancelTask,
+			machine.RetryTask, machine.RetryTask, machine.RetryTask, machine.MoveTask, machine.MoveTask, machine.CancelTask, machine.RetryRun,
 		}),
 		Task: machine.TaskID(1 + p.IntN(p.m.LastTask)), Node: pick(p, nodeNames), BudgetUSD: new(float64(p.IntN(5))), Graph: new(p.graph),
+		Force: p.IntN(3) == 0, Tolerated: p.IntN(2) == 0,
+	}
+	if p.IntN(12) == 0 {
+		c.Node = "last"
 	}
 	if p.m.Finished() {
 		p.restore(p.m.State)
@@ -134,8 +174,20 @@ func (p *player) command() {
 		p.require(p.encode(p.m.State) == before, "a refused command changed the run from\n%s", before)
 	} else {
 		p.seen[string(c.Verb)]++
+		p.steered = true
 	}
 }
+
+func (p *player) signal() {
+	s, id := machine.Signal{Key: pick(p, keys), Value: wire.Text(p.token())}, p.token()
+	p.note("signal %s", s.Key)
+	unread, ended := len(p.m.Signals), p.m.Status().Ended()
+	first, second := p.m.Signal(s, id, ""), p.m.Signal(s, id, "")
+	p.require((first.Refusal != "") == ended && second.Duplicate == !ended, "a signal got %+v, and its repeat %+v", first, second)
+	p.require(ended || (first.Task != "") != (len(p.m.Signals) == unread+1), "a signal is either taken or kept")
+}
+
+var keys = []string{"ci", "deploy"}
 
 func (p *player) restore(s *machine.State) {
 	var state machine.State
@@ -147,7 +199,7 @@ func (p *player) restore(s *machine.State) {
 }
 
 func (p *player) continueAsNew() {
-	if !p.m.CanCarry() {
+	if !p.m.CanCarry() || len(p.syncs) > 0 {
 		return
 	}
 	p.note("continue as new")
@@ -175,7 +227,8 @@ func (p *player) terminate() {
 	working := slices.ContainsFunc(p.pending, func(a *machine.Activity) bool { return !p.cancelled[a.Name()] })
 	p.restore(p.m.State)
 	p.m.Terminate(p.now, time.Minute)
-	p.pending = nil
+	p.pending, p.post = nil, post{steered: p.steered}
+	p.m.Apply(machine.Command{Verb: machine.Recheck}, p.now)
 	p.require(!working || p.m.NotBefore.After(p.now), "work could start beside that of the terminated execution")
 }
 
@@ -219,7 +272,7 @@ func (p *player) stepOutcome(a *machine.Activity, calm bool) wire.Outcome {
 		return wire.Outcome{Kind: wire.Interrupted}
 	case node == nil:
 		return wire.Outcome{Kind: wire.Failed, Final: true, KeepJournal: true, Error: "no such node"}
-	case calm || roll < 2:
+	case calm || roll < 2 || (node.Finally && roll < 15):
 		return wire.Outcome{Kind: wire.Returned, Route: &wire.Route{Value: wire.Text("end")}}
 	case roll < 15:
 		route := &wire.Route{Fanout: roll < 7}
@@ -233,11 +286,14 @@ func (p *player) stepOutcome(a *machine.Activity, calm bool) wire.Outcome {
 			{Kind: wire.EffectQuestion, Question: &wire.Question{Prompt: wire.Text("?"), Within: time.Duration(p.IntN(2)) * time.Minute}},
 			{Kind: wire.EffectSleep, Sleep: new(time.Minute)},
 			{Kind: wire.EffectOnce, Once: &wire.Once{Name: p.token(), Value: wire.Text("done")}},
+			{Kind: wire.EffectSignal, Await: &wire.Await{Key: pick(p, keys), Within: time.Duration(p.IntN(2)) * time.Minute}},
+			{Kind: wire.EffectChild, Child: &wire.ChildCall{Name: "first", Place: "1"}},
+			{Kind: wire.EffectChild, Child: &wire.ChildCall{Name: pick(p, []string{"first", "other"}), Place: "1", Within: time.Duration(p.IntN(2)) * time.Minute}},
 			{Kind: wire.EffectError, End: wire.EndDeadline},
 			{Kind: wire.EffectSessions, Sessions: []wire.SessionCall{call}},
 			{Kind: wire.EffectSessions, Sessions: []wire.SessionCall{call, call}},
 		})
-		y.Token, y.Host = p.token(), "host"
+		y.Token, y.Call, y.Host = p.token(), p.token(), "host"
 		return wire.Outcome{Kind: wire.Yielded, Yield: &y}
 	case roll < 25:
 		return wire.Outcome{Kind: wire.Failed, Error: "broke", Final: p.IntN(2) == 0}
@@ -264,41 +320,67 @@ func TestRandomVerbsReloadsAndRemovalsKeepTheInvariants(t *testing.T) {
 	t.Parallel()
 	seen := map[string]int{}
 	for n := range *cases {
-		p := &player{t: t, seed: *seed + n, now: time.Unix(1e9, 0).UTC(), cancelled: map[string]bool{}, seen: seen}
-		p.Rand = rand.New(rand.NewPCG(p.seed, 1))
+		p := &player{world: &world{Rand: rand.New(rand.NewPCG(*seed+n, 1)), t: t, seed: *seed + n, now: time.Unix(1e9, 0).UTC(), seen: seen}}
 		p.reload()
-		p.slots = pick(p, []int{1, 2, 100})
-		p.m = machine.New(machine.Submission{ID: "r", Graph: p.graph, Limits: machine.Limits{Fanout: 5, Nesting: 3, Tasks: 40}}, p.now)
-		for range 70 {
-			p.dispatch()
-			p.move()
+		root := p.begin(machine.Submission{ID: "r"})
+		for i := 0; i < 70*min(len(p.runs), 2); i++ {
+			next := pick(p, append([]*player{root}, p.runs...))
+			next.dispatch()
+			next.move()
+			next.dispatch()
 		}
-		p.finish()
-		seen[string(p.m.Status())]++
+		root.finish()
+		seen[string(root.m.Status())]++
 	}
-	for _, want := range []string{"completed", "failed", "cancelled", "carried", "rerun", "retry", "move", "cancel_task", "joined"} {
+	for _, want := range []string{
+		"completed", "failed", "cancelled", "carried", "rerun", "retry", "retry_run", "move", "cancel_task",
+		"joined", "lost", "redone", "finally", "signalled", "child", "grandchild", "held", "reset",
+	} {
 		if *cases >= 100 && seen[want] < 3 {
 			t.Errorf("too few runs had %s: %v", want, seen)
 		}
 	}
 }
 
-// finish shows that nothing is stuck: with a host, a budget and answers, the run ends.
+// finish shows that nothing is stuck: with a host, a budget, answers and signals, every run ends.
 func (p *player) finish() {
 	p.note("finish")
 	p.removed = false
-	p.m.Apply(machine.Command{Verb: machine.Edit, BudgetUSD: new(1e9)}, p.now)
-	p.m.Apply(machine.Command{Verb: machine.Resume}, p.now)
-	for turns := 0; !p.m.Finished(); turns++ {
-		switch plan := p.dispatch(); {
-		case len(p.pending) > 0:
-			p.complete(p.pending[0], true)
-		case len(p.m.Requests) > 0:
-			p.answer(p.m.Requests[0])
-		default:
-			p.require(plan.Wake.After(p.now) && turns < 1000, "the run is stuck")
-			p.now = plan.Wake
+	for turns := 0; ; turns++ {
+		moved, finished, wake := false, true, p.now.Add(24*time.Hour)
+		for _, run := range p.runs {
+			if run.m.Paused || run.m.OverBudget() {
+				run.m.Apply(machine.Command{Verb: machine.Edit, BudgetUSD: new(1e9)}, p.now)
+				run.m.Apply(machine.Command{Verb: machine.Resume}, p.now)
+			}
+			if plan := run.dispatch(); !plan.Wake.IsZero() && plan.Wake.Before(wake) {
+				wake = plan.Wake
+			}
+			moved, finished = run.help() || moved, finished && run.m.Finished()
+		}
+		if finished && !moved {
+			break
+		}
+		if p.require(turns < 2000, "the runs are stuck"); !moved {
+			p.now = wake
 		}
 	}
-	p.dispatch()
+	p.checkTree()
+}
+
+// help gives a run one thing that it waits for, if there is any.
+func (p *player) help() bool {
+	awaiting := slices.IndexFunc(p.m.Tasks, func(t *machine.Task) bool { return t.Wait != nil && t.Wait.Key != "" })
+	switch {
+	case p.deliver(true):
+	case len(p.pending) > 0:
+		p.complete(p.pending[0], true)
+	case len(p.m.Requests) > 0:
+		p.answer(p.m.Requests[0])
+	case awaiting >= 0:
+		p.m.Signal(machine.Signal{Key: p.m.Tasks[awaiting].Wait.Key, Value: wire.Text(p.token())}, "", "")
+	default:
+		return false
+	}
+	return true
 }

@@ -197,6 +197,6 @@ func (m *Machine) refresh(c Command) {
 		m.Limits = *c.Limits
 	}
 	if p := m.Parent; p != nil {
-		p.Cancel, p.Force, p.Stopped = false, false, p.Stopped && m.Cancelled
+		p.Cancel, p.Force, p.Resumed, p.Stopped = false, false, false, p.Stopped && m.Cancelled
 	}
 }

@@ -145,7 +145,8 @@ func (m *Machine) Hear(r Report) (changed bool) {
 	switch c.Told, c.Requests = r.Orders, r.Requests; {
 	case !r.Status.Ended():
 		m.setChildStatus(c, r.Status)
-	case r.Orders.Token != c.Token && !c.Status.Ended(): // it has yet to hear of the newest call
+		c.Cancel = c.Cancel || (r.Resumed && t == nil && c.Task > 0) // by orders that crossed the report of its end
+	case !c.Status.Ended() && (r.Orders.Token != c.Token || (r.Orders.Cancel && t != nil && !c.Cancel)): // it has yet to hear of the call
 	case t != nil && c.Cancel:
 		c.Cancel = false
 		m.call(c, t)
