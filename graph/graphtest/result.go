@@ -1,8 +1,10 @@
 package graphtest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -15,22 +17,28 @@ import (
 
 // Result is how a run went.
 type Result struct {
-	// Err is nil if the run completed. Its text starts with the failure's code, such as dead_letter or join_incomplete.
+	// Err is nil if the run completed. Its text starts with the failure's code, such as dead_letter or join_incomplete,
+	// or with cancelled.
 	Err error
+	// FinallyErr is the failure of the Finally node, which changes no outcome.
+	FinallyErr error
 	// Output is nil unless the run completed.
 	Output json.RawMessage
-	// Tasks is in order of creation; Questions and Sessions, in the order in which they were dealt with.
+	// Tasks is in order of creation; Questions and Sessions, in the order in which they were dealt with,
+	// and with those of the run's descendants.
 	Tasks     []Task
 	Questions []Question
 	Sessions  []Session
-	// Log holds the lines of the work log.
+	// Calls holds the run's own children, in the order in which they were started.
+	Calls []Call
+	// Log holds the lines of the run's own work log.
 	Log []string
 }
 
 // Task is one visit to a node.
 type Task struct {
 	ID, Node string
-	// Status is done or dead_letter.
+	// Status is done, dead_letter or cancelled.
 	Status   string
 	Attempts int
 	Error    string
@@ -58,38 +66,46 @@ func Output[T any](tb testing.TB, r *Result) T {
 	return output
 }
 
-func (d *driver) conclude() *Result {
-	r := &d.result
-	r.Log = d.log.all()
-	for _, t := range d.m.Tasks {
-		r.Tasks = append(r.Tasks, Task{ID: machine.TaskID(t.N), Node: t.Node, Status: string(t.Status), Attempts: t.Attempt, Error: t.Error})
+func (r *run) conclude(log []string) {
+	result, summary := &r.result, r.m.Summary()
+	result.Log = log
+	for _, t := range r.m.Tasks {
+		result.Tasks = append(result.Tasks, Task{ID: machine.TaskID(t.N), Node: t.Node, Status: string(t.Status), Attempts: t.Attempt, Error: t.Error})
 	}
-	if failure := d.m.Summary().Error; failure != nil {
-		r.Err = fmt.Errorf("%s: %s", failure.Code, failure.Message)
-		return r
+	if summary.FinallyError != "" {
+		result.FinallyErr = errors.New(summary.FinallyError)
 	}
-	var values []json.RawMessage
-	for _, v := range d.m.Output() {
-		values = append(values, v.JSON)
+	switch {
+	case summary.Error != nil:
+		result.Err = fmt.Errorf("%s: %s", summary.Error.Code, cmp.Or(r.scriptedError, summary.Error.Message))
+	case summary.Status == machine.Cancelled:
+		result.Err = errors.New("cancelled: the run was cancelled")
+	default:
+		var values []json.RawMessage
+		for _, v := range r.m.Output() {
+			values = append(values, v.JSON)
+		}
+		if len(values) == 1 {
+			result.Output = values[0]
+		} else {
+			result.Output, _ = schema.Encode(values) // each is JSON already
+		}
 	}
-	if len(values) == 1 {
-		r.Output = values[0]
-	} else {
-		r.Output, _ = schema.Encode(values) // each is JSON already
-	}
-	return r
 }
 
-// memoryLog is the wire.Services of a run whose values are all inline.
+// memoryLog is the wire.Services of runs whose values are all inline.
 type memoryLog struct {
 	mu    sync.Mutex
-	lines []string
+	lines map[string][]string // by run
 }
 
-func (l *memoryLog) Log(_ context.Context, _ string, entry wire.LogEntry) error {
+func (l *memoryLog) Log(_ context.Context, run string, entry wire.LogEntry) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.lines = append(l.lines, entry.Text)
+	if l.lines == nil {
+		l.lines = map[string][]string{}
+	}
+	l.lines[run] = append(l.lines[run], entry.Text)
 	return nil
 }
 
@@ -97,8 +113,8 @@ func (l *memoryLog) Load(_ context.Context, _ string, v wire.Value) (json.RawMes
 	return v.JSON, nil
 }
 
-func (l *memoryLog) all() []string {
+func (l *memoryLog) of(run string) []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.Clone(l.lines)
+	return slices.Clone(l.lines[run])
 }

@@ -1,15 +1,12 @@
-// Package graphtest runs a workflow in memory, with scripted answers and agent
-// replies, under the same rules as a server.
+// Package graphtest runs a workflow in memory, with scripted answers, agent
+// replies, signals and child runs, under the same rules as a server.
 //
-// Bodies really run, one at a time. Time is simulated, so a Sleep, a time limit
-// on a question and the back-off between retries take none; a node's Timeout is real.
+// Bodies really run, one at a time. Time is simulated, and passes only while all tasks wait. So a Sleep, a time
+// limit on a wait, a join's Deadline and the back-off between retries take none; a node's Timeout is real.
 package graphtest
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -20,7 +17,6 @@ import (
 	"github.com/trellis-flow/trellis/internal/flow"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/schema"
-	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 // Option configures a [Run].
@@ -32,127 +28,99 @@ func Workspace(dir string) Option { return Option{func(d *driver) { d.submission
 // Fresh submits the run as one that starts over.
 func Fresh() Option { return Option{func(d *driver) { d.submission.Fresh = true }} }
 
-// Shuffle takes tasks and questions in an order drawn from seed, to show whether the workflow depends on it.
+// Shuffle takes tasks, questions and child runs in an order drawn from seed, to show whether the workflow depends on it.
 func Shuffle(seed uint64) Option {
 	return Option{func(d *driver) { d.random = rand.New(rand.NewPCG(seed, 0)) }}
 }
 
-// Crashes loses the process at every Ask, Sleep, Once and agent call, so that
+// Crashes loses the process at every Ask, Await, Call, Sleep, Once and agent call, so that
 // the body starts again from the top each time. It shows what a crash would repeat.
 func Crashes() Option { return Option{func(d *driver) { d.crashes = true }} }
 
-// driver does for one machine what Temporal and a host would.
-type driver struct {
-	tb         testing.TB
-	submission machine.Submission
-	random     *rand.Rand
-	crashes    bool
-	script     script
-
-	m       *machine.Machine
-	runtime *flow.Runtime
-	now     time.Time
-	log     memoryLog
-	result  Result
-}
+// CancelAfter cancels the run once d of simulated time has passed, and all its tasks wait.
+func CancelAfter(d time.Duration) Option { return Option{func(dr *driver) { dr.script.cancel = &d }} }
 
 // Run runs a workflow to its end. input, nil for none, travels as JSON.
 //
-// A run that fails is a [Result] like any other. The test itself fails if the workflow has a defect,
-// the input or an answer does not fit, a question or a session has no script, or a script is left unused.
+// A run that fails is a [Result] like any other. The test itself fails if the workflow has a defect, the input or an
+// answer does not fit, a question, a session or a call has no script, a wait can never end, or a script is left unused.
 // But a retry that finds no script ends its task with the error of the attempt before.
 func Run(tb testing.TB, wf *graph.Workflow, input any, options ...Option) *Result {
 	tb.Helper()
-	d := &driver{tb: tb, now: time.Now(), submission: machine.Submission{
+	now := time.Now()
+	d := &driver{tb: tb, began: now, now: now, workflows: []*graph.Workflow{wf}, runs: map[string]*run{}, submission: machine.Submission{
 		ID: "test-" + strconv.FormatUint(rand.Uint64(), 36), Limits: machine.Limits{Fanout: 50_000, Nesting: 64, Tasks: 100_000, CallDepth: 8, Children: 10_000},
 	}}
+	d.script.ignored = map[string]bool{}
 	for _, o := range options {
 		o.apply(d)
 	}
 	if d.submission.Workspace == "" {
 		d.submission.Workspace = tb.TempDir()
 	}
-	if err := d.run(wf, input); err != nil {
+	if err := d.run(input); err != nil {
 		tb.Fatalf("graphtest: %v", err)
 	}
-	r := d.conclude()
-	if err := d.script.leftover(); err != nil {
+	for _, r := range d.runs {
+		r.conclude(d.log.of(r.m.ID))
+	}
+	r := &d.root.result
+	if err := d.script.leftover(d.now.Sub(d.began)); err != nil {
 		tb.Fatalf("graphtest: %v\nthe run went through %v and ended with error %v", err, r.Path(), r.Err)
 	}
 	return r
 }
 
-func (d *driver) run(wf *graph.Workflow, input any) (err error) {
-	if d.runtime, err = flow.NewRuntime((*flow.Definition)(wf), &d.log); err != nil {
+func (d *driver) run(input any) error {
+	defer func() {
+		for _, runtime := range d.runtimes {
+			runtime.Close()
+		}
+	}()
+	if err := d.register(); err != nil {
 		return err
 	}
-	defer d.runtime.Close()
 	if input != nil {
+		var err error
 		if d.submission.Input.JSON, err = schema.Encode(input); err != nil {
 			return fmt.Errorf("the input cannot be encoded: %w", err)
 		}
 	}
-	if problem, _ := d.runtime.CheckInput(d.tb.Context(), d.submission.Input.JSON); problem != "" {
+	runtime := d.registered[d.workflows[0].Name()]
+	if problem, _ := runtime.CheckInput(d.tb.Context(), d.submission.Input.JSON); problem != "" {
 		return fmt.Errorf("the input does not fit: %s", problem)
 	}
-	d.submission.Graph = d.runtime.Describe().Graph
-	d.m = machine.New(d.submission, d.now)
-
-	var activities []*machine.Activity
-	for !d.m.Finished() {
-		plan := d.m.Dispatch(d.now, machine.Capacity{Activities: math.MaxInt, Slots: math.MaxInt})
-		activities = append(activities, plan.Start...)
-		for _, a := range plan.Cancel {
-			d.m.CompleteJob(a, wire.SessionOutcome{}, d.now) // a sibling of the session that ended its task
-			activities = slices.DeleteFunc(activities, func(other *machine.Activity) bool { return other == a })
-		}
-		switch {
-		case len(activities) > 0:
-			i := d.pick(len(activities))
-			err = d.execute(d.tb.Context(), activities[i])
-			activities = slices.Delete(activities, i, i+1)
-		case len(d.unseen()) > 0:
-			unseen := d.unseen()
-			err = d.ask(unseen[d.pick(len(unseen))])
-		default:
-			d.now = plan.Wake
-		}
-		if err != nil {
+	d.root = d.start(runtime, d.submission)
+	for d.dispatch(); len(d.open) > 0; d.dispatch() {
+		if err := d.turn(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (d *driver) pick(n int) int {
-	if d.random == nil {
-		return 0
+func (d *driver) register() error {
+	d.registered = map[string]*flow.Runtime{}
+	for i, wf := range d.workflows {
+		if slices.Contains(d.workflows[:i], wf) {
+			continue
+		}
+		runtime, err := d.newRuntime(wf)
+		if err != nil {
+			return err
+		}
+		if d.registered[wf.Name()] != nil {
+			return fmt.Errorf("two workflows are named %s", wf.Name())
+		}
+		d.registered[wf.Name()] = runtime
 	}
-	return d.random.IntN(n)
+	return nil
 }
 
-func (d *driver) execute(ctx context.Context, a *machine.Activity) error {
-	if a.Job != nil {
-		outcome, err := d.runSession(a.Job)
-		d.m.CompleteJob(a, outcome, d.now)
-		return err
-	}
-	// Through JSON, as on a server, so that the body shares no memory with the machine.
-	var step wire.Step
-	raw, err := schema.Encode(a.Step)
+func (d *driver) newRuntime(wf *graph.Workflow) (*flow.Runtime, error) {
+	runtime, err := flow.NewRuntime((*flow.Definition)(wf), &d.log)
 	if err == nil {
-		err = json.Unmarshal(raw, &step)
+		d.runtimes = append(d.runtimes, runtime)
 	}
-	if err != nil {
-		return err
-	}
-	if d.crashes {
-		step.Resume = nil
-	}
-	outcome, err := d.runtime.Step(ctx, step)
-	if err != nil {
-		return err
-	}
-	d.m.CompleteStep(a, outcome, d.now)
-	return nil
+	return runtime, err
 }

@@ -22,6 +22,14 @@ func TestARetryWithNoScriptEndsWithTheBodysError(t *testing.T) {
 			_, err := graph.Ask[bool](ctx, "well?")
 			return err
 		}, []graphtest.Option{graphtest.Answer("well?", true)}},
+		"signal": {func(ctx context.Context) error {
+			_, err := graph.Await[bool](ctx, "ci")
+			return err
+		}, []graphtest.Option{graphtest.Signal("ci", true)}},
+		"call": {func(ctx context.Context) error {
+			_, err := graph.Call[bool](ctx, "child", graph.Task(ctx).Attempt)
+			return err
+		}, []graphtest.Option{graphtest.Child("child", graphtest.Outcome{Output: true})}},
 		"sessions": {func(ctx context.Context) error {
 			_, err := agent.All(ctx, agent.Call{Prompt: "work"}, agent.Call{Prompt: "work"})
 			return err
@@ -29,7 +37,7 @@ func TestARetryWithNoScriptEndsWithTheBodysError(t *testing.T) {
 	} {
 		body := func(ctx context.Context) error { return errors.Join(c.call(ctx), errors.New("the tests are red")) }
 		r := graphtest.Run(t, graph.New("w", graph.Node(body, graph.Name("check"), graph.Start())), nil, c.script...)
-		if r.Err == nil || !strings.HasSuffix(r.Err.Error(), "node check: the tests are red") || len(r.Questions)+len(r.Sessions) != len(c.script) {
+		if r.Err == nil || !strings.HasSuffix(r.Err.Error(), "node check: the tests are red") || (name != "signal" && len(r.Questions)+len(r.Sessions)+len(r.Calls) != len(c.script)) {
 			t.Errorf("%s: got %+v", name, r)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/schema"
@@ -49,7 +50,7 @@ type Reply struct {
 }
 
 // Answer answers one question whose prompt contains match. Answers are tried in
-// the order given. A nil value leaves the question to run out of time.
+// the order given. A nil value leaves the question open, to run out of time or be cancelled.
 func Answer(match string, value any) Option {
 	return Option{func(d *driver) { d.script.answers = append(d.script.answers, entry[any]{match, value}) }}
 }
@@ -75,11 +76,15 @@ type entry[T any] struct {
 }
 
 type script struct {
-	answers []entry[any]
-	answer  func(Question) any
-	replies []entry[Reply]
-	reply   func(Session) Reply
-	ignored []string // the requests that are left to run out of time
+	answers  []entry[any]
+	answer   func(Question) any
+	replies  []entry[Reply]
+	reply    func(Session) Reply
+	ignored  map[string]bool // the requests that are left open
+	children []entry[Outcome]
+	child    func(Call) Outcome
+	signals  []signal       // in order of time
+	cancel   *time.Duration // until it has happened
 }
 
 // take removes and returns the first entry that matches.
@@ -93,7 +98,7 @@ func take[T any](entries *[]entry[T], name, prompt string) (value T, ok bool) {
 	return value, true
 }
 
-func (s *script) leftover() error {
+func (s *script) leftover(elapsed time.Duration) error {
 	var errs []error
 	for _, c := range s.answers {
 		errs = append(errs, fmt.Errorf("no question took Answer(%q)", c.match))
@@ -101,39 +106,65 @@ func (s *script) leftover() error {
 	for _, c := range s.replies {
 		errs = append(errs, fmt.Errorf("no session took Agent(%q)", c.match))
 	}
+	for _, c := range s.children {
+		errs = append(errs, fmt.Errorf("no call took Child(%q)", c.match))
+	}
+	for _, c := range s.signals {
+		if c.after <= elapsed {
+			errs = append(errs, fmt.Errorf("no Await took the signal %q", c.key))
+		}
+	}
+	if s.cancel != nil {
+		errs = append(errs, fmt.Errorf("the run ended after %s, before CancelAfter(%s) could cancel it", elapsed, *s.cancel))
+	}
 	return errors.Join(errs...)
 }
 
-func (d *driver) unseen() []*machine.Request {
-	return slices.DeleteFunc(slices.Clone(d.m.Requests), func(r *machine.Request) bool { return slices.Contains(d.script.ignored, r.ID) })
+// unseen returns the work of answering each request that the script has yet to see.
+func (d *driver) unseen() (all []work) {
+	for _, r := range d.open {
+		for _, request := range r.m.Requests {
+			if !d.script.ignored[request.ID] {
+				all = append(all, work{run: r, do: func() error { return d.ask(r, request) }})
+			}
+		}
+	}
+	return all
 }
 
-func (d *driver) ask(r *machine.Request) error {
-	q := Question{Node: r.Node, Options: r.Options}
-	if err := json.Unmarshal(r.Prompt.JSON, &q.Prompt); err != nil {
+func unanswered(r *run, request *machine.Request) error {
+	var prompt string
+	_ = json.Unmarshal(request.Prompt.JSON, &prompt) // ask has read it
+	return fmt.Errorf("%s asks %q, and no graphtest.Answer option has an answer for it", r.describe(request.Node), prompt)
+}
+
+func (d *driver) ask(r *run, request *machine.Request) error {
+	q := Question{Node: request.Node, Options: request.Options}
+	if err := json.Unmarshal(request.Prompt.JSON, &q.Prompt); err != nil {
 		return err
 	}
-	d.result.Questions = append(d.result.Questions, q)
 	value, scripted := take(&d.script.answers, "", q.Prompt)
-	if !scripted && d.script.answer != nil {
-		value, scripted = d.script.answer(q), true
+	if !scripted && d.script.answer == nil {
+		if r.m.GiveUp(machine.TaskID(request.Task), d.now) {
+			return nil
+		}
+		return unanswered(r, request)
 	}
-	if !scripted && d.m.GiveUp(machine.TaskID(r.Task), d.now) {
-		d.result.Questions = d.result.Questions[:len(d.result.Questions)-1]
-		return nil
+	for in := r; in != nil; in = in.parent {
+		in.result.Questions = append(in.result.Questions, q)
 	}
-	if !scripted || (value == nil && r.Deadline.IsZero()) {
-		return fmt.Errorf("node %s asks %q, and no graphtest.Answer option has an answer for it", q.Node, q.Prompt)
+	if !scripted {
+		value = d.script.answer(q)
 	}
 	if value == nil {
-		d.script.ignored = append(d.script.ignored, r.ID)
+		d.script.ignored[request.ID] = true
 		return nil
 	}
-	raw, err := fit(r.Schema, r.Shape, value)
+	raw, err := fit(request.Schema, request.Shape, value)
 	if err != nil {
 		return fmt.Errorf("the answer to %q does not fit: %w", q.Prompt, err)
 	}
-	d.m.Answer(machine.Answer{Request: r.ID, Value: wire.Inline(raw)})
+	r.m.Answer(machine.Answer{Request: request.ID, Value: wire.Inline(raw)})
 	return nil
 }
 
@@ -149,7 +180,7 @@ func fit(want, shape json.RawMessage, value any) (json.RawMessage, error) {
 	return raw, nil
 }
 
-func (d *driver) runSession(job *wire.SessionJob) (wire.SessionOutcome, error) {
+func (d *driver) runSession(r *run, job *wire.SessionJob) (wire.SessionOutcome, error) {
 	outcome := wire.SessionOutcome{Kind: wire.SessionEnded}
 	var request wire.AgentRequest
 	if err := json.Unmarshal(job.Request.JSON, &request); err != nil {
@@ -160,19 +191,21 @@ func (d *driver) runSession(job *wire.SessionJob) (wire.SessionOutcome, error) {
 		ID: request.Resume, Resume: request.Resume, Fork: request.Fork, Dir: request.Dir, Typed: request.Schema != nil,
 	}
 	if s.ID == "" {
-		s.ID = "session-" + strconv.Itoa(len(d.result.Sessions)+1)
+		s.ID = "session-" + strconv.Itoa(len(d.root.result.Sessions)+1)
 	}
 	if !filepath.IsAbs(s.Dir) {
 		s.Dir = filepath.Join(job.Workspace, s.Dir)
 	}
 	reply, scripted := take(&d.script.replies, s.Agent, s.Prompt)
 	if !scripted && d.script.reply == nil {
-		if d.m.GiveUp(job.Task, d.now) {
+		if r.m.GiveUp(job.Task, d.now) {
 			return outcome, nil
 		}
-		return outcome, fmt.Errorf("node %s sends the prompt %q to the agent named %q, and no graphtest.Agent option has a reply for it", s.Node, s.Prompt, s.Agent)
+		return outcome, fmt.Errorf("%s sends the prompt %q to the agent named %q, and no graphtest.Agent option has a reply for it", r.describe(s.Node), s.Prompt, s.Agent)
 	}
-	d.result.Sessions = append(d.result.Sessions, s)
+	for in := r; in != nil; in = in.parent {
+		in.result.Sessions = append(in.result.Sessions, s)
+	}
 	if !scripted {
 		reply = d.script.reply(s)
 	}

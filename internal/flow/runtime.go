@@ -97,6 +97,17 @@ func (r *Runtime) Release(token string) {
 	}
 }
 
+// ReleaseAndWait is Release, and then gives the body a moment to return.
+func (r *Runtime) ReleaseAndWait(token string) {
+	if a := r.unpark(token); a != nil {
+		a.cancel(context.Canceled)
+		select {
+		case <-a.done:
+		case <-time.After(grace):
+		}
+	}
+}
+
 // Step implements wire.Program.
 func (r *Runtime) Step(ctx context.Context, step wire.Step) (wire.Outcome, error) {
 	if step.Resume != nil {
