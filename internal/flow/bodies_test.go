@@ -29,7 +29,7 @@ func (s statement) String() string {
 }
 
 var (
-	calls  = []string{"ask", "ask", "ask within", "sleep", "agent", "agent", "agents"}
+	calls  = []string{"ask", "ask", "ask within", "sleep", "agent", "agent", "agents", "await", "await within", "call", "call", "call"}
 	blocks = []string{"once", "once", "once", "deadline", "deadline", "timeout", "cancelled", "loop"}
 )
 
@@ -85,11 +85,14 @@ func (in *interpreter) note(value any, err error) {
 	text := fmt.Sprint(value)
 	if err != nil {
 		text = fmt.Sprintf("%q", err.Error())
-		for _, known := range []error{context.DeadlineExceeded, context.Canceled, graph.ErrNoAnswer, agent.ErrNoSession, errBroken} {
+		for _, known := range []error{context.DeadlineExceeded, context.Canceled, graph.ErrNoAnswer, graph.ErrNoSignal, agent.ErrNoSession, errBroken} {
 			text += map[bool]string{true: "+", false: "-"}[errors.Is(err, known)]
 		}
 		if exit, ok := errors.AsType[*exitError](err); ok {
 			text += fmt.Sprintf("%q", exit.Error())
+		}
+		if call, ok := errors.AsType[*graph.CallError](err); ok {
+			text += fmt.Sprintf("%#v", *call)
 		}
 	}
 	in.results = append(in.results, text)
@@ -115,6 +118,12 @@ func (in *interpreter) run(ctx context.Context, prefix string, list []statement)
 		case "agents":
 			res, err := agent.All(ctx, agent.Call{Prompt: prompt}, agent.Call{Prompt: prompt})
 			in.note(res[0].Text+res[1].Text, err)
+		case "await":
+			in.note(graph.Await[string](ctx, prompt))
+		case "await within":
+			in.note(graph.Await[string](ctx, prompt, graph.Within(s.d)))
+		case "call":
+			in.note(graph.Call[string](ctx, "child", prompt))
 		case "loop":
 			for i := range 2 {
 				in.run(ctx, fmt.Sprint(prefix, s.name, ".", i, "."), s.inner)
