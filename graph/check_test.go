@@ -29,9 +29,10 @@ func b(body any, options ...graph.Option) graph.Part {
 	return graph.Node(body, append(options, graph.Name("b"))...)
 }
 
-func idle(ctx) error                        { return nil }
-func takes[T any](ctx, T) error             { return nil }
-func gives[E, T any](ctx, E) (v T, _ error) { return v, nil }
+func idle(ctx) error                           { return nil }
+func joins(ctx, []graph.Arrival[string]) error { return nil }
+func takes[T any](ctx, T) error                { return nil }
+func gives[E, T any](ctx, E) (v T, _ error)    { return v, nil }
 
 type service struct{}
 
@@ -51,33 +52,44 @@ func TestCheckNamesEachDefect(t *testing.T) {
 		"edge Chek names no node; did you mean check?": {
 			a(gives[struct{ Chek graph.Edge[any] }, any]), graph.Node(idle, graph.Name("check")),
 		},
-		"node b: it is unreachable":                   {a(idle), b(idle)},
-		"a closure needs graph.Name":                  {graph.Node(func(ctx) error { return nil }, graph.Start())},
-		"it is variadic":                              {a(func(ctx, ...int) error { return nil })},
-		"its body is nil":                             {a(nil)},
-		"its body is a int, not a function":           {a(3)},
-		"first parameter is not a context.Context":    {a(func() error { return nil })},
-		"does not return (T, error) or error":         {a(func(ctx) int { return 0 })},
-		"more than one payload":                       {a(func(ctx, int, int) error { return nil })},
-		"its edges come after its payload":            {a(func(ctx, int, toB) error { return nil })},
-		"a join's payload must be a []graph.Arrival":  {a(gives[toB, string]), b(takes[[]string], graph.Join())},
-		"a join cannot be the start":                  {a(takes[[]graph.Arrival[int]], graph.Join())},
-		"Tolerate is for joins":                       {a(idle, graph.Tolerate())},
-		"Retries is -1":                               {a(idle, graph.Retries(-1))},
-		"Timeout is -1s":                              {a(idle, graph.Timeout(-time.Second))},
-		"2 edges, but its result can never be a rout": {a(gives[two, string]), b(idle)},
-		"edge B carries string, but node b takes int": {a(gives[toB, graph.Route]), b(takes[int])},
-		"carries string, but node b takes bool":       {a(gives[toB, graph.Route]), b(takes[[]graph.Arrival[bool]], graph.Join())},
-		"returns int, but its only edge, B, carries":  {a(gives[toB, int]), b(takes[string])},
-		"it returns no value, but node b":             {a(takes[toB]), b(takes[string])},
-		"field C: JSON cannot carry chan int":         {a(takes[struct{ C chan int }])},
-		"into the interface io.Reader":                {a(takes[io.Reader])},
-		"a map with float64 keys":                     {a(takes[map[float64]int])},
-		"has no exported field":                       {a(takes[struct{ hidden int }])},
-		"its result func() cannot be passed as JSON":  {a(gives[struct{}, func()])},
-		"edge b is not exported":                      {a(takes[struct{ b graph.Edge[any] }]), b(idle)},
-		"a part is empty":                             {a(idle), {}},
-		"workflow w: step x is named twice":           {a(idle), graph.Invalid("step x is named twice")},
+		"node b: it is unreachable":                    {a(idle), b(idle)},
+		"a closure needs graph.Name":                   {graph.Node(func(ctx) error { return nil }, graph.Start())},
+		"it is variadic":                               {a(func(ctx, ...int) error { return nil })},
+		"its body is nil":                              {a(nil)},
+		"its body is a int, not a function":            {a(3)},
+		"first parameter is not a context.Context":     {a(func() error { return nil })},
+		"does not return (T, error) or error":          {a(func(ctx) int { return 0 })},
+		"more than one payload":                        {a(func(ctx, int, int) error { return nil })},
+		"its edges come after its payload":             {a(func(ctx, int, toB) error { return nil })},
+		"a join's payload must be a []graph.Arrival":   {a(gives[toB, string]), b(takes[[]string], graph.Join())},
+		"a join cannot be the start":                   {a(takes[[]graph.Arrival[int]], graph.Join())},
+		"Tolerate is for joins":                        {a(idle, graph.Tolerate())},
+		"First is 0; it must be at least 1":            {a(gives[toB, graph.Fanout]), b(joins, graph.Join(), graph.First(0))},
+		"Deadline is 0s; it must be positive":          {a(gives[toB, graph.Fanout]), b(joins, graph.Join(), graph.Deadline(0))},
+		"Limit is 0; it must be at least 1":            {a(idle, graph.Limit(0))},
+		"node a: First and Deadline are for joins":     {a(idle, graph.Deadline(time.Hour))},
+		"node b: First and Deadline are for joins":     {a(gives[toB, string]), b(idle, graph.First(1))},
+		"node b is already the Finally node":           {a(idle), b(idle, graph.Finally()), graph.Node(idle, graph.Finally())},
+		"node a: edge B leads to the Finally node":     {a(gives[toB, string]), b(idle, graph.Finally())},
+		"the Finally node cannot have edges":           {a(idle), b(takes[struct{ A graph.Edge[any] }], graph.Finally())},
+		"node a: the Finally node cannot be the start": {a(idle, graph.Finally())},
+		"node b: the Finally node cannot be the start": {a(idle), b(joins, graph.Finally(), graph.Join())},
+		"takes a graph.Ending or nothing, not string":  {a(idle), b(takes[string], graph.Finally())},
+		"Retries is -1":                                {a(idle, graph.Retries(-1))},
+		"Timeout is -1s":                               {a(idle, graph.Timeout(-time.Second))},
+		"2 edges, but its result can never be a rout":  {a(gives[two, string]), b(idle)},
+		"edge B carries string, but node b takes int":  {a(gives[toB, graph.Route]), b(takes[int])},
+		"carries string, but node b takes bool":        {a(gives[toB, graph.Route]), b(takes[[]graph.Arrival[bool]], graph.Join())},
+		"returns int, but its only edge, B, carries":   {a(gives[toB, int]), b(takes[string])},
+		"it returns no value, but node b":              {a(takes[toB]), b(takes[string])},
+		"field C: JSON cannot carry chan int":          {a(takes[struct{ C chan int }])},
+		"into the interface io.Reader":                 {a(takes[io.Reader])},
+		"a map with float64 keys":                      {a(takes[map[float64]int])},
+		"has no exported field":                        {a(takes[struct{ hidden int }])},
+		"its result func() cannot be passed as JSON":   {a(gives[struct{}, func()])},
+		"edge b is not exported":                       {a(takes[struct{ b graph.Edge[any] }]), b(idle)},
+		"a part is empty":                              {a(idle), {}},
+		"workflow w: step x is named twice":            {a(idle), graph.Invalid("step x is named twice")},
 		"field N of its edges is a int": {a(takes[struct {
 			B graph.Edge[any]
 			N int
@@ -112,6 +124,9 @@ func TestCheckAcceptsWhatFits(t *testing.T) {
 		"no payload":    {a(gives[toB, int]), b(idle)},
 		"nil payload":   {a(takes[struct{ B graph.Edge[*tree] }]), b(takes[*tree])},
 		"join":          {a(gives[toB, graph.Fanout]), b(takes[[]graph.Arrival[string]], graph.Join())},
+		"early join":    {a(gives[toB, graph.Fanout], graph.Limit(1)), b(joins, graph.Join(), graph.First(1), graph.Deadline(1))},
+		"finally":       {a(idle), b(takes[graph.Ending], graph.Finally())},
+		"bare finally":  {a(idle), b(idle, graph.Finally())},
 		"own encodings": {a(takes[map[int]time.Time])},
 		"method":        {a(takes[struct{ FetchPage graph.Edge[any] }]), graph.Node(new(service).Fetch_page)},
 		"generic":       {a(takes[struct{ Takes graph.Edge[any] }]), graph.Node(takes[any])},

@@ -19,7 +19,16 @@
 // mistakes in the graph dead-letter it at once. Other branches go on.
 //
 // A body runs once, top to bottom, as long as its process lives. If the process is
-// lost the body starts again, and [Ask], [Sleep], [Once] and agent calls return what
-// they returned before. Anything else that it does is done again, so put what must
-// not be repeated inside [Once].
+// lost the body starts again, and [Ask], [Await], [Call], [Sleep], [Once] and agent calls
+// return what they returned before. Anything else that it does is done again, so put
+// what must not be repeated inside [Once].
+//
+// # Composition
+//
+// [Call] runs another workflow as a child run, and [Await] waits for a signal from outside.
+// Neither holds a slot while it waits.
+//
+// A [Fanout] starts branches, and a [Join] gathers them. [Limit] bounds how many tasks of a
+// node are under way. [First] and [Deadline] let the join run early, and cancel the other
+// branches. A [Finally] node runs however the run ends, to clean up or to tell someone.
 package graph

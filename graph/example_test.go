@@ -2,8 +2,10 @@ package graph_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/trellis-flow/trellis/graph"
 )
@@ -48,4 +50,39 @@ func ExampleWorkflow_Check() {
 	_, defect, _ := strings.Cut(words.Check().Error(), " ") // after the file and line
 	fmt.Println(defect)
 	// Output: node split: edge Count names no node; did you mean counts?
+}
+
+// A node that runs the workflow "words" as a child run, and goes on without it if it fails.
+func ExampleCall() {
+	measure := func(ctx context.Context, text string) (int, error) {
+		n, err := graph.Call[int](ctx, "words", text, graph.Title("Count the words"))
+		if failed, ok := errors.AsType[*graph.CallError](err); ok {
+			graph.Log(ctx, "no count: "+failed.Message)
+			return 0, nil
+		}
+		return n, err
+	}
+	fmt.Println(graph.New("measure", graph.Node(measure, graph.Name("measure"), graph.Start())).Check())
+	// Output: <nil>
+}
+
+// A node that waits up to an hour for `trellis signal RUN ci '{"passed": true}'`.
+func ExampleAwait() {
+	type build struct {
+		Passed bool `json:"passed"`
+	}
+	gate := func(ctx context.Context) (string, error) {
+		b, err := graph.Await[build](ctx, "ci", graph.Within(time.Hour))
+		switch {
+		case errors.Is(err, graph.ErrNoSignal):
+			return "no word from CI", nil
+		case err != nil:
+			return "", err
+		case b.Passed:
+			return "green", nil
+		}
+		return "red", nil
+	}
+	fmt.Println(graph.New("gate", graph.Node(gate, graph.Name("gate"), graph.Start())).Check())
+	// Output: <nil>
 }

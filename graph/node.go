@@ -106,7 +106,7 @@ func (n *node) describe() wire.Node {
 	d := wire.Node{
 		Name: n.name, Join: n.join, Tolerate: n.tolerate, Retries: n.retries, Timeout: n.timeout, Priority: n.priority,
 		MayFanOut: n.result != nil && reflect.TypeFor[Fanout]().AssignableTo(n.result),
-		FansOut:   n.result == reflect.TypeFor[Fanout](),
+		FansOut:   n.fansOut(),
 		First:     *cmp.Or(n.first, new(0)), Deadline: *cmp.Or(n.deadline, new(time.Duration)), Limit: *cmp.Or(n.limit, new(0)), Finally: n.finally,
 	}
 	for _, e := range n.edges {
