@@ -67,7 +67,7 @@ func (m *Machine) orders(c *Child) Orders {
 	if o.Awaited = m.waiter(c) != nil; c.Cancel {
 		o.Reopen, o.Awaited, o.Cancel, o.Force = false, false, true, c.Force
 	}
-	if !c.Finally {
+	if !c.Finally && m.live.len() > 0 { // a run that has ended would not be told when the hold does
 		o.HeldBy = own.HeldBy
 	}
 	if m.Paused || (m.OverBudget() && !o.Finally) {
