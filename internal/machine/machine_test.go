@@ -3,6 +3,7 @@ package machine_test
 import (
 	"encoding/json"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,22 +20,31 @@ type rig struct {
 	activities map[string]*machine.Activity // by task
 }
 
-func newRig(t *testing.T, tolerate bool) *rig {
+func newRig(t *testing.T, tolerate bool) *rig { return newWideRig(t, 2, wire.Node{Tolerate: tolerate}) }
+
+// newWideRig has any number of branches, from t2 on. join has the options of the join, and more holds further nodes.
+func newWideRig(t *testing.T, width int, join wire.Node, more ...wire.Node) *rig {
 	r := &rig{t: t, now: time.Unix(1e9, 0), activities: map[string]*machine.Activity{}}
-	r.Machine = machine.New(machine.Submission{ID: "r", Graph: wire.Graph{Name: "w", Start: "split", Nodes: []wire.Node{
+	join.Name, join.Join = "join", true
+	r.Machine = machine.New(machine.Submission{ID: "r", Graph: wire.Graph{Name: "w", Start: "split", Nodes: append(more, []wire.Node{
 		{Name: "split", Edges: []string{"work"}, FansOut: true},
 		{Name: "work", Edges: []string{"join"}},
 		{Name: "other", Edges: []string{"join"}},
-		{Name: "join", Join: true, Tolerate: tolerate},
-	}}}, r.now)
-	r.complete("t1", wire.Outcome{Kind: wire.Returned, Route: &wire.Route{Fanout: true, Hops: []wire.Hop{{To: "work"}, {To: "work"}}}})
+		join,
+	}...)}}, r.now)
+	r.fanOut("t1", "work", width)
 	return r
+}
+
+func (r *rig) fanOut(task, to string, width int) {
+	r.t.Helper()
+	r.complete(task, wire.Outcome{Kind: wire.Returned, Route: &wire.Route{Fanout: true, Hops: slices.Repeat([]wire.Hop{{To: to}}, width)}})
 }
 
 func (r *rig) dispatch() machine.Plan {
 	plan := r.Dispatch(r.now, machine.Capacity{Activities: math.MaxInt, Slots: math.MaxInt})
 	for _, f := range plan.Start {
-		r.activities[f.Step.Task] = f
+		r.activities[f.Ref().Task] = f
 	}
 	return plan
 }
@@ -64,14 +74,21 @@ func (r *rig) fail(task string) {
 // join finishes the join's task, and checks what it was given.
 func (r *rig) join(task, want string) {
 	r.t.Helper()
+	r.joinTo(task, want, &wire.Route{Value: wire.Text(want)})
+	r.is(machine.Completed)
+}
+
+func (r *rig) joinTo(task, want string, route *wire.Route) {
+	r.t.Helper()
 	var got []string
-	for _, a := range r.complete(task, wire.Outcome{Kind: wire.Returned, Route: &wire.Route{Value: wire.Text(want)}}).Replay.Arrivals {
-		got = append(got, strings.Trim(string(a.Value.JSON), `"`)+a.Error)
+	for _, a := range r.complete(task, wire.Outcome{Kind: wire.Returned, Route: route}).Replay.Arrivals {
+		if cause, _, _ := strings.Cut(a.Error, " "); !a.Absent {
+			got = append(got, strings.Trim(string(a.Value.JSON), `"`)+cause)
+		}
 	}
 	if strings.Join(got, ",") != want {
 		r.t.Errorf("the join got %q, want %s", got, want)
 	}
-	r.is(machine.Completed)
 }
 
 func (r *rig) is(want machine.RunStatus) {
@@ -157,7 +174,7 @@ func TestCancelledTaskArrivesAtATolerantJoin(t *testing.T) {
 	r := newRig(t, true)
 	r.do(machine.Command{Verb: machine.CancelTask, Task: "t2"})
 	r.arrive("t3", "b")
-	r.join("t4", "cancelled by an operator,b")
+	r.join("t4", "cancelled,b")
 }
 
 func TestRetryWaitsForTheCancelledActivityToComplete(t *testing.T) {
