@@ -76,6 +76,7 @@ func (s *Server) serve(ctx context.Context) error {
 	}
 	background.Go(func() { runs.NewWatcher(service).Run(s.life) })
 	background.Go(func() { service.Recheck(s.life) })
+	background.Go(func() { s.serveOpenChildren(s.life, service) })
 	background.Go(func() { s.registry.Sweep(s.life, sweepInterval, service.Abandoned(sweepInterval)) })
 	background.Go(func() { roster.Follow(s.life, s.events, service.Changed) })
 	announcer.Announce(ctx)
@@ -130,7 +131,7 @@ func (s *Server) newService(temporal *connection, sessions *session.Runner, rost
 	set := s.settings
 	return runs.New(runs.Options{
 		Client: temporal.client, Temporal: temporal.Temporal, Identity: s.identity(), MaxPayload: set.MaxPayload,
-		Values: s.values, Catalog: roster, Events: s.events, Serving: s.ready, Log: s.log,
+		Values: s.values, Catalog: roster, Events: s.events, Serving: s.ready, FindCalled: s.findCalled(roster), Log: s.log,
 		Tuning:     protocol.Tuning{Heartbeat: set.Heartbeat, HistoryEvents: set.HistoryEvents},
 		Limits:     machine.Limits{Fanout: set.MaxFanout, Nesting: set.MaxNesting, Tasks: set.MaxTasks, CallDepth: set.MaxCallDepth, Children: set.MaxChildren},
 		CheckStore: s.checkStore(storeID), MissingBlobs: s.monitor.Missing, CheckDisk: s.dir.CheckSpace, FreeReserve: s.dir.FreeReserve,

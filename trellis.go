@@ -23,6 +23,7 @@ import (
 // Run serves wf, with settings from the environment and trellis.toml, until the
 // process gets SIGINT or SIGTERM. On a terminal it prints the link that signs a
 // browser in. It prints any error to standard error as well as returning it.
+// For a workflow that calls others, use [New] and register each.
 func Run(wf *graph.Workflow, options ...Option) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

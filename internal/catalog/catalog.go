@@ -82,6 +82,8 @@ type Catalog struct {
 	// compiled counts the compiled-in replacements of each name.
 	compiled map[string]int
 
+	called called
+
 	// file guards the settings file and rows, which follows its workflow rows.
 	file sync.Mutex
 	rows map[string]settings.Workflow
@@ -91,7 +93,7 @@ type Catalog struct {
 func New(o Options) *Catalog {
 	c := &Catalog{
 		Options: o, pools: map[string]int{}, removed: map[string]bool{}, compiled: map[string]int{},
-		rows: map[string]settings.Workflow{},
+		rows: map[string]settings.Workflow{}, called: newCalled(),
 	}
 	maps.Copy(c.rows, o.Settings.Workflows)
 	c.open, c.close = context.WithCancel(context.Background())

@@ -214,6 +214,7 @@ func (c *Catalog) announce(w registry.Workflow, status string) {
 		c.listener.Update(c.open)
 	}
 	c.mu.Unlock()
+	c.called.note(status)
 	c.Events.Publish(view.Event{Type: view.EventWorkflow, Workflow: w.Name(), Status: status})
 	entry := c.Log.Info().Str("workflow", w.Name()).Str("version", w.Description.Graph.Version)
 	if w.Target != "" {

@@ -10,7 +10,13 @@ import (
 )
 
 // AddOrReplace registers a target's workflow, in place of any that has its name, and returns that name.
+// The workflows that it goes on to call are loaded again too, each at its first call.
 func (c *Catalog) AddOrReplace(ctx context.Context, r view.Registration) (name string, added bool, err error) {
+	defer func() {
+		if err == nil {
+			c.called.renew(name)
+		}
+	}()
 	change := Change{Registration: r}
 	for _, old := range c.Registry.Workflows() {
 		if old.Target == "" || loader.Absolute(old.Target) != loader.Absolute(r.Target) {

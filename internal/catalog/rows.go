@@ -27,15 +27,19 @@ func (c *Catalog) LoadRows(ctx context.Context) error {
 		if _, ok := c.Registry.Workflow(name); ok {
 			return nil
 		}
-		target := rows[name].Target
-		if !c.fileIsHere() {
-			target = loader.Resolve(filepath.Dir(c.Settings.File), target)
-		}
-		if _, err := c.Insert(ctx, Change{Registration: view.Registration{Target: target}, name: name}); err != nil {
+		if _, err := c.Insert(ctx, Change{Registration: view.Registration{Target: c.targetOf(rows[name])}, name: name}); err != nil {
 			return fmt.Errorf("%s: [workflows.%s]: %w", filepath.Base(c.Settings.File), name, err)
 		}
 		return nil
 	})
+}
+
+// targetOf spells a row's target for the working directory.
+func (c *Catalog) targetOf(row settings.Workflow) string {
+	if c.fileIsHere() {
+		return row.Target
+	}
+	return loader.Resolve(filepath.Dir(c.Settings.File), row.Target)
 }
 
 // each calls f on several items at once, and joins the errors in the items' order.

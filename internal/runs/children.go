@@ -74,7 +74,13 @@ func (s *Service) startChild(ctx context.Context, sync machine.Sync) (*wire.Chil
 	if err != nil {
 		return nil, err
 	}
-	checked, err := s.check(ctx, call.Workflow, view.Submission{ID: sync.Child, Input: input, Title: call.Title, Workspace: call.Dir, Fresh: sync.Fresh})
+	if s.o.FindCalled != nil {
+		err = s.o.FindCalled(ctx, sync.Workflow, call.Workflow)
+	}
+	var checked machine.Submission
+	if err == nil {
+		checked, err = s.check(ctx, call.Workflow, view.Submission{ID: sync.Child, Input: input, Title: call.Title, Workspace: call.Dir, Fresh: sync.Fresh})
+	}
 	code := view.CodeOf(err)
 	if _, served := s.o.Catalog.Workflow(sync.Workflow); code == view.CodeNotFound && !served { // its host may be away with both
 		return nil, fmt.Errorf("neither workflow %s nor %s is registered", sync.Workflow, call.Workflow)

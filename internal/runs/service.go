@@ -51,6 +51,8 @@ type Options struct {
 	MaxPayload int64
 	// Serving, if set, is closed once the host's workflows and pools are in place.
 	Serving <-chan struct{}
+	// FindCalled, if set, comes before a call, and may register the workflow that is called. A *view.Error refuses the call.
+	FindCalled func(ctx context.Context, caller, name string) error
 	// CheckStore, if set, fails unless the blob store can be read and written, and is the namespace's.
 	CheckStore func(ctx context.Context) error
 	// CheckDisk, if set, fails while the disk of the data directory is full.

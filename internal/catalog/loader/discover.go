@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	gobuild "go/build"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -37,12 +36,9 @@ func Candidates(ctx context.Context, root string, known func(target string) bool
 	if len(dirs) == 0 {
 		return nil, first
 	}
-	matcher, err := new(build).constraints(ctx)
-	if err != nil { // loading a candidate says what is wrong with the go command
-		matcher = gobuild.Default
-	}
+	constraints := matcher(ctx)
 	for _, dir := range dirs {
-		files, err := readPackage(matcher, dir)
+		files, err := readPackage(constraints, dir)
 		first = cmp.Or(first, err)
 		for _, f := range files {
 			unknown := slices.ContainsFunc(f.attrs, func(a attribute) bool { return a.likely && !known(Join(f.path, a.name)) })

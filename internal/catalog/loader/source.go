@@ -33,6 +33,8 @@ type attribute struct {
 	variable bool
 	// likely is false for what is plainly something else.
 	likely bool
+	// workflow is the name that its declaration gives a workflow, if that can be read without a build.
+	workflow string
 }
 
 func readSource(path string) *source {
@@ -62,7 +64,7 @@ func (s *source) declare(decl ast.Decl) {
 		s.declares[d.Name.Name] = true
 		if d.Name.IsExported() && d.Type.TypeParams == nil {
 			likely := d.Type.Params.NumFields() == 0 && d.Type.Results.NumFields() > 0 && namesWorkflow(d.Type.Results.List[0].Type)
-			s.attrs = append(s.attrs, attribute{name: d.Name.Name, likely: likely})
+			s.attrs = append(s.attrs, attribute{name: d.Name.Name, likely: likely, workflow: declaredName(d)})
 		}
 	case *ast.GenDecl:
 		for _, spec := range d.Specs {
@@ -73,7 +75,7 @@ func (s *source) declare(decl ast.Decl) {
 				for _, name := range spec.Names {
 					s.declares[name.Name] = true
 					if d.Tok == token.VAR && name.IsExported() {
-						s.attrs = append(s.attrs, attribute{name: name.Name, variable: true, likely: mayBeWorkflow(spec)})
+						s.attrs = append(s.attrs, attribute{name: name.Name, variable: true, likely: mayBeWorkflow(spec), workflow: declaredName(spec)})
 					}
 				}
 			}
