@@ -117,7 +117,7 @@ type Event struct {
 // Events yields the run's present status and open questions, and then its
 // changes, of which the last is the run event that says how it ended. An error,
 // such as that of ctx, ends the sequence too. A slow reader holds nothing up: it
-// misses changes, and is given the present state again.
+// misses changes, and is given the present state again. Of the run's descendants, it yields the questions only.
 func (h *Handle) Events(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		err := h.server.whileServing(ctx, func(ctx context.Context) error {
@@ -142,7 +142,8 @@ func (h *Handle) follow(ctx context.Context, yield func(Event) bool) error {
 			}
 		}
 		for _, e := range batch {
-			if e.RunID != h.ID || e.Status == view.StatusOpen && open[e.RequestID] {
+			wanted := e.RunID == h.ID || e.Type == view.EventRequest && e.Concerns(h.ID)
+			if !wanted || e.Status == view.StatusOpen && open[e.RequestID] {
 				continue
 			}
 			open[e.RequestID] = e.Status == view.StatusOpen
