@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -72,7 +74,12 @@ func (a *app) attach(ctx context.Context, flags project.HostFlags, quiet bool, a
 	if err != nil {
 		return err
 	}
-	if err := h.Serve(ctx, run.Workflow); err != nil {
+	// The host finds a child's workflow from its root's.
+	root, err := h.Root(ctx, run)
+	if err != nil {
+		return err
+	}
+	if err := h.Serve(ctx, root.Workflow); err != nil {
 		return err
 	}
 	if err := first(ctx, h.Client, args); err != nil {
@@ -106,6 +113,12 @@ func (a *app) follow(ctx context.Context, h *project.Host, run view.Run, quiet b
 	} else if !quiet && len(manifest.Sessions) > 0 {
 		a.Console.Print(console.Faint.Of("Its agent sessions are listed in %s", project.ManifestFile(h.Settings.Data, run.ID)))
 	}
+	if run.FinallyError != "" {
+		a.Console.Print(console.Yellow.Of("Its Finally node failed: %s", oneLine(run.FinallyError)))
+	}
+	if hint := a.toleratedHint(run); hint != "" {
+		a.Console.Print(console.Yellow.Of("%s --attach%s", hint, h.Flags.Args()))
+	}
 	switch {
 	case run.Status == machine.Completed:
 		return nil
@@ -125,7 +138,8 @@ func (a *app) watch(ctx context.Context, h *project.Host, run view.Run, quiet bo
 	ended, err := follow.Run(ctx, follow.Options{
 		Client: h.Client, Console: a.Console, Run: run.ID, Command: a.Command(),
 		Progress: !quiet, Transcripts: !quiet, Ask: true, Flush: printer.Flush,
-		Reconnect: func(ctx context.Context) (*apiclient.Client, error) { return h.Reconnect(ctx, run.Workflow) },
+		AwaitChildren: func() bool { return h.Own != nil },
+		Reconnect:     func(ctx context.Context) (*apiclient.Client, error) { return h.Reconnect(ctx, run.Workflow) },
 		Items: func(items []follow.Item) {
 			if quiet {
 				return
@@ -143,11 +157,32 @@ func (a *app) watch(ctx context.Context, h *project.Host, run view.Run, quiet bo
 	case err == nil:
 		return ended, nil
 	case ctx.Err() != nil && h.Own != nil:
-		return run, exit.Errorf(exit.Interrupted, "interrupted. The run is saved; continue it with:\n  %s", again)
+		return run, exit.Errorf(exit.Interrupted, "interrupted. %s; continue it with:\n  %s", a.leftUndone(ctx, h, ended), again)
 	case ctx.Err() != nil:
 		return run, exit.Errorf(exit.Interrupted, "interrupted. The run continues on the server; follow it again with:\n  %s", again)
 	case view.CodeOf(err) == view.CodeNotFound:
 		return run, err
 	}
 	return run, fmt.Errorf("%w\nThe run is not affected; follow it again with:\n  %s", err, again)
+}
+
+// leftUndone says what waits for the next server when this command's own stops. run is as it was last seen.
+func (a *app) leftUndone(ctx context.Context, h *project.Host, run view.Run) string {
+	saved := "The run is saved"
+	if run.Children > 0 {
+		saved += " with its children, which stop too"
+	}
+	switch {
+	case run.Status.Ended():
+		return "The run has ended, but some of its children have yet to, and their Finally nodes are not done"
+	case run.Ending != "":
+		return saved + ", but its Finally node is not done"
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	graph, _ := h.Graph(ctx, run.ID) // without it, there is only less to say
+	if run.Children == 0 && !slices.ContainsFunc(graph.Nodes, func(n view.RunNode) bool { return n.Finally }) {
+		return saved
+	}
+	return fmt.Sprintf("A Finally node runs only when its run ends. To end this one now:\n  %s cancel %s --attach%s\n%s", a.Command(), run.ID, h.Flags.Args(), saved)
 }

@@ -48,11 +48,28 @@ func outline(w view.Workflow) string {
 		}
 		note(n.Name == w.Start, "start")
 		note(n.Join, "join")
-		note(n.Tolerate, "tolerates failures")
-		note(n.TimeoutMS > 0, "timeout "+(time.Duration(n.TimeoutMS)*time.Millisecond).String())
+		notes = append(notes, rules(n)...)
+		note(n.TimeoutMS > 0, "timeout "+duration(n.TimeoutMS))
 		t.add("  "+n.Name, "→ "+cmp.Or(strings.Join(n.Edges, ", "), "(end)"), strings.Join(notes, ", "))
 	}
 	return t.String()
+}
+
+func duration(ms int64) string { return (time.Duration(ms) * time.Millisecond).String() }
+
+// rules lists the options that say when a node runs.
+func rules(n view.Node) (all []string) {
+	add := func(applies bool, text string) {
+		if applies {
+			all = append(all, text)
+		}
+	}
+	add(n.First > 0, fmt.Sprintf("first %d", n.First))
+	add(n.DeadlineMS > 0, "deadline "+duration(n.DeadlineMS))
+	add(n.Tolerate, "tolerates failures")
+	add(n.Limit > 0, fmt.Sprintf("limit %d", n.Limit))
+	add(n.Finally, "finally")
+	return all
 }
 
 // mermaid numbers the nodes, since a name such as "end" is a word of Mermaid's own.
@@ -66,8 +83,14 @@ func mermaid(w view.Workflow) string {
 			shape = `(["%s"])`
 		} else if n.Join {
 			shape = `{{"%s"}}`
+		} else if n.Finally {
+			shape = `[["%s"]]`
 		}
-		fmt.Fprintf(&b, "    n%d"+shape+"\n", i, escape.Replace(oneLine(cmp.Or(n.Label, n.Name))))
+		label := escape.Replace(oneLine(cmp.Or(n.Label, n.Name)))
+		if all := rules(n); len(all) > 0 {
+			label += "<br>" + strings.Join(all, ", ")
+		}
+		fmt.Fprintf(&b, "    n%d"+shape+"\n", i, label)
 	}
 	for i, n := range w.Nodes {
 		for _, edge := range n.Edges {

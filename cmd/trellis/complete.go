@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
+	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -52,6 +53,18 @@ func taskIDs(ctx context.Context, c *apiclient.Client, args []string) []string {
 	id, _ := c.Resolve(ctx, args[0])
 	list, _ := c.Tasks(ctx, id, view.TaskQuery{})
 	return offer(list.Tasks, func(t view.Task) (string, string) { return t.ID, t.Node + ", " + string(t.Status) })
+}
+
+func awaitedKeys(ctx context.Context, c *apiclient.Client, args []string) []string {
+	id, _ := c.Resolve(ctx, args[0])
+	tasks, _ := c.AllTasks(ctx, id, machine.TaskWaiting, 0)
+	offered := map[string]bool{"": true}
+	tasks = slices.DeleteFunc(tasks, func(t view.Task) bool {
+		again := offered[t.Awaits]
+		offered[t.Awaits] = true
+		return again || oneLine(t.Awaits) != t.Awaits // a shell would be given another key
+	})
+	return offer(tasks, func(t view.Task) (string, string) { return t.Awaits, t.Node + " " + t.ID })
 }
 
 func nodeNames(ctx context.Context, c *apiclient.Client, args []string) []string {

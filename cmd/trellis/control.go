@@ -8,7 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
+	"github.com/trellis-flow/trellis/internal/cli/console"
+	"github.com/trellis-flow/trellis/internal/cli/exit"
 	"github.com/trellis-flow/trellis/internal/cli/project"
+	"github.com/trellis-flow/trellis/internal/datadir"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -22,14 +25,28 @@ func (a *app) changeCommand(cmd *cobra.Command, do change) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.result(acted, describeChange(acted)+"\n")
+		return a.result(acted, a.describeChange(acted)+"\n")
 	})
 	return a.withJSON(cmd)
 }
 
-func describeChange(acted view.Acted) (text string) {
-	if acted.TaskID != "" {
-		text = "started task " + acted.TaskID + "\n"
+func started(acted view.Acted) string {
+	switch {
+	case acted.Retried > 1:
+		return fmt.Sprintf("started %d tasks, of which the first is %s", acted.Retried, acted.TaskID)
+	case acted.TaskID != "":
+		return "started task " + acted.TaskID
+	}
+	return ""
+}
+
+func (a *app) describeChange(acted view.Acted) string {
+	text := started(acted)
+	if text != "" {
+		text += "\n"
+	}
+	if acted.Ending != "" {
+		return text + fmt.Sprintf("run %s is running its Finally node, and then ends as %s; to cut that short: %s cancel %[1]s --force", acted.ID, acted.Ending, a.Command())
 	}
 	if acted.Error != nil {
 		return text + fmt.Sprintf("run %s has failed: %s", acted.ID, acted.Error.Message)
@@ -39,23 +56,45 @@ func describeChange(acted view.Acted) (text string) {
 
 // attachableCommand is changeCommand for a change that lets a run continue, and so can follow it.
 func (a *app) attachableCommand(cmd *cobra.Command, do change) *cobra.Command {
+	return a.withAttach(a.changeCommand(cmd, do), func(ctx context.Context, c *apiclient.Client, args []string) error {
+		acted, err := do(ctx, c, args)
+		if text := started(acted); text != "" {
+			a.Console.Print(console.Faint.Of("%s", text))
+		}
+		return err
+	})
+}
+
+// withAttach gives cmd the flag --attach, with which it calls first in place of its own work, and then follows the run.
+func (a *app) withAttach(cmd *cobra.Command, first action) *cobra.Command {
 	var (
 		attach  bool
 		hosting project.HostFlags
 	)
-	plain := a.changeCommand(cmd, do).RunE
+	plain := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if !attach {
-			return plain(cmd, args)
+		if attach {
+			return a.attach(cmd.Context(), hosting, false, args, first)
 		}
-		return a.attach(cmd.Context(), hosting, false, args, func(ctx context.Context, c *apiclient.Client, args []string) error {
-			_, err := do(ctx, c, args)
-			return err
-		})
+		err := plain(cmd, args)
+		if errors.Is(err, datadir.ErrNoServer) {
+			return exit.Errorf(exit.NoServer, "%w\nWith --attach, this command starts one until the run has ended.", err)
+		}
+		return err
 	}
 	cmd.Flags().BoolVarP(&attach, "attach", "a", false, "then follow the run, starting a server if there is none")
 	bindHost(cmd, &hosting)
 	return cmd
+}
+
+// wholeRun is takes("RUN", "[TASK]") for a command with a flag that applies only to a whole run.
+func wholeRun(flag string, set *bool) cobra.PositionalArgs {
+	return cobra.MatchAll(takes("RUN", "[TASK]"), func(_ *cobra.Command, args []string) error {
+		if *set && len(args) == 2 {
+			return fmt.Errorf("--%s applies to a whole run; leave out either it or the task %s", flag, args[1])
+		}
+		return nil
+	})
 }
 
 func (a *app) newPauseCommand() *cobra.Command {
@@ -77,45 +116,59 @@ func (a *app) newResumeCommand() *cobra.Command {
 }
 
 func (a *app) newCancelCommand() *cobra.Command {
-	return a.changeCommand(&cobra.Command{
-		Use: "cancel RUN [TASK]", Short: "Cancel a run, or one of its tasks", Example: "  trellis cancel 4f2a\n  trellis cancel 4f2a t3",
-		Args: takes("RUN", "[TASK]"), ValidArgsFunction: a.complete(runIDs, taskIDs),
+	var force bool
+	cmd := a.attachableCommand(&cobra.Command{
+		Use: "cancel RUN [TASK]", Short: "Cancel a run, or one of its tasks",
+		Long: `Cancel a run with its children, or one of its tasks. A run that has a Finally node goes on
+running until that is done, and a second cancel leaves it alone. Only --force cuts it short.`,
+		Example: "  trellis cancel 4f2a\n  trellis cancel 4f2a --force\n  trellis cancel 4f2a t3",
+		Args:    wholeRun("force", &force), ValidArgsFunction: a.complete(runIDs, taskIDs),
 	}, func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error) {
+		if force {
+			return c.CancelByForce(ctx, args[0])
+		}
 		if len(args) == 2 {
 			return c.CancelTask(ctx, args[0], args[1])
 		}
 		return c.Cancel(ctx, args[0])
 	})
+	cmd.Flags().BoolVarP(&force, "force", "f", false, "skip the Finally node, or cut it short, in the run and its children")
+	return cmd
 }
 
 func (a *app) newRetryCommand() *cobra.Command {
-	var acceptLoss bool
+	var acceptLoss, tolerated bool
 	cmd := a.attachableCommand(&cobra.Command{
 		Use: "retry RUN [TASK]", Short: "Try a run's failed tasks again",
 		Long: `Retry a failed (dead_letter) or cancelled task, on the code that is registered now. With no
-TASK, it retries all that keep the run from completing. Finished tasks do not run again.
+TASK, it retries all that keep the run from completing. Finished tasks do not run again,
+unless a branch reaches a join that has run: the join and all after it then run again.
+A task that called a child run reopens that child where it stopped.
 
 A task that its body's error or a cancel ended asks its questions and pays for its sessions
 anew, but for those in graph.Once. A blocked task just tries again at once.`,
-		Example: "  trellis retry 4f2a --attach\n  trellis retry 4f2a t3",
-		Args:    takes("RUN", "[TASK]"), ValidArgsFunction: a.complete(runIDs, taskIDs),
+		Example: "  trellis retry 4f2a --attach\n  trellis retry 4f2a --tolerated\n  trellis retry 4f2a t3",
+		Args:    wholeRun("tolerated", &tolerated), ValidArgsFunction: a.complete(runIDs, taskIDs),
 	}, func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error) {
 		switch {
 		case len(args) == 1:
-			return c.Retry(ctx, args[0], view.RetryRun{AcceptLoss: acceptLoss})
+			return c.Retry(ctx, args[0], view.RetryRun{Tolerated: tolerated, AcceptLoss: acceptLoss})
 		case acceptLoss:
 			return c.RetryTaskWithLoss(ctx, args[0], args[1])
 		}
 		return c.RetryTask(ctx, args[0], args[1])
 	})
 	cmd.Flags().BoolVar(&acceptLoss, "accept-loss", false, "go on without the stored fields that the code's types no longer have")
+	cmd.Flags().BoolVar(&tolerated, "tolerated", false, "also retry the failed tasks without which a join has gone on")
 	return cmd
 }
 
 func (a *app) newRerunCommand() *cobra.Command {
 	return a.attachableCommand(&cobra.Command{
-		Use: "rerun RUN NODE", Short: "Run a node again with its last payload, and continue from there", Example: "  trellis rerun 4f2a report --attach",
-		Args: takes("RUN", "NODE"), ValidArgsFunction: a.complete(runIDs, nodeNames),
+		Use: "rerun RUN NODE", Short: "Run a node again with its last payload, and continue from there",
+		Long:    "Run a node again with its last payload, and continue from there. If that reaches a join\nthat has run, the join and all after it run again.",
+		Example: "  trellis rerun 4f2a report --attach",
+		Args:    takes("RUN", "NODE"), ValidArgsFunction: a.complete(runIDs, nodeNames),
 	}, func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error) {
 		return c.Rerun(ctx, args[0], args[1])
 	})
@@ -124,8 +177,10 @@ func (a *app) newRerunCommand() *cobra.Command {
 func (a *app) newMoveCommand() *cobra.Command {
 	var acceptLoss bool
 	cmd := a.attachableCommand(&cobra.Command{
-		Use: "move RUN TASK NODE", Short: "Send a task's payload to another node", Example: "  trellis move 4f2a t3 drop",
-		Args: takes("RUN", "TASK", "NODE"), ValidArgsFunction: a.complete(runIDs, taskIDs, nodeNames),
+		Use: "move RUN TASK NODE", Short: "Send a task's payload to another node",
+		Long:    "Send a task's payload to another node. If that reaches a join that has run, the join and\nall after it run again.",
+		Example: "  trellis move 4f2a t3 drop",
+		Args:    takes("RUN", "TASK", "NODE"), ValidArgsFunction: a.complete(runIDs, taskIDs, nodeNames),
 	}, func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error) {
 		if acceptLoss {
 			return c.MoveTaskWithLoss(ctx, args[0], args[1], args[2])

@@ -55,10 +55,15 @@ func (a *app) readText(ctx context.Context, path string) (text []byte, name stri
 
 // readInput reads a run's input: JSON, @FILE or "-". No argument is no input.
 func (a *app) readInput(ctx context.Context, args []string) (json.RawMessage, error) {
+	return a.readJSON(ctx, "input", args)
+}
+
+// readJSON is readInput for an argument that errors call name.
+func (a *app) readJSON(ctx context.Context, name string, args []string) (json.RawMessage, error) {
 	if len(args) == 0 {
 		return nil, nil
 	}
-	text, name := []byte(args[0]), "input"
+	text := []byte(args[0])
 	remedy := `. Write it in single quotes, as in '{"key": "value"}' or '"some text"', or name a file with @FILE`
 	if path, isFile := strings.CutPrefix(args[0], "@"); isFile || path == "-" {
 		var err error

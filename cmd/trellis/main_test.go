@@ -14,9 +14,10 @@ import (
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
-func TestEveryVerbIsReservedAndHasAnExample(t *testing.T) {
+func TestTheFirstVerbsAreReservedAndEachHasAnExample(t *testing.T) {
 	for _, cmd := range new(app).newRootCommand().Commands() {
-		assert.True(t, catalog.Reserved(cmd.Name()) || !token.IsIdentifier(cmd.Name()), "a workflow may be called %s", cmd.Name())
+		later := cmd.Name() == "signal" // the reserved names are those of the first release, and never more
+		assert.Equal(t, token.IsIdentifier(cmd.Name()) && !later, catalog.Reserved(cmd.Name()), "whether the name %s is reserved", cmd.Name())
 		assert.True(t, cmd.Example != "" || cmd.GroupID == "", "%s has no example", cmd.Name())
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/cli/console"
 	"github.com/trellis-flow/trellis/internal/cli/exit"
+	"github.com/trellis-flow/trellis/internal/cli/follow"
 	"github.com/trellis-flow/trellis/internal/cli/prompt"
 	"github.com/trellis-flow/trellis/internal/logging"
 	"github.com/trellis-flow/trellis/internal/machine"
@@ -50,7 +51,7 @@ func (a *app) describeRequests(requests []view.Request) string {
 		if i > 0 {
 			out.Print()
 		}
-		r.Node = r.Workflow + "/" + r.Node
+		r.Node = r.Workflow + "/" + follow.Asker(r, "")
 		prompt.Show(out.Print, r)
 		out.Print(console.Plain.Of("  %s answer %s %s", a.Command(), r.ID, prompt.Sample(r)))
 	}
@@ -62,7 +63,7 @@ func (a *app) newAnswerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "answer REQUEST|RUN [VALUE]",
 		Short: "Answer a question or a permission request",
-		Long: `Answer a question or a permission request. A run's id is enough if it has only one open.
+		Long: `Answer a question or a permission request. A run's id is enough if it and its children have only one open.
 Since that may no longer be the one that you saw, it is shown, and on a terminal
 you confirm the answer to a permission request.
 
@@ -73,13 +74,10 @@ the question is asked here.`,
   trellis answer 4f2a --file review.md`,
 		Args: takes("REQUEST", "[VALUE]"), ValidArgsFunction: a.complete(requestIDs, requestOptions),
 		RunE: a.online(func(ctx context.Context, c *apiclient.Client, args []string) error {
-			r, err := a.findRequest(ctx, c, args[0])
+			r, named, err := a.findRequest(ctx, c, args[0])
 			if err != nil {
 				return err
 			}
-			// A request's id, or a beginning of it, has something after the run's and a dot.
-			part := machine.RunOfRequest(args[0])
-			named := part != "" && !strings.HasPrefix(r.RunID, args[0]) && len(args[0]) > len(part)+1
 			value, err := a.readAnswer(ctx, r, named, args[1:], file)
 			if err != nil {
 				return err
@@ -95,39 +93,41 @@ the question is asked here.`,
 	return a.withJSON(cmd)
 }
 
-// findRequest takes a request's id or a run's, or the beginning of either.
-func (a *app) findRequest(ctx context.Context, c *apiclient.Client, id string) (view.Request, error) {
+// findRequest takes a request's id or a run's, or the beginning of either. A run's stands for its descendants too.
+// named says that id is a request's, which has something after the run's and a dot.
+func (a *app) findRequest(ctx context.Context, c *apiclient.Client, id string) (_ view.Request, named bool, _ error) {
 	var exact error
 	run, err := c.Resolve(ctx, id)
 	suffix := ""
 	if part := machine.RunOfRequest(id); part != "" && view.CodeOf(err) == view.CodeNotFound {
 		var r view.Request
 		if r, exact = c.Request(ctx, id); exact == nil {
-			return r, nil
+			return r, true, nil
 		}
 		suffix = id[len(part):]
 		run, err = c.Resolve(ctx, part)
 	}
 	if err != nil {
-		return view.Request{}, err
+		return view.Request{}, false, err
 	}
 	open, err := c.AllRequests(ctx, run)
-	open = slices.DeleteFunc(open, func(r view.Request) bool { return !strings.HasPrefix(r.ID, run+suffix) })
+	open = slices.DeleteFunc(open, func(r view.Request) bool { return suffix != "" && !strings.HasPrefix(r.ID, run+suffix) })
 	switch {
 	case err != nil:
-		return view.Request{}, err
+		return view.Request{}, false, err
 	case len(open) == 1:
-		return open[0], nil
+		return open[0], len(suffix) > 1, nil
 	case len(open) > 1:
-		return view.Request{}, fmt.Errorf("run %s has %d open requests; name one:\n%s", run, len(open), strings.TrimSpace(a.describeRequests(open)))
+		return view.Request{}, false, fmt.Errorf("run %s has %d open requests; name one:\n%s", run, len(open), strings.TrimSpace(a.describeRequests(open)))
 	case exact != nil:
-		return view.Request{}, exact
+		return view.Request{}, false, exact
 	}
-	return view.Request{}, fmt.Errorf("run %s has no open request; `trellis requests` lists those of all runs", run)
+	return view.Request{}, false, fmt.Errorf("run %s has no open request; `trellis requests` lists those of all runs", run)
 }
 
 // readAnswer returns the answer to r, which the user has either named or left to be found by its run.
 func (a *app) readAnswer(ctx context.Context, r view.Request, named bool, args []string, file string) ([]byte, error) {
+	r.Node = follow.Asker(r, "")
 	switch {
 	case file != "" && len(args) > 0:
 		return nil, exit.Errorf(exit.Usage, "give a VALUE or --file, not both")

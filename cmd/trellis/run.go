@@ -19,7 +19,10 @@ func (a *app) newRunCommand() *cobra.Command {
 
 It uses this data directory's server, where a TARGET is added or reloaded, or else
 starts one until the run ends. Lines piped to standard input answer questions.
-Ctrl-C does not cancel the run.`,
+Ctrl-C does not cancel the run, so its Finally node waits until the run ends.
+
+A workflow that it calls is built at the first call, from beside TARGET, from
+trellis.toml or from ./flows. The children's questions are asked here too.`,
 		Example: `  trellis run flows/triage.go:Workflow '{"files": ["a.go"]}'
   trellis run triage @ticket.json -w ~/src/app --agent claude --budget 5
   echo yes | trellis run ./examples/audit:Workflow > result.json`,

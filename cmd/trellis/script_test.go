@@ -25,7 +25,7 @@ const patience = 2 * time.Minute
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"trellis": main}) }
 
-// TestScripts runs each file of testdata/script in a directory that holds flows.go, on a namespace of its own.
+// TestScripts runs each file of testdata/script in a directory that holds flows.go and tree.go, on a namespace of its own.
 //
 //	exits CODE ARGS...       run trellis, which must exit so
 //	until PATTERN ARGS...    run trellis until it prints a match
@@ -40,6 +40,8 @@ func TestScripts(t *testing.T) {
 	require.NoError(t, err)
 	caches := strings.Split(string(goEnv), "\n")
 	flows, err := os.ReadFile("testdata/flows/flows.go")
+	require.NoError(t, err)
+	tree, err := os.ReadFile("testdata/tree/tree.go")
 	require.NoError(t, err)
 	userCache := t.TempDir()
 
@@ -58,7 +60,8 @@ func TestScripts(t *testing.T) {
 			env.Values[jobsKey{}] = &jobs{env: env, byName: map[string]*job{}}
 			return errors.Join(
 				os.WriteFile(filepath.Join(env.WorkDir, "go.mod"), []byte("module example.test/flows\n\ngo 1.26.0\n"), 0o600),
-				os.WriteFile(filepath.Join(env.WorkDir, "flows.go"), flows, 0o600))
+				os.WriteFile(filepath.Join(env.WorkDir, "flows.go"), flows, 0o600),
+				os.WriteFile(filepath.Join(env.WorkDir, "tree.go"), tree, 0o600))
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": func(ts *testscript.TestScript, _ bool, args []string) {

@@ -23,7 +23,8 @@ func (a *app) newServeCommand() *cobra.Command {
 
 With no targets, it loads the [workflows.NAME] tables of trellis.toml and every exported
 workflow under ./flows. Unless a Temporal server is named, it runs one of its own on a
-database in the data directory.`,
+database in the data directory. A workflow that another calls is loaded at the first
+call, from beside the caller's target, from trellis.toml or from ./flows.`,
 		Example: `  trellis serve --watch
   trellis serve flows/triage.go:Workflow --agent claude
   trellis serve --temporal 127.0.0.1:7233 --listen 127.0.0.1:8080`,

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
@@ -42,7 +43,7 @@ func (a *app) newShowCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return a.result(m, sessionTable(m.Sessions))
+				return a.result(m, sessionTable(m.Sessions)+a.childrenCost(m))
 			default:
 				return a.showRun(ctx, c, id)
 			}
@@ -74,7 +75,7 @@ func (a *app) showRun(ctx context.Context, c *apiclient.Client, id string) error
 	if a.json {
 		return a.result(run, "")
 	}
-	var failure, cost, budget string
+	var failure, cost, budget, parent, signals string
 	if run.Error != nil {
 		failure = run.Error.Message
 	}
@@ -84,7 +85,21 @@ func (a *app) showRun(ctx context.Context, c *apiclient.Client, id string) error
 	if run.CostUSD != nil {
 		cost = follow.Dollars(run.CostUSD)
 	}
-	text := keyValues("Run", run.ID, "Title", run.Title, "Workflow", run.Workflow, "Status", status(run), "Error", failure, "Blocked", run.Blocked,
+	if run.CostUSD != nil && run.Children > 0 {
+		m, err := c.Manifest(ctx, id)
+		if err != nil {
+			return err
+		}
+		cost = splitCost(m.CostUSD, m.Children.CostUSD)
+	}
+	if run.Parent != nil {
+		parent = run.Parent.RunID + ", task " + run.Parent.TaskID
+	}
+	if run.UnreadSignals > 0 {
+		signals = fmt.Sprintf("%d unread", run.UnreadSignals)
+	}
+	text := keyValues("Run", run.ID, "Title", run.Title, "Workflow", run.Workflow, "Parent", parent, "Status", status(run), "Error", failure,
+		"Finally error", run.FinallyError, "Blocked", run.Blocked, "Signals", signals,
 		"Started", run.Created.Local().Format(time.DateTime), "Duration", span(run.Created, run.Ended), "Workspace", run.Workspace,
 		"Pool", run.Pool, "Cost", cost, "Budget", budget, "Input", clip(string(run.Input), 300), "Output", clip(string(run.Output), 300), "Temporal", run.TemporalURL)
 
@@ -107,6 +122,16 @@ func (a *app) showRun(ctx context.Context, c *apiclient.Client, id string) error
 	if len(tasks) < run.Tasks {
 		text += fmt.Sprintf("\nAll %d tasks: %s show %s --tasks\n", run.Tasks, a.Command(), id)
 	}
+	if run.Children > 0 {
+		children, err := a.describeChildren(ctx, c, run)
+		if err != nil {
+			return err
+		}
+		text += "\n" + children
+	}
+	if signals := a.describeAwaits(id, tasks); signals != "" {
+		text += "\n" + signals
+	}
 	if run.Requests > 0 {
 		requests, err := c.AllRequests(ctx, id)
 		if err != nil {
@@ -117,10 +142,24 @@ func (a *app) showRun(ctx context.Context, c *apiclient.Client, id string) error
 	if reason := follow.HoldReason(run); reason != "" {
 		text += "\n" + reason + "\n"
 	}
+	if run.Ending != "" {
+		text += fmt.Sprintf("\nThe run ends once its Finally node is done. To cut that short: %s cancel %s --force\n", a.Command(), id)
+	}
+	if hint := a.toleratedHint(run); hint != "" {
+		text += "\n" + hint + "\n"
+	}
 	if run.Error != nil && run.Error.TaskID != "" {
 		text += fmt.Sprintf("\nOnce the cause is fixed: %s retry %s\n", a.Command(), id)
 	}
 	return a.printf("%s", text)
+}
+
+// toleratedHint says how to retry the branches without which a run has completed, or is empty.
+func (a *app) toleratedHint(run view.Run) string {
+	if run.Status != machine.Completed || run.Tolerated == 0 {
+		return ""
+	}
+	return fmt.Sprintf("The run completed without %s. Once the cause is fixed: %s retry %s --tolerated", english.Plural(run.Tolerated, "failed task", ""), a.Command(), run.ID)
 }
 
 func (a *app) showTask(ctx context.Context, c *apiclient.Client, run, id string) error {
@@ -128,11 +167,18 @@ func (a *app) showTask(ctx context.Context, c *apiclient.Client, run, id string)
 	if err != nil {
 		return err
 	}
-	text := keyValues("Task", t.ID, "Node", t.Node, "Status", string(t.Status), "Attempt", fmt.Sprint(t.Attempt), "Error", t.Error,
-		"Blocked", t.Blocked, "Branch", branch(t), "Previous task", t.ParentID, "Next nodes", strings.Join(t.Next, ", "), "Duration", worked(t),
+	var cost string
+	if t.CostUSD != nil && len(t.Children) > 0 {
+		cost = follow.Dollars(t.CostUSD) + ", its children included"
+	}
+	text := keyValues("Task", t.ID, "Node", t.Node, "Status", taskState(t), "Attempt", fmt.Sprint(t.Attempt), "Error", t.Error,
+		"Blocked", t.Blocked, "Children", strings.Join(t.Children, "\n"), "Cost", cost, "Branch", branch(t), "Previous task", t.ParentID, "Next nodes", strings.Join(t.Next, ", "), "Duration", worked(t),
 		"Payload", clip(string(t.Payload), 2000), "Result", clip(string(t.Result), 2000))
 	if len(t.Sessions) > 0 {
 		text += "\n" + sessionTable(t.Sessions)
+	}
+	if signals := a.describeAwaits(run, []view.Task{t}); signals != "" {
+		text += "\n" + signals
 	}
 	return a.result(t, text)
 }
@@ -146,18 +192,33 @@ func branch(t view.Task) string {
 	return strings.ReplaceAll(strings.Trim(fmt.Sprint(t.Branch), "[]"), " ", ".")
 }
 
+func taskState(t view.Task) string {
+	var note string
+	switch {
+	case t.Blocked != "":
+		note = "blocked"
+	case t.Awaits != "":
+		note = "awaits " + clip(t.Awaits, 40)
+	case t.Calls != "":
+		note = "calls " + t.Calls
+	case t.Lost:
+		note = "lost: its join went ahead"
+	case t.Tolerated:
+		note = "tolerated"
+	case t.Late: // only in a run of the first release
+		note = "arrived after its join ran"
+	case t.Excused:
+		note = "does not fail the run"
+	default:
+		return string(t.Status)
+	}
+	return fmt.Sprintf("%s (%s)", t.Status, note)
+}
+
 func taskTable(tasks []view.Task) string {
 	t := table{{"TASK", "NODE", "BRANCH", "STATUS", "ATTEMPT", "TIME", "ERROR"}}
 	for _, task := range tasks {
-		state := string(task.Status)
-		if task.Blocked != "" {
-			state += " (blocked)"
-		} else if task.Late {
-			state += " (arrived after its join ran)"
-		} else if task.Excused {
-			state += " (does not fail the run)"
-		}
-		t.add(task.ID, task.Node, cmp.Or(branch(task), "-"), state, task.Attempt, worked(task), clip(cmp.Or(task.Blocked, task.Error), 80))
+		t.add(task.ID, task.Node, cmp.Or(branch(task), "-"), taskState(task), task.Attempt, worked(task), clip(cmp.Or(task.Blocked, task.Error), 80))
 	}
 	return t.String()
 }

@@ -38,6 +38,25 @@ func (c *Client) AllRuns(ctx context.Context, q view.RunQuery, limit uint) (view
 	return view.RunList{Runs: runs, NextPageToken: next}, err
 }
 
+// Descendants returns the runs below one, as the server's lists have them.
+func (c *Client) Descendants(ctx context.Context, run string) ([]view.Run, error) {
+	list, err := c.AllRuns(ctx, view.RunQuery{Parent: run}, 0)
+	if err != nil {
+		return nil, err
+	}
+	all := list.Runs
+	for _, child := range list.Runs {
+		if child.Children > 0 {
+			below, err := c.Descendants(ctx, child.ID)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, below...)
+		}
+	}
+	return all, nil
+}
+
 // AllTasks returns up to limit of a run's tasks that have a status. Zero values select all.
 func (c *Client) AllTasks(ctx context.Context, run string, status machine.TaskStatus, limit uint) ([]view.Task, error) {
 	tasks, _, err := collect(limit, func(page view.Page) ([]view.Task, string, error) {

@@ -72,6 +72,20 @@ func (c *Client) Run(ctx context.Context, id string) (view.Run, error) {
 	return get[view.Run](ctx, c, path("runs", id))
 }
 
+// Root returns the first of a run's ancestors that still exists, or else the run itself.
+func (c *Client) Root(ctx context.Context, run view.Run) (view.Run, error) {
+	for run.Parent != nil {
+		parent, err := c.Run(ctx, run.Parent.RunID)
+		if view.CodeOf(err) == view.CodeNotFound {
+			break
+		} else if err != nil {
+			return run, err
+		}
+		run = parent
+	}
+	return run, nil
+}
+
 // Wait returns a run once it has ended, or as it is after d.
 func (c *Client) Wait(ctx context.Context, id string, d time.Duration) (view.Run, error) {
 	return get[view.Run](ctx, c, path("runs", id)+query(view.Page{}, "wait", d.String()))

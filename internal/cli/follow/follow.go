@@ -5,6 +5,7 @@ package follow
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
@@ -42,6 +43,8 @@ type Options struct {
 	Command string
 	// Once shows what there is and does not wait for more.
 	Once bool
+	// AwaitChildren, if set, reports whether to go on after the run's end until its descendants have ended too.
+	AwaitChildren func() bool
 }
 
 type follower struct {
@@ -50,6 +53,9 @@ type follower struct {
 	feed      feed
 	progress  progress
 	questions questions
+	tree      tree
+	// lingering is set once it has been said that only the run's descendants are waited for.
+	lingering bool
 }
 
 // Run follows a run until it has ended, and returns it.
@@ -58,7 +64,11 @@ func Run(ctx context.Context, o Options) (view.Run, error) {
 		Options:   o,
 		feed:      feed{run: o.Run, task: o.Task, transcripts: o.Transcripts, tasks: map[string]*transcript{}},
 		progress:  progress{console: o.Console, shown: map[string]counts{}},
-		questions: questions{console: o.Console, command: o.Command, handled: map[string]bool{}},
+		questions: questions{console: o.Console, run: o.Run, command: o.Command, handled: map[string]bool{}},
+		tree:      tree{say: func(...console.Span) {}, command: o.Command, members: map[string]*member{}},
+	}
+	if o.Progress {
+		f.tree.say = o.Console.Print
 	}
 	defer o.Console.Status()
 	for warned := false; ; {
@@ -107,7 +117,7 @@ func (f *follower) follow(ctx context.Context) error {
 		} else {
 			err = f.show(ctx)
 		}
-		if err != nil || f.Once || f.run.Status.Ended() {
+		if err != nil || f.Once || f.ended() {
 			return err
 		}
 		if f.Progress {
@@ -129,6 +139,20 @@ func (f *follower) follow(ctx context.Context) error {
 	}
 }
 
+func (f *follower) ended() bool {
+	if !f.run.Status.Ended() {
+		return false
+	}
+	if len(f.tree.open) == 0 || f.AwaitChildren == nil || !f.AwaitChildren() {
+		return true
+	}
+	if !f.lingering && slices.ContainsFunc(f.tree.open, func(id string) bool { return f.tree.member(id).run.Ending != "" }) {
+		f.lingering = true
+		f.Console.Print(console.Yellow.Of("The run has ended. Waiting for the Finally nodes of its children, which need this command's server."))
+	}
+	return false
+}
+
 // refresh reads the run before its streams, so that nothing written before its end is missed.
 func (f *follower) refresh(ctx context.Context) error {
 	run, err := f.Client.Run(ctx, f.Run)
@@ -144,7 +168,7 @@ func (f *follower) refresh(ctx context.Context) error {
 		}
 	}
 	var open view.RequestList
-	if f.Ask && run.Requests > 0 {
+	if f.Ask && (run.Requests > 0 || f.tree.asks()) {
 		if open, err = f.Client.Requests(ctx, view.RequestQuery{Run: f.Run}); err != nil {
 			return err
 		}
@@ -152,6 +176,11 @@ func (f *follower) refresh(ctx context.Context) error {
 	f.feed.stale = true
 	if err := f.show(ctx); err != nil {
 		return err
+	}
+	if f.Progress || f.AwaitChildren != nil && f.AwaitChildren() {
+		if err := f.tree.update(ctx, f.Client, run); err != nil {
+			return err
+		}
 	}
 	if run.Status.Ended() || f.Once || (len(open.Requests) > 0 && f.questions.finished == nil && !f.questions.atEOF) {
 		f.Flush()

@@ -63,6 +63,9 @@ func (p *progress) update(run view.Run, graph view.RunGraph) {
 	if run.Status != machine.Running {
 		p.summary = string(run.Status) + " " + p.summary
 	}
+	if run.Ending != "" {
+		p.summary += " · ending as " + string(run.Ending)
+	}
 	if !p.blocked.IsZero() {
 		p.summary += " · blocked"
 	}
@@ -84,7 +87,7 @@ func (p *progress) noteBlocked(run view.Run, now time.Time) {
 	switch {
 	case run.Blocked != "":
 		if p.blocked.IsZero() {
-			p.console.Print(console.Yellow.Of("The run is blocked, and waits: %s", strings.Join(strings.Fields(run.Blocked), " ")))
+			p.console.Print(console.Yellow.Of("The run is blocked, and waits: %s", singleLine(run.Blocked)))
 		}
 		p.blocked = now
 	case !p.blocked.IsZero() && (run.Status.Ended() || now.Sub(p.blocked) >= unblockedAfter):
@@ -120,6 +123,10 @@ func HoldReason(run view.Run) string {
 		return ""
 	case run.Unregistered:
 		return fmt.Sprintf("No host serves workflow %s. The run continues once you add it: trellis workflows add TARGET", run.Workflow)
+	case run.Ending != "":
+		return ""
+	case run.HeldBy != "":
+		return fmt.Sprintf("The run is held while run %s is paused or over its budget. See why with: trellis show %[1]s", run.HeldBy)
 	case run.OverBudget:
 		return fmt.Sprintf("The run has spent its budget of %s. Raise it with: trellis edit %s --budget USD", Dollars(run.BudgetUSD), run.ID)
 	case run.Status == machine.Paused:

@@ -16,6 +16,7 @@ var errWithdrawn = errors.New("the question is no longer open")
 // questions asks a run's questions one at a time, while the run is followed.
 type questions struct {
 	console *console.Console
+	run     string
 	command string
 	// handled holds the open requests that were answered here, or shown for answering elsewhere.
 	handled map[string]bool
@@ -33,6 +34,7 @@ func (q *questions) update(ctx context.Context, c *apiclient.Client, open []view
 		q.stop(errWithdrawn)
 	}
 	for _, r := range open {
+		r.Node = Asker(r, q.run)
 		switch {
 		case q.handled[r.ID] || q.finished != nil:
 		case q.atEOF:
