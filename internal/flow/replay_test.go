@@ -105,3 +105,18 @@ func TestAOnceReplaysTheErrorsOfCallAndAwait(t *testing.T) {
 		}
 	}
 }
+
+func TestASignalThatCameInTimeIsTakenBehindOneThatDoesNotFit(t *testing.T) {
+	t.Parallel()
+	body := func(ctx context.Context, _ *world) (string, error) {
+		ctx, cancel := context.WithTimeout(ctx, time.Minute+time.Second/2)
+		defer cancel()
+		got, err := graph.Await[string](ctx, "ci")
+		return fmt.Sprint(got, err), nil
+	}
+	for seed := range uint64(100) { // some put an outage between the two
+		if got, want := play(t, seed, body, never), play(t, seed, body, always); !slices.Equal(got.events, want.events) {
+			t.Fatalf("seed %d gave %q, and with crashes %q", seed, got.events, want.events)
+		}
+	}
+}

@@ -20,9 +20,10 @@ func Await(ctx context.Context, key string, within time.Duration, accept func(js
 	if s.attempt.ref.Attempt > 1 {
 		Log(ctx, wire.FromEngine, fmt.Sprintf("this attempt waits for a new signal %q; one that an earlier attempt took is kept only by graph.Once", key))
 	}
-	for again := false; ; again = true {
+	// After a signal that does not fit, the engine alone keeps the time. The next may have come before a deadline that has passed since.
+	for waiting, again := ctx, false; ; waiting, again = context.WithoutCancel(ctx), true {
 		await := &wire.Await{Key: key, Within: untilDeadline(ctx, within), Again: again}
-		r, err := s.effect(ctx, "graph.Await", &wire.Yield{Kind: wire.EffectSignal, Call: digest("await", key), Await: await}, nil)
+		r, err := s.effect(waiting, "graph.Await", &wire.Yield{Kind: wire.EffectSignal, Call: digest("await", key), Await: await}, nil)
 		if err != nil {
 			return err
 		}
