@@ -1,6 +1,7 @@
 package graphtest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -47,6 +48,8 @@ type Reply struct {
 	// Gone makes the session fail as one that the agent cannot resume or fork.
 	Gone    bool
 	CostUSD float64
+	// Dir and Branch stand for the worktree of an agent that has Isolate. The test makes them, if its workflow needs them.
+	Dir, Branch string
 }
 
 // Answer answers one question whose prompt contains match. Answers are tried in
@@ -219,7 +222,7 @@ func (d *driver) runSession(r *run, job *wire.SessionJob) (wire.SessionOutcome, 
 }
 
 func (r Reply) result(s Session, request *wire.AgentRequest) (result wire.AgentResult, err error) {
-	result = wire.AgentResult{Text: r.Text, SessionID: s.ID, StopReason: wire.StopEndTurn, Attempts: 1, Turns: 1, Dir: s.Dir}
+	result = wire.AgentResult{Text: r.Text, SessionID: s.ID, StopReason: wire.StopEndTurn, Attempts: 1, Turns: 1, Dir: cmp.Or(r.Dir, s.Dir), Branch: r.Branch}
 	if r.CostUSD != 0 {
 		result.CostUSD = &r.CostUSD
 	}
