@@ -159,7 +159,7 @@ func (a *app) toleratedHint(run view.Run) string {
 	if run.Status != machine.Completed || run.Tolerated == 0 {
 		return ""
 	}
-	return fmt.Sprintf("The run completed without %s. Once the cause is fixed: %s retry %s --tolerated", english.Plural(run.Tolerated, "failed task", ""), a.Command(), run.ID)
+	return fmt.Sprintf("The run has tolerated %s. Once the cause is fixed: %s retry %s --tolerated", english.Plural(run.Tolerated, "failed task", ""), a.Command(), run.ID)
 }
 
 func (a *app) showTask(ctx context.Context, c *apiclient.Client, run, id string) error {

@@ -174,6 +174,9 @@ func (c *Catalog) search(ctx context.Context, from *loader.Program, name, dir st
 	where, _ := loader.Split(from.Target)
 	remedy := fmt.Sprintf(", exported beside %s, named in %s or exported under ./%s; export it from one of those, or add it with `trellis workflows add TARGET`",
 		where, filepath.Base(c.Settings.File), dir)
+	if len(from.Files) == 0 {
+		remedy += ". A program from `trellis build` holds one workflow only"
+	}
 	if len(broken) > 0 {
 		remedy += ". It may be in " + strings.Join(broken, " or ") + ", which `trellis check` says does not load"
 	}

@@ -65,7 +65,7 @@ func Run(ctx context.Context, o Options) (view.Run, error) {
 		feed:      feed{run: o.Run, task: o.Task, transcripts: o.Transcripts, tasks: map[string]*transcript{}},
 		progress:  progress{console: o.Console, shown: map[string]counts{}},
 		questions: questions{console: o.Console, run: o.Run, command: o.Command, handled: map[string]bool{}},
-		tree:      tree{say: func(...console.Span) {}, command: o.Command, members: map[string]*member{}},
+		tree:      tree{say: func(...console.Span) {}, command: o.Command, since: time.Now(), members: map[string]*member{}},
 	}
 	if o.Progress {
 		f.tree.say = o.Console.Print
@@ -186,6 +186,7 @@ func (f *follower) refresh(ctx context.Context) error {
 		f.Flush()
 	}
 	if f.Progress {
+		run.Unregistered = run.Unregistered && (run.Parent == nil || time.Since(f.tree.since) > loadGrace)
 		f.progress.update(run, graph)
 	}
 	f.questions.update(ctx, f.Client, open.Requests)

@@ -1,11 +1,15 @@
 package follow
 
 import (
+	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+	"unicode"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/trellis-flow/trellis/internal/cli/console"
 	"github.com/trellis-flow/trellis/internal/machine"
@@ -95,5 +99,19 @@ func TestABlockIsReportedWhenItBeginsAndWhenItEnds(t *testing.T) {
 func TestDollars(t *testing.T) {
 	for usd, want := range map[float64]string{0: "$0.00", 0.125: "$0.13", 0.615: "$0.62", 2.5: "$2.50", 0.00125: "$0.0013", 0.00004: "<$0.0001"} {
 		assert.Equal(t, want, Dollars(&usd))
+	}
+}
+
+func TestAShellReadsTheKeyInASignalsCommandAsItIs(t *testing.T) {
+	for _, key := range []string{"ci", "build 7", "it's $HOME", "-x", "two\nlines, 'quoted' \\ \"Zoë\"\x1b[2J"} {
+		line := SignalCommand(`printf '%s\0'`, "r", key)
+		assert.False(t, strings.ContainsFunc(line, unicode.IsControl), line)
+		out, err := exec.CommandContext(t.Context(), "bash", "-c", strings.TrimSuffix(line, " [VALUE]")).Output()
+		require.NoError(t, err)
+		want := []string{"signal", "r", key, ""}
+		if key[0] == '-' {
+			want = slices.Insert(want, 2, "--")
+		}
+		assert.Equal(t, want, strings.Split(string(out), "\x00"))
 	}
 }

@@ -3,6 +3,7 @@ package follow
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,6 +30,8 @@ const (
 type tree struct {
 	say     func(...console.Span)
 	command string
+	// since is when the following began. What had ended by then is no news.
+	since time.Time
 
 	members map[string]*member
 	// open holds the descendants that are not known to have ended, in the order in which they are read.
@@ -41,8 +44,8 @@ type member struct {
 	// run is zero until it has been read.
 	run  view.Run
 	seen time.Time
-	// old says that its task was done before the following began, so that its end is no news.
-	old      bool
+	// settled is the end of the run after which its children were last read again.
+	settled  time.Time
 	children map[string]bool
 	// awaits holds the key that each task was last seen to wait for.
 	awaits map[string]string
@@ -56,6 +59,12 @@ func (t *tree) member(id string) *member {
 	return t.members[id]
 }
 
+func (t *tree) follow(id string) {
+	if !slices.Contains(t.open, id) {
+		t.open = append(t.open, id)
+	}
+}
+
 // update reads what it has time for or, once the root has ended, everything.
 func (t *tree) update(ctx context.Context, c *apiclient.Client, root view.Run) error {
 	start, whole := time.Now(), root.Status.Ended()
@@ -64,9 +73,8 @@ func (t *tree) update(ctx context.Context, c *apiclient.Client, root view.Run) e
 	}
 	defer func() { t.rested = time.Now().Add(min(time.Second, 3*time.Since(start))) }()
 	m := t.member(root.ID)
-	first := m.run.ID == ""
 	m.run = root
-	if err := t.readTasks(ctx, c, m, first); err != nil {
+	if err := t.readTasks(ctx, c, m); err != nil {
 		return err
 	}
 	read := map[string]bool{}
@@ -92,7 +100,7 @@ func (t *tree) readChild(ctx context.Context, c *apiclient.Client, id string) (o
 	run, err := c.Run(ctx, id)
 	if err == nil {
 		t.report(m, run)
-		err = t.readTasks(ctx, c, m, m.old)
+		err = t.readTasks(ctx, c, m)
 	}
 	if view.CodeOf(err) != view.CodeNotFound {
 		return !run.Status.Ended(), err
@@ -104,8 +112,16 @@ func (t *tree) readChild(ctx context.Context, c *apiclient.Client, id string) (o
 	return false, nil
 }
 
-// readTasks finds a run's children and what it awaits. With old, the children of tasks that are done are no news.
-func (t *tree) readTasks(ctx context.Context, c *apiclient.Client, m *member, old bool) error {
+// readTasks finds a run's children and what it awaits.
+func (t *tree) readTasks(ctx context.Context, c *apiclient.Client, m *member) error {
+	if m.run.Status.Ended() && !m.run.Ended.Equal(m.settled) {
+		m.settled = m.run.Ended
+		for _, id := range slices.Sorted(maps.Keys(m.children)) {
+			if t.member(id).run.Status != machine.Completed { // a retry may have come and gone between two looks
+				t.follow(id)
+			}
+		}
+	}
 	status := machine.TaskWaiting
 	if m.run.Children > len(m.children) {
 		status = ""
@@ -120,9 +136,9 @@ func (t *tree) readTasks(ctx context.Context, c *apiclient.Client, m *member, ol
 	for _, task := range tasks {
 		for _, id := range task.Children {
 			// A retry reopens a child that has ended.
-			if (!m.children[id] || id == task.Calls) && !slices.Contains(t.open, id) {
-				m.children[id], t.member(id).old = true, old && task.Status == machine.TaskDone
-				t.open = append(t.open, id)
+			if !m.children[id] || id == task.Calls {
+				m.children[id] = true
+				t.follow(id)
 			}
 		}
 		if awaits[task.ID] = task.Awaits; task.Awaits != "" && task.Awaits != m.awaits[task.ID] {
@@ -140,10 +156,11 @@ func (t *tree) readTasks(ctx context.Context, c *apiclient.Client, m *member, ol
 // report says that a child has started, has ended, or waits for something that only an operator can give.
 func (t *tree) report(m *member, run view.Run) {
 	was, name := m.run, childName(run.ID, run.Workflow, run.Title)
-	if m.run = run; run.Status.Ended() && (m.old || run.Ended.Equal(was.Ended) && run.Status == was.Status) {
+	old := was.ID == "" && run.Ended.Before(t.since) || run.Status == was.Status && run.Ended.Equal(was.Ended)
+	if m.run = run; run.Status.Ended() && old {
 		return
 	}
-	if m.old = false; was.ID == "" || was.Status.Ended() {
+	if was.ID == "" || was.Status.Ended() {
 		t.say(console.Faint.Of("… %s started", name))
 	}
 	details := " after " + max(0, run.Ended.Sub(run.Created)).Round(100*time.Millisecond).String()
