@@ -34,9 +34,16 @@ var (
 		"blob-damaged", "blob-damaged+kill-host",
 		"replay+crash", "stop-host+crash",
 		"continue-as-new", "continue-as-new+kill-host", "continue-as-new+takeover",
+		"descend+continue-as-new+kill-program+kill-agent", "descend+store-full+ascend+kill-host", "keep-signals+descend+ascend+kill-host+kill-temporal",
 		"terminate+race-pause+race-answer+race-rm",
 	}
 )
+
+// shapes are those of the runs that no fault is aimed at, which take turns. The short form has time for each once.
+var shapes = []flows.Shape{
+	flows.Family, flows.Loop, flows.Signals, flows.Tolerant, flows.Tree, flows.Race,
+	flows.Abandoned, flows.Interview, flows.Late, flows.Rebuild, flows.Narrow, flows.Deadline,
+}
 
 func TestChaos(t *testing.T) {
 	t.Parallel()
@@ -76,7 +83,6 @@ func (c *cluster) play(names []string, others int, random *rand.Rand) {
 	// A backlog would grow without bound on a slow machine.
 	c.until("earlier runs thin out", func() bool { return len(c.openRuns()) <= 2*others })
 	held := c.hold(workflow())
-	shapes := []flows.Shape{flows.Loop, flows.Tree, flows.Interview, flows.Rebuild, flows.Deadline}
 	for range others {
 		plan := flows.Plan{Shape: shapes[c.others%len(shapes)], Size: 2 + random.IntN(2), Ticks: 1 + random.IntN(3)}
 		plan.Padding = strings.Repeat("x", []int{0, 0, 20_000}[random.IntN(3)])

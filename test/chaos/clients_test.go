@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
+	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
 	"github.com/trellis-flow/trellis/test/chaos/internal/flows"
@@ -95,22 +96,20 @@ func (c *cluster) submit(ctx context.Context, j job) (view.Run, error) {
 // finish submits a run unless that has been done, answers it and checks how it ends.
 func (c *cluster) finish(ctx context.Context, j job) error {
 	id, plan := j.id, j.plan
-	run, err := c.submit(ctx, j)
-	if err != nil {
+	if _, err := c.submit(ctx, j); err != nil {
 		return fmt.Errorf("submitting it: %w", err)
 	}
-	for !run.Status.Ended() {
-		if run, err = callAny(ctx, c, func(ctx context.Context, api *apiclient.Client) (view.Run, error) {
-			time.Sleep(time.Second / 2)
-			return api.Run(ctx, id)
-		}); err != nil {
-			return fmt.Errorf("reading it, after it was acknowledged: %w", err)
+	if plan.Shape == flows.Signals {
+		if err := c.sendSignals(ctx, j); err != nil {
+			return err
 		}
-		if run.Requests > 0 {
-			if err := c.answer(ctx, id); err != nil {
-				return err
-			}
-		}
+	}
+	run, err := c.attend(ctx, j)
+	if err == nil && plan.Shape == flows.Tolerant {
+		run, err = c.retryTolerated(ctx, j, run)
+	}
+	if err != nil || (plan.Shape == flows.Abandoned && run.Status == machine.Cancelled) {
+		return err
 	}
 	if want, ok := map[flows.Shape]string{flows.Exit: id + "/crash exits", flows.Panic: id + "/crash panics"}[plan.Shape]; ok {
 		if run.Error == nil || !strings.Contains(run.Error.Message, want) {
@@ -129,10 +128,36 @@ func (c *cluster) finish(ctx context.Context, j job) error {
 	return nil
 }
 
+func (c *cluster) read(ctx context.Context, id string) (view.Run, error) {
+	return callAny(ctx, c, func(ctx context.Context, api *apiclient.Client) (view.Run, error) { return api.Run(ctx, id) })
+}
+
+// attend answers a run and its descendants until it ends.
+func (c *cluster) attend(ctx context.Context, j job) (run view.Run, err error) {
+	for !run.Status.Ended() {
+		time.Sleep(time.Second / 2)
+		if run, err = c.read(ctx, j.id); err != nil {
+			return run, fmt.Errorf("reading it, after it was acknowledged: %w", err)
+		}
+		if run.Requests > 0 {
+			if err := c.answer(ctx, j); err != nil {
+				return run, err
+			}
+		}
+	}
+	if inPool(j.id) {
+		c.note("ended", j.id, string(run.Status))
+	}
+	if run.Requests > 0 || run.UnreadSignals > 0 || run.FinallyError != "" {
+		err = fmt.Errorf("it has ended with %d requests, %d unread signals and the finally_error %q", run.Requests, run.UnreadSignals, run.FinallyError)
+	}
+	return run, err
+}
+
 // answer gives each try an answer of its own, so that the ledger shows which one counted.
-func (c *cluster) answer(ctx context.Context, run string) error {
+func (c *cluster) answer(ctx context.Context, j job) error {
 	open, err := callAny(ctx, c, func(ctx context.Context, api *apiclient.Client) (view.RequestList, error) {
-		return api.Requests(ctx, view.RequestQuery{Run: run})
+		return api.Requests(ctx, view.RequestQuery{Run: j.id})
 	})
 	if err != nil {
 		return fmt.Errorf("listing its requests: %w", err)
@@ -140,6 +165,9 @@ func (c *cluster) answer(ctx context.Context, run string) error {
 	for _, q := range open.Requests {
 		c.note("asked", questionKey(q), q.ID)
 		if strings.HasSuffix(q.Prompt, flows.Unanswered) {
+			if err := c.leaveUnanswered(ctx, j); err != nil {
+				return fmt.Errorf("leaving %q unanswered: %w", q.Prompt, err)
+			}
 			continue
 		}
 		_, err := callAny(ctx, c, func(ctx context.Context, api *apiclient.Client) (view.Answered, error) {
@@ -190,6 +218,12 @@ func wantText(p flows.Plan) string {
 		return strings.Repeat("pass ", p.Size) + "attempt 2"
 	case flows.Interview:
 		return strings.Repeat("answer ", p.Size) + "advice true"
+	case flows.Family, flows.Tolerant:
+		return wantCalls(p, 0)
+	case flows.Signals:
+		return strings.Repeat("signal ", p.Size)
+	case flows.Narrow:
+		return "(answer" + strings.Repeat(" answer", flows.Limit+p.Size-1) + ")"
 	case flows.Tree:
 		var groups []string
 		for i := range p.Size {
@@ -204,6 +238,7 @@ func wantText(p flows.Plan) string {
 		return map[flows.Shape]string{
 			flows.Held: "(body agent)", flows.Rebuild: "rebuilt", flows.Deadline: "expired", flows.Permission: "denied 0",
 			flows.LargeOnce: "recorded", flows.LargeSession: "echoed true", flows.LargePayload: "intact true",
+			flows.Race: "(winner)", flows.Late: "(punctual)", flows.Brittle: "attempt 2",
 		}[p.Shape]
 	}
 }

@@ -66,9 +66,9 @@ type cluster struct {
 	// deleted has the runs that a host has acknowledged deleting.
 	deleted  []string
 	revision int
-	// lines is the first read bytes of the ledger.
-	lines ledger
-	read  int
+	// lines is the first parsed bytes of the ledger.
+	lines  ledger
+	parsed int
 	// checked is when until last looked for repeats.
 	checked time.Time
 	clients
@@ -126,7 +126,7 @@ func (c *cluster) ledger() ledger {
 	text, err := os.ReadFile(c.path(flows.Ledger))
 	require.NoError(c.t, err)
 	whole := bytes.LastIndexByte(text, '\n') + 1
-	c.lines, c.read = c.lines.extend(string(text[c.read:whole])), whole
+	c.lines, c.parsed = c.lines.extend(string(text[c.parsed:whole])), whole
 	return c.lines
 }
 
@@ -217,6 +217,7 @@ func (c *cluster) processes() (lines []string) {
 // check waits for every run, checks every promise, and stops the cluster.
 func (c *cluster) check() {
 	c.until("every run has ended", func() bool { return len(c.openRuns()) == 0 })
+	c.checkTrees()
 	c.checkLedger()
 	c.checkDeleted()
 	if c.t.Failed() {

@@ -50,6 +50,10 @@ var faults = map[string]fault{
 	"replay":          {false, replay},
 	"continue-as-new": {true, continueAsNew},
 
+	"descend":      {false, descend},
+	"ascend":       {false, ascend},
+	"keep-signals": {false, keepSignals},
+
 	"store-full":     {false, storeFull},
 	"store-renamed":  {false, storeRenamed},
 	"store-replaced": {false, storeReplaced},

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/trellis-flow/trellis/test/chaos/internal/flows"
 )
 
 // line is an event in the ledger. These are the kinds, with subject and value:
@@ -19,6 +21,11 @@ import (
 //	offered  a question, and an answer that a client is sending
 //	acked    a question, and an answer that the API has acknowledged
 //	refused  a question, and an answer that the API has refused
+//	child    a task, and the run that it has called
+//	entered  a run, and a task of it that has begun under the Limit
+//	left     the same, of one that is about to return
+//	tidied   a run, and the status and the task for which its Finally node has finished
+//	ended    a run with a Finally node, and the status that it was seen to end with
 //	retried  a task that an operator retries, whose questions and sessions begin anew
 //	keep     a result or a question, and the host whose work on it must not begin again
 //	waive    a host, whose work may begin again from here on
@@ -27,6 +34,8 @@ import (
 //	done     the same, of a span that has finished
 //	cut      the same, of one that was cancelled. One that is killed has no last word
 //	fault    a fault, and its step
+//
+// A signal is offered, acked, refused and used as an answer is.
 type line struct {
 	n                    int
 	kind, subject, value string
@@ -62,7 +71,7 @@ func (all ledger) has(value string) bool {
 // violations returns every broken promise that the ledger shows, and the most tasks of the pool that were alive at once.
 func (all ledger) violations(capacity int) (found []string, peak int) {
 	overlaps, peak := all.overlaps(capacity)
-	return slices.Concat(all.repeats(), all.answers(), overlaps), peak
+	return slices.Concat(all.repeats(), all.answers(), all.limits(), all.endings(), overlaps), peak
 }
 
 // repeats checks that each result, once recorded, was neither computed again nor changed.
@@ -92,6 +101,8 @@ func (all ledger) repeats() (found []string) {
 			violation("was computed again, though its result had been used at line %d", before("used")[0].n)
 		case l.kind == "made" && strings.HasSuffix(l.subject, "/session") && differs("made"):
 			violation("began a second session")
+		case l.kind == "child" && differs("child"):
+			violation("started a second child")
 		case l.kind == "used" && differs("used"):
 			violation("has another result than at line %d", before("used")[0].n)
 		case l.kind == "used" && !before("made").has(l.value) && !before("offered").has(l.value):
@@ -113,6 +124,46 @@ func (all ledger) answers() (found []string) {
 		}
 		if l.kind == "refused" && all.about("used", l.subject).has(l.value) {
 			found = append(found, fmt.Sprintf("line %d: %s took the refused answer %s", l.n, l.subject, l.value))
+		}
+	}
+	return found
+}
+
+// limits checks that the Limit held. A task that has left may begin again, but it may also be over.
+func (all ledger) limits() (found []string) {
+	inside, left := map[string][]string{}, map[[2]string]bool{}
+	for _, l := range all {
+		task := [2]string{l.subject, l.value}
+		switch {
+		case l.kind == "left":
+			left[task] = true
+			inside[l.subject] = slices.DeleteFunc(inside[l.subject], func(other string) bool { return other == l.value })
+		case l.kind == "entered" && !left[task] && !slices.Contains(inside[l.subject], l.value):
+			if inside[l.subject] = append(inside[l.subject], l.value); len(inside[l.subject]) > flows.Limit {
+				found = append(found, fmt.Sprintf("line %d: %s passes its Limit of %d, with %s", l.n, l.subject, flows.Limit, inside[l.subject]))
+			}
+		}
+	}
+	return found
+}
+
+// endings checks that each end of a run came after a Finally task of its own, which was told the right status.
+func (all ledger) endings() (found []string) {
+	tasks, ends := map[string]ledger{}, map[string]int{}
+	for _, l := range all {
+		switch before := tasks[l.subject]; {
+		case l.kind == "tidied" && !before.has(l.value):
+			tasks[l.subject] = append(before, l)
+		case l.kind == "ended":
+			if n := ends[l.subject]; n >= len(before) || !strings.HasPrefix(before[n].value, l.value+" ") {
+				found = append(found, fmt.Sprintf("line %d: %s ended as %s without its Finally node", l.n, l.subject, l.value))
+			}
+			ends[l.subject]++
+		}
+	}
+	for _, run := range slices.Sorted(maps.Keys(ends)) {
+		if n := ends[run]; n < len(tasks[run]) {
+			found = append(found, fmt.Sprintf("line %d: %s ran its Finally node more often than it ended", tasks[run][n].n, run))
 		}
 	}
 	return found
@@ -188,6 +239,15 @@ func TestLedgerShowsEachViolation(t *testing.T) {
 		"asked a/permission 1;keep a/permission east;asked a/permission 2":     "asked a second time",
 		"asked q 1;asked q 2":                                                  "asked a second time",
 		"offered q x;acked q x;offered q y;used q y":                           "lost the acknowledged answer x",
+		"child a 1;child a 1;child b 2":                                        "",
+		"child a 1;child a 2":                                                  "second child",
+		"entered r a;entered r b;entered r a;left r a;entered r c;entered r a": "",
+		"entered r a;entered r b;entered s c;entered r c":                      "line 4: r passes its Limit of 2",
+		"tidied r failed t2;tidied r failed t2;ended r failed":                 "",
+		"ended r failed;tidied r failed t2":                                    "without its Finally node",
+		"tidied r completed t2;ended r failed":                                 "without its Finally node",
+		"tidied r failed t2;ended r failed;ended r failed":                     "line 3: r ended as failed without",
+		"tidied r failed t2;tidied r failed t3;ended r failed":                 "more often than it ended",
 		"tick a 1;tick a 2;done a 2;done a 1":                                  "two live attempts",
 		"tick a 1;tick a 2;" + strings.Repeat("tick a 1;", 5) + "done a 2":     "",
 		"tick a 1;tick a 2;" + strings.Repeat("tick a 1;", 6) + "done a 2":     "two live attempts",

@@ -42,7 +42,7 @@ func flaky(ctx context.Context, p Payload) (Payload, error) {
 
 func branch(ctx context.Context, to struct{ Leaf edge }, p Payload) (graph.Route, error) {
 	p, err := take(ctx, p)
-	return graph.Each(p.split(), to.Leaf), err
+	return graph.Each(p.split(p.Plan.Size), to.Leaf), err
 }
 
 func leaf(ctx context.Context, _ struct{ InnerJoin edge }, p Payload) (Payload, error) {

@@ -1,6 +1,7 @@
 package flows
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -52,7 +53,7 @@ func take(ctx context.Context, given ...Payload) (Payload, error) {
 		}
 	}
 	p, task := given[0], graph.Task(ctx)
-	p.Key, p.Nonce = task.RunID+"/"+task.Node+p.Path, rand.Text()[:8]
+	p.Key, p.Nonce = cmp.Or(p.Plan.Caller, task.RunID)+"/"+task.Node+p.Path, rand.Text()[:8]
 	note(ctx, "made", p.Key, p.Nonce)
 	return p, work(ctx, p, func(ticks int) bool { return ticks >= p.Plan.Ticks })
 }
@@ -79,14 +80,15 @@ func work(ctx context.Context, p Payload, enough func(ticks int) bool) error {
 	return ctx.Err()
 }
 
-// hold works until the run is released, if its plan says so.
+// hold works until the run, or its root, is released, if its plan says so.
 func hold(ctx context.Context, p Payload) error {
 	task := graph.Task(ctx)
 	if p.Plan.Hold {
-		note(ctx, "held", task.RunID, p.Key)
+		note(ctx, "held", cmp.Or(p.Plan.Caller, task.RunID), p.Key)
 	}
+	root, _, _ := strings.Cut(p.Key, "/")
 	return work(ctx, p, func(int) bool {
-		_, err := os.Stat(filepath.Join(task.Workspace, task.RunID+".release"))
+		_, err := os.Stat(filepath.Join(task.Workspace, root+".release"))
 		return err == nil || !p.Plan.Hold
 	})
 }
