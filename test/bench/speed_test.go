@@ -66,6 +66,17 @@ func BenchmarkGrowth(b *testing.B) {
 	compare(b, "loop_of_1000", "of-100", runs(b, h, "chain", 1000), runs(b, h, "chain", 100))
 }
 
+func BenchmarkChildren(b *testing.B) {
+	h := serve(b, 1, "chain", "parent")
+	children := func(n int) func() {
+		return func() { expect(b, h, "parent", shape{Branches: n}, shape{Branches: n}.total()) }
+	}
+	children(5)() // so that neither side pays for warming up
+
+	compare(b, "fanout_of_500", "submitted", children(500), func() { each(500, 100, func(int) { runs(b, h, "chain", 1)() }) })
+	compare(b, "fanout_of_1000", "of-100", children(1000), children(100))
+}
+
 // The plain build is of the same file as a program, in a module that has Trellis's checkout as a dependency.
 func BenchmarkReload(b *testing.B) {
 	source, err := os.ReadFile(filepath.Join("testdata", "flows", "flows.go"))

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -30,18 +31,41 @@ func usage(tb testing.TB, h *hosttest.Process) (megabytes, seconds float64) {
 	return megabytes, seconds
 }
 
-// BenchmarkWaiting measures a host with 5,000 waiting runs, and then answers them all.
-func BenchmarkWaiting(b *testing.B) {
-	const waiting, quiet = 5000, 30 * time.Second
-	h := serve(b, 1, "wait")
-	ids := make([]string, waiting)
-	each(waiting, 16, func(i int) {
-		ids[i] = h.Submit("wait", nil)
+// park submits n runs, and returns once each has a question open.
+func park(h *hosttest.Process, workflow string, n int) []string {
+	ids := make([]string, n)
+	each(n, 16, func(i int) {
+		ids[i] = h.Submit(workflow, nil)
 		h.Questions(ids[i], 1)
 	})
-	_, before := usage(b, h)
+	return ids
+}
+
+// idle returns the megabytes and the percentage of a core that a host takes while nothing happens.
+func idle(tb testing.TB, h *hosttest.Process) (megabytes, percent float64) {
+	tb.Helper()
+	const quiet = 30 * time.Second
+	_, before := usage(tb, h)
 	time.Sleep(quiet)
-	megabytes, after := usage(b, h)
+	megabytes, after := usage(tb, h)
+	return megabytes, 100 * (after - before) / quiet.Seconds()
+}
+
+// answerAll fails unless each run gives the answer that it got.
+func answerAll(tb testing.TB, h *hosttest.Process, ids []string) {
+	each(len(ids), 16, func(i int) {
+		h.Answer(h.Questions(ids[i], 1)[0], ids[i])
+		if got := output(tb, h, ids[i]); got != `"`+ids[i]+`"` {
+			tb.Errorf("run %s gave %s", ids[i], got)
+		}
+	})
+}
+
+// BenchmarkWaiting measures a host with 5,000 waiting runs, and then answers them all.
+func BenchmarkWaiting(b *testing.B) {
+	h := serve(b, 1, "wait")
+	ids := park(h, "wait", 5000)
+	megabytes, percent := idle(b, h)
 
 	began := time.Now()
 	_, err := h.API.Runs(b.Context(), view.RunQuery{})
@@ -52,13 +76,28 @@ func BenchmarkWaiting(b *testing.B) {
 	b.ReportMetric(listed.Sub(began).Seconds(), "s-run-list")
 	b.ReportMetric(time.Since(listed).Seconds(), "s-inbox")
 
-	each(waiting, 16, func(i int) {
-		h.Answer(h.Questions(ids[i], 1)[0], ids[i])
-		if got := output(b, h, ids[i]); got != `"`+ids[i]+`"` {
-			b.Errorf("run %s gave %s", ids[i], got)
-		}
-	})
+	answerAll(b, h, ids)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(megabytes, "MB")
-	b.ReportMetric(100*(after-before)/quiet.Seconds(), "%-of-a-core")
+	b.ReportMetric(percent, "%-of-a-core")
+}
+
+// BenchmarkWaitingParents compares two hosts with 1,000 open runs. On one all wait for an answer; on the other, half wait for a child that does.
+func BenchmarkWaitingParents(b *testing.B) {
+	const open = 1000
+	measure := func(workflow string, roots int) (megabytes, percent float64) {
+		h := serve(b, 1, "wait", "delegate")
+		defer h.Signal(syscall.SIGTERM)
+		ids := park(h, workflow, roots)
+		defer answerAll(b, h, ids)
+		return idle(b, h)
+	}
+	megabytes, percent := measure("delegate", open/2)
+	plainMegabytes, plainPercent := measure("wait", open)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(megabytes, "MB")
+	b.ReportMetric(plainMegabytes, "MB-no-parents")
+	b.ReportMetric(megabytes/plainMegabytes, "ratio")
+	b.ReportMetric(percent, "%-of-a-core")
+	b.ReportMetric(plainPercent, "%-of-a-core-no-parents")
 }

@@ -34,7 +34,8 @@ var (
 		"blob-damaged", "blob-damaged+kill-host",
 		"replay+crash", "stop-host+crash",
 		"continue-as-new", "continue-as-new+kill-host", "continue-as-new+takeover",
-		"descend+continue-as-new+kill-program+kill-agent", "descend+store-full+ascend+kill-host", "keep-signals+descend+ascend+kill-host+kill-temporal",
+		"descend+kill-program+kill-agent+store-renamed+ascend", "descend+store-full+ascend+kill-host",
+		"keep-signals+descend+ascend+kill-host+kill-temporal",
 		"terminate+race-pause+race-answer+race-rm",
 	}
 )
@@ -101,7 +102,7 @@ func (c *cluster) play(names []string, others int, random *rand.Rand) {
 			outage = heartbeat*3/2 + upTo(heartbeat/2)
 		}
 	}
-	c.t.Logf("%s, aimed at %s on %s, for %s", strings.Join(names, "+"), held.run, at.host.name, outage.Round(time.Millisecond))
+	c.t.Logf("%s, aimed at %s on %s, for %s", strings.Join(names, "+"), at.run, at.host.name, outage.Round(time.Millisecond))
 	time.Sleep(outage)
 	for i, repair := range slices.Backward(repairs) {
 		c.note("fault", names[i], "ends")

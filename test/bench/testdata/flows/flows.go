@@ -2,6 +2,7 @@
 package flows
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -27,6 +28,10 @@ var (
 	Carry = graph.New("carry", graph.Node(carry, graph.Start()))
 	// Wait asks a question.
 	Wait = graph.New("wait", graph.Node(ask, graph.Start()))
+	// Parent is Fan with a child run of Chain in each branch.
+	Parent = graph.New("parent", graph.Node(spread, graph.Start()), graph.Node(callChain, graph.Name("leaf")), graph.Node(sum, graph.Join()))
+	// Delegate waits for a child run of Wait.
+	Delegate = graph.New("delegate", graph.Node(callWait, graph.Start()))
 )
 
 func link(c ctx, to struct{ Link graph.Edge[int] }, left int) (graph.Route, error) {
@@ -95,3 +100,12 @@ func ascend(c ctx, to struct{ Ascend graph.Edge[int] }, arrivals []graph.Arrival
 }
 
 func ask(c ctx) (string, error) { return graph.Ask[string](c, "Well?") }
+
+func callChain(c ctx, to struct{ Sum graph.Edge[string] }, text string) (string, error) {
+	if last, err := graph.Call[string](c, "chain", 1); err != nil || last != "t1" {
+		return "", cmp.Or(err, fmt.Errorf("the child gave %q", last))
+	}
+	return leaf(c, to, text)
+}
+
+func callWait(c ctx) (string, error) { return graph.Call[string](c, "wait", nil) }
