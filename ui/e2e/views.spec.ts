@@ -1,20 +1,6 @@
-import AxeBuilder from "@axe-core/playwright";
 import type { Locator } from "@playwright/test";
-import { button, dialog, expect, link, node, region, test } from "./rig";
-
-/** If set, the directory that gets a picture of each view, at each size and in each theme. */
-const pictures = process.env.E2E_SCREENSHOTS;
-const sizes = { desktop: { width: 1360, height: 900 }, phone: { width: 390, height: 844 } };
-const looks = [
-  ["desktop", "light"],
-  ["phone", "dark"],
-  ...(pictures
-    ? ([
-        ["desktop", "dark"],
-        ["phone", "light"],
-      ] as const)
-    : []),
-] as const;
+import { inspect } from "./inspect";
+import { button, dialog, link, node, region, test } from "./rig";
 
 test("every view is accessible, and fits a phone", async ({ page, host, context }) => {
   test.slow();
@@ -34,36 +20,14 @@ test("every view is accessible, and fits a phone", async ({ page, host, context 
   await host.until(failed, "failed");
   await host.until(waiting, "waiting");
 
-  async function inspect(name: string, shown: Locator) {
-    for (const [size, colorScheme] of looks) {
-      await page.setViewportSize(sizes[size]);
-      await page.emulateMedia({ colorScheme });
-      await expect(shown).toBeVisible();
-      await expect(page.getByText("Loading…")).toHaveCount(0);
-      const where = `${name}-${size}-${colorScheme}`;
-      const { violations } = await new AxeBuilder({ page }).setLegacyMode().analyze();
-      const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
-      expect
-        .soft(
-          serious.flatMap((v) => v.nodes.map((n) => `${v.id}: ${n.html}`)),
-          where,
-        )
-        .toEqual([]);
-      expect
-        .soft(await page.evaluate(() => document.documentElement.scrollWidth), where)
-        .toBeLessThanOrEqual(sizes[size].width);
-      if (pictures)
-        await page.screenshot({ path: `${pictures}/${where}.png`, fullPage: !(await dialog(page).count()) });
-    }
-  }
   async function visit(name: string, url: string, shown: Locator) {
     await page.goto(url);
-    await inspect(name, shown);
+    await inspect(page, name, shown);
   }
 
   await visit("runs", "/", link(page, "Name the hotfix"));
   await page.keyboard.press("Control+k");
-  await inspect("palette", dialog(page));
+  await inspect(page, "palette", dialog(page));
   await visit("inbox", "/inbox", button(page, "Allow"));
   await visit("transcript", `/runs/${waiting}?task=t7`, page.getByText("The tests pass"));
   await visit("running", `/runs/${running}?node=check`, node(page, "collect").getByText("4 of 5"));
@@ -76,7 +40,7 @@ test("every view is accessible, and fits a phone", async ({ page, host, context 
   await button(page, "New run").click();
   for (const list of ["Files", "Files", "Labels"]) await button(page.getByRole("group", { name: list }), "Add").click();
   await button(page, "Start run").click();
-  await inspect("new-run", dialog(page).getByRole("alert"));
+  await inspect(page, "new-run", dialog(page).getByRole("alert"));
   await visit("pane", "/library/review?tab=panel-trend", region(page, "Trend"));
   await visit("pools", "/pools", link(page, "Name the hotfix"));
   await context.clearCookies();

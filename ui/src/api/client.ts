@@ -28,6 +28,10 @@ export const path = (parts: TemplateStringsArray, ...values: string[]) =>
 export const search = (values: Record<string, string | undefined>) =>
   `?${new URLSearchParams(Object.entries(values).filter((entry): entry is [string, string] => !!entry[1])).toString()}`;
 
+/** An id that makes a request safe to repeat. crypto.randomUUID is missing over plain HTTP. */
+export const randomId = () =>
+  Array.from(crypto.getRandomValues(new Uint8Array(6)), (b) => b.toString(16).padStart(2, "0")).join("");
+
 /** Returns a successful reply, or throws an ApiError. */
 export async function reach(route: string, init: RequestInit): Promise<Response> {
   const reply = await fetch(`/api${route}`, init).catch(() => {

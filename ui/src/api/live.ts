@@ -20,8 +20,11 @@ export function refreshRun(id: string) {
   refresh("run", id);
   refresh("panel", id);
   // A question that was opened before the host began to watch its run closes without an event of its own.
-  const questions = cache.getQueryState<Question[]>(["questions"]);
-  if (questions?.fetchStatus === "fetching" || questions?.data?.some((q) => q.run_id === id)) refresh("questions");
+  const queryKey = ["questions"];
+  const asks = cache
+    .getQueriesData<Question[]>({ queryKey, type: "active" })
+    .some(([, all]) => all?.some((q) => q.run_id === id));
+  if (asks || cache.isFetching({ queryKey }) > 0) refresh("questions");
 }
 
 function apply({ type, run_id: run = "", workflow = "" }: Event) {

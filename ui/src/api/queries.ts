@@ -32,8 +32,13 @@ export const useRun = (id: string) =>
 export const useRunGraph = (id: string) =>
   useQuery({ queryKey: ["run", id, "graph"], queryFn: () => get<api.RunGraph>(path`/runs/${id}/graph`) });
 
-export const useTasks = (id: string, filter: { node: string; status: string }) =>
+/** A run's totals. They are on every page of its manifest, so the shortest will do. */
+export const useTotals = (id: string) =>
+  useQuery({ queryKey: ["run", id, "totals"], queryFn: () => get<api.Manifest>(path`/runs/${id}/manifest?limit=1`) });
+
+export const useTasks = (id: string, filter: { node: string; status: string }, enabled = true) =>
   useInfiniteQuery({
+    enabled,
     queryKey: ["run", id, "tasks", filter],
     initialPageParam: "",
     queryFn: ({ pageParam }) =>
@@ -64,15 +69,18 @@ export function useLog(run: api.Run) {
   });
 }
 
-/** All open questions, oldest first, so that a new one never pushes another from under a finger. */
-export const useQuestions = () =>
+/**
+ * All open questions, or those of a run and its descendants.
+ * The oldest is first, so that a new one never pushes another from under a finger.
+ */
+export const useQuestions = (run = "") =>
   useQuery({
-    queryKey: ["questions"],
+    queryKey: ["questions", run],
     async queryFn() {
       const all = new Map<string, Question>();
       let page_token = "";
       do {
-        const page = await get<api.RequestList>(`/requests${search({ limit: "1000", page_token })}`);
+        const page = await get<api.RequestList>(`/requests${search({ run, limit: "1000", page_token })}`);
         for (const question of page.requests) all.set(question.id, question as Question);
         page_token = page.next_page_token;
       } while (page_token);

@@ -1,11 +1,11 @@
-import { Circle, GitMerge, Maximize2, Minimize2, Play } from "lucide-react";
+import { Circle, Flag, GitMerge, Maximize2, Minimize2, Play } from "lucide-react";
 import { useEffect, useId, useMemo, useRef, useState } from "react";
 import type { GraphNode } from "../api/model";
 import { IconButton } from "../kit/controls";
 import { usePhone } from "../kit/environment";
-import { count, words } from "../kit/format";
+import { count, duration, words } from "../kit/format";
 import { StatusIcon } from "../kit/Status";
-import { layOut, nodeSize, type Shape } from "./layout";
+import { layOut, type Shape } from "./layout";
 
 /** A node shows the first of these that one of its tasks is in. */
 const urgency = ["dead_letter", "running", "waiting", "ready", "done", "cancelled"] as const;
@@ -25,10 +25,20 @@ function caption(node: GraphNode) {
     .join(" · ");
 }
 
+/** The options that decide when a node runs, a line each. */
+const rules = (node: GraphNode) =>
+  [
+    node.first && `First ${count(node.first)} to arrive`,
+    node.deadline_ms && `Deadline ${duration(node.deadline_ms)}`,
+    node.tolerate && "Tolerates dead branches",
+    node.limit && `At most ${count(node.limit)} at a time`,
+    node.finally && "Finally, at every end",
+  ].filter((rule) => typeof rule === "string");
+
 function NodeFace({ node, start }: { node: GraphNode; start: boolean }) {
   const status = urgency.find((s) => node.tasks?.[s]);
   const total = taskCount(node);
-  const Role = node.join ? GitMerge : start ? Play : Circle;
+  const Role = node.join ? GitMerge : node.finally ? Flag : start ? Play : Circle;
   const shares = node.expected
     ? { done: node.arrived ?? 0, ready: node.expected - (node.arrived ?? 0) }
     : total > 1 && node.tasks;
@@ -45,6 +55,11 @@ function NodeFace({ node, start }: { node: GraphNode; start: boolean }) {
           {text}
         </span>
       )}
+      {rules(node).map((rule) => (
+        <span key={rule} className="node-rule clip">
+          {rule}
+        </span>
+      ))}
       {shares && (
         <span className="node-shares">
           {progress.map((s) => (
@@ -71,6 +86,8 @@ export function GraphView({ graph, selected, onSelect }: Props) {
   const shape = JSON.stringify({
     start: graph.start,
     edges: graph.nodes.map((n) => [n.name, n.edges]),
+    extraLines: graph.nodes.map((n) => rules(n).length),
+    last: graph.nodes.find((n) => n.finally)?.name,
   } satisfies Shape);
   const { width, height, corners, lines } = useMemo(() => layOut(JSON.parse(shape) as Shape, phone), [shape, phone]);
 
@@ -124,18 +141,21 @@ export function GraphView({ graph, selected, onSelect }: Props) {
                 );
               })}
             </svg>
-            {graph.nodes.map((node) => (
-              <button
-                key={node.name}
-                className="node"
-                style={{ ...nodeSize, left: corners.get(node.name)?.x, top: corners.get(node.name)?.y }}
-                aria-pressed={node.name === selected}
-                title={node.edges.length > 0 ? `${node.name} leads to ${node.edges.join(", ")}` : node.name}
-                onClick={() => onSelect(node.name === selected ? "" : node.name)}
-              >
-                <NodeFace node={node} start={node.name === graph.start} />
-              </button>
-            ))}
+            {graph.nodes.map((node) => {
+              const { x: left, y: top, ...size } = corners.get(node.name) ?? {};
+              return (
+                <button
+                  key={node.name}
+                  className="node"
+                  style={{ left, top, ...size }}
+                  aria-pressed={node.name === selected}
+                  title={node.edges.length > 0 ? `${node.name} leads to ${node.edges.join(", ")}` : node.name}
+                  onClick={() => onSelect(node.name === selected ? "" : node.name)}
+                >
+                  <NodeFace node={node} start={node.name === graph.start} />
+                </button>
+              );
+            })}
           </div>
         </div>
       </div>

@@ -30,20 +30,22 @@ interface Props {
   question: Question;
   draft: Draft | undefined;
   closed: boolean;
-  withRun: boolean;
+  /** The run whose page this is, if it is a run's. */
+  page: string | undefined;
 }
 
-export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}, closed, withRun }: Props) {
+export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}, closed, page }: Props) {
   const answer = useMutation({
     mutationFn: (value: string | undefined) =>
       call("POST", path`/requests/${q.id}/answer`, objectText({ value: value ?? (q.mode === "text" ? '""' : "null") })),
     onSuccess() {
       dropDraft(q.id);
-      cache.setQueryData<Question[]>(["questions"], (all) => all?.filter(({ id }) => id !== q.id));
+      cache.setQueriesData<Question[]>({ queryKey: ["questions"] }, (all) => all?.filter(({ id }) => id !== q.id));
     },
     onSettled: () => refresh("questions"),
   });
   const permission = q.mode === "permission";
+  const withRun = q.run_id !== page;
   const buttons = choices(q);
   const discard = (
     <button className="button" onClick={() => dropDraft(q.id)}>
@@ -61,6 +63,7 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
         <Link className="clip" href={path`/runs/${q.run_id}` + (withRun ? "" : `?task=${q.task_id}`)} data-row>
           {withRun ? q.run_title || q.run_id : `${q.node} ${q.task_id}`}
         </Link>
+        {page && withRun && <span className="badge">child</span>}
         <span className="muted grow clip question-origin">{withRun && `${q.workflow} / ${q.node}`}</span>
         {q.deadline && (
           <span className="badge" data-status="waiting">
@@ -105,7 +108,7 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
           schema={q.schema}
           label="Your answer"
           draft={draft}
-          onDraft={(next) => keepDraft(q, next)}
+          onDraft={(next) => keepDraft(q, next, page)}
           onSubmit={answer.mutate}
           submission={answer}
           verb="Send answer"

@@ -9,7 +9,7 @@ import { QuestionCard } from "./QuestionCard";
 
 interface Props {
   questions: Question[];
-  /** Keeps to one run. */
+  /** The run whose page this is. The questions are then its own and its descendants'. */
   run?: string;
   /** How many are shown at first, and added at a time. */
   step: number;
@@ -23,14 +23,15 @@ export function Questions({ questions, run, step, empty }: Props) {
   const open = new Set(questions.map((q) => q.id));
   const closed = [...typed.values()]
     .filter(({ question: q, draft }) => !open.has(q.id) && (draft.json ?? encode(q.schema, draft.fields, false)))
+    .filter(({ question: q, page }) => !run || run === q.run_id || run === page)
     .map(({ question }) => question);
-  const all = [...questions, ...closed].filter((q) => !run || q.run_id === run).sort(byAge);
+  const all = [...questions, ...closed].sort(byAge);
   const shown = all.filter((q, i) => i < limit || typed.has(q.id));
   if (all.length === 0) return empty;
   return (
     <>
       {shown.map((q) => (
-        <QuestionCard key={q.id} question={q} draft={typed.get(q.id)?.draft} closed={!open.has(q.id)} withRun={!run} />
+        <QuestionCard key={q.id} question={q} draft={typed.get(q.id)?.draft} closed={!open.has(q.id)} page={run} />
       ))}
       {all.length > shown.length && (
         <button className="button" onClick={() => setLimit(limit + step)}>

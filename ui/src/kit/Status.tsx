@@ -34,7 +34,7 @@ export function Status({ status }: Props) {
   );
 }
 
-export const Unregistered = () => (
+const Unregistered = () => (
   <span className="badge" data-status="waiting" title="No host serves this run's workflow">
     unregistered
   </span>
@@ -44,4 +44,43 @@ export const Blocked = ({ reason }: { reason: string }) => (
   <span className="badge" data-status="waiting" title={reason}>
     blocked
   </span>
+);
+
+/** What a run's status leaves unsaid. */
+export const RunBadges = ({ run }: { run: Run }) => (
+  <>
+    {run.unregistered && <Unregistered />}
+    {run.blocked && <Blocked reason={run.blocked} />}
+    {run.held_by && (
+      <span className="badge" data-status="paused" title={`Held by run ${run.held_by}`}>
+        held
+      </span>
+    )}
+    {run.ending && (
+      <span className="badge" title={`It ends as ${run.ending} once its Finally node is done`}>
+        ending
+      </span>
+    )}
+    {run.finally_error && (
+      <span className="badge" data-status="waiting" title={run.finally_error}>
+        Finally failed
+      </span>
+    )}
+  </>
+);
+
+/** Why a task that did not finish is no failure of its run. */
+export const TaskBadges = ({ task }: { task: Task }) => (
+  <>
+    {task.lost && (
+      <span className="badge" title={task.error}>
+        lost
+      </span>
+    )}
+    {task.tolerated && (
+      <span className="badge" title="A join has gone on without this branch">
+        tolerated
+      </span>
+    )}
+  </>
 );

@@ -1,5 +1,5 @@
 import type { UseQueryResult } from "@tanstack/react-query";
-import { LoaderCircle, TriangleAlert, type LucideIcon } from "lucide-react";
+import { Info, LoaderCircle, TriangleAlert, type LucideIcon } from "lucide-react";
 import type { ReactNode } from "react";
 import { ApiError } from "../api/client";
 
@@ -20,7 +20,7 @@ export const Loading = () => (
 );
 
 interface NoticeProps {
-  tone: "failed" | "waiting";
+  tone: "failed" | "waiting" | "neutral";
   action?: ReactNode;
   children: ReactNode;
 }
@@ -28,7 +28,7 @@ interface NoticeProps {
 export function Notice({ tone, action, children }: NoticeProps) {
   return (
     <div className="notice" data-status={tone} role={tone === "failed" ? "alert" : "status"}>
-      <TriangleAlert />
+      {tone === "neutral" ? <Info /> : <TriangleAlert />}
       <div className="notice-text">{children}</div>
       {action}
     </div>

@@ -1,22 +1,13 @@
 import { useMutation } from "@tanstack/react-query";
 import { ArrowDown, ArrowUp, ArrowUpToLine } from "lucide-react";
-import { Link } from "wouter";
 import { refresh } from "../api/cache";
 import { call, path } from "../api/client";
-import { useRun } from "../api/queries";
 import type { Pool } from "../api/types";
 import { IconButton } from "../kit/controls";
 import { plural } from "../kit/format";
 import { LongList } from "../kit/LongList";
 import { Failure } from "../kit/states";
-
-function RunLink({ id }: { id: string }) {
-  return (
-    <Link className="clip grow" href={path`/runs/${id}`}>
-      {useRun(id).data?.title || id}
-    </Link>
-  );
-}
+import { RunLink } from "../runs/RunLink";
 
 /** A pool's runs, front first, with the buttons that reorder them. */
 export function Queue({ pool }: { pool: Pool }) {
@@ -37,7 +28,7 @@ export function Queue({ pool }: { pool: Pool }) {
           return (
             <div className="row queue-entry">
               <span className="muted place">{i + 1}</span>
-              <RunLink id={run} />
+              <RunLink id={run} className="clip grow" />
               <span className="badge" data-status={holds > 0 ? "running" : "queued"}>
                 {holds > 0 ? `using ${plural(holds, "slot")}` : `waiting for ${plural(wants, "slot")}`}
               </span>

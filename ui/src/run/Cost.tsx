@@ -1,8 +1,8 @@
 import { Coins } from "lucide-react";
-import type { GraphNode } from "../api/model";
-import type { Run, Spend } from "../api/types";
+import { useTotals } from "../api/queries";
+import type { Manifest, Run, Spend } from "../api/types";
 import { count, dollars } from "../kit/format";
-import { Empty } from "../kit/states";
+import { Empty, Loaded } from "../kit/states";
 
 function Row({ name, spend: { cost_usd, usage }, total }: { name: string; spend: Spend; total?: number | undefined }) {
   return (
@@ -22,13 +22,22 @@ function Row({ name, spend: { cost_usd, usage }, total }: { name: string; spend:
   );
 }
 
-export function Cost({ run, nodes }: { run: Run; nodes: GraphNode[] }) {
-  const spenders = nodes
-    .filter((n) => n.cost_usd !== undefined || n.usage)
-    .sort((a, b) => (b.cost_usd ?? 0) - (a.cost_usd ?? 0));
+export function Cost({ run }: { run: Run }) {
   return (
     <div className="card">
-      {run.cost_usd === undefined && !run.usage ? (
+      <Loaded query={useTotals(run.id)}>{(totals) => <Totals totals={totals} />}</Loaded>
+    </div>
+  );
+}
+
+/** A node's row includes the children that it has called, so the rows add up to the total. */
+function Totals({ totals }: { totals: Manifest }) {
+  const spenders = Object.entries(totals.nodes).sort(([, a], [, b]) => (b.cost_usd ?? 0) - (a.cost_usd ?? 0));
+  // After a reset, a run pays for children that none of its tasks has called.
+  const rest = spenders.reduce((usd, [, spend]) => usd - (spend.cost_usd ?? 0), totals.cost_usd ?? 0);
+  return (
+    <>
+      {totals.cost_usd === undefined && !totals.usage ? (
         <Empty icon={Coins} title="No agent has reported a cost" />
       ) : (
         <table>
@@ -42,15 +51,17 @@ export function Cost({ run, nodes }: { run: Run; nodes: GraphNode[] }) {
             </tr>
           </thead>
           <tbody>
-            {spenders.map((node) => (
-              <Row key={node.name} name={node.name} spend={node} total={run.cost_usd} />
+            {spenders.map(([name, spend]) => (
+              <Row key={name} name={name} spend={spend} total={totals.cost_usd} />
             ))}
+            {rest > 1e-6 && <Row name="At no node" spend={{ cost_usd: rest }} total={totals.cost_usd} />}
           </tbody>
           <tfoot>
-            <Row name="Total" spend={run} />
+            <Row name="Total" spend={totals} />
+            {totals.children && <Row name="Of that, child runs" spend={totals.children} />}
           </tfoot>
         </table>
       )}
-    </div>
+    </>
   );
 }

@@ -2,8 +2,9 @@ import { ExternalLink, SearchX } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { hasCode, path } from "../api/client";
-import { useQuestions, useRun, useRunGraph } from "../api/queries";
-import type { Run } from "../api/types";
+import { hasEnded, type GraphNode } from "../api/model";
+import { useQuestions, useRun, useRunGraph, useTasks } from "../api/queries";
+import type { Parent, Run } from "../api/types";
 import { GraphView } from "../graph/GraphView";
 import { Questions } from "../inbox/Questions";
 import { Value } from "../kit/Code";
@@ -11,22 +12,25 @@ import { Facts, Menu, Tabs, VerbButton } from "../kit/controls";
 import { usePhone, useSelection } from "../kit/environment";
 import { count, dollars } from "../kit/format";
 import { Page } from "../kit/Page";
-import { Empty, Loaded, Notice } from "../kit/states";
-import { Blocked, Status, Unregistered } from "../kit/Status";
+import { Empty, Loaded } from "../kit/states";
+import { RunBadges, Status } from "../kit/Status";
 import { Elapsed, Time } from "../kit/Time";
 import { actionVerbs } from "../plugins/actions";
 import { panelTabs } from "../plugins/Panel";
 import { usePlugin } from "../plugins/plugin";
+import { RunLink } from "../runs/RunLink";
 import { usePageVerbs } from "../shell/Palette";
+import { Children } from "./Children";
 import { Cost } from "./Cost";
 import { Log } from "./Log";
+import { Notices } from "./Notices";
 import { Tasks } from "./Tasks";
-import { editRun, retryTask, runVerbs } from "./verbs";
+import { runVerbs } from "./verbs";
 
 export function RunPage({ id }: { id: string }) {
   const run = useRun(id);
   const gone = hasCode(run.error, "not_found");
-  if (run.data && !gone) return <RunView run={run.data} error={<Loaded query={run}>{() => null}</Loaded>} />;
+  if (run.data && !gone) return <RunView key={id} run={run.data} error={<Loaded query={run}>{() => null}</Loaded>} />;
   return (
     <Page title={id} crumbs={<Link href="/">Runs</Link>}>
       {gone ? (
@@ -40,44 +44,40 @@ export function RunPage({ id }: { id: string }) {
   );
 }
 
-function Notices({ run }: { run: Run }) {
-  const failed = run.error?.task_id;
+function Caller({ parent: { run_id, task_id } }: { parent: Parent }) {
   return (
     <>
-      {run.error && (
-        <Notice tone="failed" action={failed && <VerbButton verb={retryTask(run, failed, `Retry task ${failed}`)} />}>
-          {run.error.message}
-        </Notice>
-      )}
-      {run.blocked && <Notice tone="waiting">The run is blocked, and waits: {run.blocked}</Notice>}
-      {run.over_budget && (
-        <Notice tone="waiting" action={<VerbButton verb={editRun(run, "Raise the budget")} />}>
-          The run is paused, because it has spent its budget of {dollars(run.budget_usd)}.
-        </Notice>
-      )}
-      {run.unregistered && (
-        <Notice tone="waiting">
-          No host serves {run.workflow}. Its tasks continue once it is added to the <Link href="/library">library</Link>
-          .
-        </Notice>
+      <RunLink id={run_id} />
+      {task_id && (
+        <>
+          , <Link href={path`/runs/${run_id}?task=${task_id}`}>task {task_id}</Link>
+        </>
       )}
     </>
   );
+}
+
+/** Whether a run that is still at work has a dead letter that keeps it from completing. */
+function useDeadBranch(run: Run, nodes: GraphNode[]) {
+  const possible = !hasEnded(run) && !run.ending && nodes.some((node) => node.tasks?.dead_letter);
+  const dead = useTasks(run.id, { node: "", status: "dead_letter" }, possible).data;
+  return possible && !!dead?.some((task) => !task.excused);
 }
 
 function RunView({ run, error }: { run: Run; error: ReactNode }) {
   const selection = useSelection();
   const graph = useRunGraph(run.id);
   const plugin = usePlugin(run.workflow);
-  const questions = useQuestions().data ?? [];
-  const verbs = runVerbs(run);
+  const questions = useQuestions(run.id);
+  const nodes = graph.data?.nodes ?? [];
+  const dead = useDeadBranch(run, nodes);
+  const verbs = runVerbs(run, nodes, dead);
   const actions = actionVerbs(plugin, { scope: "run", run: run.id });
   usePageVerbs([...verbs, ...actions]);
   const phone = usePhone();
   const [buttons, menu] = phone
     ? [verbs.slice(0, 1), [...actions, ...verbs.slice(1)]]
     : [[...actions, ...verbs.slice(0, 1)], verbs.slice(1)];
-  const nodes = graph.data?.nodes ?? [];
 
   return (
     <Page
@@ -90,8 +90,7 @@ function RunView({ run, error }: { run: Run; error: ReactNode }) {
       badges={
         <>
           <Status status={run.status} />
-          {run.unregistered && <Unregistered />}
-          {run.blocked && <Blocked reason={run.blocked} />}
+          <RunBadges run={run} />
         </>
       }
       actions={
@@ -110,18 +109,22 @@ function RunView({ run, error }: { run: Run; error: ReactNode }) {
     >
       <Facts
         facts={[
+          ["Called by", run.parent && <Caller parent={run.parent} />],
           ["Started", <Time at={run.created_at} />],
           ["Duration", <Elapsed from={run.created_at} to={run.ended_at} />],
           ["Tasks", count(run.tasks)],
-          ["Cost", run.cost_usd !== undefined && dollars(run.cost_usd)],
+          [run.children ? "Cost with children" : "Cost", run.cost_usd !== undefined && dollars(run.cost_usd)],
           ["Budget", run.budget_usd !== undefined && dollars(run.budget_usd)],
+          ["Unread signals", run.unread_signals && count(run.unread_signals)],
           ["Pool", run.pool],
           ["Id", <code>{run.id}</code>],
         ]}
       />
       {error}
-      <Notices run={run} />
-      <Questions questions={questions} run={run.id} step={3} />
+      <Notices run={run} dead={dead} />
+      {!questions.isPending && (
+        <Loaded query={questions}>{(all) => <Questions questions={all} run={run.id} step={3} />}</Loaded>
+      )}
       <Loaded query={graph}>
         {(graph) => (
           <GraphView
@@ -136,9 +139,12 @@ function RunView({ run, error }: { run: Run; error: ReactNode }) {
         param="tab"
         tabs={[
           { id: "tasks", label: "Tasks", content: <Tasks run={run} nodes={nodes} /> },
+          ...(run.children
+            ? [{ id: "children", label: `Children (${count(run.children)})`, content: <Children run={run} /> }]
+            : []),
           { id: "output", label: "Output", content: <Output run={run} /> },
           { id: "log", label: "Log", content: <Log run={run} /> },
-          { id: "cost", label: "Cost", content: <Cost run={run} nodes={nodes} /> },
+          { id: "cost", label: "Cost", content: <Cost run={run} /> },
           ...panelTabs(plugin, { scope: "run", run: run.id }),
         ]}
       />

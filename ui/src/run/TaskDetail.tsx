@@ -9,9 +9,11 @@ import { useSelection } from "../kit/environment";
 import { dollars, duration, plural } from "../kit/format";
 import { LongList } from "../kit/LongList";
 import { Loaded, Notice } from "../kit/states";
-import { Status } from "../kit/Status";
+import { Status, TaskBadges } from "../kit/Status";
 import { Elapsed, Time } from "../kit/Time";
+import { TaskChildren } from "./Children";
 import { LogLine } from "./Log";
+import { Signal } from "./Signal";
 import { Transcript } from "./Transcript";
 import { taskVerbs } from "./verbs";
 
@@ -30,6 +32,7 @@ export function TaskDetail({ run, id, nodes }: { run: Run; id: string; nodes: Gr
           {task?.node} <span className="muted">{id}</span>
         </h2>
         {task && <Status status={task.status} />}
+        {task && <TaskBadges task={task} />}
         <div className="buttons end grow task-verbs">
           {task && taskVerbs(run, task, nodes).map((verb) => <VerbButton key={verb.label} verb={verb} />)}
         </div>
@@ -41,12 +44,9 @@ export function TaskDetail({ run, id, nodes }: { run: Run; id: string; nodes: Gr
         {(task) => (
           <>
             {task.blocked && <Notice tone="waiting">The task is blocked, and waits: {task.blocked}</Notice>}
-            {task.error && (
-              <Notice tone={task.status === "dead_letter" ? "failed" : "waiting"}>
-                {task.error}
-                {task.excused && " (This does not fail the run.)"}
-              </Notice>
-            )}
+            <Trouble task={task} />
+            <Signal run={run} task={task} />
+            <TaskChildren task={task} />
             <Tabs
               label="Views of the task"
               param="view"
@@ -65,6 +65,19 @@ export function TaskDetail({ run, id, nodes }: { run: Run; id: string; nodes: Gr
   );
 }
 
+function Trouble({ task }: { task: Task }) {
+  if (task.lost) return <Notice tone="neutral">This branch was cancelled, which is no failure: {task.error}</Notice>;
+  if (!task.error) return null;
+  return (
+    <Notice tone={task.status === "dead_letter" ? "failed" : "waiting"}>
+      {task.error}
+      {task.tolerated
+        ? " (A join has tolerated this, and gone on without the branch.)"
+        : task.excused && " (This does not fail the run.)"}
+    </Notice>
+  );
+}
+
 function Details({ task }: { task: Task }) {
   const { href } = useSelection();
   return (
@@ -73,8 +86,8 @@ function Details({ task }: { task: Task }) {
         facts={[
           ["Started", task.started_at && <Time at={task.started_at} />],
           ["Duration", task.started_at && <Elapsed from={task.started_at} to={task.ended_at} less={task.dead_ms} />],
-          ["Continues", task.wakes_at && <Time at={task.wakes_at} future />],
-          ["Cost", task.cost_usd !== undefined && dollars(task.cost_usd)],
+          ["Continues", task.wakes_at && !task.awaits && <Time at={task.wakes_at} future />],
+          [task.children ? "Cost with children" : "Cost", task.cost_usd !== undefined && dollars(task.cost_usd)],
           ["Branch", task.branch.join(".")],
           ["Previous task", task.parent_id && <Link href={href({ task: task.parent_id })}>{task.parent_id}</Link>],
           ["Next nodes", task.next?.join(", ")],

@@ -1,4 +1,4 @@
-import { Bot, ListX } from "lucide-react";
+import { Bot, ListX, Workflow } from "lucide-react";
 import { useMemo } from "react";
 import { Link } from "wouter";
 import { useTasks } from "../api/queries";
@@ -9,7 +9,7 @@ import { useNow, useSelection } from "../kit/environment";
 import { plural, words } from "../kit/format";
 import { LongList } from "../kit/LongList";
 import { Empty, Loaded } from "../kit/states";
-import { Blocked, StatusIcon } from "../kit/Status";
+import { Blocked, StatusIcon, TaskBadges } from "../kit/Status";
 import { Elapsed } from "../kit/Time";
 import { actionVerbs } from "../plugins/actions";
 import { NodePanels } from "../plugins/Panel";
@@ -38,7 +38,9 @@ export function Tasks({ run, nodes }: { run: Run; nodes: GraphNode[] }) {
         <Filter label="Node" value={filter.node} options={nodeOptions} onChoose={choose("node")} />
         <Filter label="Task status" value={filter.status} options={statusOptions} onChoose={choose("status")} />
         {node &&
-          [...nodeVerbs(run, node), ...actionVerbs(plugin, place)].map((verb, i) => <VerbButton key={i} verb={verb} />)}
+          [...nodeVerbs(run, node, nodes), ...actionVerbs(plugin, place)].map((verb, i) => (
+            <VerbButton key={i} verb={verb} />
+          ))}
         {query.data && (
           <span className="muted tally">
             {plural(query.data.length, "task")}
@@ -88,8 +90,15 @@ function Timeline({ run, tasks, onNearEnd }: { run: Run; tasks: Task[]; onNearEn
               <span className="clip">{task.node}</span>
               {task.branch.length > 0 && <span className="muted">#{task.branch.join(".")}</span>}
               {!!task.session_count && <Bot className="muted" role="img" aria-label="with an agent" />}
+              {!!task.children?.length && <Workflow className="muted" role="img" aria-label="with a child run" />}
               {task.attempt > 1 && <span className="badge">attempt {task.attempt}</span>}
               {task.blocked && <Blocked reason={task.blocked} />}
+              <TaskBadges task={task} />
+              {task.awaits && (
+                <span className="badge awaits" data-status="waiting" title={task.awaits}>
+                  <span className="clip">awaits {task.awaits}</span>
+                </span>
+              )}
             </span>
             <span className="track">
               <span

@@ -15,18 +15,13 @@ import { navigate } from "wouter/use-browser-location";
 import { call, path } from "../api/client";
 import { refreshRun } from "../api/live";
 import { hasEnded, type GraphNode } from "../api/model";
-import type { Acted, Run, Task } from "../api/types";
+import type { Run, Task } from "../api/types";
 import { attempt, Field, Select, type Verb } from "../kit/controls";
 import { Confirm, openDialog } from "../kit/Dialog";
+import { plural } from "../kit/format";
 import { newRun } from "../runs/NewRun";
-
-const runPath = (run: Run) => path`/runs/${run.id}`;
-
-async function post(run: Run, route: string, body?: object) {
-  const { task_id } = await call<Acted>("POST", runPath(run) + route, body);
-  refreshRun(run.id);
-  if (task_id) navigate(`${runPath(run)}?task=${task_id}`);
-}
+import { post, runPath } from "./act";
+import { JoinAgain, retryAll, retryBranch, retryTask, retryTolerated } from "./retry";
 
 const allowed = (...verbs: (Verb | false)[]) => verbs.filter((verb) => !!verb);
 
@@ -58,7 +53,7 @@ export const editRun = (run: Run, label = "Edit title or budget"): Verb => ({
     ),
 });
 
-const cancelRun = (run: Run): Verb => ({
+const cancelRun = (run: Run, nodes: GraphNode[]): Verb => ({
   label: "Cancel run",
   icon: Ban,
   danger: true,
@@ -67,6 +62,28 @@ const cancelRun = (run: Run): Verb => ({
       <Confirm title="Cancel this run?" verb="Cancel run" danger act={() => post(run, "/cancel")}>
         <p>
           All tasks of <strong>{run.title || run.id}</strong> stop, and their questions are withdrawn.
+          {!!run.children && " Its open child runs are cancelled too."}
+          {nodes.some((node) => node.finally) && " Its Finally node then runs."}
+        </p>
+      </Confirm>,
+    ),
+});
+
+const forceCancel = (run: Run): Verb => ({
+  label: "Force cancel",
+  icon: Ban,
+  danger: true,
+  perform: () =>
+    openDialog(
+      <Confirm
+        title="Cut the Finally node short?"
+        verb="Force cancel"
+        danger
+        act={() => post(run, "/cancel", { force: true })}
+      >
+        <p>
+          <strong>{run.title || run.id}</strong> ends as {run.ending} now. What its Finally node has yet to do stays
+          undone.
         </p>
       </Confirm>,
     ),
@@ -89,21 +106,27 @@ const deleteRun = (run: Run): Verb => ({
         }}
       >
         <p>
-          <strong>{run.title || run.id}</strong> is deleted with its history, log and transcripts. This cannot be
-          undone.
+          <strong>{run.title || run.id}</strong> is deleted with its history, log and transcripts
+          {!!run.children && `, and with its ${plural(run.children, "child run")}`}. This cannot be undone.
         </p>
       </Confirm>,
     ),
 });
 
-export function runVerbs(run: Run): Verb[] {
-  const open = !hasEnded(run);
+/** `dead` says that an open run has a dead branch. */
+export function runVerbs(run: Run, nodes: GraphNode[], dead: boolean): Verb[] {
+  const open = !hasEnded(run) && !run.ending;
   const paused = run.status === "paused";
   const input = run.input === undefined ? undefined : JSON.stringify(run.input, null, 2);
   return allowed(
+    !!run.ending && forceCancel(run),
     open && !paused && { label: "Pause", icon: Pause, perform: () => attempt(post(run, "/pause")) },
-    paused && !run.over_budget && { label: "Resume", icon: Play, perform: () => attempt(post(run, "/resume")) },
+    paused &&
+      !run.over_budget &&
+      !run.held_by && { label: "Resume", icon: Play, perform: () => attempt(post(run, "/resume")) },
     !run.unregistered && { ...newRun(run.workflow, input), label: "Run again", icon: CopyPlus },
+    (dead || !!run.error?.task_id || run.status === "cancelled") && retryAll(run),
+    !!run.tolerated && !run.ending && retryTolerated(run),
     editRun(run),
     open &&
       !!run.pool && {
@@ -111,12 +134,13 @@ export function runVerbs(run: Run): Verb[] {
         icon: ArrowUpToLine,
         perform: () => attempt(post(run, "/position", { index: 0 })),
       },
-    open && cancelRun(run),
-    deleteRun(run),
+    open && cancelRun(run, nodes),
+    !run.parent && deleteRun(run),
   );
 }
 
-export function nodeVerbs(run: Run, { name, tasks }: GraphNode): Verb[] {
+export function nodeVerbs(run: Run, { name, tasks, finally: last }: GraphNode, nodes: GraphNode[]): Verb[] {
+  if (run.ending || (last && !hasEnded(run))) return [];
   return allowed(
     !!(tasks?.done || tasks?.dead_letter || tasks?.cancelled) && {
       label: "Rerun node",
@@ -124,26 +148,31 @@ export function nodeVerbs(run: Run, { name, tasks }: GraphNode): Verb[] {
       perform: () =>
         openDialog(
           <Confirm title={`Rerun ${name}?`} verb="Rerun" act={() => post(run, "/rerun", { node: name })}>
-            <p>
-              The node runs again with its last payload, and so does all that follows it. Agent sessions cost money
-              again.
-            </p>
+            {last ? (
+              <p>The Finally node runs again, which changes no outcome. Agent sessions cost money again.</p>
+            ) : (
+              <p>
+                The node runs again with its last payload, and so does all that follows it
+                {nodes.some((node) => node.join) && ", even a join that has already run"}. Agent sessions cost money
+                again.
+              </p>
+            )}
           </Confirm>,
         ),
     },
   );
 }
 
-export const retryTask = (run: Run, task: string, label = "Retry"): Verb => ({
-  label,
-  icon: RotateCcw,
-  perform: () => attempt(post(run, path`/tasks/${task}/retry`)),
-});
-
 export function taskVerbs(run: Run, task: Task, nodes: GraphNode[]): Verb[] {
   const route = path`/tasks/${task.id}`;
+  const last = nodes.some((node) => node.finally && node.name === task.node);
+  if (run.ending || (last && !hasEnded(run))) return [];
+  const inBranch = task.branch.length > 0;
+  const targets = nodes.filter((node) => !node.join && !node.finally);
   return allowed(
-    hasEnded(task) && task.status !== "done" && retryTask(run, task.id),
+    hasEnded(task) &&
+      task.status !== "done" &&
+      (inBranch && task.excused ? retryBranch(run, task) : retryTask(run, task.id)),
     task.status === "dead_letter" &&
       !!task.error?.includes("--accept-loss") && {
         label: "Retry and accept the loss",
@@ -157,10 +186,11 @@ export function taskVerbs(run: Run, task: Task, nodes: GraphNode[]): Verb[] {
               act={() => post(run, `${route}/retry`, { accept_loss: true })}
             >
               <p>{task.error}</p>
+              {inBranch && task.excused && <JoinAgain />}
             </Confirm>,
           ),
       },
-    {
+    !last && {
       label: "Move",
       icon: CornerUpRight,
       perform: () =>
@@ -171,8 +201,11 @@ export function taskVerbs(run: Run, task: Task, nodes: GraphNode[]): Verb[] {
             act={(field) => post(run, `${route}/move`, { node: field("node") })}
           >
             <p>Its payload goes to a new task at another node.{!hasEnded(task) && " This task is stopped."}</p>
-            <Select label="Node" name="node" defaultValue={nodes.find((n) => !n.join && n.name !== task.node)?.name}>
-              {nodes.map((node) => !node.join && <option key={node.name}>{node.name}</option>)}
+            {inBranch && hasEnded(task) && <JoinAgain />}
+            <Select label="Node" name="node" defaultValue={targets.find((n) => n.name !== task.node)?.name}>
+              {targets.map((node) => (
+                <option key={node.name}>{node.name}</option>
+              ))}
             </Select>
           </Confirm>,
         ),

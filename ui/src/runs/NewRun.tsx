@@ -3,7 +3,7 @@ import { Library, Plus } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
 import { navigate } from "wouter/use-browser-location";
-import { call, path } from "../api/client";
+import { call, path, randomId } from "../api/client";
 import { objectText } from "../api/json";
 import { refreshRun } from "../api/live";
 import type { Schema } from "../api/model";
@@ -34,8 +34,6 @@ function NewRun(start: Start) {
   );
 }
 
-const randomId = () =>
-  Array.from(crypto.getRandomValues(new Uint8Array(6)), (b) => b.toString(16).padStart(2, "0")).join("");
 const quoted = (text: string) => (text.trim() ? JSON.stringify(text.trim()) : undefined);
 
 function RunForm({ workflows, first, input }: Start & { workflows: Workflow[] }) {

@@ -1,13 +1,20 @@
 import { MessageCircleQuestion } from "lucide-react";
 import { Link } from "wouter";
 import { path } from "../api/client";
-import { hasEnded } from "../api/model";
+import { hasEnded, runStatuses } from "../api/model";
 import type { Run } from "../api/types";
-import { dollars, plural } from "../kit/format";
-import { Blocked, Status, Unregistered } from "../kit/Status";
+import { dollars, plural, words } from "../kit/format";
+import { RunBadges, Status } from "../kit/Status";
 import { Time } from "../kit/Time";
 
-export function RunTable({ runs }: { runs: Run[] }) {
+export const statusOptions = [
+  ["", "Any status"],
+  ["queued,running,waiting,paused", "Open"],
+  ...runStatuses.map((status) => [status, words(status)]),
+];
+
+/** Child runs are marked, unless they are those of `parent`. */
+export function RunTable({ runs, parent }: { runs: Run[]; parent?: string }) {
   return (
     <table className="runs">
       <thead>
@@ -31,6 +38,11 @@ export function RunTable({ runs }: { runs: Run[] }) {
                 <Link href={path`/runs/${run.id}`} className="clip" title={run.id} data-row>
                   {run.title || run.id}
                 </Link>
+                {run.parent && run.parent.run_id !== parent && (
+                  <span className="badge" title={`Called by run ${run.parent.run_id}`}>
+                    child
+                  </span>
+                )}
                 {run.requests > 0 && (
                   <span
                     className="badge"
@@ -41,8 +53,7 @@ export function RunTable({ runs }: { runs: Run[] }) {
                     <MessageCircleQuestion /> {run.requests}
                   </span>
                 )}
-                {run.unregistered && <Unregistered />}
-                {run.blocked && <Blocked reason={run.blocked} />}
+                <RunBadges run={run} />
               </div>
             </td>
             <td className="run-workflow clip">{run.workflow}</td>

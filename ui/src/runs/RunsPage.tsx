@@ -1,16 +1,16 @@
-import { ChevronRight, ChevronsLeft, Search, SearchX, Workflow } from "lucide-react";
+import { Search, SearchX, Workflow } from "lucide-react";
 import { useEffect, useEffectEvent, useState } from "react";
 import { Link } from "wouter";
 import { usePools, useRuns, useWorkflows } from "../api/queries";
-import { runStatuses } from "../api/model";
 import { Filter, VerbButton } from "../kit/controls";
 import { useSelection } from "../kit/environment";
-import { plural, words } from "../kit/format";
+import { plural } from "../kit/format";
 import { Page } from "../kit/Page";
+import { Pager } from "../kit/Pager";
 import { Empty, Loaded } from "../kit/states";
 import { Queue } from "../library/Queue";
 import { newRun } from "./NewRun";
-import { RunTable } from "./RunTable";
+import { RunTable, statusOptions } from "./RunTable";
 
 function SearchBox({ value, onSearch }: { value: string; onSearch: (text: string) => void }) {
   const [typed, setTyped] = useState<string>();
@@ -37,14 +37,8 @@ function SearchBox({ value, onSearch }: { value: string; onSearch: (text: string
   );
 }
 
-const statusOptions = [
-  ["", "Any status"],
-  ["queued,running,waiting,paused", "Open"],
-  ...runStatuses.map((status) => [status, words(status)]),
-];
-
 export function RunsPage() {
-  const { get, set, href } = useSelection();
+  const { get, set } = useSelection();
   const filter = { status: get("status"), workflow: get("workflow"), q: get("q") };
   const page = get("page");
   const runs = useRuns({ ...filter, page_token: page });
@@ -89,20 +83,7 @@ export function RunsPage() {
             <div className="card" aria-busy={runs.isPlaceholderData}>
               {rows.length > 0 ? <RunTable runs={rows} /> : nothing}
             </div>
-            {(page || next) && (
-              <nav className="buttons end" aria-label="Pages">
-                {page && (
-                  <Link className="button" href={href({ page: "" })}>
-                    <ChevronsLeft /> First page
-                  </Link>
-                )}
-                {next && (
-                  <Link className="button" href={href({ page: next })} onClick={() => scrollTo(0, 0)}>
-                    Next page <ChevronRight />
-                  </Link>
-                )}
-              </nav>
-            )}
+            <Pager next={next} onNext={() => scrollTo(0, 0)} />
           </>
         )}
       </Loaded>

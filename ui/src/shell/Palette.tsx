@@ -57,10 +57,10 @@ function Palette() {
       addWorkflow,
       ...workflows.map(({ name }) => ({ label: name, icon: FileCode, perform: visit(path`/library/${name}`) })),
     ],
-    Runs: (runs.data?.runs ?? []).map(({ id, title, status }) => ({
+    Runs: (runs.data?.runs ?? []).map(({ id, title, status, parent }) => ({
       label: title || id,
       icon: Workflow,
-      hint: title ? `${id} · ${status}` : status,
+      hint: [title && id, parent && "child", status].filter(Boolean).join(" · "),
       perform: visit(path`/runs/${id}`),
     })),
     Settings: settings,

@@ -1,0 +1,55 @@
+// The verbs that retry one task or many.
+import { RotateCcw } from "lucide-react";
+import { path } from "../api/client";
+import type { Run, Task } from "../api/types";
+import { attempt, type Verb } from "../kit/controls";
+import { Confirm, openDialog } from "../kit/Dialog";
+import { plural } from "../kit/format";
+import { post } from "./act";
+
+export const JoinAgain = () => (
+  <p>If the branch’s join has already run, it runs again, and so does all that follows it.</p>
+);
+
+export const retryTask = (run: Run, task: string, label = "Retry"): Verb => ({
+  label,
+  icon: RotateCcw,
+  perform: () => attempt(post(run, path`/tasks/${task}/retry`)),
+});
+
+/** Retries a task of a branch that has gone on or been given up without it, and so asks first. */
+export const retryBranch = (run: Run, task: Task): Verb => ({
+  label: "Retry",
+  icon: RotateCcw,
+  perform: () =>
+    openDialog(
+      <Confirm title={`Retry task ${task.id}?`} verb="Retry" act={() => post(run, path`/tasks/${task.id}/retry`)}>
+        <JoinAgain />
+        <p>Agent sessions cost money again.</p>
+      </Confirm>,
+    ),
+});
+
+export const retryAll = (run: Run): Verb => ({
+  label: run.status === "cancelled" ? "Retry cancelled tasks" : "Retry all dead branches",
+  icon: RotateCcw,
+  perform: () => attempt(post(run, "/retry")),
+});
+
+export const retryTolerated = (run: Run): Verb => ({
+  label: "Retry tolerated tasks",
+  icon: RotateCcw,
+  perform: () =>
+    openDialog(
+      <Confirm
+        title={`Retry ${plural(run.tolerated ?? 0, "tolerated task")}?`}
+        verb="Retry"
+        act={() => post(run, "/retry", { tolerated: true })}
+      >
+        <p>
+          The join that tolerated a task runs again, and so does all that follows it. Any task that keeps the run from
+          completing is retried too. Agent sessions cost money again.
+        </p>
+      </Confirm>,
+    ),
+});
