@@ -173,7 +173,7 @@ test("a signal is sent as it is shown, and once", async ({ page, host }) => {
 test("a branch that lost is no failure, and a Finally node can be cut short", async ({ page, host }) => {
   for (const file of ["snail.hold", "tidy.hold"]) host.edit(file);
   await page.goto(`/runs/${await host.submit("race", "Raced", ["hare", "snail", "fox"])}`);
-  await expect(node(page, "pick")).toContainText(/First 2 to arrive.*Deadline 6h.*Tolerates dead branches/);
+  await expect(node(page, "pick")).toContainText(/First 2 to arrive.*Deadline 6h.*Tolerates failures/);
   await expect(node(page, "tidy")).toContainText(/Running.*Finally/);
   await expect(page.getByText("The run ends as completed once")).toBeVisible();
   await tasks(page, "lost").click();
@@ -183,6 +183,9 @@ test("a branch that lost is no failure, and a Finally node can be cut short", as
   expect(await menu(page)).toEqual(["Run again", "Edit title or budget", "Delete run"]);
   await inspect(page, "ending", region(page, "Task t3"));
 
+  await choose(page, "Delete run");
+  await expect(dialog(page)).toContainText("Finally node is cut short");
+  await button(dialog(page), "Back").click();
   await button(page, "Force cancel").click();
   await confirm(page, "Force cancel");
   await expect(runStatus(page)).toHaveText("Completed");

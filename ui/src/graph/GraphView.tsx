@@ -30,7 +30,7 @@ const rules = (node: GraphNode) =>
   [
     node.first && `First ${count(node.first)} to arrive`,
     node.deadline_ms && `Deadline ${duration(node.deadline_ms)}`,
-    node.tolerate && "Tolerates dead branches",
+    node.tolerate && "Tolerates failures",
     node.limit && `At most ${count(node.limit)} at a time`,
     node.finally && "Finally, at every end",
   ].filter((rule) => typeof rule === "string");

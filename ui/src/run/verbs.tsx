@@ -19,6 +19,7 @@ import type { Run, Task } from "../api/types";
 import { attempt, Field, Select, type Verb } from "../kit/controls";
 import { Confirm, openDialog } from "../kit/Dialog";
 import { plural } from "../kit/format";
+import { Notice } from "../kit/states";
 import { newRun } from "../runs/NewRun";
 import { post, runPath } from "./act";
 import { JoinAgain, retryAll, retryBranch, retryTask, retryTolerated } from "./retry";
@@ -89,7 +90,7 @@ const forceCancel = (run: Run): Verb => ({
     ),
 });
 
-const deleteRun = (run: Run): Verb => ({
+const deleteRun = (run: Run, nodes: GraphNode[]): Verb => ({
   label: "Delete run",
   icon: Trash2,
   danger: true,
@@ -109,6 +110,13 @@ const deleteRun = (run: Run): Verb => ({
           <strong>{run.title || run.id}</strong> is deleted with its history, log and transcripts
           {!!run.children && `, and with its ${plural(run.children, "child run")}`}. This cannot be undone.
         </p>
+        {!hasEnded(run) && nodes.some((node) => node.finally) && (
+          <Notice tone="waiting">
+            {run.ending
+              ? "Its Finally node is cut short. To let it finish, wait until the run has ended."
+              : "Its Finally node does not run. To let it, cancel the run first."}
+          </Notice>
+        )}
       </Confirm>,
     ),
 });
@@ -135,7 +143,7 @@ export function runVerbs(run: Run, nodes: GraphNode[], dead: boolean): Verb[] {
         perform: () => attempt(post(run, "/position", { index: 0 })),
       },
     open && cancelRun(run, nodes),
-    !run.parent && deleteRun(run),
+    !run.parent && deleteRun(run, nodes),
   );
 }
 
