@@ -23,7 +23,7 @@ func TestHandlersRefuseWhatTheDocumentDoes(t *testing.T) {
 	doc := readDocument(h)
 	// These have a meaning beyond their form, and so are only given a string that the host knows.
 	known := map[string]string{"token": token, "target": "./absent.go", "workspace": t.TempDir(), "page_token": "", "after": "", "pool": ""}
-	good := map[string]any{"input": 1, "value": 1, "node": "echo", "index": 0, "capacity": 1, "title": "x", "token": token, "target": known["target"]}
+	good := map[string]any{"input": 1, "value": 1, "key": "k", "node": "echo", "index": 0, "capacity": 1, "title": "x", "token": token, "target": known["target"]}
 	values := []any{
 		nil, true, -1, 0, 1.5, 2000, []any{}, map[string]any{}, "", "x", "a b", "30s", "1h2.5m", "-1s", "done", "paused", "waiting",
 		strings.Repeat("a", 128), strings.Repeat("a", 129), strings.Repeat("é", 500), strings.Repeat("é", 501),
@@ -46,7 +46,8 @@ func TestHandlersRefuseWhatTheDocumentDoes(t *testing.T) {
 			agree := func(query url.Values, body string, allowed bool) {
 				got := h.send(strings.ToUpper(method), target+"?"+query.Encode(), body)
 				malformed := slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusUnprocessableEntity}, got.StatusCode) &&
-					!strings.Contains(got.text, "absent.go") && !strings.Contains(got.text, `"invalid_input"`)
+					!strings.Contains(got.text, "absent.go") && !strings.Contains(got.text, `"invalid_input"`) &&
+					!strings.Contains(got.text, " bytes") // which a schema cannot count
 				assert.Equal(t, allowed, !malformed, "%s ?%.40s %.80s: %d %.200s", op.OperationID, query.Encode(), body, got.StatusCode, got.text)
 				assert.Less(t, got.StatusCode, http.StatusInternalServerError, got.text)
 			}

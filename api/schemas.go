@@ -38,10 +38,11 @@ var scalars = map[reflect.Type]*jsonschema.Schema{
 	reflect.TypeFor[wire.ChartStyle](): enum(wire.ChartBars, wire.ChartLines),
 }
 
-// bounds holds what handlers ask of the fields of a request, by JSON name.
+// bounds holds what handlers ask of the fields of a request, by JSON name, or by type and name.
 var bounds = map[string]jsonschema.Schema{
 	"id":    {Pattern: `^([A-Za-z0-9][A-Za-z0-9._-]{0,127})?$`},
 	"title": {MaxLength: new(500)}, "node": {MinLength: new(1)}, "token": {MinLength: new(1)},
+	"Signal.id": {Description: "At most 500 bytes."}, "Signal.key": {MinLength: new(1), Description: "At most 500 bytes."},
 	"budget_usd": {Minimum: new(0.0)}, "capacity": {Minimum: new(0.0)}, "index": {Minimum: new(0.0)},
 }
 
@@ -91,7 +92,13 @@ func (named schemas) add(t reflect.Type, request bool) {
 			continue
 		}
 		field := *named.of(f.Type, request)
-		if b := bounds[name]; request {
+		b, own := bounds[t.Name()+"."+name]
+		if own {
+			field.Description = b.Description
+		} else {
+			b = bounds[name]
+		}
+		if request {
 			field.Pattern, field.MinLength, field.MaxLength, field.Minimum = b.Pattern, b.MinLength, b.MaxLength, b.Minimum
 		}
 		if !optional {

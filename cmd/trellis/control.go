@@ -46,7 +46,7 @@ func (a *app) describeChange(acted view.Acted) string {
 		text += "\n"
 	}
 	if acted.Ending != "" {
-		return text + fmt.Sprintf("run %s is running its Finally node, and then ends as %s; to cut that short: %s cancel %[1]s --force", acted.ID, acted.Ending, a.Command())
+		return text + fmt.Sprintf("run %s ends as %s once its work and its children have stopped and its Finally node is done; to cut that short: %s cancel %[1]s --force", acted.ID, acted.Ending, a.Command())
 	}
 	if acted.Error != nil {
 		return text + fmt.Sprintf("run %s has failed: %s", acted.ID, acted.Error.Message)

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"go/token"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,8 +16,8 @@ import (
 
 func TestTheFirstVerbsAreReservedAndEachHasAnExample(t *testing.T) {
 	for _, cmd := range new(app).newRootCommand().Commands() {
-		later := cmd.Name() == "signal" // the reserved names are those of the first release, and never more
-		assert.Equal(t, token.IsIdentifier(cmd.Name()) && !later, catalog.Reserved(cmd.Name()), "whether the name %s is reserved", cmd.Name())
+		later := slices.Contains([]string{"fake-agent", "signal"}, cmd.Name()) // the reserved names are those of the first release that a workflow could have, and never more
+		assert.Equal(t, !later, catalog.Reserved(cmd.Name()), "whether the name %s is reserved", cmd.Name())
 		assert.True(t, cmd.Example != "" || cmd.GroupID == "", "%s has no example", cmd.Name())
 	}
 }

@@ -112,7 +112,7 @@ func deletable(ctx context.Context, c *apiclient.Client, ids []string, force boo
 func checkEnded(ctx context.Context, c *apiclient.Client, run view.Run, descendants []view.Run) error {
 	switch {
 	case run.Ending != "":
-		return fmt.Errorf("run %s is running its Finally node; wait for that, or cut it short with --force", run.ID)
+		return fmt.Errorf("run %s has yet to finish its Finally node; wait for that, or cut it short with --force", run.ID)
 	case !run.Status.Ended():
 		return fmt.Errorf("run %s is %s; cancel it first, or use --force", run.ID, run.Status)
 	}

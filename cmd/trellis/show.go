@@ -143,12 +143,15 @@ func (a *app) showRun(ctx context.Context, c *apiclient.Client, id string) error
 		text += "\n" + reason + "\n"
 	}
 	if run.Ending != "" {
+		if run.Children > 0 {
+			text += fmt.Sprintf("\nIts Finally node begins once its children have ended, which may wait in their own: %s ls --parent %s", a.Command(), id)
+		}
 		text += fmt.Sprintf("\nThe run ends once its Finally node is done. To cut that short: %s cancel %s --force\n", a.Command(), id)
 	}
 	if hint := a.toleratedHint(run); hint != "" {
 		text += "\n" + hint + "\n"
 	}
-	if run.Error != nil && run.Error.TaskID != "" {
+	if (run.Error != nil && run.Error.TaskID != "") || run.FinallyError != "" {
 		text += fmt.Sprintf("\nOnce the cause is fixed: %s retry %s\n", a.Command(), id)
 	}
 	return a.printf("%s", text)

@@ -68,7 +68,7 @@ func describeSignal(sent view.Signalled, id string) string {
 	case sent.Duplicate:
 		return fmt.Sprintf("dropped as a duplicate: run %s has had a signal with the id %q", sent.RunID, id)
 	case sent.TaskID != "":
-		return fmt.Sprintf("task %s of run %s took the signal %q", sent.TaskID, sent.RunID, sent.Key)
+		return fmt.Sprintf("task %s of run %s got the signal %q; if its value does not fit, the run's log says so", sent.TaskID, sent.RunID, sent.Key)
 	}
 	return fmt.Sprintf("run %s keeps the signal %q until a task awaits it", sent.RunID, sent.Key)
 }

@@ -202,7 +202,11 @@ func (m *Machine) cancel(force bool, now time.Time) {
 	case m.live.len() > 0:
 		m.Cancelled, m.Requests = true, nil
 		for _, t := range slices.Backward(slices.Collect(m.live.all())) {
+			journal := t.Journal
 			m.stop(t, TaskCancelled, "cancelled with its run", now)
+			if m.Parent != nil && m.Parent.Stopped { // the parent's next call goes on from here, and pays for nothing twice
+				t.Journal = journal
+			}
 		}
 	}
 	m.cancelChildren(func(*Child) bool { return true })

@@ -89,9 +89,24 @@ func (m *Machine) deadline(f *Frame) time.Time {
 	return time.Time{}
 }
 
+// deliveryTime is how long after a hold a branch has to bring its join a result that came in time.
+const deliveryTime = time.Minute
+
+// spare notes the branches that only a hold keeps from going on with an answer, a signal or a child's output.
+func (m *Machine) spare(id int, f *Frame) {
+	for t := range m.live.all() {
+		if i := f.indexIn(id, t.Branch); i >= 0 && t.Woken {
+			if f.Spared == nil {
+				f.Spared = make([]bool, len(f.Joins))
+			}
+			f.Spared[i] = true
+		}
+	}
+}
+
 // expireFrames applies the deadlines that have passed, unless the run is held.
 func (m *Machine) expireFrames(now time.Time) {
-	if !m.deadlines || m.held() {
+	if !m.deadlines {
 		return
 	}
 	for _, id := range sortedKeys(m.Frames) {
@@ -99,14 +114,32 @@ func (m *Machine) expireFrames(now time.Time) {
 		if f == nil || f.Live == 0 {
 			continue
 		}
-		if at := m.deadline(f); at.IsZero() || !m.reached(at, now) {
+		at := m.deadline(f)
+		if m.held() {
+			if f.SparedUntil = (time.Time{}); at.After(now) {
+				m.spare(id, f)
+			}
+			continue
+		}
+		if f.Spared != nil && f.SparedUntil.IsZero() {
+			f.SparedUntil = now.Add(deliveryTime)
+		}
+		if at.IsZero() || !m.reached(at, now) {
 			continue
 		}
 		late := m.liveBranches(id, f)
 		for _, i := range f.Exempt {
 			late[i] = false
 		}
-		f.Expired, f.Exempt = true, nil
+		if m.reached(f.SparedUntil, now) {
+			f.Expired, f.Exempt, f.Spared, f.SparedUntil = true, nil, nil, time.Time{}
+		}
+		for i, spared := range f.Spared {
+			late[i] = late[i] && !spared
+		}
+		if !f.Expired && !slices.Contains(late, true) {
+			continue
+		}
 		m.leaveOut(id, f, late, fmt.Sprintf("missed the deadline of join %s, %s after the fan-out", f.Join, m.node(f.Join).Deadline), now)
 		m.settleFrame(id, now)
 		m.settle(f.Branch, now)

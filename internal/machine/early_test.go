@@ -156,3 +156,53 @@ func TestLimitCountsWaitsAndWorkThatIsBeingCancelled(t *testing.T) {
 	}
 	r.is(machine.Waiting)
 }
+
+func TestAResultThatCameInTimeOutlastsAHoldPastTheDeadline(t *testing.T) {
+	r := newWideRig(t, 4, wire.Node{Deadline: time.Hour})
+	for _, task := range []string{"t2", "t3", "t4", "t5"} {
+		r.complete(task, wire.Outcome{Kind: wire.Yielded, Yield: &wire.Yield{Kind: wire.EffectSignal, Token: task, Await: &wire.Await{Key: task}}})
+	}
+	r.dispatch()
+	r.do(machine.Command{Verb: machine.Pause})
+	r.Signal(machine.Signal{Key: "t2"}, "", "")
+	r.Signal(machine.Signal{Key: "t3"}, "", "")
+	r.pass(2 * time.Hour)
+	r.Signal(machine.Signal{Key: "t4"}, "", "")
+	r.pass(time.Hour)
+	r.do(machine.Command{Verb: machine.Resume})
+	r.arrive("t2", "in time")
+	if !r.task("t4").Lost || !r.task("t5").Lost || r.task("t3").Lost {
+		t.Error("the deadline should cancel at once the branches that had nothing by then, and only those")
+	}
+	r.pass(time.Minute)
+	r.join("t6", "in time")
+}
+
+func TestAChildThatItsParentCancelledGoesOnWithItsRecords(t *testing.T) {
+	r := newWideRig(t, 1, wire.Node{})
+	parent := machine.Parent{Caller: machine.Caller{Ancestors: []string{"p"}}}
+	r.Parent = new(parent)
+	for _, key := range []string{"first", "second"} {
+		r.Signal(machine.Signal{Key: "first"}, "one", "")
+		r.complete("t2", wire.Outcome{Kind: wire.Yielded, Yield: &wire.Yield{Kind: wire.EffectSignal, Token: key, Await: &wire.Await{Key: key}}})
+	}
+	parent.Cancel = true
+	r.Obey(parent, machine.Command{}, r.now)
+	r.is(machine.Cancelled)
+	parent.Orders = machine.Orders{Token: "again", Awaited: true}
+	r.Obey(parent, machine.Command{}, r.now)
+	if journal := r.complete("t2", wire.Outcome{Kind: wire.Interrupted}).Replay.Journal; len(journal) != 1 {
+		t.Errorf("the body got the records %v", journal)
+	}
+}
+
+func TestARetryOfTheRunTriesAFailedFinallyNodeAgain(t *testing.T) {
+	r := newWideRig(t, 1, wire.Node{}, wire.Node{Name: "last", Finally: true})
+	r.arrive("t2", "a")
+	r.joinTo("t3", "a", &wire.Route{})
+	r.fail("t4")
+	r.complete(r.do(machine.Command{Verb: machine.RetryRun}), wire.Outcome{Kind: wire.Returned, Route: &wire.Route{}})
+	if s := r.Summary(); s.Status != machine.Completed || s.FinallyError != "" {
+		t.Errorf("the run is %+v", s)
+	}
+}

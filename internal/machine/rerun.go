@@ -99,6 +99,10 @@ func (m *Machine) retryRun(c Command, now time.Time) (r Receipt) {
 		m.reopen(c)
 		m.Ended = time.Time{}
 		return r
+	case m.finallyError() != "" && m.Status().Ended():
+		r = m.repeatFinally(m.task(m.Finally), c, now)
+		r.Retried = 1
+		return r
 	case tolerated > 0:
 		return refuse(Conflict, "run %s has no task to retry but the %d that a join has tolerated; retry those with --tolerated (tolerated in the API)", m.ID, tolerated)
 	}

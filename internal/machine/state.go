@@ -299,6 +299,9 @@ type Frame struct {
 	// Expired says that the deadline has taken effect. Exempt lists the branches that were set going after it had passed.
 	Expired bool  `json:"expired,omitempty"`
 	Exempt  []int `json:"exempt,omitempty"`
+	// Spared marks the branches that a hold kept from using a result that came in time. The deadline leaves them until SparedUntil.
+	Spared      []bool    `json:"spared,omitempty"`
+	SparedUntil time.Time `json:"spared_until,omitzero"`
 	// Prior is the task of the join, if that has run. It runs again only if the frame has Changed since.
 	Prior   int  `json:"prior,omitempty"`
 	Changed bool `json:"changed,omitempty"`

@@ -126,7 +126,7 @@ func HoldReason(run view.Run) string {
 	case run.Ending != "":
 		return ""
 	case run.HeldBy != "":
-		return fmt.Sprintf("The run is held while run %s is paused or over its budget. See why with: trellis show %[1]s", run.HeldBy)
+		return fmt.Sprintf("The run is held while run %s is paused or over its budget. Resume that one, or raise its budget: trellis edit %[1]s --budget USD", run.HeldBy)
 	case run.OverBudget:
 		return fmt.Sprintf("The run has spent its budget of %s. Raise it with: trellis edit %s --budget USD", Dollars(run.BudgetUSD), run.ID)
 	case run.Status == machine.Paused:
