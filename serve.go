@@ -55,6 +55,7 @@ func (s *Server) serve(ctx context.Context) error {
 	running, err := workers.Start(workers.Options{
 		Client: temporal.client, HostID: s.dir.HostID, Programs: s.metrics.Programs(s.registry), Sessions: s.metrics.Sessions(sessions),
 		Runs: service, Values: s.values, MaxPayload: s.settings.MaxPayload, Interceptors: []interceptor.WorkerInterceptor{s.metrics.Endings()}, Log: s.log,
+		Checkpoints: s.checkpoints, Worktrees: s.worktrees,
 		Changed: func(workflowID string) {
 			service.Changed(workflowID)
 			announcer.Changed(workflowID)
@@ -124,6 +125,7 @@ func (s *Server) runSpool(ctx context.Context) (stop func()) {
 func (s *Server) newRunner() (*session.Runner, error) {
 	o := session.Configure(s.settings)
 	o.Values, o.DataDir, o.Log = s.values, s.dir.Path, s.log
+	o.Checkpoints, o.Worktrees = s.checkpoints, s.worktrees
 	return session.New(o)
 }
 
@@ -132,6 +134,7 @@ func (s *Server) newService(temporal *connection, sessions *session.Runner, rost
 	return runs.New(runs.Options{
 		Client: temporal.client, Temporal: temporal.Temporal, Identity: s.identity(), MaxPayload: set.MaxPayload,
 		Values: s.values, Catalog: roster, Events: s.events, Serving: s.ready, FindCalled: s.findCalled(roster), Log: s.log,
+		Checkpoints: s.checkpoints, Worktrees: s.worktrees,
 		Tuning:     protocol.Tuning{Heartbeat: set.Heartbeat, HistoryEvents: set.HistoryEvents},
 		Limits:     machine.Limits{Fanout: set.MaxFanout, Nesting: set.MaxNesting, Tasks: set.MaxTasks, CallDepth: set.MaxCallDepth, Children: set.MaxChildren},
 		CheckStore: s.checkStore(storeID), MissingBlobs: s.monitor.Missing, CheckDisk: s.dir.CheckSpace, FreeReserve: s.dir.FreeReserve,

@@ -25,6 +25,8 @@ import (
 	"github.com/trellis-flow/trellis/internal/metrics"
 	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/settings"
+	"github.com/trellis-flow/trellis/internal/workspace"
+	"github.com/trellis-flow/trellis/internal/workspace/checkpoint"
 )
 
 // Config overrides settings. A zero field is taken from its TRELLIS_ variable,
@@ -91,6 +93,9 @@ type Server struct {
 	loader   *loader.Loader
 	catalog  *catalog.Catalog
 
+	checkpoints *checkpoint.Recorder
+	worktrees   *workspace.Worktrees
+
 	// life ends when the server begins to stop; with the cause ErrStopped if Close asked it to.
 	life context.Context
 	stop context.CancelCauseFunc
@@ -140,6 +145,8 @@ func New(c Config) (*Server, error) {
 	s.monitor = blob.NewMonitor(s.store, s.log)
 	s.spool = blob.NewSpool(s.metrics.Store(s.monitor), s.log)
 	s.values = blob.Values{Store: s.spool}
+	s.checkpoints = &checkpoint.Recorder{Values: s.values, Log: s.log}
+	s.worktrees = &workspace.Worktrees{Sessions: workspace.Store(filepath.Join(set.Data, "worktrees")), Values: s.values, Log: s.log}
 	s.loader = loader.New(loader.Options{
 		Source: source, Dir: filepath.Join(set.Data, "programs"), Records: filepath.Join(set.Data, "procs"), Services: s.values, Log: s.log,
 	})

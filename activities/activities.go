@@ -18,6 +18,8 @@ import (
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/session"
 	"github.com/trellis-flow/trellis/internal/wire"
+	"github.com/trellis-flow/trellis/internal/workspace"
+	"github.com/trellis-flow/trellis/internal/workspace/checkpoint"
 )
 
 // Programs is the code of the workflows that a host serves.
@@ -43,11 +45,13 @@ type Runs interface {
 
 // Host is what the activities of one process work with.
 type Host struct {
-	ID       string
-	Programs Programs
-	Sessions Sessions
-	Runs     Runs
-	Values   blob.Values
+	ID          string
+	Programs    Programs
+	Sessions    Sessions
+	Runs        Runs
+	Values      blob.Values
+	Checkpoints *checkpoint.Recorder
+	Worktrees   *workspace.Worktrees
 	// MaxPayload bounds, in bytes, each value that a body hands over. Zero is no bound.
 	MaxPayload int64
 	Log        zerolog.Logger
@@ -69,6 +73,7 @@ func (h *Host) Register(r worker.ActivityRegistry) {
 	register(protocol.ReleaseBody, h.releaseBody)
 	register(protocol.DeliverPermission, h.deliverPermission)
 	register(protocol.ArchiveTasks, h.archiveTasks)
+	register(protocol.CloseFiles, h.closeFiles)
 	register(protocol.TellPool, tellPool)
 	register(protocol.CheckLeases, checkLeases)
 	register(protocol.SyncChild, func(ctx context.Context, s machine.Sync) (machine.Synced, error) { return h.Runs.SyncChild(ctx, s) })

@@ -63,7 +63,7 @@ func (s *server) routes() []route {
 			with(query("persist", boolean, "Also delete the workflow from the settings file."))),
 		op(s, "GET /workflows/{name}/source", "getSource", "Read a workflow's code", s.getSource),
 		op(s, "POST /workflows/{name}/runs", "submitRun", "Start a run, or return the one that has this id", s.submit,
-			replies(http.StatusCreated, http.StatusOK)),
+			untimed, replies(http.StatusCreated, http.StatusOK)),
 
 		op(s, "GET /runs", "listRuns", "List runs", paged(s.listRuns), pages, with(
 			query("status", &jsonschema.Schema{Type: "array", Items: runStatus}, "States to select. Several may share one parameter, with commas between."),
@@ -71,7 +71,8 @@ func (s *server) routes() []route {
 			query("q", text, "Text to find in the id, the title or the workflow's name."),
 			query("workspace", text, "The absolute path of the run's workspace."),
 			query("id_prefix", text, "The start of the id."),
-			query("parent", text, "A run's id, for its children. With no parameter at all, child runs are left out."))),
+			query("parent", text, "A run's id, for its children. With no parameter at all, child runs are left out."),
+			query("forked_from", text, "A run's id, for its forks."))),
 		op(s, "GET /runs/{id}", "getRun", "Read a run", s.getRun, untimed,
 			with(query("wait", duration, "How long to wait for the run to end, such as 30s."))),
 		op(s, "PATCH /runs/{id}", "editRun", "Change a run's title or budget", s.editRun, needsOneOf(0, "title", "budget_usd")),
@@ -87,12 +88,17 @@ func (s *server) routes() []route {
 		op(s, "GET /runs/{id}/graph", "getGraph", "Read a run's graph with the state of each node", s.getGraph),
 		op(s, "GET /runs/{id}/log", "getLog", "Read a run's work log", paged(s.getLog), pages),
 		op(s, "GET /runs/{id}/manifest", "getManifest", "Read a run's agent sessions and their cost", paged(s.getManifest), pages),
+		op(s, "GET /runs/{id}/diff", "getDiff", "Read what a run or one of its tasks has changed in files", paged(s.getDiff), pages, untimed, with(
+			query("task", text, "A task's id."), query("dir", text, "One of the reply's dirs."), query("path", text, "The path of one file."),
+			query("stat", boolean, "Leave the patches out."))),
 
 		op(s, "GET /runs/{id}/tasks", "listTasks", "List a run's tasks", paged(s.listTasks), pages, with(
 			query("node", text, "A node's name."), query("status", taskStatus, "A task's state."))),
 		op(s, "GET /runs/{id}/tasks/{task}", "getTask", "Read a task with its payload and result", s.getTask),
 		op(s, "POST /runs/{id}/tasks/{task}/retry", "retryTask", "Retry a failed or cancelled task", s.retryTask),
 		op(s, "POST /runs/{id}/tasks/{task}/move", "moveTask", "Send a task's payload to another node", s.moveTask),
+		op(s, "POST /runs/{id}/tasks/{task}/fork", "forkRun", "Start a new run from the beginning of a task, or return the one that has this id", s.fork,
+			untimed, replies(http.StatusCreated, http.StatusOK)),
 		op(s, "POST /runs/{id}/tasks/{task}/cancel", "cancelTask", "Cancel a task", s.verb(machine.CancelTask)),
 		raw("GET /runs/{id}/tasks/{task}/stream", "streamTranscript", "Stream a task's transcript", reflect.TypeFor[view.Chunk](), s.transcript,
 			stream, resumable, with(query("follow", boolean, "False ends the stream with what is stored, not with the task."))),
@@ -100,6 +106,10 @@ func (s *server) routes() []route {
 		op(s, "GET /requests", "listRequests", "List the open requests", paged(s.listRequests), pages, with(query("run", text, "A run's id, for its requests and its descendants'."))),
 		op(s, "GET /requests/{id}", "getRequest", "Read an open request", s.getRequest),
 		op(s, "POST /requests/{id}/answer", "answerRequest", "Answer a request", s.answer),
+
+		op(s, "GET /worktrees", "listWorktrees", "List the worktrees on disk", s.listWorktrees, untimed,
+			with(query("run", text, "A run's id, for its worktrees and its descendants'. The run may have been deleted."))),
+		op(s, "POST /worktrees/remove", "removeWorktrees", "Remove worktrees and their branches", s.removeWorktrees, untimed, needsOneOf(1, "run", "path")),
 
 		op(s, "GET /pools", "listPools", "List the pools", s.listPools),
 		op(s, "PUT /pools/{name}", "setPool", "Create or resize a pool", s.setPool),

@@ -11,7 +11,16 @@ import (
 )
 
 func (s *server) submit(c call, in view.Submission) (view.Run, error) {
-	run, created, err := s.Runs.Submit(c.ctx(), c.path("name"), in)
+	ctx, cancel := c.ctx(), func() {}
+	if !in.Worktree { // a large repository takes its time to check out
+		ctx, cancel = context.WithTimeout(ctx, callTimeout)
+	}
+	defer cancel()
+	return c.started(s.Runs.Submit(ctx, c.path("name"), in))
+}
+
+// started replies with a run that is new, or that the request's id had already started.
+func (c call) started(run view.Run, created bool, err error) (view.Run, error) {
 	if !created {
 		c.Response().Status = http.StatusOK
 	}
@@ -23,7 +32,7 @@ func (s *server) submit(c call, in view.Submission) (view.Run, error) {
 
 func (s *server) listRuns(c call, page view.Page) (view.RunList, error) {
 	q := view.RunQuery{Page: page, Workflow: c.QueryParam("workflow"), Text: c.QueryParam("q"), IDPrefix: c.QueryParam("id_prefix"), Workspace: c.QueryParam("workspace")}
-	q.Parent = c.QueryParam("parent")
+	q.Parent, q.ForkedFrom = c.QueryParam("parent"), c.QueryParam("forked_from")
 	for status := range strings.FieldsFuncSeq(strings.Join(c.QueryParams()["status"], ","), func(r rune) bool { return r == ',' }) {
 		q.Status = append(q.Status, machine.RunStatus(status))
 	}

@@ -30,6 +30,7 @@ var scalars = map[reflect.Type]*jsonschema.Schema{
 		machine.SessionOK, machine.SessionFailed, machine.SessionCancelled),
 	reflect.TypeFor[view.Code]():       enum(view.Codes()...),
 	reflect.TypeFor[view.EventType]():  enum(view.EventRun, view.EventTask, view.EventRequest, view.EventPool, view.EventWorkflow, view.EventResync),
+	reflect.TypeFor[view.FileStatus](): enum(view.FileAdded, view.FileModified, view.FileDeleted, view.FileRenamed),
 	reflect.TypeFor[wire.ChunkKind]():  enum(wire.ChunkPrompt, wire.ChunkText, wire.ChunkThought, wire.ChunkToolCall, wire.ChunkToolResult, wire.ChunkNotice),
 	reflect.TypeFor[wire.Source]():     enum(wire.FromBody, wire.FromAgent, wire.FromPerson, wire.FromEngine),
 	reflect.TypeFor[wire.Mode]():       enum(wire.ModeText, wire.ModeConfirm, wire.ModeChoice, wire.ModeForm, wire.ModePermission),

@@ -54,10 +54,7 @@ func Call[T any](ctx context.Context, workflow string, input any, options ...Cal
 			o.apply(&call)
 		}
 	}
-	if !filepath.IsAbs(call.Dir) {
-		call.Dir = filepath.Join(flow.Task(ctx).Workspace, call.Dir)
-	}
-	call.Dir = filepath.Clean(call.Dir)
+	call.Dir = filepath.Clean(flow.Task(ctx).Path(call.Dir))
 	if err := schema.Carries(reflect.TypeFor[T]()); err != nil {
 		return output, flow.Fault(ctx, "graph.Call: %s cannot be passed as JSON: %v", schema.Name(reflect.TypeFor[T]()), err)
 	}

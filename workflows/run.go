@@ -137,6 +137,9 @@ func (r *interpreter) act(continuing bool) (drained bool, _ error) {
 	for _, s := range plan.Syncs {
 		r.sync(s)
 	}
+	if plan.Closing != nil {
+		r.closeFiles(plan.Closing)
+	}
 	r.report()
 	r.wakeAt(plan.Wake)
 

@@ -33,6 +33,9 @@ func (m *Machine) CompleteStep(a *Activity, o wire.Outcome, now time.Time) {
 		t.Journal = slices.Delete(t.Journal, min(y.DropFrom, len(t.Journal)), min(y.DropTo, len(t.Journal)))
 		t.keepOnce(y)
 	}
+	if o.Change != nil {
+		m.noteChanges(t, *o.Change)
+	}
 	if !m.complete(a) {
 		if o.Yield != nil {
 			m.plan.Release = append(m.plan.Release, Parked{Token: o.Yield.Token, Host: o.Yield.Host})

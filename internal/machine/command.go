@@ -178,8 +178,8 @@ func (m *Machine) Terminate(now time.Time, windDown time.Duration) {
 			m.NotBefore = now.Add(windDown)
 		}
 	}
-	m.Carried, m.Cancelled, m.SkipFinally = nil, true, true
-	if m.ending() {
+	m.Carried, m.Cancelled, m.SkipFinally, m.Closing = nil, true, true, false
+	if m.inFinally() {
 		m.end(m.live.tasks[0], TaskCancelled, "terminated with its run", now)
 	}
 	m.cancel(false, now)
@@ -197,7 +197,7 @@ func (m *Machine) cancel(force bool, now time.Time) {
 	switch {
 	case m.ending() && !force:
 		return
-	case m.ending():
+	case m.inFinally():
 		m.end(m.live.tasks[0], TaskCancelled, "cut short by a forced cancel", now)
 	case m.live.len() > 0:
 		m.Cancelled, m.Requests = true, nil

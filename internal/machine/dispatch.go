@@ -49,6 +49,8 @@ type Plan struct {
 	Permissions []Permission
 	// Syncs lists the children that have to be started or told something.
 	Syncs []*Sync
+	// Closing is the last work on the run's files.
+	Closing *wire.Closing
 	// Wake is when Dispatch should next be called, if nothing else happens; zero for never.
 	Wake   time.Time
 	Demand Demand
@@ -63,6 +65,7 @@ type Capacity struct {
 	Activities int
 	// Slots bounds the attempts that run.
 	Slots int
+	// Syncs also allows a Closing.
 	Syncs int
 }
 
@@ -115,6 +118,7 @@ func (m *Machine) Dispatch(now time.Time, room Capacity) Plan {
 		}
 	}
 	m.syncChildren(now, room.Syncs)
+	m.dispatchClosing(room)
 	o := m.plan
 	o.Slots = m.slots
 	o.Demand.Wants += m.slots
@@ -203,10 +207,13 @@ func (m *Machine) stepActivity(t *Task) *Activity {
 }
 
 func (m *Machine) ref(t *Task) wire.TaskRef {
-	ref := wire.TaskRef{
-		Run: m.ID, Workflow: m.Graph.Name, Task: TaskID(t.N), Node: t.Node, Attempt: t.Attempt,
-		Workspace: m.Workspace, Fresh: m.Fresh,
-	}
+	ref := m.runRef()
+	ref.Task, ref.Node, ref.Attempt = TaskID(t.N), t.Node, t.Attempt
+	return ref
+}
+
+func (m *Machine) runRef() wire.TaskRef {
+	ref := wire.TaskRef{Run: m.ID, Workflow: m.Graph.Name, Workspace: m.Workspace, Fresh: m.Fresh, Worktree: m.Worktree, Fork: m.Fork}
 	if m.Format > 1 {
 		ref.Format = m.Format
 	}

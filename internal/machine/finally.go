@@ -8,8 +8,11 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// ending reports whether the run would have ended but for its Finally node, whose task is then the only live one.
-func (m *Machine) ending() bool { return m.live.len() == 1 && m.live.tasks[0].Finally }
+// ending reports whether the run would have ended but for its Closing or its Finally node.
+func (m *Machine) ending() bool { return m.Closing || m.inFinally() }
+
+// inFinally reports whether the Finally node has a live task, which is then the only one.
+func (m *Machine) inFinally() bool { return m.live.len() == 1 && m.live.tasks[0].Finally }
 
 // beginFinally gives a run that has no live task one of its Finally node, unless it has had that.
 func (m *Machine) beginFinally(now time.Time) {
@@ -64,6 +67,9 @@ func (m *Machine) refuseSessions(t *Task) {
 }
 
 func (m *Machine) refuseWhileEnding(action string) Receipt {
+	if m.Closing {
+		return refuse(Conflict, "cannot %s: run %s is recording its files before it completes; wait until it has", action, m.ID)
+	}
 	return refuse(Conflict, "cannot %s: run %s is ending as %s, and waits only for its Finally node; wait for that, or cut it short with `trellis cancel --force`",
 		action, m.ID, m.outcome())
 }

@@ -116,7 +116,10 @@ func (m *Machine) settleFrame(id int, now time.Time) {
 	if f.Prior > 0 {
 		m.supersede(f.Branch, f.Prior, now)
 	}
-	m.spawn(&Task{Node: join.Name, Parent: id, Depth: f.Depth + 1, Branch: f.Branch, Arrivals: f.Arrivals, Closes: id}, now)
+	t := m.spawn(&Task{Node: join.Name, Parent: id, Depth: f.Depth + 1, Branch: f.Branch, Arrivals: f.Arrivals, Closes: id}, now)
+	if m.Changed {
+		t.Follows = wholeRun
+	}
 }
 
 func isTask(t *Task) bool { return t != nil }

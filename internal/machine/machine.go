@@ -17,6 +17,7 @@ type Machine struct {
 
 	children []*Child // those that have not ended, by id
 	syncs    int      // under way
+	closing  bool     // whether a Closing is under way
 	// deadlines says that some join of the graph has one.
 	deadlines bool
 
@@ -27,7 +28,7 @@ type Machine struct {
 
 // Finished reports whether the run has ended, its activities have completed, and it has no more business with its children.
 func (m *Machine) Finished() bool {
-	return m.live.len() == 0 && len(m.activities) == 0 && m.syncs == 0 &&
+	return m.live.len() == 0 && len(m.activities) == 0 && m.syncs == 0 && !m.Closing &&
 		!slices.ContainsFunc(m.children, func(c *Child) bool { return c.Cancel || c.Told != m.orders(c) })
 }
 
@@ -42,9 +43,9 @@ func (m *Machine) held() bool {
 	return !m.ending() && (m.Paused || own.HeldBy != "" || (m.OverBudget() && !own.Finally))
 }
 
-// conclude notes the time at which a run ends, once its Finally node has run, and forgets it when the run reopens.
+// conclude notes the time at which a run ends, once its files are closed and its Finally node has run, and forgets it when the run reopens.
 func (m *Machine) conclude(now time.Time) {
-	if m.live.len() == 0 && m.Ended.IsZero() {
+	if m.live.len() == 0 && m.Ended.IsZero() && !m.beginClosing() {
 		m.Ended, m.Paused = now, false
 		m.cancelChildren(func(c *Child) bool { return c.Task == 0 })
 		m.beginFinally(now)

@@ -36,6 +36,9 @@ type Report struct {
 	Code    string       `json:"code,omitempty"`
 	Message string       `json:"message,omitempty"`
 	Output  []wire.Value `json:"output,omitempty"`
+	// Change is that of a run that has ended, and Workspace then the run's.
+	Change    *wire.Change `json:"change,omitempty"`
+	Workspace string       `json:"workspace,omitempty"`
 }
 
 // inherited returns the orders that the run has from its parent; none if it is a root.
@@ -98,6 +101,9 @@ func (m *Machine) Report() Report {
 				r.Output[i].Run = cmp.Or(v.Run, m.ID)
 			}
 		}
+	}
+	if r.Status.Ended() && m.Change != nil {
+		r.Change, r.Workspace = m.Change, m.Workspace
 	}
 	return r
 }

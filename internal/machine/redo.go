@@ -38,8 +38,13 @@ func (m *Machine) busy(branch []BranchIndex, c Command) (Receipt, bool) {
 				"task %s of node %s is %s; wait until the run has ended, or cancel it", TaskID(t.N), t.Node, t.Status), true
 		}
 	}
+	return m.joinGone(branch, cmp.Or(c.Graph, &m.Graph))
+}
+
+// joinGone refuses a branch of which some frame is closed and cannot be rebuilt.
+func (m *Machine) joinGone(branch []BranchIndex, g *wire.Graph) (Receipt, bool) {
 	for _, s := range branch {
-		if m.Format > 1 && m.Frames[s.Frame] == nil && m.joinTask(s.Frame, cmp.Or(c.Graph, &m.Graph)) == nil {
+		if m.Format > 1 && m.Frames[s.Frame] == nil && m.joinTask(s.Frame, g) == nil {
 			return refuse(Conflict, "this branch has no join to go to: the fan-out of task %s has been replaced or given up, "+
 				"or its join is no longer in the workflow; rerun the node that fans out", TaskID(s.Frame)), true
 		}
@@ -122,7 +127,7 @@ func (m *Machine) forgiveRedone(id int, f *Frame, blamed []*Task) {
 		case f.Arrivals[i].Error != "":
 			f.without(i, t)
 			forgiven[i], blamed[i] = true, nil
-		case f.Prior > 0 && m.node(f.Join).Tolerate: // its earlier arrival stands
+		case f.Prior > 0 && m.node(f.Join).Tolerate && f.Joins[i] != "": // its earlier arrival stands
 			forgiven[i], blamed[i] = true, nil
 		}
 	}

@@ -12,7 +12,7 @@ import (
 func (m *Machine) requestID(nonce string) string { return m.ID + "." + nonce }
 
 func (m *Machine) openRequest(t *Task, session, nonce string, q wire.Question, now time.Time) {
-	r := &Request{Question: q, ID: m.requestID(nonce), Task: t.N, Node: t.Node, Session: session, Created: now}
+	r := &Request{Question: q, ID: m.requestID(nonce), Task: t.N, Node: t.Node, Session: session, Created: now, Review: t.lastChange()}
 	if q.Within > 0 {
 		r.Deadline = now.Add(q.Within)
 	}

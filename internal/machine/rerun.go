@@ -15,7 +15,9 @@ func (m *Machine) applyToTask(c Command, now time.Time) Receipt {
 		return refuse(NotFound, "run %s has no task %q; its tasks are t1 to %s", m.ID, c.Task, TaskID(m.LastTask))
 	}
 	t := m.task(n)
-	if t == nil {
+	if t == nil && !slices.ContainsFunc(m.Pages, func(p Page) bool { return p.First <= n && n <= p.Last }) {
+		return refuse(NotFound, "run %s has no task %s, which came after the point of its fork", m.ID, c.Task)
+	} else if t == nil {
 		return refuse(Conflict, "task %s is done and archived; rerun its node instead", c.Task)
 	}
 	switch c.Verb {
@@ -95,7 +97,7 @@ func (m *Machine) retryRun(c Command, now time.Time) (r Receipt) {
 		return r
 	case refusal.Refusal != "":
 		return refusal
-	case m.Status() == Cancelled: // it was terminated with only its Finally node left
+	case m.Status() == Cancelled || m.Status() == Failed && m.CloseError != "": // only its Closing or its Finally node was left
 		m.reopen(c)
 		m.Ended = time.Time{}
 		return r
@@ -165,7 +167,7 @@ func (m *Machine) repeat(t *Task, c Command, now time.Time) Receipt {
 func (m *Machine) spawnLike(t *Task, c Command, now time.Time) *Task {
 	next := &Task{
 		Node: c.Node, Parent: t.N, Depth: t.Depth, Branch: t.Branch,
-		Payload: t.Payload, Typing: t.Typing, Arrivals: slices.Clone(t.Arrivals), Closes: t.Closes,
+		Payload: t.Payload, Typing: t.Typing, Arrivals: slices.Clone(t.Arrivals), Closes: t.Closes, Follows: t.Follows,
 	}
 	if c.Verb == MoveTask { // the node takes the payload whole, unless the operator has said otherwise
 		next.Typing, next.AcceptLoss = wire.Typed, c.AcceptLoss
@@ -190,7 +192,7 @@ func (m *Machine) namedNode(c Command) (*wire.Node, Receipt) {
 
 // reopen forgets how the run ended, if it has.
 func (m *Machine) reopen(c Command) {
-	m.Cancelled, m.Finally, m.SkipFinally = false, 0, false
+	m.Cancelled, m.Finally, m.SkipFinally, m.Closed, m.CloseError = false, 0, false, false, ""
 	m.refresh(c)
 }
 

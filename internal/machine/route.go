@@ -73,5 +73,5 @@ func (m *Machine) hop(from *Task, branch []BranchIndex, h wire.Hop, now time.Tim
 		m.arrive(from, branch[len(branch)-1], h)
 		return
 	}
-	m.spawn(&Task{Node: h.To, Parent: from.N, Depth: from.Depth + 1, Branch: branch, Payload: h.Payload, Typing: h.Typing}, now)
+	m.spawn(&Task{Node: h.To, Parent: from.N, Depth: from.Depth + 1, Branch: branch, Payload: h.Payload, Typing: h.Typing, Follows: from.lastChange()}, now)
 }

@@ -33,9 +33,10 @@ func (sessionsEffect) begin(m *Machine, t *Task, y *wire.Yield, now time.Time) {
 	if y.Timeout > 0 {
 		t.Wait.TimeLeft = new(y.Timeout - y.Spent)
 	}
+	first := !t.Say.IsZero() && (len(t.Sessions) == 0 || t.Sessions[len(t.Sessions)-1].Attempt < t.Attempt)
 	for i, call := range y.Sessions {
 		t.Sessions = append(t.Sessions, &Session{
-			SessionCall: call, Key: y.Token + "-" + strconv.Itoa(i), Attempt: t.Attempt, Status: SessionPending, Created: now,
+			SessionCall: call, Key: y.Token + "-" + strconv.Itoa(i), Attempt: t.Attempt, Status: SessionPending, Created: now, First: first,
 		})
 	}
 	m.reviewSessions(t)
@@ -99,6 +100,9 @@ func (m *Machine) job(t *Task, s *Session, now time.Time) *wire.SessionJob {
 	j := &wire.SessionJob{
 		TaskRef: m.ref(t), SessionCall: s.SessionCall, Key: s.Key, Progress: s.Progress, Reply: s.Reply,
 		Interruptions: s.Interruptions, Cause: s.Error, Budgeted: m.budgeted(),
+	}
+	if s.First {
+		j.Say = t.Say
 	}
 	if m.inherited().Budgeted {
 		j.Ancestors = m.Parent.Ancestors
@@ -187,7 +191,8 @@ func (m *Machine) checkpoint(t *Task, s *Session, p wire.Progress) {
 	m.Spend.add(spendOf(s.Progress), spendOf(p))
 	m.NodeStats[t.Node].Spend.add(spendOf(s.Progress), spendOf(p))
 	p.CostUSD, p.Usage = cmp.Or(p.CostUSD, s.Progress.CostUSD), cmp.Or(p.Usage, s.Progress.Usage)
-	s.Progress = p
+	m.noteChanges(t, p.Changes...)
+	s.Progress, s.Progress.Changes = p, nil
 }
 
 // jobActivity returns the activity of a session, or nil. A signal from a job that is

@@ -56,6 +56,15 @@ type State struct {
 	Finally     int  `json:"finally,omitempty"`
 	SkipFinally bool `json:"skip_finally,omitempty"`
 
+	// Change is the workspace's checkout at the run's first checkpoint and at its newest. Changed says that some task has changed files.
+	Change  *wire.Change `json:"change,omitempty"`
+	Changed bool         `json:"changed,omitempty"`
+	// Closing says that the run would have completed but for the last work on its files, and Closed that this has been done.
+	// CloseError says why not all of its work is on its branch.
+	Closing    bool   `json:"closing,omitempty"`
+	Closed     bool   `json:"closed,omitempty"`
+	CloseError string `json:"close_error,omitempty"`
+
 	// LastActivity is the newest activity's ID. Carried holds those that were pending when the state was saved.
 	LastActivity int       `json:"last_activity,omitempty"`
 	Carried      []Carried `json:"carried,omitempty"`
@@ -75,6 +84,12 @@ type Submission struct {
 	Limits Limits `json:"limits"`
 	// Parent is set for a child run.
 	Parent *Parent `json:"parent,omitempty"`
+	// Worktree and Branch are set if the run has a worktree of its own, in which Workspace lies.
+	Worktree string `json:"worktree,omitempty"`
+	Branch   string `json:"branch,omitempty"`
+	// Origin is set for a fork. Fork is set for its descendants too.
+	Origin *Origin    `json:"origin,omitempty"`
+	Fork   *wire.Fork `json:"fork,omitempty"`
 }
 
 // Limits bound a run. Zero is no bound.
@@ -177,6 +192,14 @@ type Task struct {
 	// Woken says that the task is back from a wait, and so first in line for a slot.
 	Woken bool `json:"woken,omitempty"`
 
+	// Changes has an element for each checkout of which the task has a checkpoint.
+	Changes []wire.Change `json:"changes,omitempty"`
+	// Follows is the last task before it in its branch that changed files, or wholeRun.
+	Follows int `json:"follows,omitempty"`
+	// Inherited says that the task is an original's, from before a fork. Say is for the first prompts of a forked task.
+	Inherited bool       `json:"inherited,omitempty"`
+	Say       wire.Value `json:"say,omitzero"`
+
 	// Result is the value that the task ended its branch with or passed on. A fan-out has none.
 	Result wire.Value `json:"result,omitzero"`
 	// Next names the nodes that the task routed to, each once.
@@ -267,6 +290,8 @@ type Session struct {
 	Result   wire.Value    `json:"result,omitzero"`
 	Error    string        `json:"error,omitempty"`
 	Created  time.Time     `json:"created"`
+	// First says that it is of the first call for sessions in its attempt, if the task has a Say.
+	First bool `json:"first,omitempty"`
 
 	// Reply is the answer to the session's own question, until it asks another or ends.
 	Reply *wire.Reply `json:"reply,omitempty"`
@@ -326,4 +351,6 @@ type Request struct {
 	Session  string    `json:"session,omitempty"`
 	Created  time.Time `json:"created"`
 	Deadline time.Time `json:"deadline,omitzero"`
+	// Review is the task whose changes to files the question follows, or wholeRun.
+	Review int `json:"review,omitempty"`
 }

@@ -45,10 +45,11 @@ type Sync struct {
 	Child string `json:"child"`
 	// Call, if set, starts the child unless it exists. Its Input is a value of the parent.
 	Call *wire.ChildCall `json:"call,omitempty"`
-	// Workflow and Fresh are the parent's.
-	Workflow string `json:"workflow"`
-	Fresh    bool   `json:"fresh,omitempty"`
-	Parent   Parent `json:"parent"`
+	// Workflow, Fresh and Fork are the parent's.
+	Workflow string     `json:"workflow"`
+	Fork     *wire.Fork `json:"fork,omitempty"`
+	Fresh    bool       `json:"fresh,omitempty"`
+	Parent   Parent     `json:"parent"`
 }
 
 // Synced is the end of a Sync. It is zero if the child is open, and so will report by itself.
@@ -84,7 +85,7 @@ func (m *Machine) syncChildren(now time.Time, limit int) {
 		}
 		c.Told, c.Sent, c.syncing = m.orders(c), true, true
 		m.syncs++
-		s := &Sync{Child: c.ID, Workflow: m.Graph.Name, Fresh: m.Fresh, Parent: Parent{Place: c.Place, Orders: c.Told}}
+		s := &Sync{Child: c.ID, Workflow: m.Graph.Name, Fresh: m.Fresh, Fork: m.Fork, Parent: Parent{Place: c.Place, Orders: c.Told}}
 		if s.Parent.Ancestors = append(slices.Clip(m.ancestors()), m.ID); c.Task > 0 {
 			s.Parent.Task = TaskID(c.Task)
 		}
@@ -142,6 +143,11 @@ func (m *Machine) Hear(r Report) (changed bool) {
 		c.Spend.add(c.Spend, r.Spend)
 	}
 	t := m.waiter(c)
+	if t != nil && r.Change != nil { // what a child changed is its task's doing
+		change := *r.Change
+		change.Workspace = r.Workspace == m.Workspace
+		m.noteChanges(t, change)
+	}
 	switch c.Told, c.Requests = r.Orders, r.Requests; {
 	case !r.Status.Ended():
 		m.setChildStatus(c, r.Status)

@@ -80,6 +80,9 @@ type Summary struct {
 	// Ending is how the run will end once its Finally node is done.
 	Ending       RunStatus `json:"ending,omitempty"`
 	FinallyError string    `json:"finally_error,omitempty"`
+	// Branch is set for a run in a worktree of its own, and Origin for a fork.
+	Branch string  `json:"branch,omitempty"`
+	Origin *Origin `json:"origin,omitempty"`
 }
 
 // Detail is a run without its tasks.
@@ -95,6 +98,8 @@ type Detail struct {
 	ChildSpend Spend `json:"child_spend,omitzero"`
 	// Tolerated counts the tasks that died in a branch without which a join has gone on.
 	Tolerated int `json:"tolerated,omitempty"`
+	// Change is as in State.
+	Change *wire.Change `json:"change,omitempty"`
 }
 
 // JoinProgress says how full a join is, over all the open frames that have reached it.
@@ -114,6 +119,8 @@ type TaskQuery struct {
 	Status TaskStatus `json:"status,omitempty"`
 	// WithSessions leaves out the tasks that have no manifest row.
 	WithSessions bool `json:"with_sessions,omitempty"`
+	// WithChanges leaves out those that have no checkpoint.
+	WithChanges bool `json:"with_changes,omitempty"`
 	// WithValues keeps Payload, Arrivals and Result.
 	WithValues bool `json:"with_values,omitempty"`
 }
@@ -121,7 +128,7 @@ type TaskQuery struct {
 // Matches reports whether q selects t, whatever its Limit.
 func (q TaskQuery) Matches(t *Task) bool {
 	return t.N > q.After && (q.Node == "" || t.Node == q.Node) && (q.Status == "" || t.Status == q.Status) &&
-		(!q.WithSessions || len(t.Sessions) > 0)
+		(!q.WithSessions || len(t.Sessions) > 0) && (!q.WithChanges || len(t.Changes) > 0)
 }
 
 // TaskList answers a TaskQuery. The reader merges Tasks with what matches in Pages, whose ranges may overlap.
@@ -140,6 +147,14 @@ func ParseTaskID(id string) int {
 		return 0
 	}
 	return n
+}
+
+// ReviewTask returns the task whose changes a question follows, or "" if they are the whole run's. It is false if it follows none.
+func (r *Request) ReviewTask() (string, bool) {
+	if r.Review > 0 {
+		return TaskID(r.Review), true
+	}
+	return "", r.Review == wholeRun
 }
 
 // RunOfRequest returns the id of the run that a request id belongs to, or "".
@@ -196,6 +211,9 @@ func (m *Machine) Summary() Summary {
 		Spend: m.Spend, BudgetUSD: m.BudgetUSD, Requests: len(m.Requests), Tasks: m.LastTask,
 		Children: len(m.Children), ChildRequests: m.childRequests(), Signals: len(m.Signals), FinallyError: clip.Head(m.finallyError(), 1000),
 	}
+	if s.Branch, s.Origin = m.Branch, m.Origin; m.Origin != nil {
+		s.Tasks -= m.Origin.Gaps
+	}
 	if m.Parent != nil {
 		s.Parent = new(m.Parent.Caller)
 	}
@@ -221,7 +239,7 @@ func (m *Machine) Summary() Summary {
 
 // Detail returns the run without its tasks.
 func (m *Machine) Detail() Detail {
-	d := Detail{Summary: m.Summary(), Input: m.Input, Graph: m.Graph, NodeStats: m.NodeStats}
+	d := Detail{Summary: m.Summary(), Input: m.Input, Graph: m.Graph, NodeStats: m.NodeStats, Change: m.Change}
 	if d.Status == Completed {
 		d.Output = m.Output()
 	}
@@ -305,7 +323,9 @@ func (m *Machine) failure() *Failure {
 			stuck = f
 		}
 	}
-	if stuck == nil {
+	if stuck == nil && m.CloseError != "" {
+		return &Failure{Code: CodeNotCommitted, Message: clip.Head(m.CloseError, 1000)}
+	} else if stuck == nil {
 		return nil
 	}
 	p := stuck.progress()[0]

@@ -24,6 +24,7 @@ const (
 	TellPool    = "TellPool"    // PoolCall → the execution's id
 	CheckLeases = "CheckLeases" // LeaseCheck → the ids of the executions that have ended
 	SyncChild   = "SyncChild"   // machine.Sync → machine.Synced
+	CloseFiles  = "CloseFiles"  // wire.Closing → wire.Closed
 	// TellParent is tried once as a local activity, and then as an ordinary one.
 	TellParent = "TellParent" // ReportCall
 )

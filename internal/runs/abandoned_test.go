@@ -27,7 +27,7 @@ func unserved(tb testing.TB) *Service {
 func TestAbandonedRunsAreToldFromOpenOnes(t *testing.T) {
 	ctx, s := t.Context(), unserved(t)
 	start := func(id string) {
-		_, err := s.start(ctx, machine.Submission{ID: id}, machine.Summary{ID: id})
+		_, err := s.start(ctx, &machine.State{Format: machine.Format, Submission: machine.Submission{ID: id}}, machine.Summary{ID: id})
 		require.NoError(t, err)
 	}
 	for _, id := range []string{"open", "terminated", "deleted", "reused"} {

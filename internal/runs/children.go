@@ -53,7 +53,7 @@ func (s *Service) SyncChild(ctx context.Context, sync machine.Sync) (machine.Syn
 			}
 			continue
 		}
-		m, err := s.fork(ctx, e)
+		m, err := s.copyFinal(ctx, e)
 		if err != nil {
 			return machine.Synced{}, err
 		}
@@ -101,7 +101,7 @@ func (s *Service) startChild(ctx context.Context, sync machine.Sync) (*wire.Chil
 			return nil, err
 		}
 	}
-	checked.Parent = &sync.Parent
+	checked.Parent, checked.Fork = &sync.Parent, sync.Fork
 	_, _, err = s.launch(ctx, checked)
 	return nil, err
 }
@@ -120,7 +120,7 @@ func (s *Service) TellParent(ctx context.Context, call protocol.ReportCall) erro
 		} else if e.open() {
 			continue
 		}
-		m, err := s.fork(ctx, e)
+		m, err := s.copyFinal(ctx, e)
 		if err != nil || !m.Hear(call.Report) {
 			return err
 		}

@@ -57,7 +57,7 @@ func (s *Service) command(ctx context.Context, id string, c machine.Command) (ma
 		signal: protocol.SignalCommand, nonce: c.Nonce,
 		body: func(e *execution) any { return protocol.Command{Command: c, Execution: e.id} },
 		closed: func(e *execution) error {
-			m, err := s.fork(ctx, e)
+			m, err := s.copyFinal(ctx, e)
 			if err == nil {
 				err = refusal(m.Apply(c, time.Now().UTC()), view.CodeInvalid)
 			}
@@ -149,7 +149,7 @@ func (s *Service) deliver(ctx context.Context, e *execution, m message) (machine
 	}
 }
 
-// reopen starts the execution after e from m, which is a fork of it.
+// reopen starts the execution after e from m, which is a copy of its state.
 // If another caller has done so first, it changes nothing and returns nil.
 func (s *Service) reopen(ctx context.Context, e *execution, m *machine.Machine) error {
 	if !m.Finished() {
@@ -170,25 +170,29 @@ func (s *Service) reopen(ctx context.Context, e *execution, m *machine.Machine) 
 	return nil
 }
 
-// fork returns the state in which e closed, as a machine that may be changed.
-func (s *Service) fork(ctx context.Context, e *execution) (*machine.Machine, error) {
+// copyFinal returns the state in which e closed, as a machine that may be changed.
+func (s *Service) copyFinal(ctx context.Context, e *execution) (*machine.Machine, error) {
 	f, err := s.final(ctx, e)
 	if err != nil {
 		return nil, err
 	}
-	raw, err := schema.Encode(f.State)
+	state, err := copyState(f.State)
 	if err != nil {
 		return nil, err
 	}
-	var state machine.State
-	if err := json.Unmarshal(raw, &state); err != nil {
-		return nil, err
-	}
-	m, err := machine.Restore(&state)
+	m, err := machine.Restore(state)
 	if err == nil {
 		m.Upgrade(machine.Format)
 	}
 	return m, err
+}
+
+func copyState(from *machine.State) (state *machine.State, _ error) {
+	raw, err := schema.Encode(from)
+	if err == nil {
+		err = json.Unmarshal(raw, &state)
+	}
+	return state, err
 }
 
 // successor is the request that starts the execution after e. Its request id is e's id, so

@@ -85,13 +85,16 @@ func (s *Service) delete(ctx context.Context, id string) error {
 	}
 
 	// The histories go last, since only a run that is still found can be deleted again.
-	if err := s.o.Values.Delete(ctx, id); err != nil {
-		return fmt.Errorf("deleting what run %s stored: %w", id, err)
+	if err := s.o.Checkpoints.Delete(ctx, id); err != nil {
+		s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot delete the checkpoints of a deleted run")
 	}
 	if s.o.Deleted != nil {
 		if err := s.o.Deleted(ctx, id); err != nil {
 			s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot clean up after a deleted run")
 		}
+	}
+	if err := s.o.Values.Delete(ctx, id); err != nil {
+		return fmt.Errorf("deleting what run %s stored: %w", id, err)
 	}
 	for _, execution := range executions {
 		if err := s.deleteHistory(ctx, id, execution); err != nil {

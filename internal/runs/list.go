@@ -88,6 +88,9 @@ func (s *Service) List(ctx context.Context, q view.RunQuery) (view.RunList, erro
 	if err != nil {
 		return view.RunList{}, err
 	}
+	if q.ForkedFrom != "" {
+		return s.listForks(ctx, q, f)
+	}
 	after, err := readToken[cursor](q.Token)
 	if err != nil {
 		return view.RunList{}, err

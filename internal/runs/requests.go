@@ -142,6 +142,9 @@ func (s *Service) presentRequest(ctx context.Context, e *execution, r machine.Re
 		Mode: r.Mode, Options: append([]string{}, r.Options...), Schema: r.Schema, Detail: r.Detail.JSON, Session: r.Session,
 		Created: r.Created, Deadline: r.Deadline,
 	}
+	if task, ok := r.ReviewTask(); ok {
+		shown.Changes = &view.Changes{TaskID: task}
+	}
 	err := json.Unmarshal(r.Prompt.JSON, &shown.Prompt)
 	return shown, err
 }

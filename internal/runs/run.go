@@ -81,6 +81,9 @@ func (s *Service) present(m machine.Summary, execution string) view.Run {
 	if m.Parent != nil {
 		run.Parent = &view.Parent{RunID: m.Parent.Run(), TaskID: m.Parent.Task}
 	}
+	if run.Branch = m.Branch; m.Origin != nil {
+		run.ForkedFrom = &view.Parent{RunID: m.Origin.Run, TaskID: m.Origin.Task}
+	}
 	if m.Error != nil {
 		run.Error = &view.Failure{Code: m.Error.Code, Message: m.Error.Message, TaskID: m.Error.Task}
 	}

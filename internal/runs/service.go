@@ -23,6 +23,8 @@ import (
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
+	"github.com/trellis-flow/trellis/internal/workspace"
+	"github.com/trellis-flow/trellis/internal/workspace/checkpoint"
 )
 
 // Catalog holds the workflows that any host serves.
@@ -41,12 +43,14 @@ type Options struct {
 	Client   client.Client
 	Temporal view.Temporal
 	// Identity names this host in histories.
-	Identity string
-	Values   blob.Values
-	Catalog  Catalog
-	Events   *events.Hub
-	Tuning   protocol.Tuning
-	Limits   machine.Limits
+	Identity    string
+	Values      blob.Values
+	Catalog     Catalog
+	Events      *events.Hub
+	Checkpoints *checkpoint.Recorder
+	Worktrees   *workspace.Worktrees
+	Tuning      protocol.Tuning
+	Limits      machine.Limits
 	// MaxPayload bounds an input, an answer or a signal, in bytes. Zero is no bound.
 	MaxPayload int64
 	// Serving, if set, is closed once the host's workflows and pools are in place.

@@ -39,10 +39,9 @@ func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submissi
 		return run, false, err
 	}
 	if sub.ID == "" {
-		sub.ID = strings.ToLower(rand.Text()[:12])
-	} else if !validID.MatchString(sub.ID) || strings.HasPrefix(sub.ID, machine.ChildMark) {
-		return run, false, view.Errorf(view.CodeInvalid,
-			"a run's id is up to 128 ASCII letters, digits, dots, dashes and underscores, and starts with a letter or a digit")
+		sub.ID = newID()
+	} else if err := checkID(sub.ID); err != nil {
+		return run, false, err
 	} else if run, err := s.existing(ctx, workflow, sub.ID); !missing(err) {
 		return run, false, err
 	}
@@ -65,6 +64,16 @@ func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submissi
 	return run, true, nil
 }
 
+func newID() string { return strings.ToLower(rand.Text()[:12]) }
+
+func checkID(id string) error {
+	if !validID.MatchString(id) || strings.HasPrefix(id, machine.ChildMark) {
+		return view.Errorf(view.CodeInvalid,
+			"a run's id is up to 128 ASCII letters, digits, dots, dashes and underscores, and starts with a letter or a digit")
+	}
+	return nil
+}
+
 // launch stores a checked submission's input and starts its run.
 func (s *Service) launch(ctx context.Context, sub machine.Submission) (summary machine.Summary, execution string, err error) {
 	if err := s.Pools.restart(ctx, sub.Pool); err != nil {
@@ -74,7 +83,7 @@ func (s *Service) launch(ctx context.Context, sub machine.Submission) (summary m
 		return summary, "", err
 	}
 	summary = machine.New(sub, time.Now().UTC()).Summary()
-	if execution, err = s.start(ctx, sub, summary); err != nil {
+	if execution, err = s.start(ctx, &machine.State{Format: machine.Format, Submission: sub}, summary); err != nil {
 		return summary, "", fmt.Errorf("starting run %s: %w", sub.ID, err)
 	}
 	s.Changed(sub.ID)
@@ -90,16 +99,16 @@ func (s *Service) existing(ctx context.Context, workflow, id string) (view.Run, 
 	return run, err
 }
 
-func (s *Service) start(ctx context.Context, sub machine.Submission, summary machine.Summary) (execution string, err error) {
+func (s *Service) start(ctx context.Context, state *machine.State, summary machine.Summary) (execution string, err error) {
 	options := client.StartWorkflowOptions{
-		ID: sub.ID, TaskQueue: protocol.SharedQueue,
+		ID: state.ID, TaskQueue: protocol.SharedQueue,
 		WorkflowIDReusePolicy:                    enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 		Memo:                                     map[string]any{protocol.MemoSummary: summary},
 		TypedSearchAttributes:                    temporal.NewSearchAttributes(protocol.Attributes(summary)...),
-		StaticSummary:                            sub.Graph.Name,
+		StaticSummary:                            state.Graph.Name,
 	}
-	start := protocol.Start{State: &machine.State{Format: machine.Format, Submission: sub}, Tuning: s.o.Tuning}
+	start := protocol.Start{State: state, Tuning: s.o.Tuning}
 	started, err := s.o.Client.ExecuteWorkflow(ctx, options, protocol.RunWorkflow, start)
 	if taken, ok := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); ok && s.tombstones.hasNow(ctx, taken.RunId) {
 		options.WorkflowIDReusePolicy = enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE
@@ -138,7 +147,7 @@ func (s *Service) check(ctx context.Context, workflow string, sub view.Submissio
 	if err := checkEditable(&sub.Title, sub.BudgetUSD); err != nil {
 		return checked, err
 	}
-	if checked.Workspace, err = workspace(sub.Workspace); err != nil {
+	if checked.Workspace, err = checkWorkspace(sub.Workspace); err != nil {
 		return checked, err
 	}
 	if len(sub.Input) > 0 {
@@ -191,8 +200,8 @@ func checkEditable(title *string, budget *float64) error {
 	return nil
 }
 
-// workspace resolves dir from the working directory, which is also the default.
-func workspace(dir string) (string, error) {
+// checkWorkspace resolves dir from the working directory, which is also the default.
+func checkWorkspace(dir string) (string, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return "", err

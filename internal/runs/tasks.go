@@ -26,19 +26,48 @@ func (s *Service) tasks(ctx context.Context, id string, q machine.TaskQuery) ([]
 		if len(tasks) == q.Limit && tasks[q.Limit-1].N < page.First {
 			break
 		}
-		raw, err := s.o.Values.Load(ctx, id, page.Tasks)
+		archived, err := s.archived(ctx, id, page)
 		if err != nil {
 			return nil, nil, err
-		}
-		var archived []*machine.Task
-		if err := json.Unmarshal(raw, &archived); err != nil {
-			return nil, nil, fmt.Errorf("reading the tasks of run %s: %w", id, err)
 		}
 		tasks = append(tasks, slices.DeleteFunc(archived, func(t *machine.Task) bool { return !q.Matches(t) })...)
 		slices.SortFunc(tasks, func(a, b *machine.Task) int { return a.N - b.N })
 		tasks = tasks[:min(len(tasks), q.Limit)]
 	}
 	return tasks, e, nil
+}
+
+func (s *Service) archived(ctx context.Context, id string, page machine.Page) (tasks []*machine.Task, _ error) {
+	raw, err := s.o.Values.Load(ctx, id, page.Tasks)
+	if err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal(raw, &tasks); err != nil {
+		return nil, fmt.Errorf("reading the tasks of run %s: %w", id, err)
+	}
+	return tasks, nil
+}
+
+// wholeState returns a copy of a run's state, with its archived tasks among the others.
+func (s *Service) wholeState(ctx context.Context, id string) (*machine.State, error) {
+	shared, _, err := read(ctx, s, id, func(f *final) *machine.State { return f.State }, protocol.QueryState)
+	if err != nil {
+		return nil, err
+	}
+	state, err := copyState(shared)
+	if err != nil {
+		return nil, err
+	}
+	for _, page := range state.Pages {
+		tasks, err := s.archived(ctx, id, page)
+		if err != nil {
+			return nil, err
+		}
+		state.Tasks = append(state.Tasks, tasks...)
+	}
+	state.Pages = nil
+	slices.SortFunc(state.Tasks, func(a, b *machine.Task) int { return a.N - b.N })
+	return state, nil
 }
 
 // taskPage returns one page of what q selects, and the token of the next.
@@ -119,7 +148,7 @@ func presentTask(t *machine.Task) view.Task {
 	shown := view.Task{
 		ID: machine.TaskID(t.N), Node: t.Node, Status: t.Status, Attempt: t.Attempt, Error: t.Error, Blocked: t.Blocked,
 		Branch: make([]int, len(t.Branch)), Next: t.Next, Excused: t.Excused, Late: t.Late, WakesAt: t.NotBefore,
-		Tolerated: t.Tolerated(), Lost: t.Lost, Children: t.Children,
+		Tolerated: t.Tolerated(), Lost: t.Lost, Children: t.Children, Changed: t.Changed(), Carried: t.Inherited,
 		SessionCount: len(t.Sessions), Created: t.Created, Started: t.Started, Ended: t.Ended, DeadMS: t.Dead.Milliseconds(),
 	}
 	for i, slot := range t.Branch {

@@ -20,12 +20,16 @@ import (
 	"github.com/trellis-flow/trellis/internal/settings"
 	"github.com/trellis-flow/trellis/internal/wire"
 	"github.com/trellis-flow/trellis/internal/workspace"
+	"github.com/trellis-flow/trellis/internal/workspace/checkpoint"
 )
 
 // Options configures a Runner.
 type Options struct {
 	// Values takes transcripts and the work log.
 	Values blob.Values
+	// Checkpoints may be nil. Worktrees may be too, for a runner whose jobs belong to no run.
+	Checkpoints *checkpoint.Recorder
+	Worktrees   *workspace.Worktrees
 	// DataDir holds worktrees, locks and the records of live processes.
 	DataDir string
 	// Agents adds profiles, or changes how a built-in one is started.

@@ -26,6 +26,8 @@ type Request struct {
 	Session  string    `json:"session,omitempty"`
 	Created  time.Time `json:"created_at"`
 	Deadline time.Time `json:"deadline,omitzero"`
+	// Changes is set if the question follows changes to files.
+	Changes *Changes `json:"changes,omitempty"`
 }
 
 // RequestQuery selects open requests.

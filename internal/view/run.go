@@ -18,6 +18,8 @@ type Submission struct {
 	ID        string   `json:"id,omitempty"`
 	BudgetUSD *float64 `json:"budget_usd,omitempty"`
 	Fresh     bool     `json:"fresh,omitempty"`
+	// Worktree gives the run a git worktree and a branch of its own, from the workspace's HEAD.
+	Worktree bool `json:"worktree,omitempty"`
 }
 
 // Run is a run without its tasks. In a list it has no Input and no Output.
@@ -53,6 +55,9 @@ type Run struct {
 	// Ending is how a running run will end, once its Finally node is done. FinallyError says why that node failed.
 	Ending       machine.RunStatus `json:"ending,omitempty"`
 	FinallyError string            `json:"finally_error,omitempty"`
+	// Branch is set for a run in a worktree of its own, and ForkedFrom for a fork.
+	Branch     string  `json:"branch,omitempty"`
+	ForkedFrom *Parent `json:"forked_from,omitempty"`
 	// Tolerated counts the dead tasks without whose branches a join has gone on. A list leaves it out.
 	Tolerated int `json:"tolerated,omitempty"`
 	// Requests counts the open questions, its descendants' included; Tasks, all tasks so far.
@@ -64,7 +69,7 @@ type Run struct {
 	TemporalURL string `json:"temporal_url,omitempty"`
 }
 
-// Parent is the task that called a child run.
+// Parent is the task from which a run came: that which called a child, or at which a fork began.
 type Parent struct {
 	RunID  string `json:"run_id"`
 	TaskID string `json:"task_id"`
@@ -98,6 +103,8 @@ type RunQuery struct {
 	Workspace string
 	// Parent selects one run's children.
 	Parent string
+	// ForkedFrom selects one run's forks.
+	ForkedFrom string
 }
 
 // RunList is a page of runs: open ones first, newest first, then the others as they ended, latest first.

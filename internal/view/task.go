@@ -33,6 +33,10 @@ type Task struct {
 	Calls  string `json:"calls,omitempty"`
 	// Children holds the ids of the runs that it has called, in order. Spend includes them.
 	Children []string `json:"children,omitempty"`
+	// Changed says that the task is known to have changed files.
+	Changed bool `json:"changed,omitempty"`
+	// Carried says that a fork took the task over from its original, which has its sessions and its log.
+	Carried bool `json:"carried,omitempty"`
 	// Late says that the task reached a join that had already run, as one that the first release had set going could.
 	Late bool `json:"late,omitempty"`
 	// WakesAt is when a sleep, a back-off or the time limit of a wait ends.

@@ -40,6 +40,8 @@ type AgentRequest struct {
 	Fork   string `json:"fork,omitempty"`
 	ForkAt string `json:"fork_at,omitempty"`
 	Dir    string `json:"dir,omitempty"`
+	// From is the branch or commit from which an isolated session's worktree starts; HEAD if empty.
+	From string `json:"from,omitempty"`
 	// Within limits each wait for a person; zero is no limit.
 	Within time.Duration `json:"within,omitempty"`
 }
@@ -139,6 +141,7 @@ type AgentResult struct {
 	Duration  time.Duration `json:"duration_ns,omitempty"`
 	Dir       string        `json:"dir,omitempty"`
 	Branch    string        `json:"branch,omitempty"`
+	Commit    string        `json:"commit,omitempty"`
 }
 
 // Exchange is a question that an agent put to a person, and what came of it.

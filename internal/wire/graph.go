@@ -34,6 +34,8 @@ type Node struct {
 	Limit int `json:"limit,omitempty"`
 	// Finally marks the node that runs when the run is about to end.
 	Finally bool `json:"finally,omitempty"`
+	// Checkpoint has the workspace's files recorded before and after the body.
+	Checkpoint bool `json:"checkpoint,omitempty"`
 }
 
 // Early reports whether the node is a join that may run before all its branches have arrived.

@@ -34,6 +34,8 @@ type SessionJob struct {
 	Cause  string        `json:"cause,omitempty"`
 	// TimeLeft is what remains of the node's Timeout, permission waits excluded; nil is no limit.
 	TimeLeft *time.Duration `json:"time_left,omitempty"`
+	// Say is a JSON string from the person who forked the run, to be added to the prompt.
+	Say Value `json:"say,omitzero"`
 	// Budgeted says that the run has a budget, which must be consulted before the agent starts.
 	Budgeted bool `json:"budgeted,omitempty"`
 	// Ancestors, root first, is set if one of them has a budget.
@@ -56,6 +58,9 @@ type Progress struct {
 	// Waited is the part of it spent waiting for permissions.
 	Duration time.Duration `json:"duration,omitempty"`
 	Waited   time.Duration `json:"waited,omitempty"`
+	// Changes has that of the session's checkout and, if that is not the workspace's, one of the workspace that is Aside.
+	// The run moves them to the task, so a job does not get those of the job before.
+	Changes []Change `json:"changes,omitempty"`
 	// Runner is the runner's own state. It travels with heartbeats: keep it under 2 KiB.
 	Runner json.RawMessage `json:"runner,omitempty"`
 }

@@ -15,6 +15,10 @@ type TaskRef struct {
 	Workspace string `json:"workspace,omitempty"`
 	// Fresh says that the run was submitted to start over, not to continue earlier runs.
 	Fresh bool `json:"fresh,omitempty"`
+	// Worktree is the top of the run's own worktree, if it has one. Workspace is then in it.
+	Worktree string `json:"worktree,omitempty"`
+	// Fork is set in a forked run and its descendants.
+	Fork *Fork `json:"fork,omitempty"`
 	// Format is that of the run's state, and so says what its interpreter understands. It is zero for format 1.
 	Format int `json:"format,omitempty"`
 }
@@ -123,6 +127,8 @@ type Outcome struct {
 	KeepJournal bool `json:"keep_journal,omitempty"`
 	// Crashed says that a lost process held no other suspect.
 	Crashed bool `json:"crashed,omitempty"`
+	// Change is the workspace's, for a node with Checkpoint. The host sets it.
+	Change *Change `json:"change,omitempty"`
 	// Graph is the registered graph, when the step's version is out of date.
 	Graph *Graph `json:"graph,omitempty"`
 }

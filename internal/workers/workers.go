@@ -16,6 +16,8 @@ import (
 	"github.com/trellis-flow/trellis/activities"
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/workspace"
+	"github.com/trellis-flow/trellis/internal/workspace/checkpoint"
 	"github.com/trellis-flow/trellis/workflows"
 )
 
@@ -23,11 +25,13 @@ import (
 type Options struct {
 	Client client.Client
 	// HostID names the host's own queue. It should survive a restart.
-	HostID   string
-	Programs activities.Programs
-	Sessions activities.Sessions
-	Runs     activities.Runs
-	Values   blob.Values
+	HostID      string
+	Programs    activities.Programs
+	Sessions    activities.Sessions
+	Runs        activities.Runs
+	Values      blob.Values
+	Checkpoints *checkpoint.Recorder
+	Worktrees   *workspace.Worktrees
 	// MaxPayload bounds, in bytes, each value that a body hands over. Zero is no bound.
 	MaxPayload int64
 	// Changed is told of each change to a run or a pool that is interpreted here. It must not block.
@@ -51,6 +55,7 @@ type Workers struct {
 func Start(o Options) (*Workers, error) {
 	w := &Workers{client: o.Client, byQueue: map[string]worker.Worker{}, activities: &activities.Host{
 		ID: o.HostID, Programs: o.Programs, Sessions: o.Sessions, Runs: o.Runs, Values: o.Values, MaxPayload: o.MaxPayload, Log: o.Log,
+		Checkpoints: o.Checkpoints, Worktrees: o.Worktrees,
 	}}
 	options := activityOptions()
 	options.DisableWorkflowWorker, options.Interceptors = false, o.Interceptors

@@ -34,7 +34,7 @@ func (c *Client) Runs(ctx context.Context, q view.RunQuery) (view.RunList, error
 		states[i] = string(s)
 	}
 	return get[view.RunList](ctx, c, "/runs"+query(q.Page,
-		"status", strings.Join(states, ","), "workflow", q.Workflow, "q", q.Text, "id_prefix", q.IDPrefix, "workspace", q.Workspace, "parent", q.Parent))
+		"status", strings.Join(states, ","), "workflow", q.Workflow, "q", q.Text, "id_prefix", q.IDPrefix, "workspace", q.Workspace, "parent", q.Parent, "forked_from", q.ForkedFrom))
 }
 
 // Resolve returns the id of the run that has this id or, failing that, of the only run whose id begins so.
