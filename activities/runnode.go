@@ -53,6 +53,9 @@ func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.St
 		}
 	}
 
+	if step.Unsaid && result.Kind == wire.Returned {
+		h.report(ctx, step.TaskRef, "the task started no agent session, so what was said at the fork has reached no agent")
+	}
 	var errorType, line string
 	switch {
 	case result.Kind == wire.Lost:

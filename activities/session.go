@@ -34,7 +34,7 @@ func (h *Host) agentSession(ctx context.Context, call protocol.JobCall) (protoco
 
 // runJob fetches the job's values, runs it, and stores the outcome's.
 func (h *Host) runJob(l *jobLink, job wire.SessionJob, options protocol.CallOptions) wire.SessionOutcome {
-	values := []*wire.Value{&job.Request}
+	values := []*wire.Value{&job.Request, &job.Say}
 	if job.Reply != nil {
 		values = append(values, &job.Reply.Value)
 	}

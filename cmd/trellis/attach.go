@@ -50,7 +50,7 @@ started until the run ends, with the target from which the workflow was last run
 	return cmd
 }
 
-// attach calls first on the run that args[0] names, and then follows it.
+// attach calls first on the run that args[0] names, and then follows the one that it names by then.
 func (a *app) attach(ctx context.Context, flags project.HostFlags, quiet bool, args []string, first action) error {
 	set, err := a.Settings(nil)
 	if err != nil {
@@ -85,6 +85,7 @@ func (a *app) attach(ctx context.Context, flags project.HostFlags, quiet bool, a
 	if err := first(ctx, h.Client, args); err != nil {
 		return err
 	}
+	run.ID = args[0]
 	return a.follow(ctx, h, run, quiet, a.printOutput)
 }
 

@@ -166,11 +166,19 @@ anew, but for those in graph.Once. A blocked task just tries again at once.`,
 func (a *app) newRerunCommand() *cobra.Command {
 	return a.attachableCommand(&cobra.Command{
 		Use: "rerun RUN NODE", Short: "Run a node again with its last payload, and continue from there",
-		Long:    "Run a node again with its last payload, and continue from there. If that reaches a join\nthat has run, the join and all after it run again.",
+		Long:    "Run a node again with its last payload, and continue from there. If that reaches a join\nthat has run, the join and all after it run again.\n\nThe files stay as they are. To go back to them as they were, use \"trellis fork\".",
 		Example: "  trellis rerun 4f2a report --attach",
 		Args:    takes("RUN", "NODE"), ValidArgsFunction: a.complete(runIDs, nodeNames),
 	}, func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error) {
-		return c.Rerun(ctx, args[0], args[1])
+		acted, err := c.Rerun(ctx, args[0], args[1])
+		if err != nil {
+			return acted, err
+		}
+		// The new task's parent is the one that it repeats.
+		if t, err := c.Task(ctx, args[0], acted.TaskID); err == nil && t.ParentID != "" {
+			a.Console.Print(console.Faint.Of("The files stay as they are. For a run from those of that moment: %s fork %s %s", a.Command(), args[0], t.ParentID))
+		}
+		return acted, nil
 	})
 }
 

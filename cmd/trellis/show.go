@@ -129,6 +129,11 @@ func (a *app) showRun(ctx context.Context, c *apiclient.Client, id string) error
 		}
 		text += "\n" + children
 	}
+	forks, err := describeForks(ctx, c, run)
+	if err != nil {
+		return err
+	}
+	text += forks
 	if signals := a.describeAwaits(id, tasks); signals != "" {
 		text += "\n" + signals
 	}
@@ -174,9 +179,12 @@ func (a *app) showTask(ctx context.Context, c *apiclient.Client, run, id string)
 	if t.CostUSD != nil && len(t.Children) > 0 {
 		cost = follow.Dollars(t.CostUSD) + ", its children included"
 	}
-	text := keyValues("Task", t.ID, "Node", t.Node, "Status", taskState(t), "Attempt", fmt.Sprint(t.Attempt), "Error", t.Error,
+	text := keyValues(append([]string{"Task", t.ID, "Node", t.Node, "Status", taskState(t), "Attempt", fmt.Sprint(t.Attempt), "Error", t.Error,
 		"Blocked", t.Blocked, "Children", strings.Join(t.Children, "\n"), "Cost", cost, "Branch", branch(t), "Previous task", t.ParentID, "Next nodes", strings.Join(t.Next, ", "), "Duration", worked(t),
-		"Payload", clip(string(t.Payload), 2000), "Result", clip(string(t.Result), 2000))
+	}, taskValues(t)...)...)
+	if t.Changed {
+		text += fmt.Sprintf("\nIt has changed files: %s diff %s %s\n", a.Command(), run, t.ID)
+	}
 	if len(t.Sessions) > 0 {
 		text += "\n" + sessionTable(t.Sessions)
 	}
@@ -208,6 +216,8 @@ func taskState(t view.Task) string {
 		note = "lost: its join went ahead"
 	case t.Tolerated:
 		note = "tolerated"
+	case t.Carried:
+		note = "from the original"
 	case t.Late: // only in a run of the first release
 		note = "arrived after its join ran"
 	case t.Excused:

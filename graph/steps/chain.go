@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/trellis-flow/trellis/graph"
+	"github.com/trellis-flow/trellis/internal/flow"
 )
 
 // Option configures a [Chain].
@@ -115,6 +116,11 @@ func (ch *chain) node(i int) graph.Part {
 func (ch *chain) run(ctx context.Context, i int, st *state) error {
 	for _, s := range ch.steps {
 		st.put(s.Name, st.Names[s.Name])
+	}
+	for _, e := range st.Names {
+		if e.Result != nil && e.Result.Dir != "" && e.Result.Branch == "" { // so that a fork's gates do not run in the original
+			e.Result.Dir = flow.Task(ctx).Path(e.Result.Dir)
+		}
 	}
 	c := NewContext(ctx)
 	c.state, c.continueSessions = st, !ch.fresh

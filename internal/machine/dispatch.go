@@ -202,7 +202,7 @@ func (m *Machine) stepActivity(t *Task) *Activity {
 			Payload: t.Payload, Typing: t.Typing, Arrivals: t.Arrivals, Input: m.Input, Journal: t.Journal, Once: t.Once, AcceptLoss: t.AcceptLoss,
 		}
 	}
-	a.Retries = m.policyRetries(t)
+	a.Retries, a.Step.Unsaid = m.policyRetries(t), !t.Say.IsZero() && len(t.Sessions) == 0
 	return a
 }
 

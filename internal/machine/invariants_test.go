@@ -90,8 +90,11 @@ func (p *player) checkTasks() {
 	for _, r := range p.m.Requests {
 		p.require(p.task(machine.TaskID(r.Task)).Wait != nil, "request %s is open, and its task does not wait", r.ID)
 	}
-	p.require(p.m.Status().Ended() == (len(live) == 0) && p.m.Ended.IsZero() == (len(live) > 0), "the run is %s with %d live tasks", p.m.Status(), len(live))
-	if p.m.Graph.Node("last") != nil && len(live) == 0 {
+	ended := len(live) == 0 && !p.m.Closing
+	p.require(p.m.Status().Ended() == ended && p.m.Ended.IsZero() != ended, "the run is %s with %d live tasks", p.m.Status(), len(live))
+	p.require(len(live) == 0 || !p.m.Closing, "the files are being closed under a live task")
+	p.require(p.m.Worktree == "" || p.m.Status() != machine.Completed || (p.m.Closed && p.m.CloseError == ""), "the run has completed without its commit")
+	if p.m.Graph.Node("last") != nil && ended {
 		p.require(p.m.Finally > 0 || p.m.SkipFinally, "the run has ended without its Finally node")
 	}
 }
@@ -138,7 +141,7 @@ func (p *player) checkTotals() {
 	for node, stats := range p.m.NodeStats {
 		p.require(maps.Equal(stats.Tasks, counts[node]), "node %s counts %v, and has %v", node, stats.Tasks, counts[node])
 	}
-	p.require(len(p.archived)+len(p.m.Tasks) == p.m.LastTask, "a task is missing")
+	p.require(len(p.archived)+len(p.m.Tasks) == p.m.Summary().Tasks, "a task is missing")
 	p.require(costOf(p.m.Spend) == cost, "the sessions and the children cost %g", cost)
 }
 

@@ -54,6 +54,9 @@ type player struct {
 func (w *world) begin(s machine.Submission) *player {
 	p := &player{world: w, cancelled: map[string]bool{}, takers: map[string]string{}}
 	s.Graph, s.Limits = w.graph, machine.Limits{Fanout: 5, Nesting: 3, Tasks: 40, CallDepth: 2, Children: 3}
+	if s.Parent == nil && p.IntN(3) == 0 {
+		s.Worktree = "tree"
+	}
 	p.slots, p.m = pick(p, []int{1, 2, 100}), machine.New(s, w.now)
 	w.runs = append(w.runs, p)
 	return p
@@ -115,6 +118,8 @@ func (p *player) reload() {
 func (p *player) move() {
 	switch roll := p.IntN(44); {
 	case p.IntN(3) == 0 && p.deliver(false):
+	case p.IntN(40) == 0:
+		p.fork()
 	case roll == 43:
 		p.signal()
 	case roll == 42:
@@ -199,7 +204,7 @@ func (p *player) restore(s *machine.State) {
 }
 
 func (p *player) continueAsNew() {
-	if !p.m.CanCarry() || len(p.syncs) > 0 {
+	if !p.m.CanCarry() || len(p.syncs) > 0 || p.closing {
 		return
 	}
 	p.note("continue as new")
@@ -313,6 +318,10 @@ func (p *player) jobOutcome(a *machine.Activity, task *machine.Task, calm bool) 
 	}
 	s := task.Sessions[slices.IndexFunc(task.Sessions, func(s *machine.Session) bool { return s.Key == a.Job.Key })]
 	o.Progress = wire.Progress{Seq: s.Progress.Seq + 1, CostUSD: new(float64(s.Progress.Seq+1) / 4)}
+	if p.IntN(2) == 0 {
+		at := wire.Checkpoint{Tree: p.token(), At: p.now}
+		o.Progress.Changes = []wire.Change{{Top: "top", Workspace: true, Before: wire.Checkpoint{Tree: "first", At: p.now}, After: at}}
+	}
 	return o
 }
 
@@ -334,7 +343,7 @@ func TestRandomVerbsReloadsAndRemovalsKeepTheInvariants(t *testing.T) {
 	}
 	for _, want := range []string{
 		"completed", "failed", "cancelled", "carried", "rerun", "retry", "retry_run", "move", "cancel_task",
-		"joined", "lost", "redone", "finally", "signalled", "child", "grandchild", "held", "reset",
+		"joined", "lost", "redone", "finally", "signalled", "child", "grandchild", "held", "reset", "closed", "fork", "fork in a branch",
 	} {
 		if *cases >= 100 && seen[want] < 3 {
 			t.Errorf("too few runs had %s: %v", want, seen)

@@ -12,6 +12,8 @@ import (
 type post struct {
 	syncs  []*machine.Sync
 	report *machine.Report
+	// closing says that a Closing is under way.
+	closing bool
 	// steered says that an operator has acted on the run.
 	steered bool
 
@@ -30,6 +32,10 @@ func (p *player) find(id string) *player {
 
 func (p *player) send(plan machine.Plan) {
 	p.syncs = append(p.syncs, plan.Syncs...)
+	if c := plan.Closing; c != nil {
+		p.require(!p.closing && (!c.Commit || len(p.pending) == 0), "the files are committed beside other work")
+		p.closing = true
+	}
 	if p.report == nil {
 		if r, ok := p.m.News(); ok {
 			p.report = &r
@@ -45,6 +51,12 @@ func (p *player) receive(message func()) {
 // deliver takes one message to its run, if there is any. Unless calm, its sender may be told that it failed.
 func (p *player) deliver(calm bool) bool {
 	switch {
+	case p.closing:
+		result := pick(p, []*wire.Closed{{}, {}, {Error: "a merge is under way"}, nil})
+		p.note("closed %s", p.encode(result))
+		p.closing = false
+		p.seen["closed"]++
+		p.m.CompleteClosing(result, p.now)
 	case p.report != nil && (len(p.syncs) == 0 || p.IntN(2) == 0):
 		r, parent := *p.report, p.find(p.m.Parent.Run())
 		p.note("report %s", p.encode(r))
@@ -105,7 +117,7 @@ func (p *player) restoreText(text string) {
 // reset goes back to the state that the last call saved, or saves one.
 func (p *player) reset() {
 	if p.saved == "" || p.m.Finished() {
-		if p.saved = ""; len(p.pending)+len(p.syncs) == 0 && p.report == nil && !p.m.Finished() {
+		if p.saved = ""; len(p.pending)+len(p.syncs) == 0 && p.report == nil && !p.closing && !p.m.Finished() {
 			p.note("save")
 			p.saved, p.savedArchived, p.since = p.encode(p.m.State), slices.Clone(p.archived), nil
 		}
@@ -137,7 +149,10 @@ func (p *player) checkTree() {
 			moved = run.deliver(true) || moved
 		}
 	}
-	for _, child := range p.runs[1:] {
+	for _, child := range p.runs {
+		if child.m.Parent == nil {
+			continue
+		}
 		parent := p.find(child.m.Parent.Run())
 		known, summary := parent.m.Children[child.m.ID], child.m.Summary()
 		if known != nil && known.NotBefore.After(p.now) {

@@ -28,7 +28,7 @@ func BenchmarkList(b *testing.B) {
 			ids = append(ids, fmt.Sprintf("run%04d", i))
 		}
 		_, err := each(b.Context(), ids[had:], func(ctx context.Context, id string) (string, error) {
-			return s.start(ctx, machine.Submission{ID: id}, machine.Summary{ID: id, Workflow: "ask", Status: machine.Waiting, Requests: 1})
+			return s.start(ctx, &machine.State{Format: machine.Format, Submission: machine.Submission{ID: id}}, machine.Summary{ID: id, Workflow: "ask", Status: machine.Waiting, Requests: 1})
 		})
 		require.NoError(b, err)
 		for countListed(b, s) < size {

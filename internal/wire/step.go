@@ -34,6 +34,8 @@ type Step struct {
 	Losses int `json:"losses,omitempty"`
 	// Spent is the part of the attempt's time limit that is used up.
 	Spent time.Duration `json:"spent,omitempty"`
+	// Unsaid says that the task has words from a fork for its first prompt, and has had none.
+	Unsaid bool `json:"unsaid,omitempty"`
 	// Resume wakes a parked body. When none is parked under its token, the body
 	// starts from Replay; with no Replay either, the outcome is Missed.
 	Resume *Resume `json:"resume,omitempty"`
