@@ -86,7 +86,7 @@ func (r TaskRef) Path(dir string) string {
 	return path
 }
 
-// PlacesStream holds a Place for each session of a run that has ended. A fork's also has those of its descendants, from their start.
+// PlacesStream holds a Place for each session of a run that has ended. A fork's also has those that it inherited, and its descendants'.
 const PlacesStream = "sessions"
 
 // Place is where a call has left an agent's session.

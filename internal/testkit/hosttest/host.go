@@ -33,6 +33,15 @@ func Start(tb testing.TB, settings string, workflows ...*graph.Workflow) *Host {
 	return h
 }
 
+// Beside starts another host on the same namespace, with a data directory of its own. The settings must name the same blobs.
+func (h *Host) Beside(settings string, workflows ...*graph.Workflow) *Host {
+	h.tb.Helper()
+	other := &Host{Client: &Client{tb: h.tb}, Temporal: h.Temporal, Dir: h.tb.TempDir()}
+	h.must(os.WriteFile(filepath.Join(other.Dir, "trellis.toml"), []byte(settings), 0o600))
+	other.serve(workflows)
+	return other
+}
+
 // Restart stops the host, and starts another on its data with these workflows.
 func (h *Host) Restart(workflows ...*graph.Workflow) {
 	h.tb.Helper()
