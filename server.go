@@ -146,7 +146,7 @@ func New(c Config) (*Server, error) {
 	s.spool = blob.NewSpool(s.metrics.Store(s.monitor), s.log)
 	s.values = blob.Values{Store: s.spool}
 	s.checkpoints = &checkpoint.Recorder{Values: s.values, Log: s.log}
-	s.worktrees = &workspace.Worktrees{Sessions: workspace.Store(filepath.Join(set.Data, "worktrees")), Values: s.values, Log: s.log}
+	s.worktrees = &workspace.Worktrees{Sessions: workspace.Store(filepath.Join(set.Data, "worktrees")), Settings: set.Worktrees, Values: s.values, Log: s.log}
 	s.loader = loader.New(loader.Options{
 		Source: source, Dir: filepath.Join(set.Data, "programs"), Records: filepath.Join(set.Data, "procs"), Services: s.values, Log: s.log,
 	})
@@ -176,7 +176,7 @@ func (s *Server) claim(ctx context.Context) error {
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	s.listener, s.dir = listener, dir
+	s.listener, s.dir, s.worktrees.Host = listener, dir, dir.HostID
 	s.listen()
 	return nil
 }

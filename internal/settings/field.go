@@ -221,6 +221,21 @@ func list(into *[]string) field {
 	}
 }
 
+// patterns is a list of paths inside a repository, which may have wildcards.
+func patterns(into *[]string) field {
+	return func(value any) error {
+		if err := list(into)(value); err != nil {
+			return err
+		}
+		for _, pattern := range *into {
+			if !filepath.IsLocal(pattern) {
+				return mustBe(pattern, `paths from the top of the repository, such as ".env" or "config/*.local"`)
+			}
+		}
+		return nil
+	}
+}
+
 // variables never quotes a value, since that may be a key to an API.
 func variables(into *map[string]string) field {
 	return func(value any) error {

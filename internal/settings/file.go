@@ -171,6 +171,10 @@ func (s *Settings) applyFile(path string, content []byte) error {
 	top["agents"] = rows(d, "agents", "", top, s.Agents, func(a *Agent) fields {
 		return fields{"command": list(&a.Command), "env": variables(&a.Env), "kind": text(&a.Kind)}
 	})
+	top["worktrees"] = func(value any) error {
+		d.apply([]string{"worktrees"}, value, fields{"copy": patterns(&s.Worktrees.Copy), "setup": list(&s.Worktrees.Setup)}, top)
+		return nil
+	}
 	d.apply(nil, d.values, top, nil)
 
 	slices.SortStableFunc(d.problems, func(a, b problem) int { return a.line - b.line })

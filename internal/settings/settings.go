@@ -58,6 +58,13 @@ type Settings struct {
 	Workflows map[string]Workflow
 	Pools     map[string]Pool
 	Agents    map[string]Agent
+	Worktrees Worktrees
+}
+
+// Worktrees is the [worktrees] table.
+type Worktrees struct {
+	// Copy has patterns for the ignored files that a new worktree is given. Setup is a command that runs once in it.
+	Copy, Setup []string
 }
 
 // S3 says how to reach the bucket that Blobs names. Any field may be empty.

@@ -18,18 +18,18 @@ const (
 
 func (t *Tree) ref() string { return "refs/heads/" + t.Branch }
 
-// branchNames are in lower case, since a disk may ignore it.
-type branchNames []string
+// branchNames are those that are taken. A pinned one is, so that it means one thing for as long as a run may use it.
+type branchNames struct{ branches, pinned []string }
 
-func (t *Tree) branches(ctx context.Context) (branchNames, error) {
-	out, err := git.RunBare(ctx, t.Repository, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
-	return strings.Fields(strings.ToLower(out)), err
+func (t *Tree) branches(ctx context.Context) (b branchNames, err error) {
+	b.branches, b.pinned, err = git.Names(ctx, t.Repository)
+	return b, err
 }
 
 // folder returns where the branches of a run go.
 func (b branchNames) folder(run string) string {
 	root := branchRoot
-	for n := 1; slices.Contains(b, root) || slices.Contains(b, root+"/"+run); n++ {
+	for n := 1; slices.Contains(b.branches, root) || slices.Contains(b.branches, root+"/"+run); n++ {
 		if root = otherRoot; n > 1 {
 			root = fmt.Sprintf("%s-%d", otherRoot, n)
 		}
@@ -39,25 +39,13 @@ func (b branchNames) folder(run string) string {
 
 // holds reports whether name is a branch, or a folder of branches.
 func (b branchNames) holds(name string) bool {
-	return slices.ContainsFunc(b, func(other string) bool { return other == name || strings.HasPrefix(other, name+"/") })
-}
-
-// checkedOutElsewhere returns another worktree that has the branch checked out, or "".
-func (t *Tree) checkedOutElsewhere(ctx context.Context) (string, error) {
-	list, err := git.RunBare(ctx, t.Repository, "worktree", "list", "--porcelain")
-	for entry := range strings.SplitSeq(list, "\n\n") {
-		lines := strings.Split(entry, "\n")
-		path := strings.TrimPrefix(lines[0], "worktree ")
-		if slices.Contains(lines, "branch "+t.ref()) && !t.isAt(path) {
-			return path, nil
-		}
-	}
-	return "", err
+	return slices.Contains(b.pinned, name) ||
+		slices.ContainsFunc(b.branches, func(other string) bool { return other == name || strings.HasPrefix(other, name+"/") })
 }
 
 // checkBranchFree refuses to move the branch under a person who has checked it out.
 func (t *Tree) checkBranchFree(ctx context.Context) error {
-	path, err := t.checkedOutElsewhere(ctx)
+	path, err := t.worktree().Elsewhere(ctx)
 	if path != "" {
 		return fmt.Errorf("the branch %s is checked out in %s; check out another there", t.Branch, path)
 	}
@@ -65,7 +53,11 @@ func (t *Tree) checkBranchFree(ctx context.Context) error {
 }
 
 // merged reports whether commits are on a branch other than those that Trellis makes, or in the history of one of also.
+// For a session's, the branch of a run will do too, since that goes only once it is merged itself.
 func (t *Tree) merged(ctx context.Context, commits []string, also ...string) (bool, error) {
+	if !t.own {
+		also = append(also, "--branches="+branchRoot+"*/*/"+runBranch+"*")
+	}
 	unmerged, err := git.RunBare(ctx, t.Repository, slices.Concat([]string{"rev-list", "--max-count=1"}, commits,
 		[]string{"--not", "--exclude=" + branchRoot + "/*", "--exclude=" + otherRoot + "*/*", "--branches", "--ignore-missing"}, also, []string{"--"})...)
 	return err == nil && unmerged == "", err

@@ -13,68 +13,44 @@ import (
 	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
 
-// A worktree and its git directory name each other, in the files .git and gitdir (see gitrepository-layout).
-// They are mended here, since git worktree repair also rewrites those of every other worktree, and takes a copy for the original.
+// The links between a worktree and its git directory are mended here, since git worktree repair also rewrites those of every other worktree, and takes a copy for the original.
 
 var errCopy = errors.New("this data directory is a copy, and leaves the original's worktrees alone")
 
-// tail is the part of a worktree's path that a move of the store leaves as it is.
-func tail(path string) string {
-	return filepath.Join(filepath.Base(filepath.Dir(path)), filepath.Base(path))
+func (t *Tree) worktree() git.Worktree {
+	return git.Worktree{Path: t.Path, Branch: t.Branch, Repository: t.Repository}
 }
 
-// readLink returns the path that such a file holds, or "".
-func readLink(file string) string {
-	raw, _ := os.ReadFile(file)
-	path := strings.TrimPrefix(strings.TrimRight(string(raw), "\r\n"), "gitdir: ")
-	if path == "" || filepath.IsAbs(path) {
-		return path
-	}
-	dir, _ := filepath.EvalSymlinks(filepath.Dir(file))
-	return filepath.Join(dir, path)
-}
-
-// registered returns where git takes the worktree with that git directory to be, or "".
-func registered(gitDir string) string {
-	return strings.TrimSuffix(readLink(filepath.Join(gitDir, "gitdir")), "/.git")
-}
-
-// isAt reports whether path is where the worktree is, or where it was before it was moved or lost.
-func (t *Tree) isAt(path string) bool {
-	return git.SameFile(path, t.Path) || !git.Exists(path) && tail(path) == tail(t.Path)
-}
-
-// gitDir returns the worktree's own git directory, or "" if git does not know of it.
-func (t *Tree) gitDir() string {
-	all := filepath.Join(t.Repository, "worktrees")
-	if dir := filepath.Join(all, filepath.Base(readLink(filepath.Join(t.Path, ".git")))); t.isAt(registered(dir)) {
-		return dir
-	}
-	entries, _ := os.ReadDir(all)
-	for _, e := range entries {
-		if dir := filepath.Join(all, e.Name()); t.isAt(registered(dir)) {
-			return dir
-		}
-	}
-	return ""
-}
+func (t *Tree) gitDir() string { return t.worktree().GitDir() }
 
 // Repair tells git where the worktrees are, if the store has been moved. Until then git may prune them.
-func (s Store) Repair() (err error) {
-	runs, _ := os.ReadDir(string(s))
-	for _, run := range runs {
-		if !run.IsDir() {
-			continue
-		}
-		all, failure := trees(filepath.Join(string(s), run.Name()), "")
-		err = errors.Join(err, failure)
-		for _, t := range all {
-			if failure := t.claim(); !errors.Is(failure, errCopy) {
-				err = errors.Join(err, failure)
+func (s Store) Repair() error {
+	_, err := s.list("")
+	return err
+}
+
+// list returns the worktrees of a run, or with no run all, but for those that a copy of the store must leave alone.
+func (s Store) list(run string) (all []*Tree, err error) {
+	dirs := []string{s.runDir(run)}
+	if run == "" {
+		entries, _ := os.ReadDir(string(s))
+		dirs = nil
+		for _, e := range entries {
+			if e.IsDir() {
+				dirs = append(dirs, filepath.Join(string(s), e.Name()))
 			}
 		}
 	}
-	return err
+	for _, dir := range dirs {
+		found, failure := trees(dir, "")
+		err = errors.Join(err, failure)
+		for _, t := range found {
+			if failure := t.claim(); !errors.Is(failure, errCopy) {
+				all, err = append(all, t), errors.Join(err, failure)
+			}
+		}
+	}
+	return all, err
 }
 
 // Locate returns dir, or where it is now if it was in a worktree of this store before that was moved.
@@ -83,7 +59,7 @@ func (s Store) Locate(dir string) string {
 		return dir
 	}
 	for top := dir; top != filepath.Dir(top); top = filepath.Dir(top) {
-		now := filepath.Join(string(s), tail(top))
+		now := filepath.Join(string(s), git.Tail(top))
 		if filepath.Base(filepath.Dir(filepath.Dir(top))) == filepath.Base(string(s)) && git.Exists(now+metadataSuffix) {
 			return now + strings.TrimPrefix(dir, top)
 		}
@@ -114,7 +90,7 @@ func (t *Tree) claim() error {
 	} else if other != "" {
 		return fmt.Errorf("the worktree is at %s: %w", other, errCopy)
 	}
-	if gitDir, link := t.gitDir(), filepath.Join(t.Path, ".git"); gitDir != "" && readLink(link) != "" {
+	if gitDir, link := t.gitDir(), filepath.Join(t.Path, ".git"); gitDir != "" && git.ReadLink(link) != "" {
 		resolved, err := filepath.EvalSymlinks(link)
 		if err == nil {
 			err = errors.Join(renameio.WriteFile(link, []byte("gitdir: "+gitDir+"\n"), 0o644),
@@ -136,7 +112,7 @@ func (t *Tree) original() (string, error) {
 		return "", nil
 	}
 	for _, e := range entries {
-		if path := registered(filepath.Join(all, e.Name())); tail(path) == tail(t.Path) && !t.isAt(path) {
+		if path := git.Registered(filepath.Join(all, e.Name())); git.Tail(path) == git.Tail(t.Path) && !t.worktree().IsAt(path) {
 			return path, nil
 		}
 	}
@@ -151,7 +127,7 @@ func (t *Tree) checkLink(ctx context.Context) error {
 	}
 	gitDir := t.gitDir()
 	found, err := git.Run(ctx, t.Path, "rev-parse", "--absolute-git-dir")
-	if err == nil && git.SameFile(found, gitDir) && git.SameFile(registered(gitDir), t.Path) && git.IsCheckout(ctx, t.Path) {
+	if err == nil && git.SameFile(found, gitDir) && git.SameFile(git.Registered(gitDir), t.Path) && git.IsCheckout(ctx, t.Path) {
 		return nil
 	}
 	return fmt.Errorf("%s is no longer a worktree of %s: its .git was changed, or git pruned it; move the directory away, and a retry starts from the branch %s",

@@ -1,17 +1,15 @@
-// Package workspace gives isolated sessions a git worktree and a branch each.
+// Package workspace gives runs and isolated sessions a git worktree and a branch each.
 package workspace
 
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -22,12 +20,12 @@ import (
 	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
 
-const metadataSuffix = ".json"
+const metadataSuffix, removedSuffix = git.MetadataSuffix, git.RemovedSuffix
 
 // Store is the directory that holds worktrees, in a subdirectory for each run.
 type Store string
 
-// Owner is the session that a worktree is for. Its JSON names are stored.
+// Owner is the session that a worktree is for, or with no Task the run. Its JSON names are stored.
 type Owner struct {
 	Run     string `json:"run"`
 	Task    string `json:"task"`
@@ -36,9 +34,13 @@ type Owner struct {
 	Key   string `json:"key"`
 	Agent string `json:"agent"`
 	Work  string `json:"work"`
+	// Fork is the forked run that Run is, or descends from.
+	Fork string `json:"fork,omitempty"`
+	// From is the branch or commit from which a new worktree starts; HEAD if empty.
+	From string `json:"-"`
 }
 
-// Tree is a worktree. It is described in a file beside its directory, so its JSON names are stored.
+// Tree is a worktree. It is described in a file, so its JSON names are stored.
 type Tree struct {
 	Owner  Owner  `json:"claim"`
 	Path   string `json:"path"`
@@ -51,18 +53,43 @@ type Tree struct {
 	// Created says that git finished making it; Finished, that its session ended well.
 	Created  bool `json:"made"`
 	Finished bool `json:"finished"`
+	// From is the commit that Owner.From named.
+	From string    `json:"from,omitempty"`
+	Time time.Time `json:"time,omitzero"`
+	// Maker is set for a run's own.
+	Maker maker `json:"maker,omitzero"`
+	// Deleted says that it has outlived its run, whose Ancestors these were.
+	Deleted   bool     `json:"deleted,omitempty"`
+	Ancestors []string `json:"ancestors,omitempty"`
 
 	// recorded is the Path in that file, which is another if the data directory has been moved or copied.
 	recorded string
+	// own says that it is a run's.
+	own bool
 }
 
 // Dir is where the session works.
 func (t *Tree) Dir() string { return filepath.Join(t.Path, t.Prefix) }
 
+// Contains reports whether dir is in the worktree.
+func (t *Tree) Contains(dir string) bool { return within(realPath(t.Path), realPath(dir)) }
+
+func realPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil && path != "" {
+		return resolved
+	}
+	return path
+}
+
+func within(top, path string) bool {
+	rel, err := filepath.Rel(top, path)
+	return err == nil && filepath.IsLocal(rel)
+}
+
 // Open returns the worktree that was made at path, in this store before it was moved or in another host's.
 // The error wraps fs.ErrNotExist if it has been removed.
 func (s Store) Open(ctx context.Context, path string) (*Tree, error) {
-	t, err := readMetadata(filepath.Join(string(s), tail(path)))
+	t, err := readMetadata(filepath.Join(string(s), git.Tail(path)))
 	if err != nil || t.recorded != path && git.Exists(path+metadataSuffix) {
 		if t, err = readMetadata(path); err != nil {
 			return nil, err
@@ -86,18 +113,32 @@ func (t *Tree) Use(ctx context.Context) (release func(), err error) {
 
 func (t *Tree) useLock() *flock.Flock { return flock.New(t.Path, flock.SetFlag(os.O_RDONLY)) }
 
-// readMetadata returns the description of the worktree at path.
+// readMetadata returns the description of the session's worktree at path.
 func readMetadata(path string) (*Tree, error) {
-	raw, err := os.ReadFile(path + metadataSuffix)
+	t, err := readTree(path + metadataSuffix)
+	if err == nil {
+		t.recorded, t.Path = t.Path, path
+	}
+	return t, err
+}
+
+func readTree(file string) (*Tree, error) {
+	raw, err := os.ReadFile(file)
 	if err != nil {
 		return nil, err
 	}
 	t := &Tree{}
 	if err := json.Unmarshal(raw, t); err != nil {
-		return nil, fmt.Errorf("reading %s: %w", path+metadataSuffix, err)
+		return nil, fmt.Errorf("reading %s: %w", file, err)
 	}
-	t.recorded, t.Path = t.Path, path
 	return t, nil
+}
+
+func (t *Tree) metadataFile() string {
+	if t.own {
+		return filepath.Join(t.Repository, runsMetadataDir, filepath.Base(t.Path)+metadataSuffix)
+	}
+	return t.Path + metadataSuffix
 }
 
 func (t *Tree) writeMetadata() error {
@@ -105,44 +146,44 @@ func (t *Tree) writeMetadata() error {
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(t.Path+metadataSuffix, raw, 0o600)
+	return renameio.WriteFile(t.metadataFile(), raw, 0o644)
 }
 
 // trees returns those worktrees in a run's directory that can be read and whose names begin with prefix.
-func trees(dir, prefix string) (all []*Tree, err error) {
+func trees(dir, prefix string) ([]*Tree, error) {
+	return readAll(dir, prefix, func(file string) (*Tree, error) { return readMetadata(strings.TrimSuffix(file, metadataSuffix)) })
+}
+
+func readAll(dir, prefix string, read func(file string) (*Tree, error)) (all []*Tree, err error) {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	for _, e := range entries {
-		if name, ok := strings.CutSuffix(e.Name(), metadataSuffix); ok && strings.HasPrefix(name, prefix) {
-			t, failure := readMetadata(filepath.Join(dir, name))
-			if err = errors.Join(err, failure); failure == nil {
-				all = append(all, t)
-			}
+		if !strings.HasSuffix(e.Name(), metadataSuffix) || !strings.HasPrefix(e.Name(), prefix) {
+			continue
+		}
+		if t, failure := read(filepath.Join(dir, e.Name())); failure == nil {
+			all = append(all, t)
+		} else if !errors.Is(failure, fs.ErrNotExist) { // it has just been removed
+			err = errors.Join(err, failure)
 		}
 	}
 	return all, err
 }
 
-func (s Store) runDir(run string) string { return filepath.Join(string(s), slug(run)) }
+func (s Store) runDir(run string) string { return filepath.Join(string(s), git.Slug(run)) }
 
-var unsafeInRef = regexp.MustCompile(`[^a-z0-9_-]`)
-
-// slug makes an id safe in a branch's name and on a disk that ignores case, and keeps different ids apart.
-func slug(id string) string {
-	if safe := unsafeInRef.ReplaceAllString(strings.ToLower(id), "_"); safe != id || id == "" {
-		sum := sha256.Sum256([]byte(id))
-		return fmt.Sprintf("%s-%x", safe, sum[:4])
-	}
-	return id
-}
-
-// Acquire returns a worktree of the repository around dir, branched from its HEAD.
+// Acquire returns a worktree of the repository around dir, branched from o.From or its HEAD.
 // A session that is continued gets its own again. One that repeats the work of
 // an earlier attempt gets that attempt's, as it was left.
 func (s Store) Acquire(ctx context.Context, dir string, o Owner) (*Tree, error) {
-	prefix, err := checkWorkspace(ctx, dir)
+	return s.acquire(ctx, dir, o, func(context.Context, *Tree, string) error { return nil })
+}
+
+// acquire gives furnish a worktree that it has just made, and the top of the checkout around dir.
+func (s Store) acquire(ctx context.Context, dir string, o Owner, furnish func(context.Context, *Tree, string) error) (*Tree, error) {
+	prefix, err := checkWorkspace(ctx, dir, o.From)
 	if err != nil {
 		return nil, err
 	}
@@ -151,7 +192,7 @@ func (s Store) Acquire(ctx context.Context, dir string, o Owner) (*Tree, error) 
 		return nil, err
 	}
 	defer unlock()
-	all, err := trees(s.runDir(o.Run), slug(o.Task)+"-")
+	all, err := trees(s.runDir(o.Run), git.Slug(o.Task)+"-")
 	if err != nil {
 		return nil, err
 	}
@@ -165,16 +206,30 @@ func (s Store) Acquire(ctx context.Context, dir string, o Owner) (*Tree, error) 
 	if err != nil {
 		return nil, err
 	}
-	t := reusable(all, repository, o)
+	var from string
+	if o.From != "" {
+		from = git.Commit(ctx, dir, o.From)
+	}
+	t := reusable(all, repository, o, from)
+	if o.From != "" && from == "" && (t == nil || t.Owner.Key != o.Key) {
+		return nil, fmt.Errorf("the repository has no branch or commit %q, which was given to agent.From", o.From)
+	}
 	if t == nil {
-		t = &Tree{Repository: repository}
+		t = &Tree{Repository: repository, From: from, Time: time.Now().UTC()}
 		if err := s.name(ctx, t, o); err != nil {
 			return nil, err
 		}
 	}
 	t.Owner, t.Prefix, t.Finished = o, prefix, false
 	if _, err = os.Stat(t.Path); !t.Created || errors.Is(err, fs.ErrNotExist) {
-		err = t.create(ctx, dir)
+		var top string
+		if top, err = git.Run(ctx, dir, "rev-parse", "--show-toplevel"); err == nil {
+			err = t.create(ctx, top, cmp.Or(t.From, git.Resolve(ctx, dir, "HEAD")))
+		}
+		if err == nil {
+			err = furnish(ctx, t, top)
+		}
+		t.Created = err == nil
 	} else if err == nil {
 		err = t.checkLink(ctx)
 	}
@@ -185,11 +240,11 @@ func (s Store) Acquire(ctx context.Context, dir string, o Owner) (*Tree, error) 
 }
 
 // checkWorkspace refuses a directory from which no work could reach a branch. It returns its place in the repository.
-func checkWorkspace(ctx context.Context, dir string) (prefix string, err error) {
+func checkWorkspace(ctx context.Context, dir, from string) (prefix string, err error) {
 	if prefix, err = git.Run(ctx, dir, "rev-parse", "--show-prefix"); err != nil {
 		return "", fmt.Errorf("it must be in a repository with at least one commit: %w", err)
 	}
-	if git.Resolve(ctx, dir, "HEAD") == "" {
+	if from == "" && git.Resolve(ctx, dir, "HEAD") == "" {
 		return "", errors.New("the branch that is checked out there needs at least one commit")
 	}
 	if prefix == "" {
@@ -202,14 +257,14 @@ func checkWorkspace(ctx context.Context, dir string) (prefix string, err error) 
 }
 
 // reusable returns the worktree that o already has, or else one that an earlier attempt left to it, or nil.
-func reusable(all []*Tree, repository string, o Owner) *Tree {
+func reusable(all []*Tree, repository string, o Owner, from string) *Tree {
 	var repeated, failed *Tree
 	for _, t := range all {
 		switch old := t.Owner; {
-		case !git.SameFile(t.Repository, repository):
+		case t.Deleted || !git.SameFile(t.Repository, repository):
 		case old.Key == o.Key:
 			return t
-		case old.Attempt >= o.Attempt || old.Agent != o.Agent:
+		case old.Attempt >= o.Attempt || old.Agent != o.Agent || t.From != from:
 		case old.Work == o.Work:
 			repeated = cmp.Or(repeated, t)
 		case !t.Finished:
@@ -224,17 +279,16 @@ func (s Store) name(ctx context.Context, t *Tree, o Owner) error {
 	if err := os.MkdirAll(s.runDir(o.Run), 0o700); err != nil {
 		return err
 	}
-	// The store is often inside the repository, whose status it must not show in.
-	if err := os.WriteFile(filepath.Join(string(s), ".gitignore"), []byte("*\n"), 0o600); err != nil {
+	if err := hide(string(s)); err != nil {
 		return err
 	}
 	taken, err := t.branches(ctx)
 	if err != nil {
 		return err
 	}
-	folder := taken.folder(slug(o.Run))
+	folder := taken.folder(git.Slug(o.Run))
 	for n := 1; ; n++ {
-		name := fmt.Sprintf("%s-%d", slug(o.Task), n)
+		name := fmt.Sprintf("%s-%d", git.Slug(o.Task), n)
 		t.Path, t.Branch = filepath.Join(s.runDir(o.Run), name), folder+"/"+name
 		if taken.holds(t.Branch) || git.Exists(t.Path+metadataSuffix) {
 			continue
@@ -246,7 +300,8 @@ func (s Store) name(ctx context.Context, t *Tree, o Owner) error {
 }
 
 // create starts from a directory that is lost, or from whatever an interrupted call left, in which no session has worked.
-func (t *Tree) create(ctx context.Context, dir string) error {
+// A new branch starts at commit. Submodules come from the checkout source. The caller sets Created.
+func (t *Tree) create(ctx context.Context, source, commit string) error {
 	gitDir := t.gitDir()
 	if t.Created && gitDir != "" && !git.Exists(t.Path+removedSuffix) {
 		if only, err := t.onlyInGitDir(ctx, gitDir, t.ref()); err != nil {
@@ -262,22 +317,19 @@ func (t *Tree) create(ctx context.Context, dir string) error {
 	if err := errors.Join(os.RemoveAll(t.Path), os.RemoveAll(t.Path+removedSuffix), os.RemoveAll(gitDir)); err != nil {
 		return err
 	}
-	if git.Resolve(ctx, dir, t.ref()) == "" {
-		if _, err := git.Run(ctx, dir, "branch", "--no-track", t.Branch, "HEAD"); err != nil {
+	if tip, err := t.worktree().Tip(ctx); err != nil {
+		return err
+	} else if tip == "" {
+		if _, err := git.RunBare(ctx, t.Repository, "-c", "core.logAllRefUpdates=true", "branch", "--no-track", t.Branch, commit); err != nil {
 			return err
 		}
-		t.Base = git.Resolve(ctx, dir, t.ref())
+		t.Base = commit
 	} else if err := t.checkBranchFree(ctx); err != nil {
 		return err
 	}
 	// The reflog shows Finish where the agent has made commits.
-	if _, err := git.Run(ctx, dir, "-c", "core.logAllRefUpdates=true", "worktree", "add", "--quiet", t.Path, t.Branch); err != nil {
+	if _, err := git.Run(ctx, source, "-c", "core.logAllRefUpdates=true", "worktree", "add", "--quiet", t.Path, t.Branch); err != nil {
 		return err
 	}
-	top, err := git.Run(ctx, dir, "rev-parse", "--show-toplevel")
-	if err == nil {
-		err = t.cloneSubmodules(ctx, top, t.Path)
-	}
-	t.Created = err == nil
-	return err
+	return t.cloneSubmodules(ctx, source, t.Path)
 }

@@ -115,7 +115,11 @@ func Lock(ctx context.Context, dir string) (gitDir string, unlock func(), err er
 
 // LockBare is Lock, given the shared git directory.
 func LockBare(ctx context.Context, gitDir string) (unlock func(), err error) {
-	f, err := os.OpenFile(filepath.Join(gitDir, "trellis.lock"), os.O_CREATE|os.O_RDONLY, 0o600)
+	return lock(ctx, filepath.Join(gitDir, "trellis.lock"), os.O_CREATE|os.O_RDONLY)
+}
+
+func lock(ctx context.Context, path string, flag int) (unlock func(), err error) {
+	f, err := os.OpenFile(path, flag, 0o600)
 	if err != nil {
 		return nil, err
 	}
