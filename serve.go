@@ -50,7 +50,7 @@ func (s *Server) serve(ctx context.Context) error {
 	roster := cluster.NewRoster(cluster.Options{
 		ID: s.dir.HostID, StoreID: storeID, Store: s.store, Local: s.catalog, Heartbeat: s.settings.Heartbeat, Log: s.log,
 	})
-	service := s.newService(temporal, sessions, roster, storeID)
+	service := s.newService(temporal, roster, storeID)
 	announcer := roster.Announcer()
 	running, err := workers.Start(workers.Options{
 		Client: temporal.client, HostID: s.dir.HostID, Programs: s.metrics.Programs(s.registry), Sessions: s.metrics.Sessions(sessions),
@@ -129,7 +129,7 @@ func (s *Server) newRunner() (*session.Runner, error) {
 	return session.New(o)
 }
 
-func (s *Server) newService(temporal *connection, sessions *session.Runner, roster *cluster.Roster, storeID cluster.StoreID) *runs.Service {
+func (s *Server) newService(temporal *connection, roster *cluster.Roster, storeID cluster.StoreID) *runs.Service {
 	set := s.settings
 	return runs.New(runs.Options{
 		Client: temporal.client, Temporal: temporal.Temporal, Identity: s.identity(), MaxPayload: set.MaxPayload,
@@ -138,12 +138,5 @@ func (s *Server) newService(temporal *connection, sessions *session.Runner, rost
 		Tuning:     protocol.Tuning{Heartbeat: set.Heartbeat, HistoryEvents: set.HistoryEvents},
 		Limits:     machine.Limits{Fanout: set.MaxFanout, Nesting: set.MaxNesting, Tasks: set.MaxTasks, CallDepth: set.MaxCallDepth, Children: set.MaxChildren},
 		CheckStore: s.checkStore(storeID), MissingBlobs: s.monitor.Missing, CheckDisk: s.dir.CheckSpace, FreeReserve: s.dir.FreeReserve,
-		Deleted: func(ctx context.Context, run string) error {
-			kept, err := sessions.RemoveWorktrees(ctx, run)
-			if len(kept) > 0 {
-				s.log.Warn().Str("run", run).Strs("worktrees", kept).Msg("keeping worktrees of a deleted run, since they hold unmerged work")
-			}
-			return err
-		},
 	})
 }

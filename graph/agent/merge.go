@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 
 	"github.com/trellis-flow/trellis/graph"
+	"github.com/trellis-flow/trellis/internal/flow"
 	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
 
@@ -33,15 +33,11 @@ func Merge(ctx context.Context, dir, branch string) (Merged, error) {
 	if branch == "" {
 		return Merged{}, graph.NonRetryable(errors.New("agent.Merge: no branch was given; only a session with Isolate has one"))
 	}
-	if !filepath.IsAbs(dir) {
-		dir = filepath.Join(graph.Task(ctx).Workspace, dir)
-	}
-	commit, conflicts, err := git.Merge(ctx, dir, branch)
+	task := flow.Task(ctx)
+	dir = task.Path(dir)
+	commit, conflicts, err := git.Merge(ctx, dir, git.Meaning(ctx, dir, task, branch))
 	if err != nil {
-		if err = fmt.Errorf("merging %s in %s: %w", branch, dir, err); ctx.Err() == nil {
-			err = graph.NonRetryable(err)
-		}
-		return Merged{}, err
+		return Merged{}, final(ctx, fmt.Errorf("merging %s in %s: %w", branch, dir, err))
 	}
 	return Merged{commit, conflicts}, nil
 }

@@ -44,7 +44,7 @@ func ForkAt(session, message string) Option {
 	}}
 }
 
-// needs keeps an empty id from turning into a fresh session.
+// needs keeps an empty id from turning into a fresh start.
 func (c *call) needs(id, problem string) string {
 	if id == "" {
 		c.err = errors.New(problem)
@@ -55,6 +55,12 @@ func (c *call) needs(id, problem string) string {
 // In has the session work in dir, which is relative to the run's workspace.
 // With Isolate, it names the repository that the worktree is made from.
 func In(dir string) Option { return Option{func(c *call) { c.Dir = dir }} }
+
+// From starts the session's worktree from a branch, a tag or a commit, such as a [Result]'s,
+// and not from HEAD. It implies Isolate. It cannot go with [Resume], whose session has its worktree.
+func From(ref string) Option {
+	return Option{func(c *call) { c.From, c.Isolate = c.needs(ref, "From was given no branch or commit"), true }}
+}
 
 // Within limits each wait for a person. A permission that is not given in time
 // is denied. If a question is not answered in time, the agent is told to go on

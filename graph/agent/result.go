@@ -40,6 +40,8 @@ type Result struct {
 	// Dir is where the session worked, and Branch the branch of its worktree, if it had one.
 	Dir    string `json:"dir,omitempty"`
 	Branch string `json:"branch,omitempty"`
+	// Commit is the one on which that branch was when the session had ended well.
+	Commit string `json:"commit,omitempty"`
 }
 
 // Usage counts tokens.

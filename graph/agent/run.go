@@ -73,12 +73,16 @@ func perform(ctx context.Context, calls []Call) ([]json.RawMessage, error) {
 		if sessions[i], digested[i], err = c.session(ctx); err != nil {
 			return nil, flow.Fault(ctx, "%s: %v", strings.TrimSpace("agent "+c.Spec.Name), err)
 		}
+		if c.apply(ctx).From != "" {
+			if err := flow.NeedsNewer(ctx, "agent.From"); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return flow.Sessions(ctx, sessions, digested)
 }
 
-// session returns the call as it is sent, and as its digest covers it.
-func (c Call) session(ctx context.Context) (sent, digested wire.SessionCall, err error) {
+func (c Call) apply(ctx context.Context) call {
 	applied := call{AgentRequest: c.Spec.request(c.Prompt)}
 	applied.label, _ = ctx.Value(labelKey{}).(string)
 	for _, o := range c.Options {
@@ -86,6 +90,12 @@ func (c Call) session(ctx context.Context) (sent, digested wire.SessionCall, err
 			o.apply(&applied)
 		}
 	}
+	return applied
+}
+
+// session returns the call as it is sent, and as its digest covers it.
+func (c Call) session(ctx context.Context) (sent, digested wire.SessionCall, err error) {
+	applied := c.apply(ctx)
 	if err := cmp.Or(applied.err, applied.Check()); err != nil {
 		return sent, digested, err
 	}

@@ -71,6 +71,23 @@ func Once(ctx context.Context, name string,
 	return err
 }
 
+// Ensure is a durable call that does work unless the task has done so for that subject. Unlike a Once, it may be repeated.
+func Ensure(ctx context.Context, call, subject string, work func() error) error {
+	s, err := enterNewer(ctx, call)
+	if err != nil {
+		return err
+	}
+	s.leave()
+	a, name := s.attempt, call+" "+subject
+	a.mu.Lock()
+	_, repeated := a.named[name]
+	a.mu.Unlock()
+	if repeated {
+		return nil
+	}
+	return Once(ctx, name, func(context.Context) (json.RawMessage, error) { return json.RawMessage("true"), work() }, func(json.RawMessage) error { return nil })
+}
+
 // skip passes the records that a Once's function made before it was started again and did not reach this time.
 // It returns the place after them.
 func (a *attempt) skip(path string) int {

@@ -58,10 +58,18 @@ func enter(ctx context.Context, call string) (*scope, error) {
 
 // enterNewer is enter for a call that a host of the first release would misread.
 func enterNewer(ctx context.Context, call string) (*scope, error) {
-	if s, err := scopeOf(ctx, call); err == nil && s.attempt.ref.Format < 2 {
-		return nil, Misfit(ctx, "%s", needsNewerHost(call))
+	if err := NeedsNewer(ctx, call); err != nil {
+		return nil, err
 	}
 	return enter(ctx, call)
+}
+
+// NeedsNewer fails in a body whose host is of the first release, and would misread or ignore what.
+func NeedsNewer(ctx context.Context, what string) error {
+	if s, err := scopeOf(ctx, what); err == nil && s.attempt.ref.Format < 2 {
+		return Misfit(ctx, "%s", needsNewerHost(what))
+	}
+	return nil
 }
 
 func needsNewerHost(what string) string {

@@ -36,11 +36,11 @@ func (s *Service) Delete(ctx context.Context, id string) error {
 			return err
 		}
 	}
-	return s.delete(ctx, id)
+	return s.delete(ctx, id, false)
 }
 
 // deleteChildren takes them from the run's state, which does not lag, and from Temporal's lists, which need no blob.
-func (s *Service) deleteChildren(ctx context.Context, e *execution) error {
+func (s *Service) deleteChildren(ctx context.Context, e *execution, lost losers) error {
 	if e.summary.Children == 0 && !e.terminated() {
 		return nil
 	}
@@ -55,7 +55,7 @@ func (s *Service) deleteChildren(ctx context.Context, e *execution) error {
 	}
 	slices.Sort(children)
 	_, err = each(ctx, slices.Compact(children), func(ctx context.Context, child string) (none struct{}, err error) {
-		if err = s.delete(ctx, child); missing(err) {
+		if err = s.delete(ctx, child, lost.all || lost.children[child]); missing(err) {
 			err = nil
 		}
 		return none, err
@@ -63,14 +63,21 @@ func (s *Service) deleteChildren(ctx context.Context, e *execution) error {
 	return err
 }
 
-func (s *Service) delete(ctx context.Context, id string) error {
+// delete is told whether the run was called from a branch that an early join cancelled.
+func (s *Service) delete(ctx context.Context, id string, cancelled bool) error {
 	e, err := s.claim(ctx, id)
-	if err == nil {
-		err = s.deleteChildren(ctx, e)
-	}
 	if err != nil {
 		return err
 	}
+	trees := s.treesOf(ctx, id)
+	lost := losers{all: cancelled}
+	if !cancelled && (len(trees) > 0 || e.summary.Children > 0) {
+		lost = s.losersOf(ctx, id)
+	}
+	if err := s.deleteChildren(ctx, e, lost); err != nil {
+		return err
+	}
+	s.cleanUp(ctx, e, trees, lost)
 	// From here on, a caller that goes away must not leave half a run.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
@@ -88,10 +95,8 @@ func (s *Service) delete(ctx context.Context, id string) error {
 	if err := s.o.Checkpoints.Delete(ctx, id); err != nil {
 		s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot delete the checkpoints of a deleted run")
 	}
-	if s.o.Deleted != nil {
-		if err := s.o.Deleted(ctx, id); err != nil {
-			s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot clean up after a deleted run")
-		}
+	if err := s.o.Worktrees.Unpin(ctx, id); err != nil {
+		s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot delete the pins of a deleted run")
 	}
 	if err := s.o.Values.Delete(ctx, id); err != nil {
 		return fmt.Errorf("deleting what run %s stored: %w", id, err)

@@ -65,9 +65,7 @@ type Options struct {
 	FreeReserve func()
 	// MissingBlobs, if set, reports whether a run's blob was lately found missing or damaged.
 	MissingBlobs func() bool
-	// Deleted, if set, cleans up after a run that is being deleted, before its blobs go. An error is logged.
-	Deleted func(ctx context.Context, run string) error
-	Log     zerolog.Logger
+	Log          zerolog.Logger
 }
 
 // backend reads Temporal's executions, histories and lists, for runs and pools alike.

@@ -49,7 +49,16 @@ func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submissi
 	if err != nil {
 		return run, false, err
 	}
+	if sub.Worktree {
+		ctx = context.WithoutCancel(ctx) // a caller that goes away must not leave a worktree without its run
+		if err := s.giveWorktree(ctx, &checked); err != nil {
+			return run, false, err
+		}
+	}
 	summary, execution, err := s.launch(ctx, checked)
+	if sub.Worktree {
+		s.settleWorktrees(ctx, sub.ID, err)
+	}
 	if is[*serviceerror.WorkflowExecutionAlreadyStarted](err) {
 		if run, err = s.existing(ctx, workflow, sub.ID); missing(err) {
 			err = view.Errorf(view.CodeConflict, "another Temporal workflow has the id %s; choose a different one", sub.ID)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/testkit/faketest"
 	"github.com/trellis-flow/trellis/internal/wire"
+	"github.com/trellis-flow/trellis/internal/workspace"
 )
 
 const writer = "[[reply]]\nsteps = [{write = '{{prompt}}', text = 'x'}]\n"
@@ -56,8 +57,7 @@ func TestWorktreesAreReusedForkedAndRemoved(t *testing.T) {
 
 	faketest.Git(t, repo, "merge", first.Branch, dirty.Branch)
 	require.NoError(t, os.WriteFile(filepath.Join(dirty.Dir, "uncommitted"), nil, 0o600))
-	kept, err := r.RemoveWorktrees(t.Context(), "run")
-	require.NoError(t, err)
+	kept := r.removeWorktrees(t)
 	require.ElementsMatch(t, []string{filepath.Dir(fork.Dir), filepath.Dir(dirty.Dir)}, kept)
 	require.NoDirExists(t, first.Dir)
 	require.Empty(t, faketest.Git(t, repo, "branch", "--list", first.Branch))
@@ -71,8 +71,7 @@ func TestWorkThatCannotBeCommittedIsNotPaidForAgain(t *testing.T) {
 	res := r.call(wire.AgentRequest{Isolate: true})
 	require.True(t, res.StopReason.Final(), res.StopReason)
 	require.Contains(t, res.Error, filepath.Join(res.Dir, "web")+" is a git repository")
-	kept, err := r.RemoveWorktrees(t.Context(), "run")
-	require.NoError(t, err)
+	kept := r.removeWorktrees(t)
 	require.Equal(t, []string{res.Dir}, kept)
 	require.FileExists(t, filepath.Join(res.Dir, "web", "index.html"))
 }
@@ -105,4 +104,18 @@ func TestASessionGoesOnInAMovedDataDirectory(t *testing.T) {
 	res := r.finish(job)
 	require.True(t, res.OK, res.Error)
 	require.Equal(t, "after\nbefore", faketest.Git(t, r.workspace, "diff", "--name-only", "main", res.Branch))
+}
+
+// removeWorktrees returns the paths of those that stay.
+func (r *rig) removeWorktrees(t *testing.T) (kept []string) {
+	all, err := r.opts.Worktrees.List(t.Context(), "run")
+	require.NoError(t, err)
+	for _, tree := range all {
+		o, err := tree.Remove(t.Context(), false)
+		require.NoError(t, err)
+		if o != (workspace.Obstacle{}) {
+			kept = append(kept, tree.Path)
+		}
+	}
+	return kept
 }

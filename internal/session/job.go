@@ -206,7 +206,7 @@ func (j *job) ended(end *stopError) wire.SessionOutcome {
 		OK: end.Message == "", StopReason: end.Reason, Error: end.Message,
 		Text: s.Text, Value: s.Value, SessionID: p.SessionID, MessageID: s.MessageID,
 		Attempts: j.Interruptions + 1, Turns: p.Turns, Usage: p.Usage, CostUSD: p.CostUSD, Duration: p.Duration,
-		Denied: s.Denied, Questions: s.Questions, Dir: s.Dir, Branch: s.Branch,
+		Denied: s.Denied, Questions: s.Questions, Dir: s.Dir, Branch: s.Branch, Commit: s.Commit,
 	})
 	return wire.SessionOutcome{Kind: wire.SessionEnded, Progress: p, Result: wire.Inline(result), Error: end.Message}
 }

@@ -77,6 +77,9 @@ func New(o Options) (*Runner, error) {
 	}
 	o.MaxAgents, o.OutageLimit = cmp.Or(o.MaxAgents, 8), cmp.Or(o.OutageLimit, time.Hour)
 	r := &Runner{opts: o, slots: make(chan struct{}, o.MaxAgents)}
+	if o.Worktrees == nil {
+		r.opts.Worktrees = &workspace.Worktrees{Sessions: r.worktrees(), Values: o.Values, Log: o.Log}
+	}
 	if err := r.checkProfiles(); err != nil {
 		return nil, err
 	}
@@ -151,10 +154,4 @@ func (r *Runner) RunToEnd(ctx context.Context, job wire.SessionJob, host Host) (
 	}
 	p := job.Progress
 	return wire.AgentResult{SessionID: p.SessionID, Turns: p.Turns, Usage: p.Usage, CostUSD: p.CostUSD, Duration: p.Duration}, err
-}
-
-// RemoveWorktrees removes the worktrees of a deleted run, except those that hold
-// anything that exists only there. It returns the directories of those.
-func (r *Runner) RemoveWorktrees(ctx context.Context, run string) (kept []string, err error) {
-	return r.worktrees().Remove(ctx, run)
 }

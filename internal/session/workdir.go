@@ -106,7 +106,10 @@ func (j *job) enterWorkdir(ctx context.Context) (err error) {
 	s.Dir, s.Worktree, s.Branch = j.tree.Dir(), j.tree.Path, j.tree.Branch
 	release, err := j.tree.Use(ctx)
 	j.atEnd(release)
-	return cmp.Or(isDir(s.Dir), err)
+	if err := cmp.Or(isDir(s.Dir), err); err != nil {
+		return err
+	}
+	return j.runner.opts.Worktrees.SetUp(ctx, j.TaskRef, j.tree)
 }
 
 // agentEnv returns the environment of an agent in the session's directory.
@@ -130,15 +133,15 @@ func (j *job) commitWork(ctx context.Context) error {
 		}
 		return stopf(wire.StopSetup, "the session finished, but not all of its work is on the branch %s; it is kept in %s: %v", j.tree.Branch, j.tree.Path, err)
 	}
+	commit := git.Resolve(ctx, j.tree.Path, "HEAD")
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.state.Commit = commit
 	return nil
 }
 
 func (j *job) chooseWorkdir(ctx context.Context) error {
-	dir := j.req.Dir
-	if !filepath.IsAbs(dir) {
-		dir = filepath.Join(j.Workspace, dir)
-	}
-	dir, err := filepath.Abs(dir)
+	dir, err := filepath.Abs(j.Path(j.req.Dir))
 	if err != nil {
 		return err
 	}
@@ -166,9 +169,19 @@ func (j *job) chooseWorkdir(ctx context.Context) error {
 		j.state.Dir = dir
 		return err
 	}
-	j.tree, err = worktrees.Acquire(ctx, dir, workspace.Owner{
-		Run: j.Run, Task: j.Task, Attempt: j.Attempt, Key: j.Key, Agent: j.Agent, Work: digest(j.req.Prompt),
-	})
+	return j.isolate(ctx, dir, j.req.From)
+}
+
+// isolate gives the session a worktree of the repository around dir, which starts at from or else at HEAD.
+func (j *job) isolate(ctx context.Context, dir, from string) (err error) {
+	owner := workspace.Owner{Run: j.Run, Task: j.Task, Attempt: j.Attempt, Key: j.Key, Agent: j.Agent, Work: digest(j.req.Prompt)}
+	if j.Fork != nil {
+		owner.Fork = j.Fork.Run
+	}
+	if from != "" {
+		owner.From = git.Meaning(ctx, dir, j.TaskRef, from)
+	}
+	j.tree, err = j.runner.opts.Worktrees.Acquire(ctx, dir, owner)
 	if err != nil {
 		return fmt.Errorf("cannot make a git worktree of %s for Isolate: %w", dir, err)
 	}

@@ -95,6 +95,8 @@ type Worktree struct {
 	TaskID string `json:"task_id,omitempty"`
 	// Holds says what would be lost with it; it is empty if nothing would.
 	Holds string `json:"holds,omitempty"`
+	// InUse says why it cannot be removed, even by force; it is empty if it can.
+	InUse string `json:"in_use,omitempty"`
 	// RunDeleted says that it has outlived its run.
 	RunDeleted bool      `json:"run_deleted,omitempty"`
 	Created    time.Time `json:"created_at,omitzero"`

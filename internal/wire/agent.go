@@ -55,6 +55,8 @@ func (r *AgentRequest) Check() error {
 		return errors.New("the prompt is empty")
 	case r.Resume != "" && r.Fork != "":
 		return errors.New("a session is either resumed or forked, not both")
+	case r.Resume != "" && r.From != "":
+		return errors.New("a resumed session goes on in its own worktree, so it takes no From; use Fork")
 	case r.MaxTurns < 0 || r.MaxCostUSD < 0 || r.Timeout < 0 || r.IdleTimeout < 0:
 		return errors.New("none of MaxTurns, MaxCostUSD, Timeout and IdleTimeout can be negative")
 	case !slices.Contains([]Permissions{PermitAsk, PermitAllow, PermitDeny, PermitReadOnly}, r.Permissions):

@@ -129,10 +129,9 @@ func (t *Tree) forget() error {
 
 // MarkDeleted records that the worktree has outlived its run, so that no later run of that id is given it.
 func (t *Tree) MarkDeleted(ancestors []string) error {
-	if t.Deleted || !git.Exists(t.metadataFile()) {
+	if !git.Exists(t.metadataFile()) {
 		return nil
 	}
 	t.Deleted, t.Ancestors = true, ancestors
 	return t.writeMetadata()
 }
-

@@ -31,6 +31,12 @@ func IsAncestor(ctx context.Context, dir, commit, descendant string) bool {
 	return err == nil
 }
 
+// Dirty reports whether the checkout around dir has uncommitted changes or untracked files.
+func Dirty(ctx context.Context, dir string) bool {
+	changes, err := Run(ctx, dir, "--no-optional-locks", "status", "--porcelain", "--untracked-files=normal")
+	return err == nil && changes != ""
+}
+
 // IsCheckout reports whether dir is the top of a repository's files. Elsewhere, git would act on a repository above it.
 func IsCheckout(ctx context.Context, dir string) bool {
 	if !Exists(filepath.Join(dir, ".git")) {
