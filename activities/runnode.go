@@ -105,6 +105,11 @@ func (h *Host) step(ctx, life context.Context, step wire.Step, options protocol.
 	if err := expandStep(ctx, h.Values, &step); err != nil {
 		return stopped(wire.Blocked, err)
 	}
+	if err := h.prepareWorktree(ctx, life, step); err != nil {
+		outcome := stopped(wire.Failed, err)
+		outcome.Final = outcome.Kind == wire.Failed
+		return outcome
+	}
 	if err := ctx.Err(); err != nil { // the activity reached a host that had been frozen
 		return stopped(wire.Lost, err)
 	}

@@ -34,6 +34,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/testkit/faketest"
 	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/workspace"
 )
 
 func TestMain(m *testing.M) {
@@ -139,6 +140,7 @@ func (h *host) neighbour(o api.Options) *host {
 		Client:   h.temporal.Dial(h.t, client.Options{DataConverter: protocol.Converter(), ExternalStorage: blob.Payloads(store)}),
 		Temporal: view.Temporal{Namespace: h.temporal.Namespace, UI: "http://localhost:8233"}, Identity: "neighbour",
 		Values: blob.Values{Store: store}, Catalog: o.Registry, Events: o.Events, Tuning: protocol.Tuning{Heartbeat: time.Minute},
+		Worktrees: &workspace.Worktrees{Sessions: workspace.Store(h.t.TempDir()), Values: blob.Values{Store: store}},
 	})
 	var watching sync.WaitGroup
 	watching.Go(func() { runs.NewWatcher(o.Runs).Run(h.ctx) })

@@ -67,7 +67,7 @@ func TestACopyLeavesTheOriginalAlone(t *testing.T) {
 			require.Equal(t, filepath.Join(string(duplicate), "run", "t1-2"), own.Path)
 			kept, err := duplicate.Remove(t.Context(), "run")
 			require.NoError(t, err)
-			require.Equal(t, []string{filepath.Join(string(duplicate), "run", "t1-1")}, kept)
+			require.Empty(t, kept, "they are not the copy's to list")
 			require.Equal(t, before, state())
 		})
 	}
