@@ -55,5 +55,8 @@ func TestAssetsAreCachedForGood(t *testing.T) {
 }
 
 func TestLicencesAreShipped(t *testing.T) {
-	assert.Contains(t, ask(t, http.MethodGet, "/licenses.txt").Body.String(), "## react-dom")
+	licences := ask(t, http.MethodGet, "/licenses.txt").Body.String()
+	for _, name := range []string{"react-dom", "react-diff-view", "diff-match-patch"} {
+		assert.Contains(t, licences, "## "+name)
+	}
 }

@@ -11,6 +11,7 @@ import "./styles/shell.css";
 import "./styles/lists.css";
 import "./styles/graph.css";
 import "./styles/run.css";
+import "./styles/changes.css";
 
 createRoot(document.getElementById("root") as HTMLElement).render(
   <StrictMode>

@@ -20,6 +20,10 @@ export class ApiError extends Error {
 
 export const hasCode = (error: unknown, ...codes: string[]) => error instanceof ApiError && codes.includes(error.code);
 
+/** Whether a request is known to have had no effect. After any other error, it may have had one. */
+export const isRefusal = (error: unknown) =>
+  hasCode(error, "bad_request", "invalid", "too_large", "conflict", "not_found");
+
 /** A template tag for paths, which escapes what is put into them. */
 export const path = (parts: TemplateStringsArray, ...values: string[]) =>
   String.raw(parts, ...values.map(encodeURIComponent));

@@ -6,6 +6,7 @@ import { cache, refresh } from "../api/cache";
 import { call, path } from "../api/client";
 import { objectText } from "../api/json";
 import type { Question } from "../api/model";
+import { ReviewLink, useArrival } from "../changes/review";
 import { SchemaForm, type Draft } from "../forms/SchemaForm";
 import { Code } from "../kit/Code";
 import { words } from "../kit/format";
@@ -44,6 +45,7 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
     },
     onSettled: () => refresh("questions"),
   });
+  const card = useArrival<HTMLElement>("question", { question: q.id });
   const permission = q.mode === "permission";
   const withRun = q.run_id !== page;
   const buttons = choices(q);
@@ -57,6 +59,8 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
     <article
       className="card padded stack question"
       aria-label={`${permission ? "Permission" : "Question"} from ${q.node}`}
+      tabIndex={-1}
+      ref={card}
     >
       <div className="row wrap question-head">
         {permission ? <ShieldAlert /> : <MessageCircleQuestion />}
@@ -79,6 +83,7 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
       {!!q.detail?.paths?.length && <Code text={q.detail.paths.join("\n")} />}
       {q.detail?.input !== undefined && <Code text={JSON.stringify(q.detail.input, null, 2)} language="json" />}
       {q.detail?.content && <Code text={q.detail.content} />}
+      <ReviewLink question={q} />
       {closed && !answer.isPending && (
         <Notice tone="waiting" action={discard}>
           This question was answered elsewhere or withdrawn. What you typed has not been sent.

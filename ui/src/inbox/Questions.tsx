@@ -1,6 +1,7 @@
 import { useState, type ReactNode } from "react";
 import { byAge } from "../api/queries";
 import type { Question } from "../api/model";
+import { review } from "../changes/review";
 import { encode } from "../forms/schema";
 import { count } from "../kit/format";
 import { useStore } from "../kit/store";
@@ -20,13 +21,14 @@ interface Props {
 export function Questions({ questions, run, step, empty }: Props) {
   const [limit, setLimit] = useState(step);
   const typed = useStore(drafts);
+  const reviewed = useStore(review)?.question;
   const open = new Set(questions.map((q) => q.id));
   const closed = [...typed.values()]
     .filter(({ question: q, draft }) => !open.has(q.id) && (draft.json ?? encode(q.schema, draft.fields, false)))
     .filter(({ question: q, page }) => !run || run === q.run_id || run === page)
     .map(({ question }) => question);
   const all = [...questions, ...closed].sort(byAge);
-  const shown = all.filter((q, i) => i < limit || typed.has(q.id));
+  const shown = all.filter((q, i) => i < limit || typed.has(q.id) || q.id === reviewed);
   if (all.length === 0) return empty;
   return (
     <>

@@ -6,7 +6,11 @@ interface Props<T> {
   label: string;
   items: readonly T[];
   /** A guess; rows are measured. */
-  rowHeight: number;
+  rowHeight: number | ((item: T) => number);
+  /** How many rows are drawn beyond each edge. */
+  overscan?: number;
+  /** The index of a row to bring into view. */
+  reveal?: number;
   /** Stay at the end as the list grows, until the reader scrolls up. */
   follow?: boolean;
   onNearEnd?: (() => void) | undefined;
@@ -14,17 +18,19 @@ interface Props<T> {
 }
 
 /** A list that renders only the rows in view. */
-export function LongList<T>({ label, items, rowHeight, follow = false, onNearEnd, children }: Props<T>) {
+export function LongList<T>(props: Props<T>) {
+  const { label, items, rowHeight, overscan = 6, reveal = -1, follow = false, onNearEnd, children } = props;
+  const guess = (index: number) => (typeof rowHeight === "number" ? rowHeight : rowHeight(items[index] as T));
   const scroller = useRef<HTMLDivElement>(null);
   const last = useRef({ top: 0, height: 0 });
   const [pinned, setPinned] = useState(follow);
   const list = useVirtualizer({
     count: items.length,
     getScrollElement: () => scroller.current,
-    estimateSize: () => rowHeight,
+    estimateSize: guess,
     // A list that is hidden for a while measures nothing.
-    measureElement: (row) => (row as HTMLElement).offsetHeight || rowHeight,
-    overscan: 6,
+    measureElement: (row: HTMLElement) => row.offsetHeight || guess(Number(row.dataset.index)),
+    overscan,
   });
   const rows = list.getVirtualItems();
   const height = list.getTotalSize();
@@ -32,6 +38,10 @@ export function LongList<T>({ label, items, rowHeight, follow = false, onNearEnd
   useLayoutEffect(() => {
     if (pinned) scroller.current?.scrollTo({ top: height });
   }, [pinned, height]);
+
+  useEffect(() => {
+    if (reveal >= 0) list.scrollToIndex(reveal);
+  }, [list, reveal]);
 
   const nearEnd = (rows.at(-1)?.index ?? 0) >= items.length - 50;
   useEffect(() => {

@@ -69,12 +69,17 @@ export const RunBadges = ({ run }: { run: Run }) => (
   </>
 );
 
-/** Why a task that did not finish is no failure of its run. */
+/** What a task's status leaves unsaid. */
 export const TaskBadges = ({ task }: { task: Task }) => (
   <>
     {task.lost && (
       <span className="badge" title={task.error}>
         lost
+      </span>
+    )}
+    {task.carried && (
+      <span className="badge" title="The fork took this task over from its original">
+        carried
       </span>
     )}
     {task.tolerated && (

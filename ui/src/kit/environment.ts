@@ -22,6 +22,9 @@ export function useSelection() {
   const [params, setParams] = useSearchParams();
   const changed = (changes: Changes) => {
     const next = new URLSearchParams(params);
+    // The file and the checkout that are selected belong to the changes of one task, or of the run.
+    if ("task" in changes || "tab" in changes) for (const key of ["file", "dir"]) next.delete(key);
+    if ("tab" in changes) next.delete("page");
     for (const [key, value] of Object.entries(changes)) {
       if (value) next.set(key, value);
       else next.delete(key);

@@ -4,7 +4,8 @@ import { Link } from "wouter";
 import { hasCode, path } from "../api/client";
 import { hasEnded, type GraphNode } from "../api/model";
 import { useQuestions, useRun, useRunGraph, useTasks } from "../api/queries";
-import type { Parent, Run } from "../api/types";
+import type { Run } from "../api/types";
+import { Changes } from "../changes/Changes";
 import { GraphView } from "../graph/GraphView";
 import { Questions } from "../inbox/Questions";
 import { Value } from "../kit/Code";
@@ -18,10 +19,11 @@ import { Elapsed, Time } from "../kit/Time";
 import { actionVerbs } from "../plugins/actions";
 import { panelTabs } from "../plugins/Panel";
 import { usePlugin } from "../plugins/plugin";
-import { RunLink } from "../runs/RunLink";
+import { TaskLink } from "../runs/RunLink";
 import { usePageVerbs } from "../shell/Palette";
 import { Children } from "./Children";
 import { Cost } from "./Cost";
+import { useForksTab } from "./Forks";
 import { Log } from "./Log";
 import { Notices } from "./Notices";
 import { Tasks } from "./Tasks";
@@ -44,19 +46,6 @@ export function RunPage({ id }: { id: string }) {
   );
 }
 
-function Caller({ parent: { run_id, task_id } }: { parent: Parent }) {
-  return (
-    <>
-      <RunLink id={run_id} />
-      {task_id && (
-        <>
-          , <Link href={path`/runs/${run_id}?task=${task_id}`}>task {task_id}</Link>
-        </>
-      )}
-    </>
-  );
-}
-
 /** Whether a run that is still at work has a dead letter that keeps it from completing. */
 function useDeadBranch(run: Run, nodes: GraphNode[]) {
   const possible = !hasEnded(run) && !run.ending && nodes.some((node) => node.tasks?.dead_letter);
@@ -74,6 +63,7 @@ function RunView({ run, error }: { run: Run; error: ReactNode }) {
   const verbs = runVerbs(run, nodes, dead);
   const actions = actionVerbs(plugin, { scope: "run", run: run.id });
   usePageVerbs([...verbs, ...actions]);
+  const forks = useForksTab(run);
   const phone = usePhone();
   const [buttons, menu] = phone
     ? [verbs.slice(0, 1), [...actions, ...verbs.slice(1)]]
@@ -109,7 +99,8 @@ function RunView({ run, error }: { run: Run; error: ReactNode }) {
     >
       <Facts
         facts={[
-          ["Called by", run.parent && <Caller parent={run.parent} />],
+          ["Called by", run.parent && <TaskLink to={run.parent} />],
+          ["Forked from", run.forked_from && <TaskLink to={run.forked_from} />],
           ["Started", <Time at={run.created_at} />],
           ["Duration", <Elapsed from={run.created_at} to={run.ended_at} />],
           ["Tasks", count(run.tasks)],
@@ -117,6 +108,7 @@ function RunView({ run, error }: { run: Run; error: ReactNode }) {
           ["Budget", run.budget_usd !== undefined && dollars(run.budget_usd)],
           ["Unread signals", run.unread_signals && count(run.unread_signals)],
           ["Pool", run.pool],
+          ["Branch", run.branch && <code>{run.branch}</code>],
           ["Id", <code>{run.id}</code>],
         ]}
       />
@@ -142,6 +134,8 @@ function RunView({ run, error }: { run: Run; error: ReactNode }) {
           ...(run.children
             ? [{ id: "children", label: `Children (${count(run.children)})`, content: <Children run={run} /> }]
             : []),
+          ...forks,
+          { id: "changes", label: "Changes", content: <Changes run={run.id} /> },
           { id: "output", label: "Output", content: <Output run={run} /> },
           { id: "log", label: "Log", content: <Log run={run} /> },
           { id: "cost", label: "Cost", content: <Cost run={run} /> },

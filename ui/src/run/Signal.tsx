@@ -1,6 +1,6 @@
 import { useId } from "react";
 import { Link } from "wouter";
-import { call, hasCode, path, randomId } from "../api/client";
+import { call, isRefusal, path, randomId } from "../api/client";
 import { objectText } from "../api/json";
 import { refreshRun } from "../api/live";
 import type { Run, Signalled, Task } from "../api/types";
@@ -40,8 +40,7 @@ async function send(run: string, place: string, { key, text, id = randomId(), un
     const body = objectText({ key: JSON.stringify(key), value, id: JSON.stringify(id) });
     keep(place, { ...draft, outcome: await call<Signalled>("POST", path`/runs/${run}/signals`, body) });
   } catch (error) {
-    const refused = hasCode(error, "bad_request", "invalid", "too_large", "conflict", "not_found");
-    keep(place, { ...draft, error, unsure: !refused });
+    keep(place, { ...draft, error, unsure: !isRefusal(error) });
   }
   refreshRun(run);
 }

@@ -3,6 +3,7 @@ import { Link } from "wouter";
 import { useLog, useTask } from "../api/queries";
 import type { GraphNode } from "../api/model";
 import type { Run, Task } from "../api/types";
+import { Changes } from "../changes/Changes";
 import { Value } from "../kit/Code";
 import { Facts, Tabs, VerbButton } from "../kit/controls";
 import { useSelection } from "../kit/environment";
@@ -11,6 +12,7 @@ import { LongList } from "../kit/LongList";
 import { Loaded, Notice } from "../kit/states";
 import { Status, TaskBadges } from "../kit/Status";
 import { Elapsed, Time } from "../kit/Time";
+import { TaskLink } from "../runs/RunLink";
 import { TaskChildren } from "./Children";
 import { LogLine } from "./Log";
 import { Signal } from "./Signal";
@@ -44,6 +46,12 @@ export function TaskDetail({ run, id, nodes }: { run: Run; id: string; nodes: Gr
         {(task) => (
           <>
             {task.blocked && <Notice tone="waiting">The task is blocked, and waits: {task.blocked}</Notice>}
+            {task.carried && run.forked_from && (
+              <Notice tone="neutral">
+                This task was carried over, and did not run again. Its sessions, log and changes are in{" "}
+                <TaskLink to={{ run_id: run.forked_from.run_id, task_id: task.id }} />.
+              </Notice>
+            )}
             <Trouble task={task} />
             <Signal run={run} task={task} />
             <TaskChildren task={task} />
@@ -51,11 +59,16 @@ export function TaskDetail({ run, id, nodes }: { run: Run; id: string; nodes: Gr
               label="Views of the task"
               param="view"
               tabs={[
-                ...(task.session_count
+                ...(task.session_count && !task.carried
                   ? [{ id: "transcript", label: "Transcript", content: <Transcript run={run.id} task={task} /> }]
                   : []),
                 { id: "values", label: "Details", content: <Details task={task} /> },
-                { id: "attempts", label: "Attempts", content: <Attempts run={run} task={task} /> },
+                ...(task.carried
+                  ? []
+                  : [
+                      { id: "changes", label: "Changes", content: <Changes run={run.id} task={task.id} /> },
+                      { id: "attempts", label: "Attempts", content: <Attempts run={run} task={task} /> },
+                    ]),
               ]}
             />
           </>

@@ -1,4 +1,4 @@
-import { Bot, ListX, Workflow } from "lucide-react";
+import { Bot, FileDiff, ListX, Workflow } from "lucide-react";
 import { useMemo } from "react";
 import { Link } from "wouter";
 import { useTasks } from "../api/queries";
@@ -90,6 +90,7 @@ function Timeline({ run, tasks, onNearEnd }: { run: Run; tasks: Task[]; onNearEn
               <span className="clip">{task.node}</span>
               {task.branch.length > 0 && <span className="muted">#{task.branch.join(".")}</span>}
               {!!task.session_count && <Bot className="muted" role="img" aria-label="with an agent" />}
+              {task.changed && <FileDiff className="muted" role="img" aria-label="changed files" />}
               {!!task.children?.length && <Workflow className="muted" role="img" aria-label="with a child run" />}
               {task.attempt > 1 && <span className="badge">attempt {task.attempt}</span>}
               {task.blocked && <Blocked reason={task.blocked} />}

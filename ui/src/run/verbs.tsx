@@ -1,16 +1,5 @@
 // The operator's verbs. Each function returns those that the present state allows.
-import {
-  ArrowUpToLine,
-  Ban,
-  CopyPlus,
-  CornerUpRight,
-  Pause,
-  Pencil,
-  Play,
-  RefreshCw,
-  RotateCcw,
-  Trash2,
-} from "lucide-react";
+import { ArrowUpToLine, Ban, CornerUpRight, Pause, Pencil, Play, RefreshCw, RotateCcw, Trash2 } from "lucide-react";
 import { navigate } from "wouter/use-browser-location";
 import { call, path } from "../api/client";
 import { refreshRun } from "../api/live";
@@ -20,8 +9,10 @@ import { attempt, Field, Select, type Verb } from "../kit/controls";
 import { Confirm, openDialog } from "../kit/Dialog";
 import { plural } from "../kit/format";
 import { Notice } from "../kit/states";
-import { newRun } from "../runs/NewRun";
+import { runAgain } from "../runs/NewRun";
 import { post, runPath } from "./act";
+import { forkTask } from "./Fork";
+import { reportKept } from "./Kept";
 import { JoinAgain, retryAll, retryBranch, retryTask, retryTolerated } from "./retry";
 
 const allowed = (...verbs: (Verb | false)[]) => verbs.filter((verb) => !!verb);
@@ -104,12 +95,14 @@ const deleteRun = (run: Run, nodes: GraphNode[]): Verb => ({
           await call("DELETE", runPath(run));
           navigate("/");
           refreshRun(run.id);
+          reportKept(run);
         }}
       >
         <p>
           <strong>{run.title || run.id}</strong> is deleted with its history, log and transcripts
           {!!run.children && `, and with its ${plural(run.children, "child run")}`}. This cannot be undone.
         </p>
+        <p>Its checkpoints go too. A worktree that holds work which is nowhere else is kept.</p>
         {!hasEnded(run) && nodes.some((node) => node.finally) && (
           <Notice tone="waiting">
             {run.ending
@@ -125,14 +118,13 @@ const deleteRun = (run: Run, nodes: GraphNode[]): Verb => ({
 export function runVerbs(run: Run, nodes: GraphNode[], dead: boolean): Verb[] {
   const open = !hasEnded(run) && !run.ending;
   const paused = run.status === "paused";
-  const input = run.input === undefined ? undefined : JSON.stringify(run.input, null, 2);
   return allowed(
     !!run.ending && forceCancel(run),
     open && !paused && { label: "Pause", icon: Pause, perform: () => attempt(post(run, "/pause")) },
     paused &&
       !run.over_budget &&
       !run.held_by && { label: "Resume", icon: Play, perform: () => attempt(post(run, "/resume")) },
-    !run.unregistered && { ...newRun(run.workflow, input), label: "Run again", icon: CopyPlus },
+    !run.unregistered && runAgain(run),
     (dead || !!run.error?.task_id || run.status === "cancelled") && retryAll(run),
     !!run.tolerated && !run.ending && retryTolerated(run),
     editRun(run),
@@ -165,6 +157,10 @@ export function nodeVerbs(run: Run, { name, tasks, finally: last }: GraphNode, n
                 again.
               </p>
             )}
+            <p>
+              The files stay as they are now. To start from the files as they were, open a task and choose{" "}
+              <strong>Fork from here</strong>.
+            </p>
           </Confirm>,
         ),
     },
@@ -174,7 +170,8 @@ export function nodeVerbs(run: Run, { name, tasks, finally: last }: GraphNode, n
 export function taskVerbs(run: Run, task: Task, nodes: GraphNode[]): Verb[] {
   const route = path`/tasks/${task.id}`;
   const last = nodes.some((node) => node.finally && node.name === task.node);
-  if (run.ending || (last && !hasEnded(run))) return [];
+  const fork = !last && !run.unregistered && forkTask(run, task);
+  if (run.ending || (last && !hasEnded(run))) return allowed(fork);
   const inBranch = task.branch.length > 0;
   const targets = nodes.filter((node) => !node.join && !node.finally);
   return allowed(
@@ -198,6 +195,7 @@ export function taskVerbs(run: Run, task: Task, nodes: GraphNode[]): Verb[] {
             </Confirm>,
           ),
       },
+    fork,
     !last && {
       label: "Move",
       icon: CornerUpRight,

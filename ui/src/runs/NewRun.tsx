@@ -1,5 +1,5 @@
 import { useMutation } from "@tanstack/react-query";
-import { Library, Plus } from "lucide-react";
+import { CopyPlus, Library, Plus } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
 import { navigate } from "wouter/use-browser-location";
@@ -13,17 +13,28 @@ import { SchemaForm, type Draft } from "../forms/SchemaForm";
 import { Field, Select, type Verb } from "../kit/controls";
 import { closeDialog, Dialog, openDialog } from "../kit/Dialog";
 import { Empty, Loaded, Notice } from "../kit/states";
+import { placeOf, worktreesDir, type Place } from "./place";
 
-/** Opens the form, on a workflow if one is named, and with an input's JSON text if one is given. */
-export const newRun = (workflow = "", input?: string): Verb => ({
+/** Opens the form, on a workflow if one is named. */
+export const newRun = (workflow = ""): Verb => ({
   label: "New run",
   icon: Plus,
-  perform: () => openDialog(<NewRun first={workflow} input={input} />),
+  perform: () => openDialog(<NewRun first={workflow} place={{ workspace: "", worktree: false }} />),
+});
+
+/** Opens the form with a run's workflow, input and workspace. */
+export const runAgain = (run: Run): Verb => ({
+  label: "Run again",
+  icon: CopyPlus,
+  perform: () =>
+    openDialog(<NewRun first={run.workflow} input={JSON.stringify(run.input, null, 2)} place={placeOf(run)} />),
 });
 
 interface Start {
   first: string;
-  input: string | undefined;
+  /** As JSON. */
+  input?: string;
+  place: Place;
 }
 
 function NewRun(start: Start) {
@@ -36,14 +47,14 @@ function NewRun(start: Start) {
 
 const quoted = (text: string) => (text.trim() ? JSON.stringify(text.trim()) : undefined);
 
-function RunForm({ workflows, first, input }: Start & { workflows: Workflow[] }) {
+function RunForm({ workflows, first, input, place }: Start & { workflows: Workflow[] }) {
   // The choice is held whole, so that the form stays as typed while its workflow is away.
   const [held, hold] = useState(workflows.find((w) => w.name === first));
   const registered = held ? workflows.find((w) => w.name === held.name) : workflows[0];
   if (registered && registered !== held) hold(registered);
 
   const [drafts, setDrafts] = useState(new Map<string, Draft>([[first, { json: input }]]));
-  const [options, setOptions] = useState({ title: "", workspace: "", budget: "", fresh: false });
+  const [options, setOptions] = useState({ title: "", budget: "", fresh: false, ...place });
   // With an id of its own, a submission that seemed to fail can be sent again without starting a second run.
   const [id] = useState(randomId);
   const submission = useMutation({
@@ -58,6 +69,7 @@ function RunForm({ workflows, first, input }: Start & { workflows: Workflow[] })
           workspace: quoted(options.workspace),
           budget_usd: options.budget && String(Number(options.budget)),
           fresh: String(options.fresh),
+          worktree: options.worktree ? "true" : undefined,
         }),
       ),
     onSuccess({ id }) {
@@ -108,6 +120,15 @@ function RunForm({ workflows, first, input }: Start & { workflows: Workflow[] })
         disabled={!registered}
       >
         <Field label="Run title" placeholder="Optional" maxLength={500} {...bound("title")} />
+        <Field
+          label="Work in a git worktree and on a branch of its own"
+          type="checkbox"
+          checked={options.worktree}
+          onChange={(event) => setOptions({ ...options, worktree: event.target.checked })}
+        />
+        {JSON.stringify(drafts.get(name) ?? {}).includes(worktreesDir) && (
+          <Notice tone="waiting">The input names a path in another run’s worktree, so agents may be sent there.</Notice>
+        )}
         <details className="fold">
           <summary>Workspace, budget and sessions</summary>
           <div className="stack">

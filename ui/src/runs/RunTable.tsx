@@ -43,6 +43,11 @@ export function RunTable({ runs, parent }: { runs: Run[]; parent?: string }) {
                     child
                   </span>
                 )}
+                {run.forked_from && (
+                  <span className="badge" title={`Forked from run ${run.forked_from.run_id}`}>
+                    fork at {run.forked_from.task_id}
+                  </span>
+                )}
                 {run.requests > 0 && (
                   <span
                     className="badge"
