@@ -48,7 +48,7 @@ export function TaskDetail({ run, id, nodes }: { run: Run; id: string; nodes: Gr
             {task.blocked && <Notice tone="waiting">The task is blocked, and waits: {task.blocked}</Notice>}
             {task.carried && run.forked_from && (
               <Notice tone="neutral">
-                This task was carried over, and did not run again. Its sessions, log and changes are in{" "}
+                This task was carried over, and did not run again. Its transcript and its log are in{" "}
                 <TaskLink to={{ run_id: run.forked_from.run_id, task_id: task.id }} />.
               </Notice>
             )}
@@ -63,12 +63,10 @@ export function TaskDetail({ run, id, nodes }: { run: Run; id: string; nodes: Gr
                   ? [{ id: "transcript", label: "Transcript", content: <Transcript run={run.id} task={task} /> }]
                   : []),
                 { id: "values", label: "Details", content: <Details task={task} /> },
+                { id: "changes", label: "Changes", content: <Changes run={run.id} task={task.id} /> },
                 ...(task.carried
                   ? []
-                  : [
-                      { id: "changes", label: "Changes", content: <Changes run={run.id} task={task.id} /> },
-                      { id: "attempts", label: "Attempts", content: <Attempts run={run} task={task} /> },
-                    ]),
+                  : [{ id: "attempts", label: "Attempts", content: <Attempts run={run} task={task} /> }]),
               ]}
             />
           </>
