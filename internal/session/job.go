@@ -12,6 +12,7 @@ import (
 	"github.com/coder/acp-go-sdk"
 	"github.com/rs/zerolog"
 
+	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/session/acpclient"
 	"github.com/trellis-flow/trellis/internal/session/profile"
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -26,6 +27,7 @@ type job struct {
 	log        zerolog.Logger
 	transcript *transcript
 	req        wire.AgentRequest
+	inherited  inheritance
 
 	// These are set before the agent is sent a prompt.
 	launch     *profile.Launch
@@ -87,7 +89,7 @@ func (j *job) run(ctx context.Context) wire.SessionOutcome {
 		return wire.SessionOutcome{Kind: wire.SessionHeld, Progress: j.Progress}
 	case errors.Is(err, errAsked):
 		return j.askQuestion(ctx)
-	case diskFull(err) && (!over || end.Reason == wire.StopSetup) && !j.clock.prompted():
+	case !over && blob.Unavailable(err) && j.launch == nil, diskFull(err) && (!over || end.Reason == wire.StopSetup) && !j.clock.prompted():
 		return wire.SessionOutcome{Kind: wire.SessionBlocked, Progress: j.progress, Error: err.Error()}
 	case !over && ctx.Err() == nil:
 		end = j.giveUp(err)
@@ -97,6 +99,9 @@ func (j *job) run(ctx context.Context) wire.SessionOutcome {
 		j.log.Info().Err(err).Msg("session interrupted")
 		j.trySave(ctx, j.storeLast)
 		return wire.SessionOutcome{Kind: wire.SessionInterrupted, Progress: j.progress, Error: err.Error()}
+	}
+	if j.state.End == nil {
+		j.notePlace(ctx)
 	}
 	// Should the host be lost before it has reported this, the next job needs no agent. The result does not wait for that.
 	j.state.End = end
@@ -114,6 +119,9 @@ func (j *job) work(ctx context.Context) error {
 	}
 	if err := j.req.Check(); err != nil {
 		return stopf(wire.StopSetup, "%v", err)
+	}
+	if err := j.inherit(ctx); err != nil {
+		return err
 	}
 	cmd, err := j.prepare()
 	if err != nil {

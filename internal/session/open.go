@@ -49,6 +49,11 @@ func (j *job) open(ctx context.Context) error {
 	if _, j.hasExtension = can.Meta[extension]; j.hasExtension {
 		j.narrowTools()
 	}
+	if can.SessionCapabilities.Fork == nil {
+		j.startAnew(ctx, "the agent cannot fork sessions")
+	} else if j.inherited.rewinds && (!j.launch.ForkAt || j.req.ForkAt == "") {
+		j.startAnew(ctx, "the original has gone on with it, and the agent cannot go back to a message")
+	}
 	if err := j.checkCapabilities(can); err != nil {
 		return j.refused(err)
 	}
@@ -149,7 +154,11 @@ func (j *job) openSession(ctx context.Context, can acp.AgentCapabilities, params
 	}
 	j.setCostBase(total)
 	if err := j.agent.Call(ctx, method, params, &opened); err != nil {
-		return opened, j.openFailure(err, reason, doing)
+		err = j.openFailure(err, reason, doing)
+		if end, ok := errors.AsType[*stopError](err); ok && end.Reason == wire.StopNoSession && j.startAnew(ctx, end.Message) {
+			return j.openSession(ctx, can, params)
+		}
+		return opened, err
 	}
 	if opened.SessionId == "" {
 		return opened, stopf(wire.StopSetup, "%s: the agent gave it no id", doing)

@@ -23,7 +23,9 @@ type state struct {
 	Dir      string `json:"dir,omitempty"`
 	Worktree string `json:"worktree,omitempty"`
 	Branch   string `json:"branch,omitempty"`
-	Commit   string `json:"commit,omitempty"`
+	// Home is the directory from which this call made the worktree.
+	Home   string `json:"home,omitempty"`
+	Commit string `json:"commit,omitempty"`
 
 	// Message is what the agent is to reply to; empty, it is the request's prompt.
 	Message string `json:"message,omitempty"`

@@ -141,13 +141,16 @@ func (j *job) commitWork(ctx context.Context) error {
 }
 
 func (j *job) chooseWorkdir(ctx context.Context) error {
-	dir, err := filepath.Abs(j.Path(j.req.Dir))
-	if err != nil {
+	dir, err := j.inheritedWorkdir(ctx)
+	if err == nil {
+		dir, err = filepath.Abs(dir)
+	}
+	if err != nil || j.tree != nil {
 		return err
 	}
 	worktrees := j.runner.worktrees()
 	dir = worktrees.Locate(dir)
-	if origin := cmp.Or(j.req.Resume, j.req.Fork); origin != "" {
+	if origin := cmp.Or(j.req.Resume, j.req.Fork); origin != "" && j.inherited.origin == nil {
 		switch info := j.readInfo(origin); {
 		case info.Worktree != "" && (j.req.Dir == "" || j.req.Isolate):
 			tree, err := worktrees.Open(ctx, info.Worktree)
@@ -181,6 +184,7 @@ func (j *job) isolate(ctx context.Context, dir, from string) (err error) {
 	if from != "" {
 		owner.From = git.Meaning(ctx, dir, j.TaskRef, from)
 	}
+	j.state.Home = dir
 	j.tree, err = j.runner.opts.Worktrees.Acquire(ctx, dir, owner)
 	if err != nil {
 		return fmt.Errorf("cannot make a git worktree of %s for Isolate: %w", dir, err)
