@@ -145,7 +145,7 @@ func New(c Config) (*Server, error) {
 	s.monitor = blob.NewMonitor(s.store, s.log)
 	s.spool = blob.NewSpool(s.metrics.Store(s.monitor), s.log)
 	s.values = blob.Values{Store: s.spool}
-	s.checkpoints = &checkpoint.Recorder{Values: s.values, Log: s.log}
+	s.checkpoints = &checkpoint.Recorder{Values: s.values, Off: set.NoCheckpoints, Log: s.log}
 	s.worktrees = &workspace.Worktrees{Sessions: workspace.Store(filepath.Join(set.Data, "worktrees")), Settings: set.Worktrees, Values: s.values, Log: s.log}
 	s.loader = loader.New(loader.Options{
 		Source: source, Dir: filepath.Join(set.Data, "programs"), Records: filepath.Join(set.Data, "procs"), Services: s.values, Log: s.log,

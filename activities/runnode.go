@@ -36,7 +36,7 @@ func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.St
 	if step.Losses >= machine.SuspectLosses && h.Programs.InProcess(step.Workflow) {
 		defer h.runAsSuspect(l, &suspect)()
 	}
-	result := protocol.StepResult{Outcome: h.step(l.work, life, step, call.CallOptions)}
+	result := protocol.StepResult{Outcome: h.recordStep(l.work, step, func() wire.Outcome { return h.step(l.work, life, step, call.CallOptions) })}
 	if result.Kind == wire.Blocked && step.Format < 2 { // an older interpreter offers it again at once
 		result.Kind = wire.Interrupted
 		_ = clock.Sleep(l.work, 5*time.Second)

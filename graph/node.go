@@ -23,7 +23,7 @@ type node struct {
 	priority                 *int
 	first, limit             *int
 	deadline                 *time.Duration
-	finally                  bool
+	finally, checkpoint      bool
 
 	signature
 	// inputType is the start node's payload.
@@ -73,6 +73,10 @@ func Limit(n int) Option { return Option{func(o *node) { o.limit = &n }} }
 // or nothing. Pause, pool and budget do not hold it, but over budget its agent calls fail. Its failure changes no outcome.
 func Finally() Option { return Option{func(n *node) { n.finally = true }} }
 
+// Checkpoint has the workspace's files recorded before and after each task, as they are around an agent's session,
+// so that the task has a diff and a fork can start from it. It is for a node that changes files itself, in a git repository.
+func Checkpoint() Option { return Option{func(n *node) { n.checkpoint = true }} }
+
 // Ending tells a [Finally] node how its run ends.
 type Ending struct {
 	// Status is "completed", "failed" or "cancelled".
@@ -108,6 +112,7 @@ func (n *node) describe() wire.Node {
 		MayFanOut: n.result != nil && reflect.TypeFor[Fanout]().AssignableTo(n.result),
 		FansOut:   n.fansOut(),
 		First:     *cmp.Or(n.first, new(0)), Deadline: *cmp.Or(n.deadline, new(time.Duration)), Limit: *cmp.Or(n.limit, new(0)), Finally: n.finally,
+		Checkpoint: n.checkpoint,
 	}
 	for _, e := range n.edges {
 		if !slices.Contains(d.Edges, e.target.name) {

@@ -63,7 +63,7 @@ func (s *Service) furnish(ctx context.Context, p *forkPlan) error {
 
 func (s *Service) forkWorktree(ctx context.Context, m *machine.Machine, files wire.Change) error {
 	tree, err := s.o.Worktrees.Create(ctx, m.ID, workspace.Start{
-		Dir: m.Workspace, Repository: files.Repository, Prefix: files.Prefix, Commit: files.Before.Head, Files: files.Before.Tree,
+		Dir: m.Workspace, Repository: files.Repository, Prefix: files.Prefix, Commit: checkpoint.Base(ctx, files.Repository, files.Before), Files: files.Before.Tree,
 		Fill: func(top string) error {
 			if err := checkpoint.Restore(ctx, files.Repository, files.Before, top); err != nil {
 				return err

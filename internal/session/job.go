@@ -83,10 +83,12 @@ func (j *job) run(ctx context.Context) wire.SessionOutcome {
 		}
 	}()
 	err := j.work(ctx)
+	if errors.Is(err, errHeld) {
+		return wire.SessionOutcome{Kind: wire.SessionHeld, Progress: j.Progress}
+	}
+	change := j.endChanges(ctx)
 	end, over := errors.AsType[*stopError](err)
 	switch {
-	case errors.Is(err, errHeld):
-		return wire.SessionOutcome{Kind: wire.SessionHeld, Progress: j.Progress}
 	case errors.Is(err, errAsked):
 		return j.askQuestion(ctx)
 	case !over && blob.Unavailable(err) && j.launch == nil, diskFull(err) && (!over || end.Reason == wire.StopSetup) && !j.clock.prompted():
@@ -102,6 +104,7 @@ func (j *job) run(ctx context.Context) wire.SessionOutcome {
 	}
 	if j.state.End == nil {
 		j.notePlace(ctx)
+		j.reportChange(ctx, change)
 	}
 	// Should the host be lost before it has reported this, the next job needs no agent. The result does not wait for that.
 	j.state.End = end
@@ -140,6 +143,7 @@ func (j *job) work(ctx context.Context) error {
 		return stopf(wire.StopSetup, "%v", err)
 	}
 	cmd.Dir, cmd.Env = j.state.Dir, j.agentEnv(cmd.Env)
+	j.beginChanges(ctx)
 
 	if err := j.runAgent(ctx, cmd); err != nil {
 		return err

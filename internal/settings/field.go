@@ -176,6 +176,23 @@ func count(into *int, least int64) field {
 	}
 }
 
+// negated reads true or false into a setting whose zero value is true.
+func negated(into *bool) field {
+	return func(value any) error {
+		on, ok := value.(bool)
+		if s, isRaw := value.(rawText); isRaw {
+			var err error
+			on, err = strconv.ParseBool(string(s))
+			ok = err == nil
+		}
+		if !ok {
+			return mustBe(value, "true or false")
+		}
+		*into = !on
+		return nil
+	}
+}
+
 func duration(into *time.Duration, least time.Duration) field {
 	return func(value any) error {
 		s, _ := asText(value)

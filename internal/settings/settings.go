@@ -45,6 +45,9 @@ type Settings struct {
 	MaxAgents    int
 	AgentOutage  time.Duration
 
+	// NoCheckpoints is the opposite of the key checkpoints.
+	NoCheckpoints bool
+
 	Heartbeat     time.Duration
 	HistoryEvents int
 	MaxParked     int
@@ -221,6 +224,7 @@ func (s *Settings) fields(base string) fields {
 		"default_agent":  text(&s.DefaultAgent),
 		"max_agents":     count(&s.MaxAgents, 1),
 		"agent_outage":   duration(&s.AgentOutage, time.Second),
+		"checkpoints":    negated(&s.NoCheckpoints),
 		"heartbeat":      duration(&s.Heartbeat, time.Second),
 		"history_events": count(&s.HistoryEvents, 0),
 		"max_parked":     count(&s.MaxParked, 1),

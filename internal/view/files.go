@@ -2,6 +2,7 @@ package view
 
 import (
 	"encoding/json"
+	"fmt"
 	"time"
 )
 
@@ -29,7 +30,7 @@ type Diff struct {
 	Files []FileDiff `json:"files"`
 	// Total covers all pages.
 	Total DiffStat `json:"total"`
-	// Dir is the top of the checkout. It is empty if there is no checkpoint, and Note then says why.
+	// Dir is the top of the checkout. It is empty if there is no checkpoint, and Note then says why. Otherwise Note says what the diff lacks.
 	Dir  string `json:"dir,omitempty"`
 	Note string `json:"note,omitempty"`
 	// Dirs holds up to 100 checkouts that were changed, if there is any besides Dir.
@@ -46,6 +47,17 @@ type DiffStat struct {
 	Files   int `json:"files"`
 	Added   int `json:"added"`
 	Removed int `json:"removed"`
+}
+
+// String returns, say, "3 files, +10 -2".
+func (s DiffStat) String() string {
+	switch s.Files {
+	case 0:
+		return "no files"
+	case 1:
+		return fmt.Sprintf("1 file, +%d -%d", s.Added, s.Removed)
+	}
+	return fmt.Sprintf("%d files, +%d -%d", s.Files, s.Added, s.Removed)
 }
 
 // FileStatus says what became of a file.

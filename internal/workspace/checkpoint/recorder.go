@@ -14,8 +14,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/rs/zerolog"
 
 	"github.com/trellis-flow/trellis/internal/blob"
@@ -30,7 +32,13 @@ type Recorder struct {
 	// Off stops new checkpoints. Those that exist are still read and deleted.
 	Off bool
 	Log zerolog.Logger
+
+	makeCache sync.Once
+	listings  *lru.Cache[Range, *listing]
 }
+
+// TaskName is the name of the change of a task whose node has graph.Checkpoint.
+func TaskName(task string) string { return "task/" + task }
 
 // Enabled reports whether new checkpoints are taken.
 func (r *Recorder) Enabled() bool { return r != nil && !r.Off }
