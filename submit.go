@@ -34,6 +34,9 @@ func WithBudget(usd float64) SubmitOption {
 // Fresh makes a step chain start new sessions, where it would continue those of earlier runs.
 func Fresh() SubmitOption { return SubmitOption{func(s *view.Submission) { s.Fresh = true }} }
 
+// InWorktree gives a run a git worktree and a branch of its own, from the HEAD of its workspace.
+func InWorktree() SubmitOption { return SubmitOption{func(s *view.Submission) { s.Worktree = true }} }
+
 // Handle refers to a run. It comes from [Server.Submit] or [Server.Handle].
 type Handle struct {
 	// ID is the run's id, in the REST API and in Temporal.

@@ -114,6 +114,11 @@ func (a *app) follow(ctx context.Context, h *project.Host, run view.Run, quiet b
 	} else if !quiet && len(manifest.Sessions) > 0 {
 		a.Console.Print(console.Faint.Of("Its agent sessions are listed in %s", project.ManifestFile(h.Settings.Data, run.ID)))
 	}
+	if run.Branch != "" && run.Status == machine.Completed {
+		a.Console.Print(console.Plain.Of("Its work is on the branch %s", run.Branch), console.Faint.Of(", in %s", run.Workspace))
+	} else if run.Branch != "" {
+		a.Console.Print(console.Plain.Of("Its files are in %s", run.Workspace), console.Faint.Of(", on the branch %s, and may not be committed", run.Branch))
+	}
 	if run.FinallyError != "" {
 		a.Console.Print(console.Yellow.Of("Its Finally node failed: %s", oneLine(run.FinallyError)))
 	}

@@ -103,7 +103,10 @@ func (f *goFlags) submission(a *app, cmd *cobra.Command, args []string) (s view.
 	if s, err = f.read(a, cmd, nil); err != nil {
 		return s, err
 	}
-	if err := starter.CheckIsolate(cmd.Context(), &a.Project, *r, s.Workspace); err != nil {
+	if s.Worktree && r.Want == "" {
+		return s, misuse(cmd, errors.New("--worktree starts with no brief, so it needs words; to continue in a run's worktree, name that with -w"))
+	}
+	if err := starter.CheckIsolate(cmd.Context(), &a.Project, *r, s); err != nil {
 		return s, err
 	}
 	r.TimeoutSeconds, r.Allow = new(int(math.Ceil(f.timeout.Seconds()))), f.permissions == "allow"

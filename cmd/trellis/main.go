@@ -80,7 +80,7 @@ target that does not load; 3 no server; 130 interrupted, which does not cancel t
 	group("Run", a.newRunCommand(), a.newSubmitCommand(), a.newAttachCommand(), a.newOnceCommand(), a.newGoCommand())
 	group("Inspect", a.newListCommand(), a.newShowCommand(), a.newLogsCommand(), a.newDiffCommand(), a.newRequestsCommand(), a.newOpenCommand())
 	group("Control", a.newAnswerCommand(), a.newSignalCommand(), a.newPauseCommand(), a.newResumeCommand(), a.newCancelCommand(), a.newRetryCommand(),
-		a.newRerunCommand(), a.newForkCommand(), a.newMoveCommand(), a.newEditCommand(), a.newRemoveCommand())
+		a.newRerunCommand(), a.newForkCommand(), a.newMoveCommand(), a.newEditCommand(), a.newRemoveCommand(), a.newWorktreesCommand())
 	group("Host", a.newServeCommand(), a.newWorkerCommand(), a.newWorkflowsCommand(), a.newPoolsCommand(), a.newFakeAgentCommand())
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,

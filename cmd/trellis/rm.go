@@ -28,7 +28,7 @@ func (a *app) newRemoveCommand() *cobra.Command {
 		Use:   "rm RUN...",
 		Short: "Delete runs, with their logs, transcripts and values",
 		Long: `Delete runs, with their children and all that they stored. A child is deleted only with its
-parent. Worktrees that hold unmerged work are kept, and the server's log names them.`,
+parent. Its worktrees go too, but for those that hold unmerged work or are in use, which it names.`,
 		Example: "  trellis rm 4f2a 77c0\n  trellis rm --force 4f2a",
 		Args:    cobra.MinimumNArgs(1),
 		ValidArgsFunction: func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
@@ -63,10 +63,11 @@ parent. Worktrees that hold unmerged work are kept, and the server's log names t
 						return err
 					}
 				}
+				what := id
 				if n := len(trees[id]); n > 0 {
-					id += " and " + english.Plural(n, "child run", "")
+					what += " and " + english.Plural(n, "child run", "")
 				}
-				if err := a.printf("deleted %s\n", id); err != nil {
+				if err := errors.Join(a.printf("deleted %s\n", what), a.reportKept(ctx, c, id)); err != nil {
 					return err
 				}
 			}

@@ -100,7 +100,7 @@ func (a *app) showRun(ctx context.Context, c *apiclient.Client, id string) error
 	}
 	text := keyValues("Run", run.ID, "Title", run.Title, "Workflow", run.Workflow, "Parent", parent, "Status", status(run), "Error", failure,
 		"Finally error", run.FinallyError, "Blocked", run.Blocked, "Signals", signals,
-		"Started", run.Created.Local().Format(time.DateTime), "Duration", span(run.Created, run.Ended), "Workspace", run.Workspace,
+		"Started", run.Created.Local().Format(time.DateTime), "Duration", span(run.Created, run.Ended), "Workspace", run.Workspace, "Branch", run.Branch,
 		"Pool", run.Pool, "Cost", cost, "Budget", budget, "Input", clip(string(run.Input), 300), "Output", clip(string(run.Output), 300), "Temporal", run.TemporalURL)
 
 	// Of a long run, the tasks that matter are those that have not simply finished.

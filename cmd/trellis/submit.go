@@ -26,6 +26,7 @@ func (f *submitFlags) bind(cmd *cobra.Command) {
 	flags.StringVar(&f.ID, "id", "", "the run's `ID`; if that run exists, no new one starts")
 	flags.Float64Var(&f.budget, "budget", 0, "pause the run once its agents have cost this many `USD`")
 	flags.BoolVar(&f.Fresh, "new", false, "start new agent sessions instead of continuing those of earlier runs")
+	flags.BoolVar(&f.Worktree, "worktree", false, "work in a git worktree, on a branch of the run's own, from the workspace's HEAD")
 	_ = cmd.MarkFlagDirname("workspace") // Fails only for a flag that does not exist.
 }
 

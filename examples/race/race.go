@@ -31,7 +31,8 @@ type Task struct {
 // Entry is one agent's try.
 type Entry struct {
 	Task
-	Approach, Dir, Branch string
+	Approach string
+	Work     agent.Result
 }
 
 // Winner is the run's output.
@@ -54,7 +55,7 @@ func begin(_ context.Context, to struct{ Try graph.Edge[Entry] }, task Task) (gr
 
 func try(ctx context.Context, _ struct{ Check graph.Edge[Entry] }, e Entry) (Entry, error) {
 	res, err := agent.Run(ctx, racer, fmt.Sprintf("%s\n\n%s. This must pass: %s", e.Goal, e.Approach, e.Check), agent.Label(e.Approach))
-	e.Dir, e.Branch = res.Dir, res.Branch
+	e.Work = res
 	return e, err
 }
 
@@ -62,19 +63,21 @@ func try(ctx context.Context, _ struct{ Check graph.Edge[Entry] }, e Entry) (Ent
 func check(ctx context.Context, _ struct{ Merge graph.Edge[Entry] }, e Entry) (Entry, error) {
 	cmd := exec.CommandContext(ctx, "sh", "-c", e.Check)
 	// In a process group of its own, so that losing the race ends all that it has started.
-	cmd.Dir, cmd.WaitDelay, cmd.SysProcAttr = e.Dir, time.Second, &syscall.SysProcAttr{Setpgid: true}
+	cmd.Dir, cmd.WaitDelay, cmd.SysProcAttr = e.Work.Dir, time.Second, &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return e, fmt.Errorf("the check fails on %s (%w): %s", e.Branch, err, out[max(0, len(out)-1000):])
+		return e, fmt.Errorf("the check fails on %s (%w): %s", e.Work.Branch, err, out[max(0, len(out)-1000):])
 	}
 	return e, nil
 }
 
 func merge(ctx context.Context, first []graph.Arrival[Entry]) (Winner, error) {
 	e := first[0].Value
-	merged, err := agent.Merge(ctx, "", e.Branch)
+	merged, err := agent.Merge(ctx, "", e.Work.Branch)
 	if len(merged.Conflicts) > 0 {
-		err = graph.NonRetryable(fmt.Errorf("%s has won, but conflicts in %s", e.Branch, strings.Join(merged.Conflicts, ", ")))
+		err = graph.NonRetryable(fmt.Errorf("%s has won, but conflicts in %s", e.Work.Branch, strings.Join(merged.Conflicts, ", ")))
+	} else if err == nil {
+		err = agent.Discard(ctx, e.Work) // with whatever the check has left in it
 	}
 	return Winner{e.Approach, merged.Commit}, err
 }

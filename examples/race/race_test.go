@@ -26,30 +26,25 @@ func TestMain(m *testing.M) {
 }
 
 // play runs the race in memory. Each agent leaves its answer on a branch, in a worktree.
-func play(t *testing.T, repo string, answers map[string]string) *graphtest.Result {
-	options := []graphtest.Option{graphtest.Workspace(repo), graphtest.Crashes()}
+func play(t *testing.T, answers map[string]string) *graphtest.Result {
+	options := []graphtest.Option{graphtest.Repository(), graphtest.Crashes()}
 	for word, answer := range answers {
-		dir := filepath.Join(t.TempDir(), word)
-		faketest.Git(t, repo, "worktree", "add", "-b", word, dir)
-		require.NoError(t, os.WriteFile(filepath.Join(dir, "answer.txt"), []byte(answer), 0o644))
-		faketest.Git(t, dir, "commit", "-am", "Answer")
-		options = append(options, graphtest.Agent(word, graphtest.Reply{Dir: dir, Branch: word}))
+		options = append(options, graphtest.Agent(word, graphtest.Reply{Files: map[string]string{"answer.txt": answer}}))
 	}
 	return graphtest.Run(t, race.Workflow, race.Task{Goal: "Find the answer.", Check: "grep -x 42 answer.txt"}, options...)
 }
 
 func TestWorkThatFailsItsCheckDoesNotWin(t *testing.T) {
-	repo := faketest.Repository(t, map[string]string{"answer.txt": "unknown"})
-	r := play(t, repo, map[string]string{"smallest": "41", "failing": "43", "Rewrite": "42"})
+	r := play(t, map[string]string{"smallest": "41", "failing": "43", "Rewrite": "42"})
 	require.Equal(t, "Rewrite the part at fault", graphtest.Output[race.Winner](t, r).Approach)
-	require.Equal(t, "42", faketest.Git(t, repo, "show", "main:answer.txt"))
+	require.Equal(t, "42", faketest.Git(t, r.Workspace, "show", "main:answer.txt"))
+	require.NoDirExists(t, r.Sessions[2].Dir)
 }
 
 func TestARaceThatNobodyWinsFails(t *testing.T) {
-	repo := faketest.Repository(t, map[string]string{"answer.txt": "unknown"})
-	r := play(t, repo, map[string]string{"smallest": "1", "failing": "2", "Rewrite": "3"})
+	r := play(t, map[string]string{"smallest": "1", "failing": "2", "Rewrite": "3"})
 	require.ErrorContains(t, r.Err, "the check fails")
-	require.Equal(t, "unknown", faketest.Git(t, repo, "show", "main:answer.txt"))
+	require.NoFileExists(t, filepath.Join(r.Workspace, "answer.txt"))
 }
 
 // When the winner is released, one loser's check and the other's agent each wait for a process of their own.
@@ -105,4 +100,7 @@ func TestTheWinnerIsMergedAndTheLosersProcessesGo(t *testing.T) {
 	for _, task := range lost {
 		require.Contains(t, task.Error, "lost the race")
 	}
+
+	require.NoError(t, host.API.Delete(t.Context(), run.ID))
+	require.Equal(t, "refs/heads/main", faketest.Git(t, repo, "for-each-ref", "--format=%(refname)"), "the losers' branches go with the run, merged or not")
 }

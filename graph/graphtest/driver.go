@@ -25,6 +25,7 @@ type driver struct {
 	random     *rand.Rand
 	crashes    bool
 	script     script
+	repository *repository // nil without the option
 
 	runtimes   []*flow.Runtime
 	registered map[string]*flow.Runtime

@@ -33,6 +33,8 @@ type Result struct {
 	Calls []Call
 	// Log holds the lines of the run's own work log.
 	Log []string
+	// Workspace is the run's directory.
+	Workspace string
 }
 
 // Task is one visit to a node.
@@ -68,7 +70,7 @@ func Output[T any](tb testing.TB, r *Result) T {
 
 func (r *run) conclude(log []string) {
 	result, summary := &r.result, r.m.Summary()
-	result.Log = log
+	result.Log, result.Workspace = log, summary.Workspace
 	for _, t := range r.m.Tasks {
 		result.Tasks = append(result.Tasks, Task{ID: machine.TaskID(t.N), Node: t.Node, Status: string(t.Status), Attempts: t.Attempt, Error: t.Error})
 	}

@@ -55,7 +55,13 @@ func Run(tb testing.TB, wf *graph.Workflow, input any, options ...Option) *Resul
 	for _, o := range options {
 		o.apply(d)
 	}
-	if d.submission.Workspace == "" {
+	if d.repository != nil {
+		files := d.submission.Workspace
+		d.submission.Workspace = tb.TempDir()
+		if err := d.repository.create(tb.Context(), d.submission.Workspace, tb.TempDir(), files); err != nil {
+			tb.Fatalf("graphtest: making the repository: %v", err)
+		}
+	} else if d.submission.Workspace == "" {
 		d.submission.Workspace = tb.TempDir()
 	}
 	if err := d.run(input); err != nil {

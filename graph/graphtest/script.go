@@ -32,7 +32,9 @@ type Session struct {
 	// ID is the session's id: Resume if that is set, and otherwise a new one.
 	ID           string
 	Resume, Fork string
-	// Dir is where the agent would work.
+	// From is what agent.From was given.
+	From string
+	// Dir is where the agent would work: under [Repository], its worktree if it has one.
 	Dir string
 	// Typed says that the reply needs a Value.
 	Typed bool
@@ -48,7 +50,9 @@ type Reply struct {
 	// Gone makes the session fail as one that the agent cannot resume or fork.
 	Gone    bool
 	CostUSD float64
-	// Dir and Branch stand for the worktree of an agent that has Isolate. The test makes them, if its workflow needs them.
+	// Files has the text of each file that the agent writes, by its path from the session's directory, even if it then fails.
+	Files map[string]string
+	// Dir and Branch stand for the worktree of an agent that has Isolate, where [Repository] does not make one.
 	Dir, Branch string
 }
 
@@ -191,7 +195,7 @@ func (d *driver) runSession(r *run, job *wire.SessionJob) (wire.SessionOutcome, 
 	}
 	s := Session{
 		Node: job.Node, Agent: job.Agent, Label: job.Label, Prompt: request.Prompt,
-		ID: request.Resume, Resume: request.Resume, Fork: request.Fork, Dir: request.Dir, Typed: request.Schema != nil,
+		ID: request.Resume, Resume: request.Resume, Fork: request.Fork, From: request.From, Dir: request.Dir, Typed: request.Schema != nil,
 	}
 	if s.ID == "" {
 		s.ID = "session-" + strconv.Itoa(len(d.root.result.Sessions)+1)
@@ -206,6 +210,12 @@ func (d *driver) runSession(r *run, job *wire.SessionJob) (wire.SessionOutcome, 
 		}
 		return outcome, fmt.Errorf("%s sends the prompt %q to the agent named %q, and no graphtest.Agent option has a reply for it", r.describe(s.Node), s.Prompt, s.Agent)
 	}
+	tree, err := d.repository.enter(d.tb.Context(), job, &request, &s)
+	if err != nil {
+		outcome.Error = err.Error()
+		outcome.Result.JSON, err = json.Marshal(wire.AgentResult{StopReason: wire.StopSetup, Error: outcome.Error})
+		return outcome, err
+	}
 	for in := r; in != nil; in = in.parent {
 		in.result.Sessions = append(in.result.Sessions, s)
 	}
@@ -215,6 +225,12 @@ func (d *driver) runSession(r *run, job *wire.SessionJob) (wire.SessionOutcome, 
 	result, err := reply.result(s, &request)
 	if err != nil {
 		return outcome, fmt.Errorf("the value for agent %s does not fit: %w", s.Agent, err)
+	}
+	if tree != nil {
+		reply.Dir = ""
+	}
+	if err := cmp.Or(writeFiles(cmp.Or(reply.Dir, s.Dir), reply.Files), tree.finish(d.tb.Context(), &result)); err != nil {
+		return outcome, fmt.Errorf("the files of agent %s: %w", s.Agent, err)
 	}
 	outcome.Error, outcome.Progress = result.Error, wire.Progress{Seq: 1, SessionID: result.SessionID, CostUSD: result.CostUSD}
 	outcome.Result.JSON, err = json.Marshal(result)

@@ -67,6 +67,8 @@ type Submission struct {
 	Title string
 	// Workspace is a directory on the host; by default the host's working directory.
 	Workspace string
+	// Worktree gives the run a git worktree and a branch of its own, from the workspace's HEAD.
+	Worktree bool
 	// ID makes the submission safe to repeat: if the workflow has a run with this id, no other is started.
 	ID string
 }
@@ -80,7 +82,14 @@ func Submit(ctx context.Context, s Submission) (Run, error) {
 			return Run{}, fmt.Errorf("encoding the input: %w", err)
 		}
 	}
-	return first(runs(ctx, q))
+	if s.Worktree {
+		q.Kind = wire.QuerySubmitInWorktree
+	}
+	run, err := first(runs(ctx, q))
+	if s.Worktree && errors.Is(err, ErrNoRun) { // an older host takes the query for one about a run
+		err = errors.New("a submission with Worktree needs a newer host; upgrade Trellis")
+	}
+	return run, err
 }
 
 type hostKey struct{}

@@ -27,7 +27,7 @@ func temporaryCopy(dir string) (string, error) {
 		}
 		rel, _ := filepath.Rel(from, path) // it is inside
 		switch target := filepath.Join(to, rel); {
-		case d.IsDir() && (d.Name() == ".trellis" || d.Name() == filepath.Base(to) || rel == filepath.Join(".git", "worktrees")):
+		case d.IsDir() && (d.Name() == ".trellis" || d.Name() == ".trellis-work" || d.Name() == filepath.Base(to) || rel == filepath.Join(".git", "worktrees")):
 			return fs.SkipDir
 		case d.IsDir():
 			return os.Mkdir(target, 0o777)

@@ -28,6 +28,8 @@ func (s *Service) giveWorktree(ctx context.Context, sub *machine.Submission) err
 		text += "; the uncommitted changes in " + sub.Workspace + " are not in it"
 	}
 	sub.Worktree, sub.Workspace, sub.Branch = tree.Path, tree.Dir(), tree.Branch
+	// A chain would continue the sessions of a workbench that is in git, and they work in the person's checkout.
+	sub.Fresh = sub.Fresh || workspace.HasWorkbench(sub.Workspace)
 	if err := s.o.Values.Log(ctx, sub.ID, wire.LogEntry{Time: time.Now(), Source: wire.FromEngine, Text: text}); err != nil {
 		s.o.Log.Warn().Err(err).Str("run", sub.ID).Msg("cannot write the work log")
 	}

@@ -134,6 +134,8 @@ const (
 	QueryInput   QueryKind = "input"
 	QueryOutput  QueryKind = "output"
 	QueryResults QueryKind = "results"
+	// QuerySubmitInWorktree is a kind of its own, since an older host would ignore a new field.
+	QuerySubmitInWorktree QueryKind = "submit_in_worktree"
 )
 
 // PluginQuery has the fields that its Kind needs.

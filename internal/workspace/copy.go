@@ -19,9 +19,12 @@ import (
 
 const workbenchName = ".workbench"
 
+// HasWorkbench reports whether a workspace has a .workbench.
+func HasWorkbench(dir string) bool { return git.Exists(filepath.Join(dir, workbenchName)) }
+
 // CopyWorkbench copies the .workbench of one workspace, if it has one, into another. Files that are there already stay.
 func CopyWorkbench(from, to string) error {
-	if !git.Exists(filepath.Join(from, workbenchName)) {
+	if !HasWorkbench(from) {
 		return nil
 	}
 	if err := os.MkdirAll(to, 0o777); err != nil {

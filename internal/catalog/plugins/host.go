@@ -48,8 +48,10 @@ func (s *Service) host(w registry.Workflow) wire.PluginHost {
 		case wire.QueryRecent:
 			answer.Runs, err = s.recent(ctx, w.Name(), q.Limit)
 			return answer, err
-		case wire.QuerySubmit:
-			run, _, err := s.Runs.Submit(ctx, w.Name(), view.Submission{ID: q.Run, Input: q.Input, Title: q.Title, Workspace: q.Workspace})
+		case wire.QuerySubmit, wire.QuerySubmitInWorktree:
+			run, _, err := s.Runs.Submit(ctx, w.Name(), view.Submission{
+				ID: q.Run, Input: q.Input, Title: q.Title, Workspace: q.Workspace, Worktree: q.Kind == wire.QuerySubmitInWorktree,
+			})
 			return wire.PluginAnswer{Runs: []wire.RunInfo{runInfo(run)}}, err
 		default:
 			answer, err = s.read(ctx, w, q)

@@ -18,6 +18,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/logging"
 	"github.com/trellis-flow/trellis/internal/settings"
 	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
 
 // takeoverDelay is how long a server that has gone away gets to come back before this command takes its place.
@@ -150,7 +151,11 @@ func (p *Project) RegisterAll(ctx context.Context, s *trellis.Server) error {
 
 // Start submits a run. It is not cut short by an interruption, which would lose the id of a run that has started.
 func (h *Host) Start(ctx context.Context, workflow string, s view.Submission) (view.Run, error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ServerTimeout)
+	limit := ServerTimeout
+	if s.Worktree { // a large repository takes its time to check out
+		limit = time.Hour
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 	defer cancel()
 	return h.Project.Submit(ctx, h.Client, workflow, s)
 }
@@ -160,6 +165,8 @@ func (p *Project) Submit(ctx context.Context, c *apiclient.Client, workflow stri
 	run, created, err := c.SubmitOrGet(ctx, workflow, s)
 	if err == nil && !created {
 		p.Console.Print(console.Yellow.Of("Run %s already exists (%s), so nothing was started, and it keeps its input. For a new run, give another --id.", run.ID, run.Status))
+	} else if err == nil && s.Worktree && !p.Remote() && git.Dirty(ctx, s.Workspace) {
+		p.Console.Print(console.Yellow.Of("The run's worktree starts from HEAD, without the uncommitted changes in %s.", s.Workspace))
 	}
 	return run, err
 }

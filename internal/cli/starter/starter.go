@@ -19,8 +19,9 @@ import (
 )
 
 // CheckIsolate refuses a workspace that workers would not see as it is, and into which git would not merge their work.
-func CheckIsolate(ctx context.Context, p *project.Project, r steps.Request, workspace string) error {
-	if !r.Isolate || p.Remote() {
+func CheckIsolate(ctx context.Context, p *project.Project, r steps.Request, s view.Submission) error {
+	workspace := s.Workspace
+	if !r.Isolate || s.Worktree || p.Remote() {
 		return nil
 	}
 	if _, err := git.Run(ctx, workspace, "rev-parse", "--verify", "HEAD"); err != nil {
@@ -40,6 +41,9 @@ func CheckIsolate(ctx context.Context, p *project.Project, r steps.Request, work
 // Start returns the run for s, whose input is r: a new one, or an unfinished one that was asked the same.
 // The workspace's other unfinished runs would work on the same files, so it first cancels them or calls wait on each.
 func Start(ctx context.Context, h *project.Host, workflow string, s view.Submission, r steps.Request, wait func(view.Run) error) (view.Run, error) {
+	if s.Worktree { // it shares no files with another run
+		return h.Start(ctx, workflow, s)
+	}
 	earlier, err := unfinished(ctx, h.Client, workflow, s.Workspace)
 	if err != nil {
 		return view.Run{}, err
@@ -70,7 +74,7 @@ func Start(ctx context.Context, h *project.Host, workflow string, s view.Submiss
 		}
 	}
 	if len(earlier) > 0 { // they may have left changes
-		if err := CheckIsolate(ctx, h.Project, r, s.Workspace); err != nil {
+		if err := CheckIsolate(ctx, h.Project, r, s); err != nil {
 			return view.Run{}, err
 		}
 	}

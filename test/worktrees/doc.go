@@ -1,0 +1,2 @@
+// Package worktrees tests the worktrees of runs and sessions on a real host.
+package worktrees
