@@ -50,7 +50,7 @@ var shell = graph.New("shell",
 		}
 		return graph.Ask[bool](ctx, out)
 	}, graph.Name("work"), graph.Start()),
-	graph.Node(func(ctx context.Context, _ graph.Outcome) error {
+	graph.Node(func(ctx context.Context) error {
 		out, err := sh(ctx, "git ls-tree --name-only HEAD | xargs")
 		graph.Log(ctx, "committed: "+out+".")
 		return err
