@@ -151,7 +151,7 @@ func (m *Machine) rewind(t *Task, now time.Time) map[*Task]bool {
 	}
 	for _, id := range sortedKeys(m.Frames) {
 		f := m.Frames[id]
-		f.Live, f.Began, f.Expired, f.Exempt = 0, now, false, nil
+		f.Live, f.Began, f.Expired, f.Exempt, f.Spared, f.SparedUntil = 0, now, false, nil, nil, time.Time{}
 	}
 	return anew
 }

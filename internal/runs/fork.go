@@ -45,13 +45,13 @@ func (s *Service) Fork(ctx context.Context, id, task string, f view.Fork) (run v
 		return run, false, err
 	}
 	_, err = s.start(ctx, plan.fork.State, plan.fork.Summary())
+	s.settleWorktrees(ctx, f.ID, err)
 	if is[*serviceerror.WorkflowExecutionAlreadyStarted](err) {
 		if run, err = s.existingFork(ctx, f.ID, id, task); missing(err) {
-			s.abandon(ctx, f.ID)
 			err = view.Errorf(view.CodeConflict, "another Temporal workflow has the id %s; choose a different one", f.ID)
 		}
 		return run, false, err
-	} else if err != nil { // it may have started all the same, so its files stay
+	} else if err != nil {
 		return run, false, fmt.Errorf("starting run %s: %w", f.ID, err)
 	}
 	s.Changed(f.ID)
