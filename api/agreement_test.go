@@ -22,8 +22,8 @@ func TestHandlersRefuseWhatTheDocumentDoes(t *testing.T) {
 	h := newHost(t, "", echoFlow())
 	doc := readDocument(h)
 	// These have a meaning beyond their form, and so are only given a string that the host knows.
-	known := map[string]string{"token": token, "target": "./absent.go", "workspace": t.TempDir(), "page_token": "", "after": "", "pool": ""}
-	good := map[string]any{"input": 1, "value": 1, "key": "k", "node": "echo", "index": 0, "capacity": 1, "title": "x", "token": token, "target": known["target"]}
+	known := map[string]string{"token": token, "target": "./absent.go", "workspace": t.TempDir(), "page_token": "", "after": "", "path": "/absent", "pool": ""}
+	good := map[string]any{"input": 1, "value": 1, "key": "k", "run": "absent", "node": "echo", "index": 0, "capacity": 1, "title": "x", "token": token, "target": known["target"]}
 	values := []any{
 		nil, true, -1, 0, 1.5, 2000, []any{}, map[string]any{}, "", "x", "a b", "30s", "1h2.5m", "-1s", "done", "paused", "waiting",
 		strings.Repeat("a", 128), strings.Repeat("a", 129), strings.Repeat("é", 500), strings.Repeat("é", 501),

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/trellis-flow/trellis/graph"
 	"github.com/trellis-flow/trellis/graph/agent"
@@ -279,4 +280,30 @@ func TestAForkWithNoCheckpointNeedsToBeInPlace(t *testing.T) {
 	assert.Empty(t, fork.Branch)
 	again := forkAt(t, h.Client, fork.ID, "t2", view.Fork{InPlace: true, Payload: json.RawMessage("7")})
 	assert.Equal(t, fmt.Sprintf("%q", "7 in "+dir), h.Output(again.ID))
+}
+
+func TestAForkThatIsAskedOfTwoHostsAtOnceStartsOnce(t *testing.T) {
+	t.Parallel()
+	ed, dir := newEditor(t, "one"), untidyRepository(t)
+	chain := steps.Chain("one", []steps.Step{{Name: "one", Agent: allowed, Prompt: func(*steps.Context) (string, error) { return "do one", nil }}})
+	settings := fmt.Sprintf("blobs = %q\n%s", t.TempDir(), ed.settings)
+	first := hosttest.Start(t, settings, chain)
+	second := first.Beside(settings, chain)
+	id := submitIn(t, first.Client, "one", dir, nil)
+	first.Output(id)
+
+	var requests errgroup.Group
+	for _, h := range []*hosttest.Client{first.Client, second.Client, first.Client, second.Client} {
+		requests.Go(func() error {
+			_, err := h.API.Fork(t.Context(), id, "t1", view.Fork{ID: "again"})
+			return err
+		})
+	}
+	require.NoError(t, requests.Wait())
+	second.Output("again")
+	assert.Len(t, ed.seen(t), 2)
+	trees, err := first.API.Worktrees(t.Context(), "")
+	require.NoError(t, err)
+	require.Len(t, trees.Worktrees, 1)
+	assert.Equal(t, "start\nunstaged\none\n", readFile(t, trees.Worktrees[0].Path, "notes.txt"))
 }

@@ -9,6 +9,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -41,13 +42,17 @@ type world struct {
 	steps int
 	// events holds each question asked, session paid for, signal sent and child called, and last the run's end.
 	events []string
-	log    []string
+	// A body that is lost may log as it stops, beside the one that replaces it.
+	logging sync.Mutex
+	log     []string
 	// children holds how each child ends, by id, and named the names that each attempt has given to its calls.
 	children map[string]machine.Report
 	named    map[string]bool
 }
 
 func (w *world) Log(_ context.Context, _ string, e wire.LogEntry) error {
+	w.logging.Lock()
+	defer w.logging.Unlock()
 	w.log = append(w.log, e.Text)
 	return nil
 }

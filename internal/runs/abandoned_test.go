@@ -13,14 +13,16 @@ import (
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/workspace"
 )
 
 // unserved returns a Service whose runs no worker takes.
 func unserved(tb testing.TB) *Service {
 	env := temporaltest.New(tb)
+	values := blob.Values{Store: blob.Dir(tb.TempDir())}
 	return New(Options{
 		Client: env.Dial(tb, client.Options{}), Temporal: view.Temporal{Namespace: env.Namespace},
-		Values: blob.Values{Store: blob.Dir(tb.TempDir())}, Catalog: everyWorkflow{}, Events: events.NewHub(),
+		Values: values, Worktrees: &workspace.Worktrees{Values: values, Sessions: workspace.Store(tb.TempDir())}, Catalog: everyWorkflow{}, Events: events.NewHub(),
 	})
 }
 

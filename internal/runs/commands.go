@@ -31,6 +31,9 @@ func (s *Service) Act(ctx context.Context, id string, c machine.Command) (view.A
 	}
 	s.o.Log.Info().Str("run", id).Str("verb", string(c.Verb)).Str("task", receipt.Task).Msg("operator's command")
 	run, err := s.Get(ctx, id)
+	if run.ID != "" { // an input or output that cannot be read must not pass for the command's failure
+		err = nil
+	}
 	return view.Acted{Run: run, TaskID: receipt.Task, Retried: receipt.Retried}, err
 }
 

@@ -21,7 +21,7 @@ func (s *Service) detail(ctx context.Context, id string) (machine.Detail, *execu
 	return read(ctx, s, id, (*final).detail, protocol.QueryDetail)
 }
 
-// Get returns a run with its input and output.
+// Get returns a run with its input and output. If only those cannot be read, the error comes with the rest.
 func (s *Service) Get(ctx context.Context, id string) (view.Run, error) {
 	d, e, err := s.detail(ctx, id)
 	if err != nil {

@@ -97,7 +97,7 @@ func (r rig) remove(request view.WorktreeRemoval) view.WorktreesRemoved {
 func (r rig) delete(id string) { require.NoError(r.t, r.API.Delete(r.t.Context(), id)) }
 
 func (r rig) retry(id string) {
-	_, err := r.API.Retry(r.t.Context(), id)
+	_, err := r.API.Retry(r.t.Context(), id, view.RetryRun{})
 	require.NoError(r.t, err)
 }
 
