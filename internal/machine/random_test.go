@@ -332,7 +332,7 @@ func TestRandomVerbsReloadsAndRemovalsKeepTheInvariants(t *testing.T) {
 		p := &player{world: &world{Rand: rand.New(rand.NewPCG(*seed+n, 1)), t: t, seed: *seed + n, now: time.Unix(1e9, 0).UTC(), seen: seen}}
 		p.reload()
 		root := p.begin(machine.Submission{ID: "r"})
-		for i := 0; i < 70*min(len(p.runs), 2); i++ {
+		for i := 0; i < 70*min(len(p.runs), 2); i++ { //nolint:intrange // a move may add a run
 			next := pick(p, append([]*player{root}, p.runs...))
 			next.dispatch()
 			next.move()

@@ -7,12 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/trellis-flow/trellis/internal/machine"
-	"github.com/trellis-flow/trellis/internal/protocol"
-	"github.com/trellis-flow/trellis/internal/view"
 	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/view"
 )
 
 // cancelGrace is how long a run that is being deleted has to stop its work before it is terminated.

@@ -9,7 +9,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
-// Recheck, until ctx ends, brings parents and children back into step after Temporal's tools have terminated
+// Recheck runs until ctx ends. It brings parents and children back into step after Temporal's tools have terminated
 // or reset one of them. No interpreter hears of that, but either leaves a terminated execution behind.
 // Its first round covers all time, for what happened while no host was up. Hosts may repeat each other's work.
 func (s *Service) Recheck(ctx context.Context) {

@@ -54,6 +54,5 @@ func (j *job) noteChange(c *wire.Change) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	// Progress that has been handed out shares the old slice.
-	others := slices.DeleteFunc(slices.Clone(j.progress.Changes), func(old wire.Change) bool { return old.Top == c.Top })
-	j.progress.Changes = append(others, *c)
+	j.progress.Changes = append(slices.DeleteFunc(slices.Clone(j.progress.Changes), func(old wire.Change) bool { return old.Top == c.Top }), *c)
 }
