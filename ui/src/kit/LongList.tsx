@@ -65,6 +65,13 @@ export function LongList<T>(props: Props<T>) {
         aria-label={label}
         tabIndex={0}
         onScroll={follow ? (event) => scrolled(event.currentTarget) : undefined}
+        // The browser's own way there is animated, and ends early once a row on the way is measured.
+        onKeyDown={(event) => {
+          if (event.target !== event.currentTarget || (event.key !== "Home" && event.key !== "End")) return;
+          event.preventDefault();
+          if (event.key === "Home") list.scrollToIndex(0, { align: "start" });
+          else list.scrollToIndex(items.length - 1, { align: "end" });
+        }}
         // What the reader unfolds must stay where it is.
         onClick={({ target }) => {
           if (target instanceof Element && target.closest("summary")) setPinned(false);
