@@ -8,7 +8,7 @@ import (
 
 // prepareWorktree comes before each step of a run that has a worktree of its own. A setup ends with the host's life.
 func (h *Host) prepareWorktree(ctx, life context.Context, step wire.Step) error {
-	if step.Worktree == "" {
+	if step.Worktree == "" || step.Finally { // which must run even if the setup has failed
 		return nil
 	}
 	ctx, cancel := context.WithCancel(ctx)

@@ -256,6 +256,40 @@ func TestAForkInAFanOutOfARunWithChildrenWorksOnASecondHost(t *testing.T) {
 	assert.JSONEq(t, string(task.Payload), string(carried.Payload), "a large value outlives the run that stored it")
 }
 
+func TestAForkHasWhatOtherSessionsDidInAnIsolatedOnesWorktree(t *testing.T) {
+	t.Parallel()
+	type ctx = context.Context
+	ed, dir := newEditor(t, "one", "two", "three", "four"), faketest.Repository(t, map[string]string{"f": ""})
+	in := func(c ctx, res agent.Result, word string) (agent.Result, error) {
+		return agent.Run(c, allowed, "do "+word, agent.In(res.Dir))
+	}
+	h := hosttest.Start(t, ed.settings, graph.New("fix",
+		graph.Node(func(c ctx, _ struct{ Two graph.Edge[agent.Result] }) (res agent.Result, err error) {
+			spec := allowed
+			spec.Isolate = true
+			if res, err = agent.Run(c, spec, "do one"); err == nil {
+				_, err = in(c, res, "two")
+			}
+			return res, err
+		}, graph.Name("one"), graph.Start()),
+		graph.Node(func(c ctx, _ struct{ Three graph.Edge[agent.Result] }, res agent.Result) (agent.Result, error) {
+			_, err := in(c, res, "three")
+			return res, err
+		}, graph.Name("two")),
+		graph.Node(func(c ctx, res agent.Result) (string, error) {
+			last, err := in(c, res, "four")
+			text, _ := os.ReadFile(filepath.Join(last.Dir, "notes.txt"))
+			return strings.Join(strings.Fields(string(text)), " "), err
+		}, graph.Name("three"))))
+	const want = `"one two three four"`
+	id := submitIn(t, h.Client, "fix", dir, nil)
+	require.Equal(t, want, h.Output(id))
+	fork := forkAt(t, h.Client, id, "t2", view.Fork{})
+	require.Equal(t, want, h.Output(fork.ID))
+	require.NoError(t, h.API.Delete(t.Context(), id))
+	assert.Equal(t, want, h.Output(forkAt(t, h.Client, fork.ID, "t3", view.Fork{}).ID))
+}
+
 func TestAForkWithNoCheckpointNeedsToBeInPlace(t *testing.T) {
 	t.Parallel()
 	var firsts atomic.Int32

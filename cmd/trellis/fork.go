@@ -10,6 +10,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/cli/console"
 	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 func (a *app) newForkCommand() *cobra.Command {
@@ -40,8 +41,11 @@ finished before the task is not run or paid for again, and the original is left 
 				return run, misuse(cmd, errors.New("--payload is empty; leave it out to keep the task's own"))
 			}
 		}
-		if run, err = c.Fork(ctx, args[0], args[1], request); err == nil {
+		run, created, err := c.ForkOrGet(ctx, args[0], args[1], request)
+		if err == nil && created {
 			a.Console.Print(console.Faint.Of("Run %s goes on from task %s in %s", run.ID, args[1], run.Workspace))
+		} else if err == nil {
+			a.Console.Print(console.Yellow.Of("Run %s exists already, so no new one starts.", run.ID))
 		}
 		return run, err
 	}
@@ -49,6 +53,12 @@ finished before the task is not run or paid for again, and the original is left 
 		run, err := fork(ctx, c, args)
 		if err != nil {
 			return err
+		}
+		log, _ := c.Log(ctx, run.ID, view.Page{Limit: 5}) // the fork stands without it
+		for _, e := range log.Entries {
+			if e.Task == "" && e.Source == wire.FromEngine {
+				a.Console.Print(console.Faint.Of("%s", e.Text))
+			}
 		}
 		return a.result(run, run.ID+"\n")
 	})

@@ -28,7 +28,8 @@ func (a *app) newRemoveCommand() *cobra.Command {
 		Use:   "rm RUN...",
 		Short: "Delete runs, with their logs, transcripts and values",
 		Long: `Delete runs, with their children and all that they stored. A child is deleted only with its
-parent. Its worktrees go too, but for those that hold unmerged work or are in use, which it names.`,
+parent. Its worktrees go too, but for those that hold unmerged work or are in use, which it names.
+Those of branches that an early join cancelled go, merged or not, unless someone has worked in them since.`,
 		Example: "  trellis rm 4f2a 77c0\n  trellis rm --force 4f2a",
 		Args:    cobra.MinimumNArgs(1),
 		ValidArgsFunction: func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {

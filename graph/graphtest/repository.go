@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,7 +41,7 @@ type worktree struct {
 func (r *repository) create(ctx context.Context, dir, store, files string) error {
 	r.store, r.sessions = store, map[string]*worktree{}
 	if files != "" {
-		if err := cmp.Or(os.CopyFS(dir, os.DirFS(files)), os.RemoveAll(filepath.Join(dir, ".git"))); err != nil {
+		if err := os.CopyFS(dir, projectFiles{os.DirFS(files)}); err != nil {
 			return err
 		}
 	}
@@ -57,17 +58,35 @@ func (r *repository) create(ctx context.Context, dir, store, files string) error
 	return nil
 }
 
+// projectFiles hides git's and Trellis's own directories.
+type projectFiles struct{ fs.FS }
+
+func (p projectFiles) ReadDir(name string) ([]fs.DirEntry, error) {
+	entries, err := fs.ReadDir(p.FS, name)
+	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool {
+		return name == "." && slices.Contains([]string{".git", ".trellis", ".trellis-work"}, e.Name())
+	}), err
+}
+
+func (p projectFiles) ReadLink(name string) (string, error)   { return fs.ReadLink(p.FS, name) }
+func (p projectFiles) Lstat(name string) (fs.FileInfo, error) { return fs.Lstat(p.FS, name) }
+
 // enter returns the worktree in which a session works, or nil, and sets its Dir.
 func (r *repository) enter(ctx context.Context, job *wire.SessionJob, request *wire.AgentRequest, s *Session) (t *worktree, err error) {
 	if r == nil {
 		return nil, nil //nolint:nilnil // no worktree
 	}
-	if origin := r.sessions[cmp.Or(s.Resume, s.Fork)]; origin != nil && git.Exists(origin.Path) && (request.Dir == "" || request.Isolate) {
+	isolate := request.Isolate
+	switch origin := r.sessions[cmp.Or(s.Resume, s.Fork)]; {
+	case origin == nil || (request.Dir != "" && !isolate):
+	case !git.Exists(origin.Path):
+		isolate = true
+	default:
 		if s.Dir = origin.dir; s.Resume != "" {
 			return origin, nil
 		}
 	}
-	if !request.Isolate {
+	if !isolate {
 		return nil, nil //nolint:nilnil // no worktree
 	}
 	if t, err = r.acquire(ctx, job, s); err != nil {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/trellis-flow/trellis/graph"
+	"github.com/trellis-flow/trellis/internal/flow"
 )
 
 const (
@@ -157,6 +158,9 @@ func (k savedSession) inherited(run string) *savedSession {
 
 // lastSession returns the step's session from an earlier run, or "".
 func lastSession(c *Context, step string) (string, error) {
+	if flow.Task(c).Fork.InPlace() { // the original has gone on with that session
+		return "", nil
+	}
 	l, err := readLineage(c)
 	task := graph.Task(c)
 	kept := l.Sessions[step].inherited(task.RunID)
@@ -172,6 +176,9 @@ func lastSession(c *Context, step string) (string, error) {
 }
 
 func saveSession(c *Context, step, session string) error {
+	if flow.Task(c).Fork.InPlace() { // later runs continue the original's
+		return nil
+	}
 	task := graph.Task(c)
 	return changeLineage(c, func(l *lineage) {
 		if l.Sessions == nil {

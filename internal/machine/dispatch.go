@@ -192,7 +192,7 @@ func (m *Machine) launch(t *Task, now time.Time, maxActivities int) {
 }
 
 func (m *Machine) stepActivity(t *Task) *Activity {
-	a := &Activity{Step: &wire.Step{TaskRef: m.ref(t), GraphVersion: m.Graph.Version, Retried: t.Retried, Losses: t.Losses, Spent: t.Spent}}
+	a := &Activity{Step: &wire.Step{TaskRef: m.ref(t), GraphVersion: m.Graph.Version, Retried: t.Retried, Losses: t.Losses, Spent: t.Spent, Finally: t.Finally}}
 	if t.Parked != nil {
 		a.Step.Resume = &wire.Resume{Token: t.Parked.Token, Values: t.Parked.Values}
 	}
@@ -213,7 +213,7 @@ func (m *Machine) ref(t *Task) wire.TaskRef {
 }
 
 func (m *Machine) runRef() wire.TaskRef {
-	ref := wire.TaskRef{Run: m.ID, Workflow: m.Graph.Name, Workspace: m.Workspace, Fresh: m.Fresh, Worktree: m.Worktree, Fork: m.Fork}
+	ref := wire.TaskRef{Run: m.ID, Workflow: m.Graph.Name, Workspace: m.Workspace, Fresh: m.Fresh, Worktree: m.Worktree, Branch: m.Branch, Fork: m.Fork}
 	if m.Format > 1 {
 		ref.Format = m.Format
 	}

@@ -74,6 +74,9 @@ func Fork(s *State, sub Submission, at ForkPoint, now time.Time) (*Machine, Rece
 	}
 	anew := m.rewind(t, now)
 
+	if !at.Say.IsZero() {
+		t.Say = at.Say
+	}
 	if !at.Payload.IsZero() {
 		t.Payload, t.Typing = at.Payload, wire.Typed
 		if t.Parent == 0 {
@@ -89,7 +92,7 @@ func Fork(s *State, sub Submission, at ForkPoint, now time.Time) (*Machine, Rece
 	for _, old := range m.Tasks {
 		fork.inherit(old, anew[old], now)
 	}
-	fork.task(t.N).Say, fork.Origin.Gaps = at.Say, fork.LastTask-len(fork.Tasks)
+	fork.Origin.Gaps = fork.LastTask - len(fork.Tasks)
 	return fork, Receipt{}
 }
 
@@ -125,11 +128,13 @@ func (m *Machine) rewind(t *Task, now time.Time) map[*Task]bool {
 		f := m.Frames[s.Frame]
 		if f.Changed = f.Prior > 0 && m.node(f.Join).First > 0; !f.Changed {
 			f.Prior, waits[s.Frame] = 0, true
+		} else if f.Joins[s.Index] == "" {
+			m.makeRoom(f)
 		}
 	}
 	anew := map[*Task]bool{t: true}
 	for _, other := range m.Tasks {
-		if other.Status != TaskDone && apart(other.Branch, t.Branch) && (!other.Excused || waits[other.ExcusedBy]) {
+		if other.Status != TaskDone && apart(other.Branch, t.Branch) && (!other.Excused || waits[other.ExcusedBy]) && !m.leaveToJoin(other) {
 			if _, gone := m.joinGone(other.Branch, &m.Graph); !gone {
 				m.reopenFrames(other.Branch, now)
 				anew[other] = true
@@ -156,11 +161,43 @@ func (m *Machine) rewind(t *Task, now time.Time) map[*Task]bool {
 	return anew
 }
 
+// makeRoom takes the last winner out of a race, so that a branch that lost can have its place.
+func (m *Machine) makeRoom(f *Frame) {
+	var winners []int
+	for i, join := range f.Joins {
+		if join != "" {
+			winners = append(winners, i)
+		}
+	}
+	if len(winners) < m.node(f.Join).First {
+		return
+	}
+	arrived := func(i int) (at time.Time) {
+		if from := m.task(ParseTaskID(f.Arrivals[i].From)); from != nil {
+			at = from.Ended
+		}
+		return at
+	}
+	last := slices.MaxFunc(winners, func(a, b int) int { return arrived(a).Compare(arrived(b)) })
+	a := f.Arrivals[last]
+	f.Joins[last], f.Arrivals[last] = "", wire.Arrival{Key: a.Key, From: a.From, Error: "lost its place in the race to the branch that was forked"}
+}
+
+// leaveToJoin reports whether an unfinished task comes after a fan-out of which a branch is being done again. That join must then run anew.
+func (m *Machine) leaveToJoin(t *Task) (later bool) {
+	for _, id := range sortedKeys(m.Frames) {
+		if f := m.frame(id); f != nil && f.Prior > 0 && t.N >= f.Prior && within(t.Branch, f.Branch) && f.indexIn(id, t.Branch) < 0 {
+			f.Changed, later = true, true
+		}
+	}
+	return later
+}
+
 // inherit gives a fork one of the original's tasks, to start anew or as a record.
 func (m *Machine) inherit(old *Task, anew bool, now time.Time) {
 	t := &Task{
 		N: old.N, Node: old.Node, Parent: old.Parent, Depth: old.Depth, Branch: old.Branch, Epoch: old.Epoch, Follows: old.Follows,
-		Payload: old.Payload, Typing: old.Typing, AcceptLoss: old.AcceptLoss, Arrivals: old.Arrivals, Closes: old.Closes, Attempt: 1, Created: now,
+		Payload: old.Payload, Typing: old.Typing, AcceptLoss: old.AcceptLoss, Arrivals: old.Arrivals, Closes: old.Closes, Say: old.Say, Attempt: 1, Created: now,
 	}
 	m.Tasks, m.LastTask = append(m.Tasks, t), t.N
 	if anew {

@@ -108,10 +108,30 @@ func TestAForkOfADecidedRaceRunsItsOneBranch(t *testing.T) {
 	loser := r.fork(machine.ForkPoint{Task: "t4"})
 	loser.runs("t4")
 	loser.arrive("t4", "late")
-	loser.join("t5", "lost,won,late")
+	loser.join("t5", "lost,lost,late")
 	if got := machine.Losers(loser.Tasks); !slices.Equal(got, []string{"t2"}) {
 		t.Errorf("the losers are %v", got)
 	}
+}
+
+func TestAForkKeepsTheWordsOfTheForkBeforeIt(t *testing.T) {
+	first := newRig(t, false).fork(machine.ForkPoint{Task: "t2", Say: wire.Text("Be brief.")})
+	if second := first.fork(machine.ForkPoint{Task: "t2"}); string(second.Tasks[1].Say.JSON) != `"Be brief."` {
+		t.Errorf("the task is told %s", second.Tasks[1].Say.JSON)
+	}
+}
+
+func TestAForkRunsOnceAJoinThatWaitsForABranchThatIsRedone(t *testing.T) {
+	r := newRig(t, true)
+	r.fanOut("t2", "work", 1)
+	r.fail("t4")
+	r.fail("t5") // the inner join
+	r.do(retry("t4"))
+
+	fork := r.fork(machine.ForkPoint{Task: "t3"})
+	fork.runs("t4", "t3")
+	fork.fail("t4")
+	fork.runs("t6")
 }
 
 func TestAForkHasItsOwnDeadline(t *testing.T) {

@@ -50,6 +50,9 @@ func (s *Service) command(ctx context.Context, id string, c machine.Command) (ma
 		c.Limits = &s.o.Limits
 	}
 	if slices.Contains([]machine.Verb{machine.Rerun, machine.RetryTask, machine.RetryRun, machine.MoveTask}, c.Verb) {
+		if err := checkWorktree(e); err != nil {
+			return machine.Receipt{}, err
+		}
 		if d := s.equip(&c, e); d != nil && c.Verb == machine.MoveTask {
 			if err := s.checkMove(ctx, id, d, c); err != nil {
 				return machine.Receipt{}, err

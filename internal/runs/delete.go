@@ -37,7 +37,7 @@ func (s *Service) Delete(ctx context.Context, id string) error {
 			return err
 		}
 	}
-	return s.delete(ctx, id, false)
+	return s.delete(ctx, id, losers{})
 }
 
 // deleteChildren takes them from the run's state, which does not lag, and from Temporal's lists, which need no blob.
@@ -56,7 +56,7 @@ func (s *Service) deleteChildren(ctx context.Context, e *execution, lost losers)
 	}
 	slices.Sort(children)
 	_, err = each(ctx, slices.Compact(children), func(ctx context.Context, child string) (none struct{}, err error) {
-		if err = s.delete(ctx, child, lost.all || lost.children[child]); missing(err) {
+		if err = s.delete(ctx, child, lost.below(child)); missing(err) {
 			err = nil
 		}
 		return none, err
@@ -64,15 +64,14 @@ func (s *Service) deleteChildren(ctx context.Context, e *execution, lost losers)
 	return err
 }
 
-// delete is told whether the run was called from a branch that an early join cancelled.
-func (s *Service) delete(ctx context.Context, id string, cancelled bool) error {
+// delete is told by lost.all whether the run was called from a branch that an early join cancelled.
+func (s *Service) delete(ctx context.Context, id string, lost losers) error {
 	e, err := s.claim(ctx, id)
 	if err != nil {
 		return err
 	}
 	trees := s.treesOf(ctx, id)
-	lost := losers{all: cancelled}
-	if !cancelled && (len(trees) > 0 || e.summary.Children > 0) {
+	if !lost.all && (len(trees) > 0 || e.summary.Children > 0) {
 		lost = s.losersOf(ctx, id)
 	}
 	if err := s.deleteChildren(ctx, e, lost); err != nil {

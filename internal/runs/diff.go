@@ -85,9 +85,7 @@ func (s *Service) Diff(ctx context.Context, id string, q view.DiffQuery) (view.D
 		return d, err
 	}
 	d.Dir, d.Live, d.Dirs = w.Top, at.Live, changedDirs(all, w)
-	if w.After.Tree == "" && !at.Live {
-		d.Note = "there is a checkpoint from before the work, but none from after it; the run's log says why, unless its host was lost"
-	}
+	d.Note = strings.Join(slices.DeleteFunc([]string{d.Note, gaps(tasks, q.Task, w, at.Live)}, func(s string) bool { return s == "" }), "; ")
 	if q.Task != "" {
 		d.SharedWith = sharedWith(tasks, q.Task, w)
 	}
@@ -95,6 +93,25 @@ func (s *Service) Diff(ctx context.Context, id string, q view.DiffQuery) (view.D
 		d.NextPageToken = writeToken(at)
 	}
 	return d, nil
+}
+
+// gaps says what a diff lacks for want of a checkpoint, or returns "".
+func gaps(tasks []*machine.Task, task string, w *work, live bool) string {
+	const why = "it may be about to be taken; otherwise the run's log says why, unless its host was lost"
+	if live {
+		return ""
+	} else if w.After.Tree == "" {
+		return "there is a checkpoint from before the work, but none from after it; " + why
+	}
+	for _, t := range tasks {
+		unfinished := func(c wire.Change) bool {
+			return !c.Aside && c.Top == w.Top && c.After.Tree == "" && !c.Before.At.Before(w.After.At)
+		}
+		if task == "" && slices.ContainsFunc(t.Changes, unfinished) {
+			return fmt.Sprintf("there is no checkpoint from after task %s; %s", machine.TaskID(t.N), why)
+		}
+	}
+	return ""
 }
 
 func (s *Service) whyNoCheckpoint(id, task string) string {
@@ -106,7 +123,7 @@ func (s *Service) whyNoCheckpoint(id, task string) string {
 		return what + " has no checkpoint, and the setting checkpoints is false"
 	}
 	return what + " has no checkpoint; they are taken around agent sessions and nodes with graph.Checkpoint(), " +
-		"in a git repository, and the run's log names any that failed"
+		"in a git repository, and the run's log names any that failed; a child run has a diff of its own"
 }
 
 func (s *Service) tasksWithChanges(ctx context.Context, id string) (all []*machine.Task, _ error) {

@@ -72,9 +72,9 @@ func (s *Service) existingFork(ctx context.Context, id, original, task string) (
 // forkPlan is a fork of which nothing is stored yet.
 type forkPlan struct {
 	fork *machine.Machine
-	// files has only a Before, and is nil for a fork in place. exact says that it is the task's own checkpoint.
+	// files has only a Before, and is nil for a fork in place. when says, for the log, which checkpoint it is.
 	files *wire.Change
-	exact bool
+	when  string
 	// places holds the sessions from before the fork.
 	places []wire.Place
 }
@@ -106,7 +106,7 @@ func (s *Service) planFork(ctx context.Context, id, task string, f view.Fork) (*
 			continue
 		}
 		if files, ok := state.StartOf(t); ok && !f.InPlace {
-			plan.files, plan.exact = &files, slices.ContainsFunc(t.Changes, func(c wire.Change) bool { return c.Workspace })
+			plan.files, plan.when = &files, describeStart(t, state.Graph.Node(t.Node), files.Before)
 		}
 		if len(f.Payload) > 0 {
 			if at.Payload.JSON, err = s.checkPayload(ctx, w.Description, t, f.Payload); err != nil {
@@ -124,11 +124,22 @@ func (s *Service) planFork(ctx context.Context, id, task string, f view.Fork) (*
 		}
 	} else if plan.files == nil {
 		return nil, view.Errorf(view.CodeConflict, "run %s has no checkpoint from task %s or before it, so its files cannot be brought back; "+
-			"they are taken around agent sessions and nodes with graph.Checkpoint(), in a git repository. "+
+			"they are taken around agent sessions and nodes with graph.Checkpoint(), in a git repository, unless the setting checkpoints is false. "+
 			"To fork on the files as they are now, use --in-place (in_place in the API)", id, task)
 	}
 	plan.places, err = s.inheritedPlaces(ctx, plan.fork, children)
 	return plan, err
+}
+
+// describeStart says how near a checkpoint is to the beginning of a task.
+func describeStart(t *machine.Task, node *wire.Node, c wire.Checkpoint) string {
+	switch {
+	case !slices.ContainsFunc(t.Changes, func(c wire.Change) bool { return c.Workspace }):
+		return "of the newest checkpoint before it, from " + c.At.UTC().Format(time.DateTime) + " UTC"
+	case node != nil && node.Checkpoint:
+		return "as they were when it began"
+	}
+	return "as they were when its first session began"
 }
 
 // budgetOver returns a run's budget or, for a child that has none, its nearest ancestor's.

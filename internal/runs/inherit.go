@@ -3,13 +3,12 @@ package runs
 import (
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/clip"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -44,9 +43,7 @@ func (s *Service) furnish(ctx context.Context, p *forkPlan) error {
 		if err := s.forkWorktree(ctx, m, *p.files); err != nil {
 			return err
 		}
-		if files = "with the files as they were when it began"; !p.exact {
-			files = "with the files of the newest checkpoint before it, from " + p.files.Before.At.UTC().Format(time.DateTime) + " UTC"
-		}
+		files = "with the files " + p.when
 	}
 	if err := s.keepPlaces(ctx, m.ID, p.places); err != nil {
 		return err
@@ -57,8 +54,37 @@ func (s *Service) furnish(ctx context.Context, p *forkPlan) error {
 	if err := blob.AppendJSON(ctx, s.o.Values, m.Origin.Run, forksStream, m.ID); err != nil {
 		return err
 	}
-	text := fmt.Sprintf("forked from task %s of run %s, %s, in %s", m.Origin.Task, m.Origin.Run, files, m.Workspace)
-	return s.o.Values.Log(ctx, m.ID, wire.LogEntry{Time: time.Now(), Source: wire.FromEngine, Text: text})
+	first := fmt.Sprintf("forked from task %s of run %s, %s, in %s", m.Origin.Task, m.Origin.Run, files, m.Workspace)
+	for _, text := range append([]string{first}, p.warnings(ctx)...) {
+		if err := s.o.Values.Log(ctx, m.ID, wire.LogEntry{Time: time.Now(), Source: wire.FromEngine, Text: text}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// warnings names what a fork does that its maker may not expect.
+func (p *forkPlan) warnings(ctx context.Context) (lines []string) {
+	var anew []string
+	for _, t := range p.fork.Tasks {
+		if id := machine.TaskID(t.N); !t.Inherited && id != p.fork.Origin.Task {
+			anew = append(anew, id)
+		}
+	}
+	if len(anew) > 0 {
+		lines = append(lines, "tasks of other branches that had not finished start anew: "+clip.List(anew))
+	}
+	if p.files == nil {
+		return lines
+	}
+	repository, c := p.files.Repository, p.files.Before
+	if base := checkpoint.Base(ctx, repository, c); base != c.Head {
+		lines = append(lines, fmt.Sprintf("git has pruned the commit %.12s, which was checked out then, so the files lie on top of %.12s, and undo what that has added", c.Head, base))
+	}
+	if paths := checkpoint.LeftOut(ctx, repository, c); len(paths) > 0 {
+		lines = append(lines, "the checkpoint has left out "+clip.List(paths))
+	}
+	return lines
 }
 
 func (s *Service) forkWorktree(ctx context.Context, m *machine.Machine, files wire.Change) error {
@@ -116,67 +142,4 @@ func (s *Service) copyValues(ctx context.Context, from, to string, values []*wir
 		*v = *first
 	}
 	return err
-}
-
-// inheritedPlaces returns the sessions of the tasks that a fork carries over, and of the children that those called.
-func (s *Service) inheritedPlaces(ctx context.Context, m *machine.Machine, children map[string][]string) ([]wire.Place, error) {
-	all, err := blob.ReadJSON[wire.Place](ctx, s.o.Values, m.Origin.Run, wire.PlacesStream)
-	if err != nil {
-		return nil, err
-	}
-	carried, called := map[string]bool{}, []string(nil)
-	for _, t := range m.Tasks {
-		if id := machine.TaskID(t.N); t.Inherited {
-			carried[id], called = true, append(called, children[id]...)
-		}
-	}
-	places, err := s.placesBelow(ctx, called)
-	if err != nil {
-		return nil, err
-	}
-	continued := map[string]bool{}
-	for _, p := range all {
-		if p.Inherited || (p.Run == m.Origin.Run && carried[p.Task]) {
-			places = append(places, p)
-		} else if p.Run == m.Origin.Run {
-			continued[p.SessionID] = true
-		}
-	}
-	for i := range places {
-		places[i].Inherited, places[i].Continued = true, places[i].Continued || continued[places[i].SessionID]
-	}
-	return places, nil
-}
-
-// placesBelow returns the sessions of some runs and all their descendants.
-func (s *Service) placesBelow(ctx context.Context, runs []string) ([]wire.Place, error) {
-	found, err := each(ctx, runs, func(ctx context.Context, id string) ([]wire.Place, error) {
-		own, err := blob.ReadJSON[wire.Place](ctx, s.o.Values, id, wire.PlacesStream)
-		if err != nil {
-			return nil, err
-		}
-		if e, err := s.locate(ctx, id); missing(err) || (err == nil && e.summary.Children == 0) {
-			return own, nil
-		}
-		state, err := s.wholeState(ctx, id)
-		if err != nil {
-			return nil, err
-		}
-		below, err := s.placesBelow(ctx, slices.Sorted(maps.Keys(state.Children)))
-		return append(below, own...), err
-	})
-	return slices.Concat(found...), err
-}
-
-// keepPlaces stores a fork's inherited sessions, and holds their branches where they then were.
-func (s *Service) keepPlaces(ctx context.Context, id string, places []wire.Place) error {
-	for _, p := range places {
-		if _, err := os.Stat(p.Repository); p.Commit == "" || err != nil {
-			continue // a repository that is gone has no branch to merge either
-		}
-		if err := s.o.Worktrees.Pin(ctx, id, p.Repository, p.Branch, p.Commit); err != nil {
-			s.o.Log.Warn().Err(err).Str("run", id).Str("branch", p.Branch).Msg("a fork cannot keep a branch of its original")
-		}
-	}
-	return blob.AppendJSON(ctx, s.o.Values, id, wire.PlacesStream, places...)
 }

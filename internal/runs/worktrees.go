@@ -53,6 +53,14 @@ func (s *Service) settleWorktrees(ctx context.Context, id string, failure error)
 	}
 }
 
+// checkWorktree refuses to set work going in a run whose worktree has been removed.
+func checkWorktree(e *execution) error {
+	if top := workspace.Removed(e.summary.Workspace); top != "" && e.summary.Branch != "" {
+		return view.Errorf(view.CodeConflict, "the worktree %s of run %s is gone; fork the run, or put the worktree back on the branch %s", top, e.run, e.summary.Branch)
+	}
+	return nil
+}
+
 // listedTree is a worktree with what Temporal knows of it.
 type listedTree struct {
 	*workspace.Tree
@@ -77,7 +85,7 @@ func (s *Service) treesOf(ctx context.Context, id string) []*workspace.Tree {
 func (s *Service) findTrees(ctx context.Context, id, path string) (found []listedTree, _ error) {
 	trees := slices.DeleteFunc(s.treesOf(ctx, ""), func(t *workspace.Tree) bool {
 		return id != "" && t.Owner.Run != id && !strings.HasPrefix(t.Owner.Run, machine.ChildMark) ||
-			path != "" && t.Path != filepath.Clean(path) && !git.SameFile(t.Path, path)
+			path != "" && t.Path != filepath.Clean(path) && !git.SameFile(t.Path, path) && !git.SameFile(t.Dir(), path)
 	})
 	var ids []string
 	for _, t := range trees {
@@ -237,7 +245,20 @@ func (s *Service) RemoveWorktrees(ctx context.Context, r view.WorktreeRemoval) (
 type losers struct {
 	all             bool
 	tasks, children map[string]bool
+	// at is when the last of them ended.
+	at time.Time
 }
+
+// lastWrites is how long a cancelled agent may go on writing.
+const lastWrites = 10 * time.Second
+
+// include reports whether a worktree is a loser's, in which nobody has worked since.
+func (l losers) include(t *workspace.Tree) bool {
+	return t.Owner.Task != "" && (l.all || l.tasks[t.Owner.Task]) && !t.TouchedSince(l.at.Add(lastWrites))
+}
+
+// below returns the losers of a child, as far as its caller knows.
+func (l losers) below(child string) losers { return losers{all: l.all || l.children[child], at: l.at} }
 
 // losersOf finds none in a run that cannot be read.
 func (s *Service) losersOf(ctx context.Context, id string) losers {
@@ -253,6 +274,9 @@ func (s *Service) losersOf(ctx context.Context, id string) losers {
 		lost.tasks[task] = true
 	}
 	for _, t := range state.Tasks {
+		if lost.tasks[machine.TaskID(t.N)] && t.Ended.After(lost.at) {
+			lost.at = t.Ended
+		}
 		for _, child := range t.Children {
 			lost.children[child] = lost.tasks[machine.TaskID(t.N)]
 		}
@@ -280,7 +304,7 @@ func (s *Service) cleanUp(ctx context.Context, e *execution, trees []*workspace.
 			o.InUse, err = s.forkIn(ctx, e.run, t)
 		}
 		if err == nil && o.InUse == "" {
-			o, err = t.Remove(ctx, t.Owner.Task != "" && (lost.all || lost.tasks[t.Owner.Task]))
+			o, err = t.Remove(ctx, lost.include(t))
 		}
 		if err != nil || o != (workspace.Obstacle{}) {
 			s.o.Log.Warn().Err(cmp.Or(err, t.MarkDeleted(ancestors(e.summary)))).Str("run", e.run).Str("worktree", t.Path).

@@ -11,6 +11,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/wire"
 	"github.com/trellis-flow/trellis/internal/workspace"
+	"github.com/trellis-flow/trellis/internal/workspace/checkpoint"
 	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
 
@@ -123,12 +124,31 @@ func (j *job) copyWorktree(ctx context.Context, p wire.Place) (*workspace.Tree, 
 	}
 	for _, home := range homes {
 		if repository, err := git.CommonDir(ctx, home); err == nil && git.SameFile(repository, p.Repository) {
-			return j.runner.opts.Worktrees.Acquire(ctx, home, workspace.Owner{
-				Run: j.Fork.Run, Fork: j.Fork.Run, Task: copyTask, Key: p.Branch, From: git.Meaning(ctx, home, j.TaskRef, p.Branch),
+			owner := workspace.Owner{Run: j.Fork.Run, Fork: j.Fork.Run, Task: copyTask, Key: p.Branch, From: git.Meaning(ctx, home, j.TaskRef, p.Branch)}
+			return j.runner.opts.Worktrees.Acquire(ctx, home, owner, func(top string) error {
+				if p.Files.Tree == "" || p.Files.Head != git.Resolve(ctx, top, "HEAD") {
+					return nil
+				}
+				return checkpoint.Restore(ctx, p.Repository, p.Files, top)
 			})
 		}
 	}
 	return nil, fmt.Errorf("no checkout of %s is left", p.Repository)
+}
+
+// copyAround returns the fork's copy of a worktree in which dir lies, or nil.
+func (j *job) copyAround(ctx context.Context, dir string) *workspace.Tree {
+	if j.Fork == nil {
+		return nil
+	}
+	trees, err := j.runner.opts.Worktrees.List(ctx, j.Fork.Run)
+	j.warn(ctx, err)
+	for _, t := range trees {
+		if t.Owner.Task == copyTask && t.Contains(dir) {
+			return t
+		}
+	}
+	return nil
 }
 
 // notePlace records where a call has left its session, for a later fork and for the later calls of this one.
@@ -144,9 +164,10 @@ func (j *job) notePlace(ctx context.Context) {
 	ctx = context.WithoutCancel(ctx)
 	if t := j.tree; t != nil {
 		p.Worktree, p.Repository, p.Branch, p.Commit = t.Path, t.Repository, t.Branch, cmp.Or(s.Commit, git.Resolve(ctx, t.Path, "HEAD"))
-		if t.Owner.Task == copyTask { // a body may merge it by the name that it had in the original
-			j.warn(ctx, j.runner.opts.Worktrees.Pin(ctx, t.Owner.Run, t.Repository, t.Owner.Key, p.Commit))
-		}
+	}
+	if t := j.copyAround(ctx, s.Dir); t != nil { // a body may merge it by the name that it had in the original
+		p.Copy, p.CopyOf, p.Commit = t.Path, t.Owner.Key, git.Resolve(ctx, t.Path, "HEAD")
+		j.warn(ctx, j.runner.opts.Worktrees.Pin(ctx, t.Owner.Run, t.Repository, p.CopyOf, p.Commit))
 	}
 	j.warn(ctx, blob.AppendJSON(ctx, j.runner.opts.Values, j.Run, wire.PlacesStream, p))
 	if j.Fork != nil && j.Fork.Run != j.Run {

@@ -62,6 +62,10 @@ func TestWorktreesAreReusedForkedAndRemoved(t *testing.T) {
 	require.NoDirExists(t, first.Dir)
 	require.Empty(t, faketest.Git(t, repo, "branch", "--list", first.Branch))
 	require.NotContains(t, faketest.Git(t, repo, "worktree", "list"), filepath.Dir(first.Dir))
+
+	late := r.call(wire.AgentRequest{Prompt: "e", Resume: first.SessionID})
+	require.Equal(t, "sub/e", faketest.Git(t, repo, "diff", "--name-only", "main", late.Branch))
+	require.NoFileExists(t, filepath.Join(r.workspace, "e"), "a session that was isolated stays so")
 }
 
 func TestWorkThatCannotBeCommittedIsNotPaidForAgain(t *testing.T) {

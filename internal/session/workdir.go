@@ -155,7 +155,9 @@ func (j *job) chooseWorkdir(ctx context.Context) error {
 		case info.Worktree != "" && (j.req.Dir == "" || j.req.Isolate):
 			tree, err := worktrees.Open(ctx, info.Worktree)
 			if errors.Is(err, fs.ErrNotExist) {
-				break // it was merged, and went with its run
+				_ = j.logf(ctx, wire.FromEngine, "the worktree of session %s has been removed, so it goes on in a new one", origin)
+				j.req.Isolate = true
+				break
 			} else if err != nil {
 				return err
 			}
@@ -185,7 +187,7 @@ func (j *job) isolate(ctx context.Context, dir, from string) (err error) {
 		owner.From = git.Meaning(ctx, dir, j.TaskRef, from)
 	}
 	j.state.Home = dir
-	j.tree, err = j.runner.opts.Worktrees.Acquire(ctx, dir, owner)
+	j.tree, err = j.runner.opts.Worktrees.Acquire(ctx, dir, owner, nil)
 	if err != nil {
 		return fmt.Errorf("cannot make a git worktree of %s for Isolate: %w", dir, err)
 	}

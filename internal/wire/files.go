@@ -67,6 +67,9 @@ type Fork struct {
 	Origins []string `json:"origins"`
 }
 
+// InPlace reports whether there is a fork, and it works in its original's workspace.
+func (f *Fork) InPlace() bool { return f != nil && f.Workspace == f.Origins[0] }
+
 // Path returns the absolute path that dir means to a task. A relative one starts at the workspace.
 // In a fork, one under the workspace of an original means the same place in the fork's.
 func (r TaskRef) Path(dir string) string {
@@ -107,6 +110,11 @@ type Place struct {
 	Repository string `json:"repository,omitempty"`
 	Branch     string `json:"branch,omitempty"`
 	Commit     string `json:"commit,omitempty"`
+	// Files is what other sessions had made of that worktree by the time of a fork.
+	Files Checkpoint `json:"files,omitzero"`
+	// Copy is set if it worked in a fork's copy of the worktree whose branch is CopyOf. Commit is then the copy's.
+	Copy   string `json:"copy,omitempty"`
+	CopyOf string `json:"copy_of,omitempty"`
 
 	// Inherited says that the call is an original's, from before the fork. Continued says that the original went on with the session.
 	Inherited bool `json:"inherited,omitempty"`

@@ -15,8 +15,9 @@ type TaskRef struct {
 	Workspace string `json:"workspace,omitempty"`
 	// Fresh says that the run was submitted to start over, not to continue earlier runs.
 	Fresh bool `json:"fresh,omitempty"`
-	// Worktree is the top of the run's own worktree, if it has one. Workspace is then in it.
+	// Worktree is the top of the run's own worktree, if it has one, and Branch its branch. Workspace is then in it.
 	Worktree string `json:"worktree,omitempty"`
+	Branch   string `json:"branch,omitempty"`
 	// Fork is set in a forked run and its descendants.
 	Fork *Fork `json:"fork,omitempty"`
 	// Format is that of the run's state, and so says what its interpreter understands. It is zero for format 1.
@@ -36,6 +37,8 @@ type Step struct {
 	Spent time.Duration `json:"spent,omitempty"`
 	// Unsaid says that the task has words from a fork for its first prompt, and has had none.
 	Unsaid bool `json:"unsaid,omitempty"`
+	// Finally says that the task is of the Finally node.
+	Finally bool `json:"finally,omitempty"`
 	// Resume wakes a parked body. When none is parked under its token, the body
 	// starts from Replay; with no Replay either, the outcome is Missed.
 	Resume *Resume `json:"resume,omitempty"`

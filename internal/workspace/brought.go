@@ -1,13 +1,17 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/google/renameio/v2"
 
@@ -18,10 +22,8 @@ import (
 const broughtFile = "trellis-brought.json"
 
 // brought has the files that copy and setup have put in a worktree, which are no one's work: each with its fingerprint,
-// or with anyContent if it is an ignored file that setup made.
+// or with its stamp if it is an ignored file that setup made, of which there can be very many.
 type brought map[string]string
-
-const anyContent = "*"
 
 // readBrought returns none if the record is lost, which can only keep a worktree.
 func readBrought(gitDir string) brought {
@@ -42,11 +44,54 @@ func (b brought) write(gitDir string) error {
 
 // covers reports whether a file in the checkout top is as it was brought.
 func (b brought) covers(top, name string) bool {
-	return b[name] == anyContent || b[name] != "" && b[name] == fingerprint(filepath.Join(top, name))
+	if strings.HasPrefix(b[name], stampMark) {
+		return b[name] == stamp(filepath.Join(top, name))
+	}
+	return b[name] != "" && b[name] == fingerprint(filepath.Join(top, name))
 }
 
-// fingerprint stands for the content of a file or the target of a link. It is "" for anything else.
+// recordIgnored records the ignored files that a new checkout has.
+func recordIgnored(ctx context.Context, top, gitDir string) error {
+	codes, err := status(ctx, top)
+	b := brought{}
+	for name, code := range codes {
+		if code == ignoredCode {
+			b[name] = stamp(filepath.Join(top, name))
+		}
+	}
+	return cmp.Or(err, b.write(gitDir))
+}
+
+// untouched returns the files that git would commit, though they are as they were brought.
+func (b brought) untouched(ctx context.Context, top string) (names []string, _ error) {
+	if len(b) == 0 {
+		return nil, nil
+	}
+	lines, err := git.List(ctx, top, "--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
+	for _, line := range lines {
+		if name := line[3:]; b.covers(top, name) && !strings.HasPrefix(b[name], stampMark) {
+			names = append(names, name)
+		}
+	}
+	return names, err
+}
+
+const stampMark = "stamp "
+
+// stamp stands for a file's size and the time when it was last written.
+func stamp(path string) string {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprint(stampMark, info.Size(), info.ModTime().UnixNano())
+}
+
+// fingerprint stands for the content of a file, the target of a link, or the absence of both. It is "" for anything else.
 func fingerprint(path string) string {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return "absent"
+	}
 	if target, err := os.Readlink(path); err == nil {
 		return "link to " + target
 	}

@@ -19,6 +19,12 @@ import (
 
 const workbenchName = ".workbench"
 
+// bookkeeping reports whether a file is one that a chain keeps for itself in a workbench.
+func bookkeeping(name string) bool {
+	_, inside, ok := strings.Cut("/"+name, "/"+workbenchName+"/")
+	return ok && (inside == ".gitignore" || strings.HasPrefix(inside, ".chains/") && !strings.Contains(inside, "/archive-"))
+}
+
 // HasWorkbench reports whether a workspace has a .workbench.
 func HasWorkbench(dir string) bool { return git.Exists(filepath.Join(dir, workbenchName)) }
 
@@ -82,8 +88,17 @@ func copyFile(from string, to *os.Root, name string) error {
 	return cmp.Or(err, copied.Close(), to.Chtimes(name, time.Time{}, info.ModTime()))
 }
 
-// furnish copies into a new worktree the ignored files that the settings name, from the checkout source, and leaves it due for setup.
-func (w *Worktrees) furnish(ctx context.Context, t *Tree, source string) error {
+// furnish gives a new worktree the files of fill, if that is set, and the ignored files that the settings name,
+// from the checkout source. It leaves it due for setup.
+func (w *Worktrees) furnish(ctx context.Context, t *Tree, source string, fill func(top string) error) error {
+	if fill != nil {
+		if err := fill(t.Path); err != nil {
+			return err
+		}
+		if err := recordIgnored(ctx, t.Path, t.gitDir()); err != nil {
+			return err
+		}
+	}
 	if len(w.Settings.Copy) > 0 && git.IsCheckout(ctx, source) {
 		if err := w.copyIgnored(ctx, t, source); err != nil {
 			return fmt.Errorf("copying the files of worktrees.copy from %s: %w", source, err)
@@ -119,7 +134,7 @@ func (w *Worktrees) copyIgnored(ctx context.Context, t *Tree, source string) err
 		return err
 	}
 	defer root.Close()
-	copied := brought{}
+	copied := readBrought(t.gitDir())
 	for _, name := range ignored {
 		if err := copyFile(source, root, name); err != nil {
 			return err

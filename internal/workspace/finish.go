@@ -14,7 +14,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
 
-// Finish commits what the session left uncommitted, so that the branch holds all of its work but for ignored files.
+// Finish commits what the session left uncommitted, so that the branch holds all of its work but for ignored files and setup's.
 // If it cannot, it says what is in the way, and every file stays as it is. It can be repeated.
 func (t *Tree) Finish(ctx context.Context, message string) error {
 	if err := t.checkLink(ctx); err != nil {
@@ -91,16 +91,20 @@ func (t *Tree) commit(ctx context.Context, dir, base, message string) error {
 			}
 		}
 	}
-	add := []string{"-c", wholeTree, "add", "--all", "--no-ignore-errors", "--", "."}
+	leftOut, err := readBrought(gitDir).untouched(ctx, dir)
+	if err != nil {
+		return err
+	}
 	for _, e := range index {
 		if info, err := os.Lstat(filepath.Join(dir, e.Path)); e.Mode == git.GitlinkMode && err == nil && info.IsDir() {
 			if err := t.commitSubmodule(ctx, dir, e, gitlink(ctx, dir, base, e.Path), message); err != nil {
 				return err
 			}
-			add = append(add, ":(exclude,literal)"+e.Path)
+			leftOut = append(leftOut, e.Path)
 		}
 	}
-	if _, err := git.Run(ctx, dir, add...); err != nil {
+	paths := strings.Join(append([]string{"."}, leftOut...), "\x00:(exclude,literal)")
+	if _, err := git.Pipe(ctx, dir, paths, "-c", wholeTree, "add", "--all", "--no-ignore-errors", "--pathspec-from-file=-", "--pathspec-file-nul"); err != nil {
 		return err
 	}
 	// Trees are compared, since settings can hide a change from git diff and git commit.

@@ -144,7 +144,7 @@ func uncommitted(ctx context.Context, dir string, b brought) (string, error) {
 	for _, name := range slices.Sorted(maps.Keys(codes)) {
 		staged := codes[name][0] != ' ' && codes[name] != ignoredCode && codes[name] != untrackedCode
 		switch {
-		case !staged && b.covers(dir, name):
+		case !staged && b.covers(dir, name), codes[name] == ignoredCode && bookkeeping(name):
 		case codes[name] != ignoredCode:
 			return "uncommitted changes, such as " + name, nil
 		default:

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
@@ -44,6 +45,24 @@ func (t *Tree) withoutRepository() Obstacle {
 		return Obstacle{}
 	}
 	return Obstacle{Holds: "files whose repository is no longer at " + t.Repository}
+}
+
+// TouchedSince reports whether a file in the worktree, or its HEAD, has been written after a time, or whether that cannot be told.
+func (t *Tree) TouchedSince(since time.Time) bool {
+	later := func(path string, d fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if info, err := d.Info(); err != nil || !d.IsDir() && info.ModTime().After(since) {
+			return fmt.Errorf("%s is newer", path)
+		}
+		return nil
+	}
+	if !git.Exists(t.Path) {
+		return false
+	}
+	log, err := os.Stat(filepath.Join(t.gitDir(), "logs", "HEAD"))
+	return err == nil && log.ModTime().After(since) || filepath.WalkDir(t.Path, later) != nil
 }
 
 // exclude keeps sessions out until release is called. That is nil if one is at work.

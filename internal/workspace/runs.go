@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -188,12 +187,7 @@ func (w *Worktrees) checkOut(ctx context.Context, t *Tree, source string, from S
 	if err := t.create(ctx, source, from.Commit); err != nil {
 		return err
 	}
-	if from.Fill != nil {
-		if err := from.Fill(t.Path); err != nil {
-			return err
-		}
-	}
-	if err := cmp.Or(os.MkdirAll(t.Dir(), 0o777), w.furnish(ctx, t, source)); err != nil {
+	if err := cmp.Or(w.furnish(ctx, t, source, from.Fill), os.MkdirAll(t.Dir(), 0o777)); err != nil {
 		return err
 	}
 	t.Created = true
@@ -229,6 +223,25 @@ func runTrees(repository, run string) ([]*Tree, error) {
 	})
 }
 
+// Removed returns the top of the run's worktree that a workspace was in, if this host can see that it is gone; or "".
+func Removed(workspace string) string {
+	main, rest, _ := strings.Cut(workspace, "/"+runsDir+"/")
+	name, _, _ := strings.Cut(rest, "/")
+	if top := filepath.Join(main, runsDir, name); name != "" && git.Exists(main) && !git.Exists(top) {
+		return top
+	}
+	return ""
+}
+
+// Home returns the directory of the main checkout for which a directory in a run's worktree stands, or "".
+func Home(workspace string) string {
+	main, rest, ok := strings.Cut(workspace, "/"+runsDir+"/")
+	if _, below, _ := strings.Cut(rest, "/"); ok {
+		return filepath.Join(main, below)
+	}
+	return ""
+}
+
 // ownGitDir returns the git directory of a run's worktree, without running git.
 func ownGitDir(top string) (string, error) {
 	if !git.Exists(top) {
@@ -247,13 +260,22 @@ func (w *Worktrees) Commit(ctx context.Context, ref wire.TaskRef, message string
 	if err != nil {
 		return err
 	}
-	all, err := runTrees(filepath.Dir(filepath.Dir(gitDir)), ref.Run)
+	repository := filepath.Dir(filepath.Dir(gitDir))
+	all, err := runTrees(repository, ref.Run)
 	for _, t := range all {
 		if git.SameFile(t.Path, ref.Worktree) {
 			return t.Finish(ctx, message)
 		}
 	}
-	return cmp.Or(err, fmt.Errorf("the repository has no record of the worktree %s: %w", ref.Worktree, fs.ErrNotExist))
+	if err != nil {
+		return err
+	}
+	// It was removed, and a person has put it back.
+	t := &Tree{
+		Owner: Owner{Run: ref.Run}, Path: ref.Worktree, recorded: ref.Worktree, Branch: ref.Branch, Repository: repository,
+		Created: true, Maker: w.maker(), Time: time.Now().UTC(), own: true,
+	}
+	return t.Finish(ctx, message)
 }
 
 // Pin makes a branch's name mean a commit to the Merge and From of a run and, if that is a fork, of its descendants, until the run is deleted.
@@ -311,11 +333,12 @@ func (w *Worktrees) List(ctx context.Context, run string) (all []*Tree, _ error)
 }
 
 // Acquire is Store.Acquire, for a worktree that every host can find and that gets the ignored files of the settings.
-func (w *Worktrees) Acquire(ctx context.Context, dir string, o Owner) (*Tree, error) {
+// fill, if set, is given the top of a new one before those.
+func (w *Worktrees) Acquire(ctx context.Context, dir string, o Owner, fill func(top string) error) (*Tree, error) {
 	if repository, err := git.CommonDir(ctx, dir); err == nil {
 		if err := w.note(ctx, repository); err != nil {
 			w.Log.Warn().Err(err).Str("run", o.Run).Msg("other hosts may not list a session's worktree")
 		}
 	}
-	return w.Sessions.acquire(ctx, dir, o, w.furnish)
+	return w.Sessions.acquire(ctx, dir, o, func(ctx context.Context, t *Tree, source string) error { return w.furnish(ctx, t, source, fill) })
 }

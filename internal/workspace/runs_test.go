@@ -42,7 +42,7 @@ func (h host) create(run, dir string) wire.TaskRef {
 	var err error
 	h.tree, err = h.Create(h.t.Context(), run, workspace.Start{Dir: dir})
 	require.NoError(h.t, err)
-	return wire.TaskRef{Run: run, Worktree: h.tree.Path, Workspace: h.tree.Dir()}
+	return wire.TaskRef{Run: run, Worktree: h.tree.Path, Branch: h.tree.Branch, Workspace: h.tree.Dir()}
 }
 
 func (h host) paths(w *workspace.Worktrees) (paths []string) {
@@ -83,7 +83,7 @@ func TestARunsWorktree(t *testing.T) {
 	require.Equal(t, filepath.Join(h.repo, ".trellis-work", "inner"), inner.Worktree, "it is not nested")
 	require.FileExists(t, filepath.Join(inner.Workspace, "new"))
 
-	session, err := h.Acquire(t.Context(), ref.Workspace, workspace.Owner{Run: "run", Task: "t1"})
+	session, err := h.Acquire(t.Context(), ref.Workspace, workspace.Owner{Run: "run", Task: "t1"}, nil)
 	require.NoError(t, err)
 	require.Equal(t, "trellis/run/t1-1", session.Branch)
 	require.Zero(t, session.Inspect(t.Context()), "its commits are on the run's branch")
@@ -177,7 +177,7 @@ func TestWhichHostsListAWorktree(t *testing.T) {
 	t.Parallel()
 	h := newHost(t, "", settings.Worktrees{})
 	own := h.create("run", h.repo).Worktree
-	session, err := h.Acquire(t.Context(), h.repo, workspace.Owner{Run: "run", Task: "t1"})
+	session, err := h.Acquire(t.Context(), h.repo, workspace.Owner{Run: "run", Task: "t1"}, nil)
 	require.NoError(t, err)
 	other := func(id string, values blob.Values) *workspace.Worktrees {
 		return &workspace.Worktrees{Host: id, Sessions: workspace.Store(filepath.Join(t.TempDir(), "worktrees")), Values: values}
@@ -196,7 +196,7 @@ func TestFrom(t *testing.T) {
 	t.Parallel()
 	h := newHost(t, "rival; git tag rival main", settings.Worktrees{})
 	acquire := func(key string, attempt int, from string) (*workspace.Tree, error) {
-		return h.Acquire(t.Context(), h.repo, workspace.Owner{Run: "run", Task: "t1", Key: key, Attempt: attempt, From: from})
+		return h.Acquire(t.Context(), h.repo, workspace.Owner{Run: "run", Task: "t1", Key: key, Attempt: attempt, From: from}, nil)
 	}
 	first, err := acquire("a", 1, "rival")
 	require.NoError(t, err)
@@ -221,7 +221,7 @@ func TestDiscard(t *testing.T) {
 	h := newHost(t, "", settings.Worktrees{})
 	work := func(o workspace.Owner) (commit string) {
 		var err error
-		h.tree, err = h.Acquire(t.Context(), filepath.Join(h.repo, "dir"), o)
+		h.tree, err = h.Acquire(t.Context(), filepath.Join(h.repo, "dir"), o, nil)
 		require.NoError(t, err)
 		h.sh(h.tree.Path, "save "+o.Key+"; echo x >uncommitted")
 		return h.git("rev-parse", h.tree.Branch)
@@ -296,8 +296,9 @@ func TestCopyAndSetup(t *testing.T) {
 	require.Contains(t, h.log("run"), "setup: secret\n")
 
 	for _, c := range [][2]string{
-		{"echo changed >deps/d", ""},
-		{"echo mine >deps/new", "ignored files, such as deps/new"},
+		{"mkdir -p .workbench/.chains; echo '*' >.workbench/.gitignore; echo 1 >.workbench/.chains/lock", ""},
+		{"echo changed >deps/d", "ignored files, such as deps/d"},
+		{"rm deps/d; echo mine >deps/new", "ignored files, such as deps/new"},
 		{"rm deps/new; echo changed >.env", "ignored files, such as .env"},
 		{"rm .env; echo changed >lock", "uncommitted changes, such as lock"},
 		{"echo lock >lock", ""},
@@ -311,6 +312,38 @@ func TestCopyAndSetup(t *testing.T) {
 	require.NoError(t, err)
 	require.Zero(t, kept)
 	require.NoDirExists(t, ref.Worktree)
+}
+
+func TestWhatSetupChangedIsCommittedOnlyIfItIsChangedAgain(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, "", settings.Worktrees{Setup: []string{"sh", "-ec", `echo setup >>f; rm dir/g; echo 1 >lock; echo 1 >made; echo 1 >x.log`}})
+	ref := h.create("run", h.repo)
+	require.NoError(t, h.Prepare(t.Context(), ref))
+	require.Contains(t, h.log("run"), "does not ignore, such as dir/g")
+	h.sh(ref.Worktree, "echo 2 >lock; echo 1 >work")
+	require.NoError(t, h.Commit(t.Context(), ref, "Work"))
+	h.sh(h.repo, `is "$(git diff --name-only main "$B" | xargs)" "lock work"; git merge -q "$B"`)
+	require.Zero(t, h.tree.Inspect(t.Context()))
+}
+
+func TestAWorktreeThatWasPutBackByHandIsCommitted(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, "", settings.Worktrees{})
+	ref := h.create("run", h.repo)
+	_, err := h.tree.Remove(t.Context(), true)
+	require.NoError(t, err)
+	require.Equal(t, ref.Worktree, workspace.Removed(ref.Workspace+"/dir"))
+	h.sh(h.repo, `git worktree add -q -b "$B" "$T"; echo work >"$T/work"`)
+	require.NoError(t, h.Commit(t.Context(), ref, "Work"))
+	h.sh(h.repo, "has work work")
+}
+
+func TestTouchedSince(t *testing.T) {
+	t.Parallel()
+	s, then := newScene(t, ""), time.Now().Add(time.Hour)
+	require.False(t, s.tree.TouchedSince(then))
+	require.NoError(t, os.Chtimes(filepath.Join(s.tree.Path, "dir", "g"), then, then.Add(time.Minute)))
+	require.True(t, s.tree.TouchedSince(then))
 }
 
 func TestACancelledSetupLeavesNoProcess(t *testing.T) {

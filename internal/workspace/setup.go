@@ -75,6 +75,9 @@ func (w *Worktrees) setUp(ctx context.Context, ref wire.TaskRef, top, gitDir str
 		if err := recordBrought(ctx, top, gitDir, func() error { return w.runSetup(ctx, ref, top) }); err != nil {
 			return fmt.Errorf("the command of worktrees.setup, %s, failed in %s; mend the cause, and retry: %w", command, top, err)
 		}
+		if names, _ := readBrought(gitDir).untouched(ctx, top); len(names) > 0 { // the commit reports an error
+			w.say(ctx, ref, fmt.Sprintf("the setup has changed files that git does not ignore, such as %s; each is committed only if it is changed again", names[0]))
+		}
 	}
 	return os.Remove(mark)
 }
@@ -96,8 +99,8 @@ func recordBrought(ctx context.Context, top, gitDir string, work func() error) e
 	for name, code := range after {
 		switch {
 		case before[name] != "":
-		case code == ignoredCode && (b[name] == "" || b[name] == anyContent):
-			b[name] = anyContent
+		case code == ignoredCode:
+			b[name] = stamp(filepath.Join(top, name))
 		default:
 			b[name] = fingerprint(filepath.Join(top, name))
 		}

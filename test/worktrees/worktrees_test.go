@@ -141,11 +141,12 @@ func TestFailuresAreRetried(t *testing.T) {
 	run := r.submit("a", "git init -q inner; echo x >inner/x")
 	failed := r.Ended("a")
 	require.Regexp(t, `(?s)worktrees.setup.*no network`, failed.Error.Message)
+	require.Contains(t, r.Log("a"), "committed: .gitignore.", "the Finally node needs no setup")
 	require.NoError(t, os.WriteFile(filepath.Join(run.Workspace, "..", "ready"), nil, 0o600))
 
 	require.NoError(t, os.Rename(run.Workspace, run.Workspace+".away"))
-	r.retry("a")
-	require.Contains(t, r.Ended("a").Error.Message, "is gone")
+	_, err := r.API.Retry(t.Context(), "a", view.RetryRun{})
+	require.ErrorContains(t, err, "is gone")
 	require.NoError(t, os.Rename(run.Workspace+".away", run.Workspace))
 
 	r.retry("a")

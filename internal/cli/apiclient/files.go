@@ -18,7 +18,13 @@ func (c *Client) Diff(ctx context.Context, run string, q view.DiffQuery) (view.D
 
 // Fork starts a new run from the beginning of a task.
 func (c *Client) Fork(ctx context.Context, run, task string, f view.Fork) (view.Run, error) {
-	return call[view.Run](ctx, c, http.MethodPost, path("runs", run, "tasks", task, "fork"), f)
+	fork, _, err := c.ForkOrGet(ctx, run, task, f)
+	return fork, err
+}
+
+// ForkOrGet is Fork, and also reports whether the run is new.
+func (c *Client) ForkOrGet(ctx context.Context, run, task string, f view.Fork) (fork view.Run, created bool, _ error) {
+	return c.startOrGet(ctx, path("runs", run, "tasks", task, "fork"), f)
 }
 
 // Worktrees lists the worktrees of a run and its descendants, or with no run all.

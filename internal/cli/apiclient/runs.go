@@ -18,7 +18,11 @@ func (c *Client) Submit(ctx context.Context, workflow string, s view.Submission)
 
 // SubmitOrGet is Submit, and also reports whether the run is new.
 func (c *Client) SubmitOrGet(ctx context.Context, workflow string, s view.Submission) (run view.Run, created bool, _ error) {
-	resp, err := c.send(ctx, http.MethodPost, path("workflows", workflow, "runs"), s)
+	return c.startOrGet(ctx, path("workflows", workflow, "runs"), s)
+}
+
+func (c *Client) startOrGet(ctx context.Context, route string, body any) (run view.Run, created bool, _ error) {
+	resp, err := c.send(ctx, http.MethodPost, route, body)
 	if err != nil {
 		return run, false, err
 	}

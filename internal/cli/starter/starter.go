@@ -15,25 +15,26 @@ import (
 	"github.com/trellis-flow/trellis/internal/cli/project"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/workspace"
 	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
 
 // CheckIsolate refuses a workspace that workers would not see as it is, and into which git would not merge their work.
 func CheckIsolate(ctx context.Context, p *project.Project, r steps.Request, s view.Submission) error {
-	workspace := s.Workspace
+	dir := s.Workspace
 	if !r.Isolate || s.Worktree || p.Remote() {
 		return nil
 	}
-	if _, err := git.Run(ctx, workspace, "rev-parse", "--verify", "HEAD"); err != nil {
-		return exit.Errorf(exit.Usage, "--isolate needs git, and a repository with a commit in %s", workspace)
+	if _, err := git.Run(ctx, dir, "rev-parse", "--verify", "HEAD"); err != nil {
+		return exit.Errorf(exit.Usage, "--isolate needs git, and a repository with a commit in %s", dir)
 	}
-	changes, err := git.Run(ctx, workspace, "--no-optional-locks", "status", "--porcelain", "--untracked-files=normal", "--", ":/", ":(exclude).workbench")
+	changes, err := git.Run(ctx, dir, "--no-optional-locks", "status", "--porcelain", "--untracked-files=normal", "--", ":/", ":(exclude).workbench")
 	if err != nil {
-		return fmt.Errorf("looking for changes in %s: %w", workspace, err)
+		return fmt.Errorf("looking for changes in %s: %w", dir, err)
 	}
 	if first, _, _ := strings.Cut(changes, "\n"); first != "" && !r.ClarifyOnly {
 		return exit.Errorf(exit.Usage, "--isolate starts workers from HEAD, but %s has uncommitted changes, such as %s; commit or stash them, or leave out --isolate",
-			workspace, first[len("XY "):])
+			dir, first[len("XY "):])
 	}
 	return nil
 }
@@ -41,10 +42,11 @@ func CheckIsolate(ctx context.Context, p *project.Project, r steps.Request, s vi
 // Start returns the run for s, whose input is r: a new one, or an unfinished one that was asked the same.
 // The workspace's other unfinished runs would work on the same files, so it first cancels them or calls wait on each.
 func Start(ctx context.Context, h *project.Host, workflow string, s view.Submission, r steps.Request, wait func(view.Run) error) (view.Run, error) {
-	if s.Worktree { // it shares no files with another run
-		return h.Start(ctx, workflow, s)
+	if s.Worktree {
+		return startInWorktree(ctx, h, workflow, s, r)
 	}
-	earlier, err := unfinished(ctx, h.Client, workflow, s.Workspace)
+	// The first release lists the runs of every workspace.
+	earlier, err := unfinished(ctx, h.Client, view.RunQuery{Workflow: workflow, Workspace: s.Workspace}, func(run view.Run) bool { return run.Workspace == s.Workspace })
 	if err != nil {
 		return view.Run{}, err
 	}
@@ -58,10 +60,8 @@ func Start(ctx context.Context, h *project.Host, workflow string, s view.Submiss
 			continue
 		}
 		say(console.Yellow.Of("Continuing the unfinished run %s, with the flags that it had: %s", run.ID, run.Title))
-		if s.BudgetUSD != nil {
-			if _, err := h.Edit(ctx, run.ID, view.Edit{BudgetUSD: s.BudgetUSD}); err != nil && view.CodeOf(err) != view.CodeConflict {
-				return run, err
-			}
+		if err := rebudget(ctx, h, run, s); err != nil {
+			return run, err
 		}
 		var was steps.Request
 		_ = json.Unmarshal(run.Input, &was) // A run with no input had no words.
@@ -81,15 +81,45 @@ func Start(ctx context.Context, h *project.Host, workflow string, s view.Submiss
 	return h.Start(ctx, workflow, s)
 }
 
-// unfinished returns a workflow's open runs in a workspace, with their inputs, oldest first.
-func unfinished(ctx context.Context, c *apiclient.Client, workflow, workspace string) (runs []view.Run, err error) {
-	open := []machine.RunStatus{machine.Queued, machine.Running, machine.Waiting, machine.Paused}
-	list, err := c.AllRuns(ctx, view.RunQuery{Workflow: workflow, Workspace: workspace, Status: open}, 0)
+// startInWorktree is Start for a run that shares no files with another.
+func startInWorktree(ctx context.Context, h *project.Host, workflow string, s view.Submission, r steps.Request) (view.Run, error) {
+	earlier, err := unfinished(ctx, h.Client, view.RunQuery{Workflow: workflow}, func(run view.Run) bool {
+		home := workspace.Home(run.Workspace)
+		return !s.Fresh && s.ID == "" && run.Branch != "" && run.ForkedFrom == nil && (home == s.Workspace || git.SameFile(home, s.Workspace))
+	})
+	if err != nil {
+		return view.Run{}, err
+	}
+	for _, run := range slices.Backward(earlier) {
+		var was steps.Request
+		if json.Unmarshal(run.Input, &was) == nil && was.Want == r.Want && was.ClarifyOnly == r.ClarifyOnly {
+			h.Project.Console.Print(console.Yellow.Of("Continuing the unfinished run %s, with the flags that it had; --new starts another: %s", run.ID, run.Title))
+			return run, rebudget(ctx, h, run, s)
+		}
+	}
+	return h.Start(ctx, workflow, s)
+}
+
+// rebudget gives a run the budget of s, if that has one.
+func rebudget(ctx context.Context, h *project.Host, run view.Run, s view.Submission) error {
+	if s.BudgetUSD == nil {
+		return nil
+	}
+	if _, err := h.Edit(ctx, run.ID, view.Edit{BudgetUSD: s.BudgetUSD}); err != nil && view.CodeOf(err) != view.CodeConflict {
+		return err
+	}
+	return nil
+}
+
+// unfinished returns the open runs that q finds and that are wanted, with their inputs, oldest first.
+func unfinished(ctx context.Context, c *apiclient.Client, q view.RunQuery, wanted func(view.Run) bool) (runs []view.Run, err error) {
+	q.Status = []machine.RunStatus{machine.Queued, machine.Running, machine.Waiting, machine.Paused}
+	list, err := c.AllRuns(ctx, q, 0)
 	if err != nil {
 		return nil, err
 	}
 	for _, listed := range slices.Backward(list.Runs) {
-		if listed.Workspace != workspace { // The first release lists those of every workspace.
+		if !wanted(listed) {
 			continue
 		}
 		if run, err := c.Run(ctx, listed.ID); err == nil && !run.Status.Ended() {

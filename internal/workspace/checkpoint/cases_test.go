@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -186,7 +187,25 @@ func TestWhatIsLeftOutIsNamedAndNotTakenForDeleted(t *testing.T) {
 	d := s.diff(change, 10)
 	require.Equal(t, []string{"modified .gitignore +1 -0"}, summary(d))
 	require.Contains(t, d.Note, `"grows", "out.bin"`)
+	require.Equal(t, []string{"big", "grows", "out.bin"}, LeftOut(t.Context(), change.Repository, change.After))
 	require.Equal(t, []string{".gitignore", "a.txt", "dir/b.txt", "tracked"}, slices.Sorted(maps.Keys(filesIn(t, s.restored(change.Repository, change.After)))))
+}
+
+func TestAFileThatStopsBeingIgnoredIsNotTakenForNew(t *testing.T) {
+	s := newScene(t, usual+`echo mine >dir/old.log`)
+	d := s.diff(s.change(`echo '*.tmp' >.gitignore; echo 1 >new`), 10)
+	require.Equal(t, []string{"modified .gitignore +1 -1", "added new +1 -0"}, summary(d))
+	require.Contains(t, d.Note, `"dir/old.log"`)
+}
+
+func TestAnLFSFileIsShownAsItsPointerWhateverIsOnDiskNow(t *testing.T) {
+	if _, err := exec.LookPath("git-lfs"); err != nil {
+		t.Skip("it needs git-lfs")
+	}
+	s := newScene(t, usual+`git lfs install --local; git lfs track '*.bin'; head -c 5000 /dev/zero >a.bin; git add -A; git commit -qm lfs`)
+	d := s.diff(s.change(`echo small >a.bin`), 10)
+	require.Contains(t, d.Files[0].Patch, "\n-size 5000\n")
+	require.Contains(t, d.Files[0].Patch, "\n+size 6\n")
 }
 
 func TestAFileThatCannotBeReadIsLeftOut(t *testing.T) {

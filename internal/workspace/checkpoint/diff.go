@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/trellis-flow/trellis/internal/clip"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
 	"github.com/trellis-flow/trellis/internal/workspace/git"
@@ -177,15 +177,8 @@ func leftOutNote(paths []string) string {
 	if len(paths) == 0 {
 		return ""
 	}
-	var names []string
-	for _, path := range paths[:min(len(paths), 10)] {
-		names = append(names, strconv.Quote(path))
-	}
-	if more := len(paths) - len(names); more > 0 {
-		names = append(names, fmt.Sprintf("and %d more", more))
-	}
 	return fmt.Sprintf("not compared, since a checkpoint leaves out what is new and over %d MB, ignored, not readable or not checked out: %s",
-		maxNewFile>>20, strings.Join(names, ", "))
+		maxNewFile>>20, clip.List(paths))
 }
 
 // Report adds a line to a run's log that counts what a change has changed.

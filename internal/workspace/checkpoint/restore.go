@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 
 	"github.com/trellis-flow/trellis/internal/wire"
 	"github.com/trellis-flow/trellis/internal/workspace/git"
@@ -27,6 +28,17 @@ func Base(ctx context.Context, repository string, c wire.Checkpoint) string {
 		}
 	}
 	return ""
+}
+
+// LeftOut returns the paths that c knows of and does not hold, or none if it cannot be read.
+func LeftOut(ctx context.Context, repository string, c wire.Checkpoint) (paths []string) {
+	out, _ := storeOf(repository).git(ctx, "ls-tree", "-r", "-z", c.Tree)
+	for _, line := range items(out) {
+		if about, name, _ := strings.Cut(line, "\t"); strings.HasPrefix(about, placeholderMode) {
+			paths = append(paths, name)
+		}
+	}
+	return paths
 }
 
 // Restore gives top, a new checkout of any commit, the files of c. It leaves alone HEAD, the index, and the paths that c left out.
