@@ -243,8 +243,11 @@ func TestQueueKeepsItsOrderWhileItsWorkflowIsRemoved(t *testing.T) {
 	ids := []string{h.Submit("w", "1"), h.Submit("w", "2"), h.Submit("w", "3"), h.Submit("w", "4")}
 	h.Until("all are queued", func() bool { return len(poolOf(t, h).Queue) == len(ids) })
 	must[view.Removed](t)(h.API.RemoveWorkflow(t.Context(), "w", false))
+	must[view.Pool](t)(h.API.SetPool(t.Context(), "p", len(ids)))
+	for _, id := range ids {
+		h.Until("it has been turned down", func() bool { return h.Run(id).Status != machine.Queued && poolOf(t, h).InUse == 0 })
+	}
 	must[view.Pool](t)(h.API.SetPool(t.Context(), "p", 1))
-	h.Until("the first has been turned down", func() bool { return h.Run(ids[0]).Status != machine.Queued && poolOf(t, h).InUse == 0 })
 	if queue := poolOf(t, h).Queue; len(queue) != len(ids) {
 		t.Errorf("the queue is %+v", queue)
 	}

@@ -221,17 +221,20 @@ func TestResetDoesNotRepeatAnOperatorsCancel(t *testing.T) {
 func TestRetryAfterTerminateWaitsForTheOldAttempt(t *testing.T) {
 	t.Parallel()
 	var g gauge
-	began := make(chan struct{})
+	began, again := make(chan struct{}), make(chan time.Time, 1)
 	h := hosttest.Start(t, "heartbeat = \"10s\"\n", graph.New("w", start(func(c ctx) error {
 		defer g.enter("")()
 		if graph.Task(c).Attempt == 1 {
 			close(began)
 			<-c.Done()
+		} else {
+			again <- time.Now()
 		}
 		return nil
 	})))
 	id := h.Submit("w", nil)
 	<-began
+	terminated := time.Now()
 	h.Temporal.CLI(t, "workflow", "terminate", "-w", id)
 	if run := must[view.Acted](t)(h.API.RetryTask(t.Context(), id, "t1")); !run.Status.Ended() && !strings.Contains(run.Blocked, "terminated") {
 		t.Errorf("the run does not say why it waits: %+v", run)
@@ -239,6 +242,9 @@ func TestRetryAfterTerminateWaitsForTheOldAttempt(t *testing.T) {
 	h.Output(id)
 	if _, peak := g.read(); peak != 1 {
 		t.Errorf("%d attempts ran at once", peak)
+	}
+	if waited := (<-again).Sub(terminated); waited < 10*time.Second {
+		t.Errorf("the retry began after %s, before another host would have heard of the termination", waited)
 	}
 }
 

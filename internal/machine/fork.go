@@ -134,7 +134,7 @@ func (m *Machine) rewind(t *Task, now time.Time) map[*Task]bool {
 	}
 	anew := map[*Task]bool{t: true}
 	for _, other := range m.Tasks {
-		if other.Status != TaskDone && apart(other.Branch, t.Branch) && (!other.Excused || waits[other.ExcusedBy]) && !m.leaveToJoin(other) {
+		if other.Status != TaskDone && apart(other.Branch, t.Branch) && (!other.Excused || waits[other.ExcusedBy]) && !m.leaveToJoin(other, waits) {
 			if _, gone := m.joinGone(other.Branch, &m.Graph); !gone {
 				m.reopenFrames(other.Branch, now)
 				anew[other] = true
@@ -184,9 +184,11 @@ func (m *Machine) makeRoom(f *Frame) {
 }
 
 // leaveToJoin reports whether an unfinished task comes after a fan-out of which a branch is being done again. That join must then run anew.
-func (m *Machine) leaveToJoin(t *Task) (later bool) {
+// waits has the frames whose excused branches start again.
+func (m *Machine) leaveToJoin(t *Task, waits map[int]bool) (later bool) {
 	for _, id := range sortedKeys(m.Frames) {
-		if f := m.frame(id); f != nil && f.Prior > 0 && t.N >= f.Prior && within(t.Branch, f.Branch) && f.indexIn(id, t.Branch) < 0 {
+		f := m.Frames[id]
+		if f.Prior > 0 && (f.ExcusedBy == 0 || waits[f.ExcusedBy]) && t.N >= f.Prior && within(t.Branch, f.Branch) && f.indexIn(id, t.Branch) < 0 {
 			f.Changed, later = true, true
 		}
 	}

@@ -303,3 +303,14 @@ func TestABlockedTaskSaysWhyUntilATryLasts(t *testing.T) {
 		}
 	}
 }
+
+func TestAStepThatNoHostBeganGainsNoPlaceInLine(t *testing.T) {
+	r := newRig(t, false)
+	r.dispatch()
+	r.Decline(r.activities["t2"])
+	r.CompleteStep(r.activities["t2"], wire.Outcome{Kind: wire.Interrupted}, r.now)
+	r.CompleteStep(r.activities["t3"], wire.Outcome{Kind: wire.Interrupted}, r.now)
+	if declined, interrupted := r.Tasks[1], r.Tasks[2]; declined.Woken || !interrupted.Woken {
+		t.Errorf("first in line: the declined step %t, the interrupted one %t", declined.Woken, interrupted.Woken)
+	}
+}

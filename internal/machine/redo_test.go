@@ -2,6 +2,7 @@ package machine_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -85,4 +86,14 @@ func TestABranchThatTheFirstReleaseToleratedCanBeRedone(t *testing.T) {
 	r.Upgrade(machine.Format)
 	r.arrive(r.do(retryTolerated), "a")
 	r.join("t5", "a,b")
+}
+
+func TestTheTimeThatATaskLayDeadIsKeptApart(t *testing.T) {
+	r := newRig(t, false)
+	r.fail("t2")
+	r.now = r.now.Add(time.Hour)
+	r.do(retry("t2"))
+	if dead := r.Tasks[1].Dead; dead != time.Hour {
+		t.Errorf("it lay dead for %s", dead)
+	}
 }
