@@ -48,6 +48,10 @@ func (e editor) seen(t *testing.T) []fakeagent.Seen {
 
 var allowed = agent.Spec{Name: "editor", Permissions: agent.Allow}
 
+func editStep(word string) steps.Step {
+	return steps.Step{Name: word, Agent: allowed, Prompt: func(*steps.Context) (string, error) { return "do " + word, nil }}
+}
+
 func submitIn(t *testing.T, c *hosttest.Client, workflow, dir string, input any) string {
 	t.Helper()
 	raw, err := json.Marshal(input)
@@ -97,7 +101,7 @@ func TestAChainForksAtItsThirdStep(t *testing.T) {
 	ed, dir := newEditor(t, words...), untidyRepository(t)
 	var list []steps.Step
 	for _, w := range words {
-		list = append(list, steps.Step{Name: w, Agent: allowed, Prompt: func(*steps.Context) (string, error) { return "do " + w, nil }})
+		list = append(list, editStep(w))
 	}
 	list[3].ResumeFrom = "two"
 	list[4].Gate = func(c *steps.Context, _ agent.Result) (bool, error) {
@@ -288,6 +292,42 @@ func TestAForkHasWhatOtherSessionsDidInAnIsolatedOnesWorktree(t *testing.T) {
 	require.Equal(t, want, h.Output(fork.ID))
 	require.NoError(t, h.API.Delete(t.Context(), id))
 	assert.Equal(t, want, h.Output(forkAt(t, h.Client, fork.ID, "t3", view.Fork{}).ID))
+}
+
+func TestAForkSaysWhatItsFilesLack(t *testing.T) {
+	t.Parallel()
+	ed, dir := newEditor(t, "one"), untidyRepository(t)
+	writeFile(t, dir, "dump.bin", strings.Repeat("x", 11<<20))
+	h := hosttest.Start(t, ed.settings, steps.Chain("one", []steps.Step{editStep("one")}))
+	id := submitIn(t, h.Client, "one", dir, nil)
+	h.Output(id)
+	faketest.Git(t, dir, "branch", "-D", "mine")
+	faketest.Git(t, dir, "stash", "clear")
+	faketest.Git(t, dir, "commit", "--quiet", "--amend", "--message", "Another start")
+	faketest.Git(t, dir, "reflog", "expire", "--expire=now", "--all")
+	faketest.Git(t, dir, "update-ref", "-d", "ORIG_HEAD")
+	faketest.Git(t, dir, "gc", "--quiet", "--prune=now")
+
+	fork := forkAt(t, h.Client, id, "t1", view.Fork{})
+	h.Output(fork.ID)
+	assert.Contains(t, h.Log(fork.ID), "git has pruned the commit")
+	assert.Contains(t, h.Log(fork.ID), `the checkpoint has left out "dump.bin"`)
+	assert.Equal(t, "start\nunstaged\none\n", readFile(t, fork.Workspace, "notes.txt"))
+}
+
+func TestAChainsForkInPlaceLeavesTheLineageAlone(t *testing.T) {
+	t.Parallel()
+	ed, dir := newEditor(t, "one"), untidyRepository(t)
+	h := hosttest.Start(t, ed.settings, steps.Chain("one", []steps.Step{editStep("one")}))
+	first := submitIn(t, h.Client, "one", dir, nil)
+	h.Output(first)
+	h.Output(forkAt(t, h.Client, first, "t1", view.Fork{InPlace: true}).ID)
+	h.Output(submitIn(t, h.Client, "one", dir, nil))
+
+	seen := ed.seen(t)
+	require.Len(t, seen, 3)
+	assert.Equal(t, "new", seen[1].Opened)
+	assert.Equal(t, seen[0].Session, seen[2].Session, "the next run goes on with the original's session")
 }
 
 func TestAForkWithNoCheckpointNeedsToBeInPlace(t *testing.T) {

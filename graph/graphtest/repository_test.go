@@ -63,6 +63,15 @@ func TestABodyThatDiscardsCanStartAgain(t *testing.T) {
 	require.NoFileExists(t, filepath.Join(seed, "a"))
 }
 
+func TestARepositoryIsSeededWithoutTheDataDirectory(t *testing.T) {
+	seed := faketest.Repository(t, map[string]string{"seed": "seed"})
+	require.NoError(t, os.Mkdir(filepath.Join(seed, ".trellis"), 0o700))
+	require.NoError(t, os.WriteFile(filepath.Join(seed, ".trellis", "token"), nil, 0o600))
+	r := graphtest.Run(t, body(func(context.Context) (int, error) { return 0, nil }), nil, graphtest.Repository(), graphtest.Workspace(seed))
+	require.FileExists(t, filepath.Join(r.Workspace, "seed"))
+	require.NoDirExists(t, filepath.Join(r.Workspace, ".trellis"))
+}
+
 func TestARetryTakesOverAWorktree(t *testing.T) {
 	r := graphtest.Run(t, body(func(ctx context.Context) (agent.Result, error) { return agent.Run(ctx, isolated, "work") }), nil, graphtest.Repository(),
 		graphtest.Agent("work", graphtest.Reply{Files: map[string]string{"half": ""}, Error: "overloaded"}), writes)
