@@ -17,8 +17,10 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/trellis-flow/trellis"
+	"github.com/trellis-flow/trellis/graph"
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/datadir"
+	"github.com/trellis-flow/trellis/internal/testkit/faketest"
 	"github.com/trellis-flow/trellis/internal/testkit/hosttest"
 	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 	"github.com/trellis-flow/trellis/internal/view"
@@ -315,5 +317,22 @@ func TestDiscoveryAndWatch(t *testing.T) {
 	})
 	if log.has(info.Token) {
 		t.Error("the token was logged")
+	}
+}
+
+func TestASubmissionInAWorktreeLeavesTheWorkspaceAlone(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t, "", graph.New("write", graph.Node(func(ctx context.Context) error {
+		return os.WriteFile(filepath.Join(graph.Task(ctx).Workspace, "new.txt"), []byte("work"), 0o600)
+	}, graph.Name("write"), graph.Start())))
+	dir := faketest.Repository(t, map[string]string{"old.txt": ""})
+	run, err := h.Server.Submit(t.Context(), "write", nil, trellis.InWorkspace(dir), trellis.InWorktree())
+	must(t, err)
+	must(t, run.Wait(t.Context(), nil))
+	if got := faketest.Git(t, dir, "show", h.Run(run.ID).Branch+":new.txt"); got != "work" {
+		t.Errorf("the run's branch has %q", got)
+	}
+	if status := faketest.Git(t, dir, "status", "--porcelain"); status != "" {
+		t.Errorf("the workspace has changed: %s", status)
 	}
 }
