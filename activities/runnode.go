@@ -129,9 +129,8 @@ func (h *Host) step(ctx, life context.Context, step wire.Step, options protocol.
 // report tells both the run's readers and the host's operator.
 func (h *Host) report(ctx context.Context, ref wire.TaskRef, text string) {
 	log := h.logger(ref)
-	entry := wire.LogEntry{Time: time.Now(), Task: ref.Task, Node: ref.Node, Attempt: ref.Attempt, Source: wire.FromEngine, Text: text}
 	log.Info().Msg(text)
-	if err := h.Values.Log(context.WithoutCancel(ctx), ref.Run, entry); err != nil {
+	if err := h.Values.Log(context.WithoutCancel(ctx), ref.Run, ref.LogEntry(wire.FromEngine, text)); err != nil {
 		log.Error().Err(err).Msg("cannot write the work log")
 	}
 }

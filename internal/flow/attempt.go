@@ -136,9 +136,7 @@ func (a *attempt) outcome() (wire.Outcome, error) {
 // log outlasts the attempt's context, so that a body can say why it stops.
 // A line that cannot be stored is no reason to fail the work.
 func (a *attempt) log(source wire.Source, text string) {
-	_ = a.services.Log(context.WithoutCancel(a.ctx), a.ref.Run, wire.LogEntry{
-		Time: time.Now(), Task: a.ref.Task, Node: a.ref.Node, Attempt: a.ref.Attempt, Source: source, Text: text,
-	})
+	_ = a.services.Log(context.WithoutCancel(a.ctx), a.ref.Run, a.ref.LogEntry(source, text))
 }
 
 // bodyContext reports a node's Timeout as a deadline would. It has no Deadline, since its clock stops.

@@ -20,7 +20,7 @@ func (m *Machine) noteChanges(t *Task, changes ...wire.Change) {
 	}
 	for _, c := range changes {
 		if i := slices.IndexFunc(t.Changes, func(old wire.Change) bool { return old.Top == c.Top }); i >= 0 {
-			t.Changes[i] = span(t.Changes[i], c)
+			t.Changes[i] = t.Changes[i].Span(c)
 		} else {
 			t.Changes = append(t.Changes, c)
 		}
@@ -34,21 +34,9 @@ func (m *Machine) noteWorkspace(c wire.Change) {
 		return
 	}
 	if c.Aside, c.After = false, c.Last(); m.Change != nil {
-		c = span(*m.Change, c)
+		c = m.Change.Span(c)
 	}
 	m.Change = &c
-}
-
-// span returns the change from the first checkpoint of two changes to their last.
-func span(a, b wire.Change) wire.Change {
-	if b.Before.At.Before(a.Before.At) {
-		a.Before = b.Before
-	}
-	if b.After.At.After(a.After.At) {
-		a.After = b.After
-	}
-	a.Aside = a.Aside && b.Aside
-	return a
 }
 
 // Changed reports whether the task is known to have changed files.

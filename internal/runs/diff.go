@@ -173,13 +173,7 @@ func (s *Service) workOfRun(ctx context.Context, id string, tasks []*machine.Tas
 				w = &work{Change: c}
 				all, byTop[c.Top] = append(all, w), w
 			}
-			if c.Before.At.Before(w.Before.At) {
-				w.Before = c.Before
-			}
-			if c.After.At.After(w.After.At) {
-				w.After = c.After
-			}
-			w.live = w.live || t.Status.Live()
+			w.Change, w.live = w.Span(c), w.live || t.Status.Live()
 		}
 	}
 	return all, nil

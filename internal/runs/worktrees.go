@@ -164,7 +164,7 @@ func (u users) of(ctx context.Context, t listedTree) (string, error) {
 // startGrace is how long a worktree is left to a run that Temporal does not have yet.
 const startGrace = time.Minute
 
-// forkIn returns a fork of a run, or of such a fork, that works in place in one of its worktrees; or "".
+// forkIn returns a fork of a run that works in place in one of its worktrees; or "".
 func (s *Service) forkIn(ctx context.Context, id string, t *workspace.Tree) (string, error) {
 	forks, err := blob.ReadJSON[string](ctx, s.o.Values, id, forksStream)
 	for _, fork := range forks {

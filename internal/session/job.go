@@ -225,9 +225,7 @@ func (j *job) ended(end *stopError) wire.SessionOutcome {
 
 // logf writes to the run's work log.
 func (j *job) logf(ctx context.Context, source wire.Source, format string, args ...any) error {
-	err := j.runner.opts.Values.Log(context.WithoutCancel(ctx), j.Run, wire.LogEntry{
-		Time: time.Now(), Task: j.Task, Node: j.Node, Attempt: j.Attempt, Source: source, Text: fmt.Sprintf(format, args...),
-	})
+	err := j.runner.opts.Values.Log(context.WithoutCancel(ctx), j.Run, j.LogEntry(source, fmt.Sprintf(format, args...)))
 	if err != nil {
 		j.log.Warn().Err(err).Msg("cannot write to the work log")
 	}

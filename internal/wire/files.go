@@ -40,6 +40,18 @@ func (c Change) Last() Checkpoint {
 	return c.After
 }
 
+// Span returns the change from the first checkpoint of two changes to their last.
+func (c Change) Span(other Change) Change {
+	if other.Before.At.Before(c.Before.At) {
+		c.Before = other.Before
+	}
+	if other.After.At.After(c.After.At) {
+		c.After = other.After
+	}
+	c.Aside = c.Aside && other.Aside
+	return c
+}
+
 // Closing asks for the last work on the files of a run that is about to complete: a commit of its worktree, and a checkpoint.
 type Closing struct {
 	// TaskRef names no task.

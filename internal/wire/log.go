@@ -18,6 +18,11 @@ type LogEntry struct {
 	Text    string    `json:"text"`
 }
 
+// LogEntry returns a line, written now, about the task or, if r names none, its run.
+func (r TaskRef) LogEntry(source Source, text string) LogEntry {
+	return LogEntry{Time: time.Now(), Task: r.Task, Node: r.Node, Attempt: r.Attempt, Source: source, Text: text}
+}
+
 // Source says who wrote a line of the work log.
 type Source string
 

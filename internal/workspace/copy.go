@@ -146,8 +146,7 @@ func (w *Worktrees) copyIgnored(ctx context.Context, t *Tree, source string) err
 
 // say adds a line to a run's log.
 func (w *Worktrees) say(ctx context.Context, ref wire.TaskRef, text string) {
-	entry := wire.LogEntry{Time: time.Now(), Task: ref.Task, Node: ref.Node, Attempt: ref.Attempt, Source: wire.FromEngine, Text: text}
-	if err := w.Values.Log(context.WithoutCancel(ctx), ref.Run, entry); err != nil {
+	if err := w.Values.Log(context.WithoutCancel(ctx), ref.Run, ref.LogEntry(wire.FromEngine, text)); err != nil {
 		w.Log.Warn().Err(err).Str("run", ref.Run).Msg("cannot write the work log")
 	}
 }

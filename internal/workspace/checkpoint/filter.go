@@ -87,25 +87,18 @@ func (h holder) clean(ctx context.Context, c checkout, tree string, files []side
 	if cleaned, err := os.ReadFile(s.path("holders", h.Name, memo)); err == nil {
 		return string(cleaned), nil
 	}
-	err := s.withIndex(ctx, tree, string(s), func(x index) (err error) {
-		var entries []string
+	tree, err := h.amend(ctx, tree, func(scratch string) (entries []string, _ error) {
 		for _, f := range files {
 			if f.isRegular() {
-				object, err := s.cleanFile(ctx, c, f, filters[f.path], x.file+".content")
+				object, err := s.cleanFile(ctx, c, f, filters[f.path], scratch)
 				if err != nil {
-					return fmt.Errorf("running the filter of %q: %w", f.path, err)
+					return nil, fmt.Errorf("running the filter of %q: %w", f.path, err)
 				}
 				entries = append(entries, f.mode+" "+object+"\t"+f.path)
 			}
 		}
-		if _, err = x.git(ctx, entries, "update-index", "-z", "--index-info"); err == nil {
-			tree, err = x.git(ctx, nil, "write-tree")
-		}
-		return err
+		return entries, nil
 	})
-	if err == nil {
-		err = s.hold(h.Name, tree)
-	}
 	if err != nil {
 		return "", err
 	}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 )
 
 func isIgnoreFile(name string) bool { return path.Base(name) == ".gitignore" }
@@ -43,19 +42,10 @@ func (s store) unignored(ctx context.Context, from, to string, pairs []pair) (pa
 
 // withPlaceholders returns a tree that has left some more paths out.
 func (h holder) withPlaceholders(ctx context.Context, tree string, paths []string) (string, error) {
-	s := h.store()
-	err := s.withIndex(ctx, tree, string(s), func(x index) (err error) {
-		var entries []string
+	return h.amend(ctx, tree, func(string) (entries []string, _ error) {
 		for _, name := range paths {
-			entries = append(entries, placeholderMode+" "+strings.Repeat("1", len(tree))+"\t"+name)
+			entries = append(entries, placeholderEntry(name, len(tree)))
 		}
-		if _, err = x.git(ctx, entries, "update-index", "-z", "--index-info"); err == nil {
-			tree, err = x.git(ctx, nil, "write-tree")
-		}
-		return err
+		return entries, nil
 	})
-	if err != nil {
-		return "", err
-	}
-	return tree, s.hold(h.Name, tree)
 }

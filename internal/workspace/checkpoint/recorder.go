@@ -224,9 +224,7 @@ func (r *Recorder) failed(ctx context.Context, ref wire.TaskRef, dir string, err
 }
 
 func (r *Recorder) logf(ctx context.Context, ref wire.TaskRef, format string, args ...any) {
-	err := r.Values.Log(context.WithoutCancel(ctx), ref.Run, wire.LogEntry{
-		Time: time.Now(), Task: ref.Task, Node: ref.Node, Attempt: ref.Attempt, Source: wire.FromEngine, Text: fmt.Sprintf(format, args...),
-	})
+	err := r.Values.Log(context.WithoutCancel(ctx), ref.Run, ref.LogEntry(wire.FromEngine, fmt.Sprintf(format, args...)))
 	if err != nil {
 		r.Log.Warn().Err(err).Str("run", ref.Run).Msg("cannot write to the work log")
 	}

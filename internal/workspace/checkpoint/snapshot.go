@@ -25,6 +25,10 @@ const maxNewFile = 10 << 20
 // A placeholder is a link to a commit, the one kind of entry that needs no object, and no other entry is of that kind.
 const placeholderMode = git.GitlinkMode
 
+func placeholderEntry(name string, idLength int) string {
+	return placeholderMode + " " + strings.Repeat("1", idLength) + "\t" + name
+}
+
 // omission is a file that a person would expect in a checkpoint, and the reason why it is not.
 type omission struct{ path, reason string }
 
@@ -170,7 +174,7 @@ func (e *edits) consider(name string, k kind, has entry) {
 		return
 	}
 	if has != placeholder {
-		e.entries = append(e.entries, placeholderMode+" "+strings.Repeat("1", e.idLength)+"\t"+name)
+		e.entries = append(e.entries, placeholderEntry(name, e.idLength))
 	}
 }
 

@@ -199,3 +199,22 @@ func (s store) withIndex(ctx context.Context, tree, top string, use func(index) 
 	}
 	return use(x)
 }
+
+// amend returns a tree with some entries replaced, which h then holds. entries is given a scratch file, and returns input for update-index --index-info.
+func (h holder) amend(ctx context.Context, tree string, entries func(scratch string) ([]string, error)) (string, error) {
+	s := h.store()
+	err := s.withIndex(ctx, tree, string(s), func(x index) error {
+		input, err := entries(x.file + ".content")
+		if err != nil {
+			return err
+		}
+		if _, err = x.git(ctx, input, "update-index", "-z", "--index-info"); err == nil {
+			tree, err = x.git(ctx, nil, "write-tree")
+		}
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	return tree, s.hold(h.Name, tree)
+}
