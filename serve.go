@@ -48,14 +48,20 @@ func (s *Server) serve(ctx context.Context) error {
 	}
 	defer s.runSpool(ctx)()
 	roster := cluster.NewRoster(cluster.Options{
-		ID: s.dir.HostID, StoreID: storeID, Store: s.store, Local: s.catalog, Heartbeat: s.settings.Heartbeat, Log: s.log,
+		ID: s.dir.HostID, StoreID: storeID, Store: s.store, Local: s.catalog, URL: s.dashboardURL(), Heartbeat: s.settings.Heartbeat, Log: s.log,
 	})
 	service := s.newService(temporal, roster, storeID)
-	announcer := roster.Announcer()
+	announcer, triggers := roster.Announcer(), s.newTriggers(temporal, service, roster)
+	if !s.noTriggers {
+		if err := s.checkTriggers(ctx, triggers, roster, temporal.managed == nil); err != nil {
+			return err
+		}
+		announcer.DeclareChannels(triggers.notifier.Own())
+	}
 	running, err := workers.Start(workers.Options{
 		Client: temporal.client, HostID: s.dir.HostID, Programs: s.metrics.Programs(s.registry), Sessions: s.metrics.Sessions(sessions),
 		Runs: service, Values: s.values, MaxPayload: s.settings.MaxPayload, Interceptors: []interceptor.WorkerInterceptor{s.metrics.Endings()}, Log: s.log,
-		Checkpoints: s.checkpoints, Worktrees: s.worktrees,
+		Checkpoints: s.checkpoints, Worktrees: s.worktrees, Triggers: triggers.activities(),
 		Changed: func(workflowID string) {
 			service.Changed(workflowID)
 			announcer.Changed(workflowID)
@@ -75,6 +81,12 @@ func (s *Server) serve(ctx context.Context) error {
 	if err := s.catalog.Attach(ctx, catalog.Engine{Runs: service, Pools: service.Pools, Workers: running}); err != nil {
 		return err
 	}
+	if !s.noTriggers {
+		if err := s.startTriggers(ctx, triggers, running); err != nil {
+			return err
+		}
+		background.Go(func() { s.catchUpTriggers(s.life, triggers) })
+	}
 	background.Go(func() { runs.NewWatcher(service).Run(s.life) })
 	background.Go(func() { service.Recheck(s.life) })
 	background.Go(func() { s.serveOpenChildren(s.life, service) })
@@ -91,7 +103,7 @@ func (s *Server) serve(ctx context.Context) error {
 	s.runs = service
 	s.info = Info{Temporal: temporal.Address, Namespace: temporal.Namespace, TemporalUI: temporal.UI}
 
-	if s.handler, err = s.newAPI(roster); err != nil {
+	if s.handler, err = s.newAPI(roster, triggers); err != nil {
 		return err
 	}
 	defer s.shutDown()

@@ -57,6 +57,9 @@ type Config struct {
 	// Worker makes a host that joins others: it needs a Temporal server to be named, and
 	// serves probes and metrics but no other API. Listen then defaults to a free port.
 	Worker bool
+	// NoTriggers makes a host that leaves schedules, webhooks' deliveries and notifications to
+	// other hosts, as one that serves a single command does. Its secrets need not all be set.
+	NoTriggers bool
 	// Log takes the host's log. By default it goes to standard error.
 	Log *zerolog.Logger
 }
@@ -78,11 +81,12 @@ type Info struct {
 // Server is a Trellis host. It serves once. Its methods may be called
 // concurrently, and those meant for a server that is serving wait until it is.
 type Server struct {
-	settings *settings.Settings
-	watch    bool
-	worker   bool
-	log      zerolog.Logger
-	metrics  *metrics.Metrics
+	settings   *settings.Settings
+	watch      bool
+	worker     bool
+	noTriggers bool
+	log        zerolog.Logger
+	metrics    *metrics.Metrics
 	// values is store, by way of spool, the metrics and monitor.
 	store    blob.Store
 	monitor  *blob.Monitor
@@ -131,7 +135,7 @@ func New(c Config) (*Server, error) {
 	}
 	set.Token = cmp.Or(c.Token, set.Token)
 	s := &Server{
-		settings: set, watch: c.Watch, worker: c.Worker, metrics: metrics.New(Version()),
+		settings: set, watch: c.Watch, worker: c.Worker, noTriggers: c.NoTriggers, metrics: metrics.New(Version()),
 		events: events.NewHub(), registry: registry.New(set.MaxParked), ready: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	if s.store, err = openStore(set); err != nil {
@@ -142,16 +146,19 @@ func New(c Config) (*Server, error) {
 	} else if s.log, err = logging.New(os.Stderr, set.LogLevel); err != nil {
 		return nil, err
 	}
+	s.log = set.Secrets.Logger(s.log)
 	s.monitor = blob.NewMonitor(s.store, s.log)
 	s.spool = blob.NewSpool(s.metrics.Store(s.monitor), s.log)
-	s.values = blob.Values{Store: s.spool}
+	s.values = blob.Values{Store: s.spool, Secrets: set.Secrets}
 	s.checkpoints = &checkpoint.Recorder{Values: s.values, Off: set.NoCheckpoints, Log: s.log}
 	s.worktrees = &workspace.Worktrees{Sessions: workspace.Store(filepath.Join(set.Data, "worktrees")), Settings: set.Worktrees, Values: s.values, Log: s.log}
 	s.loader = loader.New(loader.Options{
-		Source: source, Dir: filepath.Join(set.Data, "programs"), Records: filepath.Join(set.Data, "procs"), Services: s.values, Log: s.log,
+		Source: source, Dir: filepath.Join(set.Data, "programs"), Records: filepath.Join(set.Data, "procs"), Services: s.values,
+		Secrets: set.Secrets, Log: s.log,
 	})
 	s.catalog = catalog.New(catalog.Options{
 		Registry: s.registry, Loader: s.loader, Services: s.values, Settings: set, Events: s.events, Log: s.log, Starter: steps.Starter,
+		CheckWebhook: s.checkWebhook,
 	})
 	s.life, s.stop = context.WithCancelCause(context.Background())
 	return s, nil

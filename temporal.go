@@ -58,7 +58,8 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 	if c.Address == "" {
 		_, port, _ := net.SplitHostPort(s.settings.Listen) // it has been listened on
 		c.managed, err = managed.Start(ctx, managed.Options{
-			Dir: filepath.Join(s.dir.Path, "temporal"), CLI: s.settings.TemporalCLI, Namespace: c.Namespace, AnyPort: port == "0", Log: s.log,
+			Dir: filepath.Join(s.dir.Path, "temporal"), CLI: s.settings.TemporalCLI, Namespace: c.Namespace, AnyPort: port == "0",
+			Secrets: s.settings.Secrets, Log: s.log,
 		})
 		if err != nil {
 			return nil, err

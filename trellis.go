@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -42,7 +43,7 @@ func run(ctx context.Context, wf *graph.Workflow, options []Option) error {
 	}
 	defer s.Close()
 	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); settings.Secret(name) {
+		if name, _, _ := strings.Cut(variable, "="); settings.Secret(name) || slices.Contains(s.settings.Secrets.Variables(), name) {
 			_ = os.Unsetenv(name) // bodies run in this process, and their children would inherit it
 		}
 	}

@@ -8,12 +8,14 @@ import (
 	stdlog "log"
 	"net"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/trellis-flow/trellis/api"
 	"github.com/trellis-flow/trellis/internal/cluster"
+	"github.com/trellis-flow/trellis/internal/session"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/ui"
 )
@@ -71,7 +73,7 @@ func (s *Server) shutDown() {
 }
 
 // newAPI returns all that a serving host answers, and fills in the part of s.info that is about it.
-func (s *Server) newAPI(roster *cluster.Roster) (_ http.Handler, err error) {
+func (s *Server) newAPI(roster *cluster.Roster, triggers triggerServices) (_ http.Handler, err error) {
 	token := s.settings.Token
 	if token == "" {
 		if token, err = s.dir.Token(); err != nil {
@@ -84,9 +86,15 @@ func (s *Server) newAPI(roster *cluster.Roster) (_ http.Handler, err error) {
 		s.metrics.Namespace(s.runs)
 	}
 	named, _, _ := net.SplitHostPort(s.settings.Listen) // it has been listened on
+	hosts := append([]string{named}, s.settings.AllowedHosts...)
+	if public, _ := url.Parse(s.settings.PublicURL); public.Host != "" { // the settings are valid
+		hosts = append(hosts, public.Host, public.Hostname())
+	}
 	rest := api.New(api.Options{
-		Runs: s.runs, Registry: apiRegistry{s.catalog, roster}, Events: s.events, Token: token, Version: Version(),
-		Hosts: append([]string{named}, s.settings.AllowedHosts...), Static: ui.Handler(), Stopping: s.life.Done(), Log: s.log,
+		Schedules: triggers.schedules, Webhooks: triggers.webhooks, Notifier: triggers.notifier,
+		Agents: view.Agents{Default: s.settings.DefaultAgent, Profiles: session.Profiles(s.settings.Agents)},
+		Runs:   s.runs, Registry: apiRegistry{s.catalog, roster}, Events: s.events, Token: token, Version: Version(),
+		Hosts: hosts, Static: ui.Handler(), Stopping: s.life.Done(), Log: s.log,
 		MaxBody: max(64<<20, s.settings.MaxPayload+1<<20),
 	})
 	metrics := s.metrics.Handler()

@@ -49,6 +49,7 @@ type Host struct {
 	Programs    Programs
 	Sessions    Sessions
 	Runs        Runs
+	Triggers    Triggers
 	Values      blob.Values
 	Checkpoints *checkpoint.Recorder
 	Worktrees   *workspace.Worktrees
@@ -78,6 +79,7 @@ func (h *Host) Register(r worker.ActivityRegistry) {
 	register(protocol.CheckLeases, checkLeases)
 	register(protocol.SyncChild, func(ctx context.Context, s machine.Sync) (machine.Synced, error) { return h.Runs.SyncChild(ctx, s) })
 	register(protocol.TellParent, func(ctx context.Context, call protocol.ReportCall) error { return h.Runs.TellParent(ctx, call) })
+	h.Triggers.register(register)
 }
 
 // admit returns the life of the workflow that the work is for, or why the work is refused.

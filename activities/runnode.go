@@ -41,7 +41,7 @@ func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.St
 		result.Kind = wire.Interrupted
 		_ = clock.Sleep(l.work, 5*time.Second)
 	}
-	text := strings.ToValidUTF8(result.Error, "\uFFFD") // or Temporal could not be told of the failure
+	text := strings.ToValidUTF8(h.Values.Secrets.Mask(result.Error), "\uFFFD") // or Temporal could not be told of the failure
 	result.Attempt, result.Error, result.Graph = step.Attempt, text, nil
 	if call.Compact {
 		result.Error = clip.Head(text, compactError)

@@ -19,6 +19,9 @@ import (
 	"github.com/trellis-flow/trellis/internal/catalog/plugins"
 	"github.com/trellis-flow/trellis/internal/events"
 	"github.com/trellis-flow/trellis/internal/runs"
+	"github.com/trellis-flow/trellis/internal/triggers/notify"
+	"github.com/trellis-flow/trellis/internal/triggers/schedule"
+	"github.com/trellis-flow/trellis/internal/triggers/webhook"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -38,15 +41,19 @@ type Registry interface {
 
 // Options configure the handler.
 type Options struct {
-	Runs     *runs.Service
-	Registry Registry
-	Events   *events.Hub
+	Runs      *runs.Service
+	Registry  Registry
+	Events    *events.Hub
+	Schedules *schedule.Service
+	Webhooks  *webhook.Service
+	Notifier  *notify.Service
 	// Token authenticates callers. If it is empty, all are refused.
 	Token   string
 	Version string
+	Agents  view.Agents
 	// Hosts are the names by which the server may be reached, besides localhost and IP addresses.
 	Hosts []string
-	// Static, if set, serves every path outside /api, to anyone.
+	// Static, if set, serves every path outside /api and /hooks, to anyone.
 	Static http.Handler
 	// MaxBody is the largest request in bytes; zero is 64 MiB.
 	MaxBody int64
@@ -63,7 +70,7 @@ func New(o Options) http.Handler {
 	s := &server{o}
 	e := echo.New()
 	e.HTTPErrorHandler, e.JSONSerializer = s.fail, plainJSON{}
-	e.Use(s.observe, s.checkSite)
+	e.Use(s.observe, s.hooks, s.checkSite)
 	for _, r := range s.routes() {
 		var guards []echo.MiddlewareFunc
 		if !r.public {

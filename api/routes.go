@@ -111,8 +111,26 @@ func (s *server) routes() []route {
 			with(query("run", text, "A run's id, for its worktrees and its descendants'. The run may have been deleted."))),
 		op(s, "POST /worktrees/remove", "removeWorktrees", "Remove worktrees and their branches", s.removeWorktrees, untimed, needsOneOf(1, "run", "path")),
 
+		op(s, "GET /agents", "listAgents", "List the host's agent profiles", func(call, nothing) (view.Agents, error) { return s.Agents, nil }),
+
 		op(s, "GET /pools", "listPools", "List the pools", s.listPools),
 		op(s, "PUT /pools/{name}", "setPool", "Create or resize a pool", s.setPool),
+
+		op(s, "GET /schedules", "listSchedules", "List the schedules", s.listSchedules),
+		op(s, "GET /schedules/{name}", "getSchedule", "Read a schedule", s.getSchedule),
+		op(s, "PUT /schedules/{name}", "putSchedule", "Create or replace a schedule", s.putSchedule),
+		op(s, "DELETE /schedules/{name}", "deleteSchedule", "Delete a schedule, and leave its runs", s.deleteSchedule),
+		op(s, "POST /schedules/{name}/run", "runSchedule", "Make a tick now, and say what came of it", s.runSchedule),
+		op(s, "POST /schedules/{name}/pause", "pauseSchedule", "Pause a schedule", s.pauseSchedule(true)),
+		op(s, "POST /schedules/{name}/resume", "resumeSchedule", "Resume a schedule", s.pauseSchedule(false)),
+
+		op(s, "GET /deliveries", "listDeliveries", "List what webhooks have accepted in the last 30 days", paged(s.listDeliveries), pages,
+			with(query("status", deliveryStatus, "A delivery's state."))),
+		op(s, "GET /deliveries/{id}", "getDelivery", "Read a delivery", s.getDelivery),
+		op(s, "POST /deliveries/{id}/retry", "retryDelivery", "Try a delivery again that has not been handled", s.retryDelivery),
+
+		op(s, "GET /notifications", "listNotifications", "List the channels, and the notifications that are failing", s.listNotifications),
+		op(s, "POST /notifications/{channel}/test", "testChannel", "Send a test notification", s.testChannel),
 
 		op(s, "GET /plugins", "listPlugins", "List what the workflows' plugins declare", s.listPlugins),
 		op(s, "GET /plugins/{workflow}", "getPlugin", "Describe a workflow's plugin", s.getPlugin),

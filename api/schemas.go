@@ -14,9 +14,10 @@ import (
 )
 
 var (
-	runStatus  = enum(machine.Queued, machine.Running, machine.Waiting, machine.Paused, machine.Completed, machine.Failed, machine.Cancelled)
-	taskStatus = enum(machine.TaskReady, machine.TaskRunning, machine.TaskWaiting, machine.TaskDone, machine.TaskDeadLetter, machine.TaskCancelled)
-	duration   = &jsonschema.Schema{Type: "string", Pattern: `^(0|((\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h))+)$`}
+	runStatus      = enum(machine.Queued, machine.Running, machine.Waiting, machine.Paused, machine.Completed, machine.Failed, machine.Cancelled)
+	taskStatus     = enum(machine.TaskReady, machine.TaskRunning, machine.TaskWaiting, machine.TaskDone, machine.TaskDeadLetter, machine.TaskCancelled)
+	deliveryStatus = enum(view.DeliveryPending, view.DeliveryHandled, view.DeliveryFailed)
+	duration       = &jsonschema.Schema{Type: "string", Pattern: `^(0|((\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h))+)$`}
 )
 
 // scalars holds the schemas that reflection cannot find.
@@ -28,21 +29,24 @@ var scalars = map[reflect.Type]*jsonschema.Schema{
 	reflect.TypeFor[machine.TaskStatus](): taskStatus,
 	reflect.TypeFor[machine.SessionStatus](): enum(machine.SessionPending, machine.SessionRunning, machine.SessionWaiting,
 		machine.SessionOK, machine.SessionFailed, machine.SessionCancelled),
-	reflect.TypeFor[view.Code]():       enum(view.Codes()...),
-	reflect.TypeFor[view.EventType]():  enum(view.EventRun, view.EventTask, view.EventRequest, view.EventPool, view.EventWorkflow, view.EventResync),
-	reflect.TypeFor[view.FileStatus](): enum(view.FileAdded, view.FileModified, view.FileDeleted, view.FileRenamed),
-	reflect.TypeFor[wire.ChunkKind]():  enum(wire.ChunkPrompt, wire.ChunkText, wire.ChunkThought, wire.ChunkToolCall, wire.ChunkToolResult, wire.ChunkNotice),
-	reflect.TypeFor[wire.Source]():     enum(wire.FromBody, wire.FromAgent, wire.FromPerson, wire.FromEngine),
-	reflect.TypeFor[wire.Mode]():       enum(wire.ModeText, wire.ModeConfirm, wire.ModeChoice, wire.ModeForm, wire.ModePermission),
-	reflect.TypeFor[wire.Scope]():      enum(wire.ScopeRun, wire.ScopeNode, wire.ScopeWorkflow),
-	reflect.TypeFor[wire.PanelKind]():  enum(wire.PanelMarkdown, wire.PanelKeyValue, wire.PanelTable, wire.PanelChart, wire.PanelElement),
-	reflect.TypeFor[wire.ChartStyle](): enum(wire.ChartBars, wire.ChartLines),
+	reflect.TypeFor[view.Code]():           enum(view.Codes()...),
+	reflect.TypeFor[view.EventType]():      enum(view.EventRun, view.EventTask, view.EventRequest, view.EventPool, view.EventWorkflow, view.EventResync),
+	reflect.TypeFor[view.FileStatus]():     enum(view.FileAdded, view.FileModified, view.FileDeleted, view.FileRenamed),
+	reflect.TypeFor[view.DeliveryStatus](): deliveryStatus,
+	reflect.TypeFor[view.TickOutcome]():    enum(view.TickStarted, view.TickQueued, view.TickSkipped, view.TickMissed, view.TickFailed),
+	reflect.TypeFor[wire.Scheme]():         enum(wire.SchemeGitHub, wire.SchemeGitLab, wire.SchemeStandardWebhooks, wire.SchemeBearer),
+	reflect.TypeFor[wire.ChunkKind]():      enum(wire.ChunkPrompt, wire.ChunkText, wire.ChunkThought, wire.ChunkToolCall, wire.ChunkToolResult, wire.ChunkNotice),
+	reflect.TypeFor[wire.Source]():         enum(wire.FromBody, wire.FromAgent, wire.FromPerson, wire.FromEngine),
+	reflect.TypeFor[wire.Mode]():           enum(wire.ModeText, wire.ModeConfirm, wire.ModeChoice, wire.ModeForm, wire.ModePermission),
+	reflect.TypeFor[wire.Scope]():          enum(wire.ScopeRun, wire.ScopeNode, wire.ScopeWorkflow),
+	reflect.TypeFor[wire.PanelKind]():      enum(wire.PanelMarkdown, wire.PanelKeyValue, wire.PanelTable, wire.PanelChart, wire.PanelElement),
+	reflect.TypeFor[wire.ChartStyle]():     enum(wire.ChartBars, wire.ChartLines),
 }
 
 // bounds holds what handlers ask of the fields of a request, by JSON name, or by type and name.
 var bounds = map[string]jsonschema.Schema{
 	"id":    {Pattern: `^([A-Za-z0-9][A-Za-z0-9._-]{0,127})?$`},
-	"title": {MaxLength: new(500)}, "node": {MinLength: new(1)}, "token": {MinLength: new(1)},
+	"title": {MaxLength: new(500)}, "node": {MinLength: new(1)}, "token": {MinLength: new(1)}, "workflow": {MinLength: new(1)},
 	"Signal.id": {Description: "At most 500 bytes."}, "Signal.key": {MinLength: new(1), Description: "At most 500 bytes."},
 	"budget_usd": {Minimum: new(0.0)}, "capacity": {Minimum: new(0.0)}, "index": {Minimum: new(0.0)},
 }

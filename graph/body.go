@@ -80,6 +80,12 @@ type inputTypeKey struct{}
 // Log adds a line to the run's work log, which people and agents can read. Any goroutine of the body may call it.
 func Log(ctx context.Context, text string) { flow.Log(ctx, wire.FromBody, text) }
 
+// Secret returns a value that the host's [secrets] table names. A plugin's functions may call it too. It is not recorded.
+// The value is masked in logs, transcripts and errors, but not in what the body passes on, records or prompts with.
+//
+// For a secret that the host lacks, the error is [NonRetryable]. If the body returns it, a retry keeps the body's records.
+func Secret(ctx context.Context, name string) (string, error) { return flow.Secret(ctx, name) }
+
 // TaskInfo identifies the attempt that a body is part of.
 type TaskInfo struct {
 	RunID    string

@@ -3,6 +3,7 @@ package graph_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"math"
 	"strings"
 	"testing"
@@ -29,6 +30,8 @@ func (s *steered) Log(_ context.Context, _ string, e wire.LogEntry) error {
 	s.log += e.Text + "\n"
 	return nil
 }
+
+func (*steered) Secret(context.Context, string) (string, error) { return "", errors.ErrUnsupported }
 
 func (*steered) Load(_ context.Context, _ string, v wire.Value) (json.RawMessage, error) {
 	return v.JSON, nil

@@ -34,8 +34,7 @@ func (r *interpreter) sync(s *machine.Sync) {
 	})
 }
 
-// report sends a child's news to its parent, one report at a time. A local activity
-// saves a workflow task, which is much of what a short child costs.
+// report sends a child's news to its parent, one report at a time.
 func (r *interpreter) report() {
 	if r.reporting {
 		return
@@ -46,15 +45,5 @@ func (r *interpreter) report() {
 	}
 	r.reporting = true
 	call := protocol.ReportCall{Parent: r.m.Parent.Run(), Report: news}
-	summary := "report to run " + call.Parent
-	quick := workflow.ExecuteLocalActivity(workflow.WithLocalActivityOptions(r.ctx, workflow.LocalActivityOptions{
-		Summary:             summary,
-		StartToCloseTimeout: 3 * time.Second,
-		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 1},
-	}), protocol.TellParent, call)
-	r.mustFinish(quick, func() {
-		if r.reporting = quick.Get(r.ctx, nil) != nil; r.reporting {
-			r.mustFinish(r.housekeeping(protocol.TellParent, summary, call), func() { r.reporting = false })
-		}
-	})
+	r.quickly(protocol.TellParent, "report to run "+call.Parent, call, func() { r.reporting = false })
 }

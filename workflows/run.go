@@ -1,6 +1,6 @@
-// Package workflows holds Trellis's two Temporal workflows: the interpreter,
-// which drives one run's state machine, and the pool, which leases slots to runs.
-// Neither contains an author's code, so replacing that cannot break a replay.
+// Package workflows holds Trellis's Temporal workflows: the interpreter, which drives one run's state machine;
+// the pool, which leases slots to runs; and those of schedules, deliveries and notifications.
+// None contains an author's code, so replacing that cannot break a replay.
 //
 // It is a part of the host, and not for other modules: its names may change in any release.
 // Open runs replay through this package: change what it does only under a new machine.Format,
@@ -25,7 +25,7 @@ type Registry interface {
 	RegisterWorkflowWithOptions(w any, options workflow.RegisterOptions)
 }
 
-// Register registers both workflows. changed, which must not block, is given
+// Register registers the interpreter and the pool. changed, which must not block, is given
 // the Workflow Id whenever one of them changes, except in a replay.
 func Register(r Registry, changed func(workflowID string)) {
 	h := host{changed: changed}
@@ -47,13 +47,14 @@ type interpreter struct {
 	m      *machine.Machine
 	tuning protocol.Tuning
 
-	cancels   map[int]workflow.CancelFunc // by activity
-	worked    bool                        // whether this execution has started an activity
-	reporting bool                        // whether a report is on its way to the parent
-	placement placement
-	drain     drain
-	lease     lease
-	published listing
+	cancels    map[int]workflow.CancelFunc // by activity
+	worked     bool                        // whether this execution has started an activity
+	reporting  bool                        // whether a report is on its way to the parent
+	announcing bool                        // whether notices are on their way
+	placement  placement
+	drain      drain
+	lease      lease
+	published  listing
 }
 
 func (h host) run(ctx workflow.Context, start protocol.Start) (*protocol.Final, error) {
@@ -141,6 +142,7 @@ func (r *interpreter) act(continuing bool) (drained bool, _ error) {
 		r.closeFiles(plan.Closing)
 	}
 	r.report()
+	r.announce()
 	r.wakeAt(plan.Wake)
 
 	// An execution that is about to continue as new leaves its leases to its successor.

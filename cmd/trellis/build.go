@@ -37,7 +37,7 @@ It is built without cgo unless CGO_ENABLED is 1.`,
 				return err
 			}
 			a.noteStaleCopy(".")
-			l := loader.New(loader.Options{Source: trellis.Source(), Log: a.Log(set)})
+			l := loader.New(loader.Options{Source: trellis.Source(), Secrets: set.Secrets, Log: a.Log(set)})
 			defer l.Close()
 			if out, err = l.Build(cmd.Context(), args[0], out); err != nil {
 				return err

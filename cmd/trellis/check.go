@@ -52,7 +52,11 @@ func outline(w view.Workflow) string {
 		note(n.TimeoutMS > 0, "timeout "+duration(n.TimeoutMS))
 		t.add("  "+n.Name, "→ "+cmp.Or(strings.Join(n.Edges, ", "), "(end)"), strings.Join(notes, ", "))
 	}
-	return t.String()
+	var hooks table
+	for _, h := range w.Webhooks {
+		hooks.add("  POST "+h.Path, string(h.Scheme)+", with the secret "+h.Secret)
+	}
+	return t.String() + hooks.String()
 }
 
 func duration(ms int64) string { return (time.Duration(ms) * time.Millisecond).String() }

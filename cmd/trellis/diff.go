@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -88,6 +89,9 @@ func (a *app) explainDiff(d view.Diff) {
 		note("%s", d.Note)
 	} else if d.Total.Files == 0 {
 		note("no files changed in %s", d.Dir)
+	}
+	if !strings.Contains(d.Note, view.MaskedNote) && slices.ContainsFunc(d.Files, func(f view.FileDiff) bool { return f.Masked }) {
+		note(view.MaskedNote) // it is on a later page
 	}
 	if d.Live {
 		note("the work is under way; these are the files as they are now")

@@ -54,13 +54,14 @@ func describeProject(dir string, r scaffold.Report) string {
 	if slices.Contains(r.Created, scaffold.Example) {
 		next = append(next, "trellis run hello", "go test ./...")
 	}
+	connect := "\nTo let your coding agent write and run workflows, run one of these in the project:\n" + mcpCommands("  ") + "\n"
 	if len(next) == 0 {
-		return files.String()
+		return files.String() + connect
 	}
 	if dir != "." {
 		next = slices.Insert(next, 0, "cd "+console.ShellQuote(dir))
 	}
-	return files.String() + "\nNext:\n  " + strings.Join(next, "\n  ") + "\n"
+	return files.String() + "\nNext:\n  " + strings.Join(next, "\n  ") + "\n" + connect
 }
 
 func (a *app) upgrade(dir string) error {

@@ -116,7 +116,7 @@ func (a *app) once(ctx context.Context, req wire.AgentRequest, quiet bool) error
 	defer os.RemoveAll(scratch)
 	person := &consoleHost{Store: blob.Dir(scratch), console: a.Console, printer: &follow.Printer{Console: a.Console}, quiet: quiet}
 	options := session.Configure(set)
-	options.Values, options.Log = blob.Values{Store: person}, a.Log(set)
+	options.Values, options.Log = blob.Values{Store: person, Secrets: set.Secrets}, set.Secrets.Logger(a.Log(set))
 	runner, err := session.New(options)
 	if err != nil {
 		return exit.Errorf(exit.Usage, "%w", err)

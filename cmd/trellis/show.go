@@ -98,7 +98,7 @@ func (a *app) showRun(ctx context.Context, c *apiclient.Client, id string) error
 	if run.UnreadSignals > 0 {
 		signals = fmt.Sprintf("%d unread", run.UnreadSignals)
 	}
-	text := keyValues("Run", run.ID, "Title", run.Title, "Workflow", run.Workflow, "Parent", parent, "Status", status(run), "Error", failure,
+	text := keyValues("Run", run.ID, "Title", run.Title, "Workflow", run.Workflow, "Parent", parent, "Started by", run.StartedBy(), "Status", status(run), "Error", failure,
 		"Finally error", run.FinallyError, "Blocked", run.Blocked, "Signals", signals,
 		"Started", run.Created.Local().Format(time.DateTime), "Duration", span(run.Created, run.Ended), "Workspace", run.Workspace, "Branch", run.Branch,
 		"Pool", run.Pool, "Cost", cost, "Budget", budget, "Input", clip(string(run.Input), 300), "Output", clip(string(run.Output), 300), "Temporal", run.TemporalURL)

@@ -49,6 +49,8 @@ type Spec struct {
 	// Env is added to the agent's environment.
 	Env        map[string]string
 	MCPServers []MCPServer
+	// Secrets names those of the host's [secrets] table that the agent gets, each as a variable of that name.
+	Secrets []string
 }
 
 // Tool is a family of an agent's own tools.
@@ -94,7 +96,7 @@ func (s Spec) request(prompt string) wire.AgentRequest {
 	req := wire.AgentRequest{
 		Name: s.Name, Prompt: prompt, Profile: s.Profile, Instructions: s.Instructions, Model: s.Model,
 		CanAsk: s.CanAsk, MaxTurns: s.MaxTurns, MaxCostUSD: s.MaxCostUSD, Timeout: s.Timeout,
-		IdleTimeout: s.IdleTimeout, Isolate: s.Isolate, Env: s.Env,
+		IdleTimeout: s.IdleTimeout, Isolate: s.Isolate, Env: s.Env, Secrets: s.Secrets,
 	}
 	if s.Tools != nil {
 		req.Tools = make([]wire.AgentTool, len(s.Tools))

@@ -97,8 +97,16 @@ func (r *run) conclude(log []string) {
 
 // memoryLog is the wire.Services of runs whose values are all inline.
 type memoryLog struct {
-	mu    sync.Mutex
-	lines map[string][]string // by run
+	mu      sync.Mutex
+	lines   map[string][]string // by run
+	secrets map[string]string
+}
+
+func (l *memoryLog) Secret(_ context.Context, name string) (string, error) {
+	if value, ok := l.secrets[name]; ok {
+		return value, nil
+	}
+	return "", fmt.Errorf("there is no secret %q; give it with graphtest.Secret", name)
 }
 
 func (l *memoryLog) Log(_ context.Context, run string, entry wire.LogEntry) error {

@@ -28,6 +28,16 @@ func Workspace(dir string) Option { return Option{func(d *driver) { d.submission
 // Fresh submits the run as one that starts over.
 func Fresh() Option { return Option{func(d *driver) { d.submission.Fresh = true }} }
 
+// Secret gives the run a secret, for graph.Secret and Spec.Secrets. Nothing is masked.
+func Secret(name, value string) Option {
+	return Option{func(d *driver) {
+		if d.log.secrets == nil {
+			d.log.secrets = map[string]string{}
+		}
+		d.log.secrets[name] = value
+	}}
+}
+
 // Shuffle takes tasks, questions and child runs in an order drawn from seed, to show whether the workflow depends on it.
 func Shuffle(seed uint64) Option {
 	return Option{func(d *driver) { d.random = rand.New(rand.NewPCG(seed, 0)) }}

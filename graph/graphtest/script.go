@@ -193,6 +193,11 @@ func (d *driver) runSession(r *run, job *wire.SessionJob) (wire.SessionOutcome, 
 	if err := json.Unmarshal(job.Request.JSON, &request); err != nil {
 		return outcome, err
 	}
+	for _, name := range request.Secrets {
+		if _, err := d.log.Secret(d.tb.Context(), name); err != nil {
+			return outcome, fmt.Errorf("%s: Spec.Secrets: %w", r.describe(job.Node), err)
+		}
+	}
 	s := Session{
 		Node: job.Node, Agent: job.Agent, Label: job.Label, Prompt: request.Prompt,
 		ID: request.Resume, Resume: request.Resume, Fork: request.Fork, From: request.From, Dir: request.Dir, Typed: request.Schema != nil,

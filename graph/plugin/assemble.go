@@ -77,6 +77,9 @@ func (a *assembly) add(d *declaration) {
 		if a.register(d); !slices.Contains(a.plugin.Events, d.kind) {
 			a.plugin.Events = append(a.plugin.Events, d.kind)
 		}
+	case wire.CallWebhook:
+		a.register(d)
+		a.plugin.Webhooks = append(a.plugin.Webhooks, wire.Webhook{Name: d.Name, Scheme: d.verifier.scheme, Secret: d.verifier.secret})
 	case wire.CallRoute:
 		if err := a.addRoute(d); err != nil {
 			a.report(d, "%v", err)

@@ -1,5 +1,5 @@
 // Package plugin lets a workflow extend its host: with panels and actions in the
-// dashboard, HTTP routes, and handlers of events. Each declaration is a part of the workflow:
+// dashboard, HTTP routes, webhooks, and handlers of events. Each declaration is a part of the workflow:
 //
 //	var Workflow = graph.New("audit",
 //		graph.Node(list, graph.Start()),
@@ -9,8 +9,8 @@
 //	)
 //
 // Declarations are checked when the workflow is loaded, and are replaced and removed with it.
-// Their functions run in the process that runs the nodes, any number at once, and are not
-// durable: nothing retries them. One that panics or overruns its [Timeout] fails alone.
+// Their functions run in the process that runs the nodes, any number at once. Nothing
+// retries them, except a [Webhook]'s. One that panics or overruns its [Timeout] fails alone.
 //
 // A panel or an action is about a run, unless [ForNode] or [ForWorkflow] says otherwise.
 // Its name is its id in URLs, and is made of letters, digits, dashes and underscores.
@@ -48,7 +48,7 @@ type declaration struct {
 
 	wire.Placement
 	timeout time.Duration
-	// run serves a panel, an action or an event.
+	// run serves a panel, an action, a webhook or an event.
 	run func(context.Context, wire.PluginCall) (wire.PluginReply, error)
 
 	panel       wire.PanelKind
@@ -57,6 +57,7 @@ type declaration struct {
 	inputSchema []byte
 	handler     http.Handler
 	assets      fs.FS
+	verifier    Verifier
 }
 
 // declare begins a declaration. Only exported functions call it, so that it finds the author's line.
@@ -83,7 +84,7 @@ func (d *declaration) report(format string, args ...any) {
 	d.problems = append(d.problems, fmt.Sprintf(format, args...))
 }
 
-// name names a panel or an action, and gives it the title that goes with that name if it has none.
+// name names a panel, an action or a webhook, and gives it the title that goes with that name if it has none.
 func (d *declaration) name(name string) {
 	d.Name = name
 	if name == "" || strings.ContainsFunc(name, func(r rune) bool {

@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,24 +71,36 @@ type Submission struct {
 	// Worktree gives the run a git worktree and a branch of its own, from the workspace's HEAD.
 	Worktree bool
 	// ID makes the submission safe to repeat: if the workflow has a run with this id, no other is started.
+	// In a webhook's handler it comes from the delivery by default.
 	ID string
+	// BudgetUSD pauses the run once its agents have cost this much. Zero is no limit.
+	BudgetUSD float64
 }
 
 // Submit starts a run of the plugin's workflow, and does not wait for it.
 func Submit(ctx context.Context, s Submission) (Run, error) {
-	q := wire.PluginQuery{Kind: wire.QuerySubmit, Run: s.ID, Title: s.Title, Workspace: s.Workspace}
+	h := handlingOf(ctx)
+	q := wire.PluginQuery{Kind: wire.QuerySubmit, Run: cmp.Or(s.ID, h.nextID()), Title: s.Title, Workspace: s.Workspace, Worktree: s.Worktree}
 	if s.Input != nil {
 		var err error
 		if q.Input, err = schema.Encode(s.Input); err != nil {
 			return Run{}, fmt.Errorf("encoding the input: %w", err)
 		}
 	}
-	if s.Worktree {
-		q.Kind = wire.QuerySubmitInWorktree
+	if s.BudgetUSD != 0 {
+		q.BudgetUSD = &s.BudgetUSD
+	}
+	if h != nil {
+		q.Trigger = h.trigger
+	}
+	if s.Worktree || q.BudgetUSD != nil || h != nil {
+		q.Kind = wire.QuerySubmitWith
 	}
 	run, err := first(runs(ctx, q))
-	if s.Worktree && errors.Is(err, ErrNoRun) { // an older host takes the query for one about a run
-		err = errors.New("a submission with Worktree needs a newer host; upgrade Trellis")
+	if err == nil {
+		h.reach(run.ID)
+	} else if errors.Is(err, ErrNoRun) { // an older host takes the query for one about a run
+		err = errors.New("a submission with Worktree or BudgetUSD needs a newer host; upgrade Trellis")
 	}
 	return run, err
 }

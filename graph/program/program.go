@@ -126,3 +126,8 @@ func (s *server) Load(ctx context.Context, run string, v wire.Value) (json.RawMe
 	}
 	return link.Load.Call(ctx, s.conn, link.Reference{Run: run, Value: v})
 }
+
+func (s *server) Secret(ctx context.Context, name string) (string, error) {
+	value, err := link.Secret.Call(ctx, s.conn, name)
+	return string(value), err
+}

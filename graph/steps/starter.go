@@ -17,11 +17,12 @@ type Request struct {
 	Rounds      int  `json:"rounds,omitempty" jsonschema:"Rounds of judged work; 3 by default."`
 	JudgeCanRun bool `json:"judge_can_run,omitempty" jsonschema:"Let the judge run commands, in a throwaway copy."`
 	// TimeoutSeconds limits each wait for a person; nil means 30 minutes. With zero, the clarifier asks nothing.
-	TimeoutSeconds *int `json:"timeout_seconds,omitempty" jsonschema:"How long to wait for each answer; 1800 by default."`
-	Isolate        bool `json:"isolate,omitempty" jsonschema:"Give each worker a git worktree, and merge it afterwards."`
-	Allow          bool `json:"allow,omitempty" jsonschema:"Allow workers whatever they ask for."`
-	NoGoal         bool `json:"no_goal,omitempty" jsonschema:"Work from the brief, with no checklist and no judge."`
-	ClarifyOnly    bool `json:"clarify_only,omitempty" jsonschema:"Stop once there is a brief."`
+	TimeoutSeconds *int   `json:"timeout_seconds,omitempty" jsonschema:"How long to wait for each answer; 1800 by default."`
+	Isolate        bool   `json:"isolate,omitempty" jsonschema:"Give each worker a git worktree, and merge it afterwards."`
+	Allow          bool   `json:"allow,omitempty" jsonschema:"Allow workers whatever they ask for."`
+	NoGoal         bool   `json:"no_goal,omitempty" jsonschema:"Work from the brief, with no checklist and no judge."`
+	ClarifyOnly    bool   `json:"clarify_only,omitempty" jsonschema:"Stop once there is a brief."`
+	Agent          string `json:"agent,omitempty" jsonschema:"The profile of every agent; the host's default_agent by default."`
 }
 
 // Starter returns the workflow behind `trellis go`, which is called starter: [Clarify] as the step
@@ -50,11 +51,13 @@ func (r Request) within() time.Duration {
 func (r Request) brief() Step {
 	s := Clarify("brief", Text(r.Want))
 	s.Agent.CanAsk, s.Options = r.within() >= time.Second, []agent.Option{agent.Within(r.within())}
+	s.Agent.Profile = r.Agent
 	return s
 }
 
 func (r Request) goal() Step {
 	s := Goal("goal", "brief")
+	s.Agent.Profile = r.Agent
 	s.When = func(*Context) (bool, error) { return !r.ClarifyOnly && !r.NoGoal, nil }
 	return s
 }
@@ -66,16 +69,17 @@ func (r Request) work() Step {
 			return prompt(file, "brief", brief.String(), "words", cmp.Or(r.Want, "Go on.")), err
 		}
 	}
-	worker := Worker()
+	coordinator, worker, judge := Coordinator(), Worker(), Judge()
+	coordinator.Profile, worker.Profile, judge.Profile = r.Agent, r.Agent, r.Agent
 	if worker.Isolate = r.Isolate; r.Allow {
 		worker.Permissions = agent.Allow
 	}
 	s := Delegate(Step{
-		Name: "work", Agent: Coordinator(), Prompt: write("work"), ResumePrompt: write("work-again"),
+		Name: "work", Agent: coordinator, Prompt: write("work"), ResumePrompt: write("work-again"),
 		When: func(*Context) (bool, error) { return !r.ClarifyOnly, nil },
 	}, Team{Worker: &worker, Options: []agent.Option{agent.Within(r.within())}})
 	if r.NoGoal {
 		return s
 	}
-	return WithGoal(s, r.goal(), Judging{Rounds: r.Rounds, CanRun: r.JudgeCanRun, Within: r.within()})
+	return WithGoal(s, r.goal(), Judging{Rounds: r.Rounds, Judge: &judge, CanRun: r.JudgeCanRun, Within: r.within()})
 }

@@ -5,11 +5,19 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/trellis-flow/trellis/internal/secret"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 // Values keeps a run's values and work log in a Store. It implements wire.Services.
-type Values struct{ Store }
+type Values struct {
+	Store
+	// Secrets are masked in the work log, but not in values.
+	Secrets *secret.Set
+}
+
+// Secret implements wire.Services.
+func (s Values) Secret(_ context.Context, name string) (string, error) { return s.Secrets.Value(name) }
 
 // Save returns raw as a Value: inline if it is small, and otherwise a reference.
 func (s Values) Save(ctx context.Context, run string, raw json.RawMessage) (wire.Value, error) {
@@ -83,6 +91,7 @@ func (s Values) Expand(ctx context.Context, run string, values ...*wire.Value) e
 
 // Log appends to a run's work log.
 func (s Values) Log(ctx context.Context, run string, entry wire.LogEntry) error {
+	entry.Text = s.Secrets.Mask(entry.Text)
 	line, err := json.Marshal(entry)
 	if err != nil {
 		return err

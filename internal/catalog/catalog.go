@@ -43,6 +43,8 @@ type Options struct {
 	Settings *settings.Settings
 	Events   *events.Hub
 	Log      zerolog.Logger
+	// CheckWebhook, if set, says why the host could never take a webhook's deliveries.
+	CheckWebhook func(wire.Webhook) error
 	// Starter makes the workflow that StarterTarget names.
 	Starter func() *graph.Workflow
 }
@@ -105,7 +107,7 @@ func New(o Options) *Catalog {
 func (c *Catalog) Attach(ctx context.Context, e Engine) error {
 	c.mu.Lock()
 	c.engine = &e
-	c.listener = &plugins.Listener{Service: &plugins.Service{Registry: c.Registry, Runs: e.Runs, Log: c.Log}, Hub: c.Events}
+	c.listener = &plugins.Listener{Service: &plugins.Service{Registry: c.Registry, Runs: e.Runs, Secrets: c.Settings.Secrets, Log: c.Log}, Hub: c.Events}
 	c.listener.Update(c.open)
 	pools := maps.Clone(c.pools)
 	c.mu.Unlock()

@@ -123,6 +123,13 @@ func (c *Catalog) prepare(ctx context.Context, w registry.Workflow, change Chang
 	if err := c.checkName(ctx, w, change); err != nil {
 		return nil, err
 	}
+	if p := w.Description.Plugin; p != nil && c.CheckWebhook != nil {
+		for _, h := range p.Webhooks {
+			if err := c.CheckWebhook(h); err != nil {
+				return nil, &loader.Error{Target: cmp.Or(w.Target, w.Name()), Stage: link.StagePlugins, Detail: fmt.Sprintf("webhook %s: %v", h.Name, err)}
+			}
+		}
+	}
 	if change.Capacity != nil {
 		err = c.checkDeclaration(w.Pool, *change.Capacity)
 	} else if old, _ := c.Registry.Workflow(w.Name()); w.Pool != old.Pool {

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/clock"
+	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -35,6 +35,8 @@ type note struct {
 	Changed []string `json:"changed,omitempty"`
 	Changes int      `json:"changes,omitempty"`
 	Began   int64    `json:"began"`
+	// URL is that of the host's dashboard, if it has one.
+	URL string `json:"url,omitempty"`
 }
 
 // workflowInfo is a workflow in a note. Its large parts are blobs, so that renewing the note is cheap.
@@ -64,6 +66,9 @@ type Announcer struct {
 	published int
 	renewed   time.Time
 	failing   bool
+	// channels is nil for a host that does not act on notifications.
+	channels        []protocol.Channel
+	channelsRenewed time.Time
 
 	mu      sync.Mutex
 	changed map[string]bool
@@ -71,7 +76,7 @@ type Announcer struct {
 
 // Announcer returns this host's Announcer. It does no I/O.
 func (r *Roster) Announcer() *Announcer {
-	return &Announcer{o: r.o, roster: r, note: note{StoreID: r.o.StoreID.Blob, Began: time.Now().UnixNano()}, changed: map[string]bool{}}
+	return &Announcer{o: r.o, roster: r, note: note{StoreID: r.o.StoreID.Blob, Began: r.began.UnixNano(), URL: r.o.URL}, changed: map[string]bool{}}
 }
 
 // Changed notes that a run or a pool has changed on this host. It does not block.
@@ -107,7 +112,7 @@ func (a *Announcer) Announce(ctx context.Context) {
 	// A write that was cut short might still land after the withdrawal.
 	write, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
-	err := a.renew(write)
+	err := errors.Join(a.renew(write), a.renewChannels(write))
 	if err != nil && !a.failing {
 		a.o.Log.Warn().Err(err).Msg("cannot tell other hosts what this one serves")
 	}
@@ -129,7 +134,7 @@ func (a *Announcer) renew(ctx context.Context) error {
 		workflows[name] = o
 	}
 	now := time.Now()
-	dirty := !maps.Equal(workflows, a.note.Workflows) || a.published < a.note.Changes && a.roster.hasPeers()
+	dirty := !maps.Equal(workflows, a.note.Workflows) || a.published < a.note.Changes && a.roster.HasPeers()
 	if !dirty && !a.failing && now.Sub(a.renewed) < a.o.Heartbeat/2 {
 		return nil
 	}
@@ -167,16 +172,20 @@ func (a *Announcer) remove(ctx context.Context, id string) error {
 
 // prune removes what killed hosts have left, or leaves that to the next host that starts.
 func (a *Announcer) prune(ctx context.Context) {
-	notes, _ := readNotes(ctx, a.o.Store)
-	for id, n := range notes {
+	texts, _ := a.o.Store.Notes(ctx)
+	for id, n := range readNotes(texts) {
 		if id != a.o.ID && time.Since(n.Until) > pruneAfter {
 			_ = a.remove(ctx, id)
 		}
 	}
+	for id, channels := range readChannels(texts) {
+		if time.Now().After(channels[0].Until) {
+			_ = a.o.Store.SetNote(ctx, channelsPrefix+id, nil)
+		}
+	}
 }
 
-func readNotes(ctx context.Context, store blob.Store) (map[string]note, error) {
-	texts, err := store.Notes(ctx)
+func readNotes(texts map[string][]byte) map[string]note {
 	notes := map[string]note{}
 	for id, text := range texts {
 		var n note
@@ -184,5 +193,5 @@ func readNotes(ctx context.Context, store blob.Store) (map[string]note, error) {
 			notes[id] = n
 		}
 	}
-	return notes, err
+	return notes
 }

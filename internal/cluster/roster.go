@@ -33,6 +33,8 @@ type Options struct {
 	StoreID StoreID
 	Store   blob.Store
 	Local   Local
+	// URL is that of the host's dashboard, if it has one.
+	URL string
 	// Heartbeat is how long a silent host is taken to be alive.
 	Heartbeat time.Duration
 	Log       zerolog.Logger
@@ -41,7 +43,8 @@ type Options struct {
 // Roster is the workflows of all live hosts, and implements runs.Catalog. Where several serve a
 // name, this host's wins, or else the newest. It reads the store only when it is asked something.
 type Roster struct {
-	o Options
+	o     Options
+	began time.Time
 
 	mu   sync.Mutex
 	read time.Time
@@ -52,6 +55,7 @@ type Roster struct {
 type snapshot struct {
 	notes     map[string]note
 	workflows map[string]remote
+	channels  map[string][]channelNote // of all hosts
 }
 
 // remote is a workflow of another host.
@@ -66,7 +70,7 @@ func (w remote) present() catalog.Workflow {
 }
 
 // NewRoster does no I/O.
-func NewRoster(o Options) *Roster { return &Roster{o: o} }
+func NewRoster(o Options) *Roster { return &Roster{o: o, began: time.Now()} }
 
 // others returns a snapshot that is at most maxAge old. If the store fails, the last notes are used until they expire.
 func (r *Roster) others(maxAge time.Duration) snapshot {
@@ -77,10 +81,11 @@ func (r *Roster) others(maxAge time.Duration) snapshot {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 	defer cancel()
-	notes, err := readNotes(ctx, r.o.Store)
+	texts, err := r.o.Store.Notes(ctx)
+	notes, channels := readNotes(texts), readChannels(texts)
 	if r.read = time.Now(); err != nil {
 		r.o.Log.Debug().Err(err).Msg("cannot read what other hosts serve")
-		notes, r.read = maps.Clone(r.last.notes), r.read.Add(storeTimeout) // so that callers do not queue up behind a dead store
+		notes, channels, r.read = maps.Clone(r.last.notes), r.last.channels, r.read.Add(storeTimeout) // so that callers do not queue up behind a dead store
 	}
 	maps.DeleteFunc(notes, func(id string, n note) bool {
 		return id == r.o.ID || n.StoreID != r.o.StoreID.Blob || time.Now().After(n.Until)
@@ -101,12 +106,12 @@ func (r *Roster) others(maxAge time.Duration) snapshot {
 			workflows[name] = w
 		}
 	}
-	r.last = snapshot{notes, workflows}
+	r.last = snapshot{notes, workflows, channels}
 	return r.last
 }
 
-// hasPeers reports whether there is another host.
-func (r *Roster) hasPeers() bool { return len(r.others(time.Second).notes) > 0 }
+// HasPeers reports whether there is another host.
+func (r *Roster) HasPeers() bool { return len(r.others(time.Second).notes) > 0 }
 
 func (r *Roster) load(ctx context.Context, host string, s blobRef, into any) error {
 	text, err := r.o.Store.Get(ctx, hostDir(host), s.Blob, 0, s.Size)

@@ -43,7 +43,8 @@ func roster(store blob.Store, id, version string) *Roster {
 }
 
 func edit(t *testing.T, store blob.Store, id string, change func(*note)) {
-	notes, err := readNotes(t.Context(), store)
+	texts, err := store.Notes(t.Context())
+	notes := readNotes(texts)
 	require.NoError(t, err)
 	n := notes[id]
 	change(&n)
@@ -82,7 +83,8 @@ func TestWhichHostsWorkflowIsListed(t *testing.T) {
 	last := roster(store, "last", "last").Announcer()
 	last.Announce(t.Context())
 	last.Run(stopped)
-	notes, err := readNotes(t.Context(), store)
+	texts, err := store.Notes(t.Context())
+	notes := readNotes(texts)
 	require.NoError(t, err)
 	assert.Len(t, notes, 1, "a host removes its own note and abandoned ones")
 	assert.NoDirExists(t, string(store)+"/"+hostDir("new"))

@@ -50,6 +50,8 @@ func (returned) Error() string { return "the node's body has returned" }
 type failed struct {
 	message string
 	final   bool
+	// keepsJournal says that the body has only passed on a misfit.
+	keepsJournal bool
 }
 
 func (f failed) Error() string { return f.message }
@@ -103,7 +105,7 @@ func (a *attempt) run(body Body) {
 	if len(message) > maxError {
 		a.log(wire.FromEngine, message)
 	}
-	a.cancel(failed{message: clip.Head(cmp.Or(message, "an error with no text"), maxError), final: isFinal(err)})
+	a.cancel(failed{message: clip.Head(cmp.Or(message, "an error with no text"), maxError), final: IsFinal(err), keepsJournal: errors.As(err, new(misfit))})
 }
 
 // outcome reads an attempt whose context has ended.
@@ -120,12 +122,12 @@ func (a *attempt) outcome() (wire.Outcome, error) {
 	}
 	switch f, ok := errors.AsType[failed](cause); {
 	case ok:
-		return wire.Outcome{Kind: wire.Failed, Error: f.message, Final: f.final}, nil
+		return wire.Outcome{Kind: wire.Failed, Error: f.message, Final: f.final, KeepJournal: f.keepsJournal}, nil
 	case !errors.Is(cause, context.Canceled):
 		// A timeout, or a graph error, which no record has caused if it came before the first call.
 		return wire.Outcome{
-			Kind: wire.Failed, Error: clip.Head(cause.Error(), maxError), Final: isFinal(cause),
-			KeepJournal: isFinal(cause) && (!begun || errors.As(cause, new(misfit))), LateOnce: lateOnce,
+			Kind: wire.Failed, Error: clip.Head(cause.Error(), maxError), Final: IsFinal(cause),
+			KeepJournal: IsFinal(cause) && (!begun || errors.As(cause, new(misfit))), LateOnce: lateOnce,
 		}, nil
 	case lateOnce != nil:
 		return wire.Outcome{Kind: wire.Interrupted, LateOnce: lateOnce}, nil

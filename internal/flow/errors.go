@@ -20,7 +20,8 @@ func Final(err error) error {
 	return finalError{err}
 }
 
-func isFinal(err error) bool {
+// IsFinal reports whether err wraps one that Final has marked.
+func IsFinal(err error) bool {
 	_, ok := errors.AsType[finalError](err)
 	return ok
 }

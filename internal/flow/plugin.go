@@ -1,6 +1,10 @@
 package flow
 
-import "github.com/trellis-flow/trellis/internal/wire"
+import (
+	"context"
+
+	"github.com/trellis-flow/trellis/internal/wire"
+)
 
 // Declaration is a part from package plugin. The part brings the code that
 // serves it, so that a workflow without one links no HTTP server.
@@ -13,8 +17,22 @@ type Declaration interface {
 func (r *Runtime) Plugin() (*wire.Plugin, wire.PluginCode, error) {
 	for _, part := range r.spec.Extras {
 		if d, ok := part.(Declaration); ok {
-			return d.Assemble(r.spec)
+			plugin, code, err := d.Assemble(r.spec)
+			if err != nil {
+				return nil, nil, err
+			}
+			return plugin, servedPlugin{code, r.services}, nil
 		}
 	}
 	return nil, nil, nil
+}
+
+// servedPlugin lets a plugin's functions read secrets.
+type servedPlugin struct {
+	code     wire.PluginCode
+	services wire.Services
+}
+
+func (p servedPlugin) CallPlugin(ctx context.Context, call wire.PluginCall, host wire.PluginHost) (wire.PluginReply, error) {
+	return p.code.CallPlugin(context.WithValue(ctx, servicesKey{}, p.services), call, host)
 }

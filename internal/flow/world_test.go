@@ -57,6 +57,8 @@ func (w *world) Log(_ context.Context, _ string, e wire.LogEntry) error {
 	return nil
 }
 
+func (*world) Secret(context.Context, string) (string, error) { return "", errors.ErrUnsupported }
+
 func (*world) Load(_ context.Context, _ string, v wire.Value) (json.RawMessage, error) {
 	return v.JSON, nil
 }

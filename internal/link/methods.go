@@ -38,6 +38,8 @@ const (
 const (
 	Log  Method[LogLine, struct{}]          = "log"
 	Load Method[Reference, json.RawMessage] = "load"
+	// Secret gives bytes, which JSON leaves as they are.
+	Secret Method[string, []byte] = "secret"
 	// Query is answered during a call of Plugin.
 	Query Method[wire.PluginQuery, wire.PluginAnswer] = "query"
 )

@@ -13,7 +13,8 @@ import (
 //	2  The machine makes every retry. A run is submitted as a State with no tasks. Errors are recorded,
 //	   a host's fault blocks a task, only a task's own crashes dead-letter it, and activities are carried.
 //	   A branch that is done again runs its join again.
-const Format = 2
+//	3  The run gives notices of its questions, its budget and its end.
+const Format = 3
 
 // New starts a run at its graph's start node.
 func New(s Submission, now time.Time) *Machine {
@@ -69,7 +70,12 @@ func (s *State) Readable() error {
 }
 
 // Upgrade makes the run follow the rules of a later format from now on.
-func (m *Machine) Upgrade(format int) { m.Format = max(m.Format, format) }
+func (m *Machine) Upgrade(format int) {
+	if m.Format < 3 { // an end that has passed is no news
+		m.Noticed.Ended = m.Ended
+	}
+	m.Format = max(m.Format, format)
+}
 
 func attach(s *State) *Machine {
 	if s.Frames == nil {

@@ -65,6 +65,9 @@ type State struct {
 	Closed     bool   `json:"closed,omitempty"`
 	CloseError string `json:"close_error,omitempty"`
 
+	// Noticed is what Notices has last reported, besides requests.
+	Noticed Noticed `json:"noticed,omitzero"`
+
 	// LastActivity is the newest activity's ID. Carried holds those that were pending when the state was saved.
 	LastActivity int       `json:"last_activity,omitempty"`
 	Carried      []Carried `json:"carried,omitempty"`
@@ -90,6 +93,8 @@ type Submission struct {
 	// Origin is set for a fork. Fork is set for its descendants too.
 	Origin *Origin    `json:"origin,omitempty"`
 	Fork   *wire.Fork `json:"fork,omitempty"`
+	// Trigger is set for a run that a schedule or a webhook has started.
+	Trigger wire.Trigger `json:"trigger,omitzero"`
 }
 
 // Limits bound a run. Zero is no bound.
@@ -353,4 +358,6 @@ type Request struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Review is the task whose changes to files the question follows, or wholeRun.
 	Review int `json:"review,omitempty"`
+	// Noticed says that Notices has reported it.
+	Noticed bool `json:"noticed,omitempty"`
 }

@@ -81,8 +81,9 @@ type Summary struct {
 	Ending       RunStatus `json:"ending,omitempty"`
 	FinallyError string    `json:"finally_error,omitempty"`
 	// Branch is set for a run in a worktree of its own, and Origin for a fork.
-	Branch string  `json:"branch,omitempty"`
-	Origin *Origin `json:"origin,omitempty"`
+	Branch  string       `json:"branch,omitempty"`
+	Origin  *Origin      `json:"origin,omitempty"`
+	Trigger wire.Trigger `json:"trigger,omitzero"`
 }
 
 // Detail is a run without its tasks.
@@ -206,7 +207,7 @@ func (m *Machine) waitsOnlyForPeople() bool {
 // Summary returns the run at a glance.
 func (m *Machine) Summary() Summary {
 	s := Summary{
-		ID: m.ID, Workflow: m.Graph.Name, Version: m.Graph.Version, Title: m.Title, Workspace: m.Workspace,
+		ID: m.ID, Workflow: m.Graph.Name, Version: m.Graph.Version, Title: m.Title, Workspace: m.Workspace, Trigger: m.Trigger,
 		Status: m.Status(), Created: m.Created, Ended: m.Ended, Pool: m.Pool, Position: m.Position,
 		Spend: m.Spend, BudgetUSD: m.BudgetUSD, Requests: len(m.Requests), Tasks: m.LastTask,
 		Children: len(m.Children), ChildRequests: m.childRequests(), Signals: len(m.Signals), FinallyError: clip.Head(m.finallyError(), 1000),

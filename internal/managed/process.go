@@ -70,7 +70,7 @@ func (s *Server) launch(ctx context.Context, r record) (*process, error) {
 	listening := awaitBanner(banner, r.Port)
 
 	cmd := exec.Command(s.cli, s.arguments(r)...) // The server outlives ctx.
-	cmd.Env, cmd.Stdout, cmd.Stderr = environment(), stdout, log
+	cmd.Env, cmd.Stdout, cmd.Stderr = s.options.Secrets.Withhold(environment()), stdout, log
 	// The server inherits the lock, which is so held for exactly as long as it lives.
 	cmd.ExtraFiles = []*os.File{lock}
 	p, err := spawn(cmd, func(group int) error {

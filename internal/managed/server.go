@@ -16,6 +16,7 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/logging"
+	"github.com/trellis-flow/trellis/internal/secret"
 )
 
 // The ports at which Temporal's own tools look first.
@@ -36,6 +37,8 @@ type Options struct {
 	AnyPort bool
 	// Scratch is for data that nobody will miss: no Web UI, no syncing to disk, and new namespaces are ready sooner.
 	Scratch bool
+	// Secrets are kept from the server's environment.
+	Secrets *secret.Set
 	Log     zerolog.Logger
 }
 

@@ -116,7 +116,7 @@ type message struct {
 // deliver sends m until the run has a receipt for it. Temporal accepts a signal that
 // loses a race, so only the receipt tells; the nonce makes a repeat harmless.
 func (s *Service) deliver(ctx context.Context, e *execution, m message) (machine.Receipt, error) {
-	if err := s.checkDisk(); err != nil {
+	if err := s.CheckDisk(); err != nil {
 		return machine.Receipt{}, err
 	}
 	select {

@@ -2,6 +2,7 @@ package runs
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
@@ -85,7 +86,7 @@ func (s *Service) Diff(ctx context.Context, id string, q view.DiffQuery) (view.D
 		return d, err
 	}
 	d.Dir, d.Live, d.Dirs = w.Top, at.Live, changedDirs(all, w)
-	d.Note = strings.Join(slices.DeleteFunc([]string{d.Note, gaps(tasks, q.Task, w, at.Live)}, func(s string) bool { return s == "" }), "; ")
+	d.Note = strings.Join(slices.DeleteFunc([]string{d.Note, gaps(tasks, q.Task, w, at.Live), s.maskDiff(d.Files)}, func(s string) bool { return s == "" }), "; ")
 	if q.Task != "" {
 		d.SharedWith = sharedWith(tasks, q.Task, w)
 	}
@@ -93,6 +94,21 @@ func (s *Service) Diff(ctx context.Context, id string, q view.DiffQuery) (view.D
 		d.NextPageToken = writeToken(at)
 	}
 	return d, nil
+}
+
+// maskDiff masks secrets in patches, and returns a note if there were any.
+func (s *Service) maskDiff(files []view.FileDiff) (note string) {
+	secrets := s.o.Values.Secrets
+	for i := range files {
+		f := &files[i]
+		exact, _ := base64.StdEncoding.DecodeString(f.PatchBase64) // it was encoded here
+		patch, maskedBytes := secrets.Mask(f.Patch), secrets.Mask(string(exact))
+		if f.Masked = patch != f.Patch || maskedBytes != string(exact); f.Masked {
+			f.Patch, f.PatchBase64 = patch, base64.StdEncoding.EncodeToString([]byte(maskedBytes))
+			note = view.MaskedNote
+		}
+	}
+	return note
 }
 
 // gaps says what a diff lacks for want of a checkpoint, or returns "".

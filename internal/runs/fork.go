@@ -22,7 +22,7 @@ const forksStream = "forks"
 
 // Fork starts a run that goes on from the beginning of another's task. If the ID is that of an earlier fork from there, it returns that run instead.
 func (s *Service) Fork(ctx context.Context, id, task string, f view.Fork) (run view.Run, created bool, err error) {
-	if err := s.checkDisk(); err != nil {
+	if err := s.CheckDisk(); err != nil {
 		return run, false, err
 	}
 	if f.ID == "" {

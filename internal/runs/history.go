@@ -75,6 +75,14 @@ func (b *backend) encode(ctx context.Context, run string, value any) (*commonpb.
 	return payload, nil
 }
 
+// Memo reads one field of the memo of any workflow, and leaves into as it is if there is none.
+func (s *Service) Memo(ctx context.Context, memo *commonpb.Memo, key string, into any) error {
+	if payload := memo.GetFields()[key]; payload != nil {
+		return s.decode(ctx, payload, into)
+	}
+	return nil
+}
+
 // decode reads a payload of a history or a memo, whose references the SDK leaves unresolved.
 func (b *backend) decode(ctx context.Context, payload *commonpb.Payload, into any) error {
 	codec := protocol.Converter()

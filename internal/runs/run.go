@@ -46,6 +46,41 @@ func (s *Service) output(ctx context.Context, id string, ends []wire.Value) (jso
 	return wire.Output(ends), nil
 }
 
+// Statuses returns the state of each of these runs that exists. It replays none.
+func (s *Service) Statuses(ctx context.Context, ids []string) (map[string]machine.RunStatus, error) {
+	found, err := each(ctx, ids, func(ctx context.Context, id string) (*execution, error) {
+		e, err := s.locate(ctx, id)
+		if missing(err) {
+			err = nil
+		}
+		return e, err
+	})
+	statuses := map[string]machine.RunStatus{}
+	for _, e := range found {
+		if e != nil {
+			statuses[e.run] = e.summary.Status
+		}
+	}
+	return statuses, err
+}
+
+// Workflows returns the workflow of a run, and those of its ancestors that exist.
+func (s *Service) Workflows(ctx context.Context, id string) ([]string, error) {
+	e, err := s.locate(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	names := []string{e.summary.Workflow}
+	for _, ancestor := range ancestors(e.summary) {
+		if e, err := s.locate(ctx, ancestor); err == nil {
+			names = append(names, e.summary.Workflow)
+		} else if !missing(err) {
+			return nil, err
+		}
+	}
+	return names, nil
+}
+
 // Wait returns a run once it has ended. It waits out a Temporal that is away, for as long as ctx lasts.
 func (s *Service) Wait(ctx context.Context, id string) (view.Run, error) {
 	for {
@@ -77,6 +112,7 @@ func (s *Service) present(m machine.Summary, execution string) view.Run {
 		Spend:        view.NewSpend(m.Spend), BudgetUSD: m.BudgetUSD, OverBudget: m.OverBudget, Blocked: m.Blocked, Pool: m.Pool,
 		Nodes: append([]string{}, m.Nodes...), Requests: m.Requests + m.ChildRequests, Tasks: m.Tasks, Created: m.Created, Ended: m.Ended,
 		HeldBy: m.HeldBy, Children: m.Children, UnreadSignals: m.Signals, Ending: m.Ending, FinallyError: m.FinallyError,
+		Schedule: m.Trigger.Schedule, Webhook: m.Trigger.Webhook, Delivery: m.Trigger.Delivery,
 	}
 	if m.Parent != nil {
 		run.Parent = &view.Parent{RunID: m.Parent.Run(), TaskID: m.Parent.Task}

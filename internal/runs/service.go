@@ -111,7 +111,7 @@ func (s *Service) Temporal() view.Temporal { return s.o.Temporal }
 // Ready fails unless Temporal and the blob store are serving. A blob that only some run needs gives
 // a warning, since no other host could read it either. Anyone may ask, so neither names a path or a run.
 func (s *Service) Ready(ctx context.Context) (warning string, _ error) {
-	if s.checkDisk() != nil {
+	if s.CheckDisk() != nil {
 		return "", view.Errorf(view.CodeUnavailable, "the disk of the data directory is full; free some space, for instance with `trellis rm`")
 	}
 	if _, err := s.o.Client.CheckHealth(ctx, nil); err != nil {
@@ -145,8 +145,8 @@ func (s *Service) Explain(err error) *view.Error {
 	return view.Errorf(view.CodeInternal, "%v", err)
 }
 
-// checkDisk comes before a call that Temporal must store, which on a full disk would only time out.
-func (s *Service) checkDisk() error {
+// CheckDisk comes before a call that Temporal must store, which on a full disk would only time out.
+func (s *Service) CheckDisk() error {
 	if s.o.CheckDisk != nil {
 		if err := s.o.CheckDisk(); err != nil {
 			return view.Errorf(view.CodeUnavailable, "%v", err)
@@ -156,7 +156,7 @@ func (s *Service) checkDisk() error {
 }
 
 func (s *Service) unavailable(err error) *view.Error {
-	if full, ok := errors.AsType[*view.Error](s.checkDisk()); ok {
+	if full, ok := errors.AsType[*view.Error](s.CheckDisk()); ok {
 		return full
 	}
 	return view.Errorf(view.CodeUnavailable, "Temporal at %s is not responding (%v); try again once it is back", s.o.Temporal.Address, err)

@@ -24,6 +24,8 @@ import (
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/schema"
 	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/wire"
+	"github.com/trellis-flow/trellis/internal/workspace"
 )
 
 // validID holds for a run's id, which is also a directory, a part of a URL and a term of visibility queries.
@@ -35,7 +37,12 @@ const maxTitle = 500
 // Submit starts a run of a workflow that some host serves. If the submission's
 // ID is that of an earlier run of the workflow, it returns that run instead.
 func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submission) (run view.Run, created bool, err error) {
-	if err := s.checkDisk(); err != nil {
+	return s.SubmitFor(ctx, wire.Trigger{}, workflow, sub)
+}
+
+// SubmitFor is Submit on behalf of a schedule or a webhook.
+func (s *Service) SubmitFor(ctx context.Context, by wire.Trigger, workflow string, sub view.Submission) (run view.Run, created bool, err error) {
+	if err := s.CheckDisk(); err != nil {
 		return run, false, err
 	}
 	if sub.ID == "" {
@@ -49,7 +56,7 @@ func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submissi
 	if err != nil {
 		return run, false, err
 	}
-	if sub.Worktree {
+	if checked.Trigger = by; sub.Worktree {
 		ctx = context.WithoutCancel(ctx) // a caller that goes away must not leave a worktree without its run
 		if err := s.giveWorktree(ctx, &checked); err != nil {
 			return run, false, err
@@ -71,6 +78,15 @@ func (s *Service) Submit(ctx context.Context, workflow string, sub view.Submissi
 	run = s.present(summary, execution)
 	run.Input = checked.Input.JSON
 	return run, true, nil
+}
+
+// Check says why Submit would refuse a submission. It stores nothing.
+func (s *Service) Check(ctx context.Context, workflow string, sub view.Submission) error {
+	checked, err := s.check(ctx, workflow, sub)
+	if err == nil && sub.Worktree {
+		err = workspace.CheckStart(ctx, checked.Workspace)
+	}
+	return err
 }
 
 func newID() string { return strings.ToLower(rand.Text()[:12]) }

@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/secret"
 	"github.com/trellis-flow/trellis/internal/session/acpclient"
 	"github.com/trellis-flow/trellis/internal/session/profile"
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -25,6 +26,7 @@ type job struct {
 	runner     *Runner
 	host       Host
 	log        zerolog.Logger
+	secrets    *secret.Set
 	transcript *transcript
 	req        wire.AgentRequest
 	inherited  inheritance
@@ -107,9 +109,9 @@ func (j *job) run(ctx context.Context) wire.SessionOutcome {
 		j.reportChange(ctx, change)
 	}
 	// Should the host be lost before it has reported this, the next job needs no agent. The result does not wait for that.
-	j.state.End = end
+	j.state.End = &stopError{end.Reason, j.secrets.Mask(end.Message)}
 	j.trySave(ctx, j.put)
-	return j.ended(end)
+	return j.ended(j.state.End)
 }
 
 // work does all that comes before the job's outcome. It never returns nil.

@@ -27,11 +27,14 @@ func (r *Runner) checkProfiles() error {
 	return nil
 }
 
-func (r *Runner) profileNames() string {
-	names := slices.AppendSeq(profile.Names(), maps.Keys(r.opts.Agents))
+// Profiles lists the built-in profiles and the configured ones, in order.
+func Profiles(configured map[string]Agent) []string {
+	names := slices.AppendSeq(profile.Names(), maps.Keys(configured))
 	slices.Sort(names)
-	return strings.Join(slices.Compact(names), ", ")
+	return slices.Compact(names)
 }
+
+func (r *Runner) profileNames() string { return strings.Join(Profiles(r.opts.Agents), ", ") }
 
 // prepare chooses the profile, which then stays the session's, and works out the agent's command.
 func (j *job) prepare() (*exec.Cmd, error) {
@@ -53,9 +56,14 @@ func (j *job) prepare() (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	j.launch = &profile.Launch{Command: slices.Clone(p.Command), Env: profile.Inherit(os.Environ()), Scratch: scratch}
+	j.launch = &profile.Launch{Command: slices.Clone(p.Command), Env: profile.Inherit(j.secrets.Withhold(os.Environ())), Scratch: scratch, DataDir: j.runner.opts.DataDir}
 	maps.Copy(j.launch.Env, configured.Env)
 	maps.Copy(j.launch.Env, j.req.Env)
+	for _, secret := range j.req.Secrets {
+		if j.launch.Env[secret], err = j.secrets.Value(secret); err != nil {
+			return nil, fmt.Errorf("Spec.Secrets: %w", err)
+		}
+	}
 	if p.Restricts {
 		j.narrowTools()
 	}
@@ -77,8 +85,10 @@ func (j *job) prepare() (*exec.Cmd, error) {
 	}
 	if err != nil {
 		remedy := fmt.Sprintf("check the command of [agents.%s] in trellis.toml", name)
-		if len(configured.Command) == 0 {
+		if len(configured.Command) == 0 && p.Package != "" {
 			remedy = "install it with: npm install -g " + p.Package
+		} else if len(configured.Command) == 0 {
+			remedy = "put the trellis command on PATH"
 		}
 		return nil, fmt.Errorf("agent profile %s: %w; %s", name, err, remedy)
 	}

@@ -31,7 +31,8 @@ func (l listener) Permission(req acp.RequestPermissionRequest, answer func(acp.R
 	l.mu.Lock()
 	call := *cmp.Or(l.tools[req.ToolCall.ToolCallId], &toolCall{})
 	l.mu.Unlock()
-	call.merge(req.ToolCall)
+	call.merge(req.ToolCall, l.secrets)
+	call = call.masked(l.secrets)
 	call.Title = clip.Head(cmp.Or(call.Title, call.Name, "an unnamed tool call"), 500)
 	l.asking.Go(func() {
 		kinds := []acp.PermissionOptionKind{acp.PermissionOptionKindAllowOnce, acp.PermissionOptionKindAllowAlways}

@@ -114,7 +114,7 @@ func (j *job) afterPrompt(resp acp.PromptResponse, err error) (again bool, _ err
 		j.countTurn()
 		r.endMessage()
 	}
-	s.Text, s.MessageID = paragraphs(s.Text, r.text), cmp.Or(r.lastID, s.MessageID)
+	s.Text, s.MessageID = paragraphs(s.Text, j.secrets.Mask(r.text)), cmp.Or(r.lastID, s.MessageID)
 	if end, ok := errors.AsType[*stopError](err); ok && s.Value != nil && (end.Reason == wire.StopMaxTurns || end.Reason == wire.StopMaxCost) {
 		return false, nil // the work was done within the limit
 	} else if err != nil {

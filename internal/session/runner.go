@@ -25,7 +25,7 @@ import (
 
 // Options configures a Runner.
 type Options struct {
-	// Values takes transcripts and the work log.
+	// Values takes transcripts and the work log, and has the secrets.
 	Values blob.Values
 	// Checkpoints may be nil. Worktrees may be too, for a runner whose jobs belong to no run.
 	Checkpoints *checkpoint.Recorder
@@ -103,6 +103,7 @@ func (r *Runner) worktrees() workspace.Store { return workspace.Store(r.path("wo
 func (r *Runner) Run(ctx context.Context, spec wire.SessionJob, host Host) wire.SessionOutcome {
 	j := &job{runner: r, SessionJob: spec, host: host, progress: spec.Progress, tools: map[acp.ToolCallId]*toolCall{}, unsaved: make(chan struct{}, 1)}
 	j.log = r.opts.Log.With().Str("run", spec.Run).Str("task", spec.Task).Str("agent", spec.Agent).Logger()
+	j.secrets = r.opts.Values.Secrets
 	j.transcript = newTranscript(ctx, r.opts.Values, spec, j.log)
 	defer j.transcript.close()
 	if err := j.restore(ctx); err != nil {
@@ -111,7 +112,9 @@ func (r *Runner) Run(ctx context.Context, spec wire.SessionJob, host Host) wire.
 	if err := json.Unmarshal(j.Request.JSON, &j.req); err != nil {
 		return j.ended(stopf(wire.StopError, "reading the session's request: %v", err))
 	}
-	return j.run(ctx)
+	outcome := j.run(ctx)
+	outcome.Error = j.secrets.Mask(outcome.Error)
+	return outcome
 }
 
 // RunToEnd runs a session's jobs one after another, for a caller that has no

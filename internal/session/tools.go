@@ -128,7 +128,7 @@ func (j *job) submit(ctx context.Context, args json.RawMessage) (string, error) 
 			s.Value, s.Problems = value, ""
 			return nil
 		}
-		s.Problems = clip.Head(schema.Explain(problems), 2000)
+		s.Problems = clip.Head(j.secrets.Mask(schema.Explain(problems)), 2000)
 		if s.Value != nil {
 			return fmt.Errorf("the value does not fit: %s; the one that was accepted before stands, unless you correct this one and submit again", s.Problems)
 		}
@@ -148,8 +148,11 @@ func (j *job) ask(ctx context.Context, args json.RawMessage) (string, error) {
 	if len(q.Options) > 20 || slices.ContainsFunc(q.Options, func(o string) bool { return o == "" || len(o) > 200 }) {
 		return "", errors.New("give at most 20 options, each of 1 to 200 bytes")
 	}
+	for i, option := range q.Options {
+		q.Options[i] = j.secrets.Mask(option)
+	}
 	return "The question has been put. End your turn now; the answer will be the next message.", j.updateState(ctx, func(s *state) error {
-		s.Question, s.Value = &question{Text: q.Text, Options: q.Options}, nil
+		s.Question, s.Value = &question{Text: j.secrets.Mask(q.Text), Options: q.Options}, nil
 		return nil
 	})
 }

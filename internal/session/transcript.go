@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/clip"
+	"github.com/trellis-flow/trellis/internal/secret"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -26,10 +28,21 @@ type transcript struct {
 	job    wire.SessionJob
 	chunks chan wire.Chunk
 	done   chan struct{}
+
+	mu      sync.Mutex
+	secrets *secret.Set
+	// streams masks each kind of text from each writer. Only that of last, the newest chunk, holds any back.
+	streams map[streamKey]*secret.Stream
+	last    wire.Chunk
 }
 
-func newTranscript(ctx context.Context, store blob.Store, job wire.SessionJob, log zerolog.Logger) *transcript {
-	t := &transcript{job: job, chunks: make(chan wire.Chunk, backlog), done: make(chan struct{})}
+type streamKey struct {
+	kind   wire.ChunkKind
+	parent string
+}
+
+func newTranscript(ctx context.Context, store blob.Values, job wire.SessionJob, log zerolog.Logger) *transcript {
+	t := &transcript{job: job, chunks: make(chan wire.Chunk, backlog), done: make(chan struct{}), secrets: store.Secrets, streams: map[streamKey]*secret.Stream{}}
 	go func() {
 		defer close(t.done)
 		warned := false
@@ -57,7 +70,34 @@ func (t *transcript) batch(held wire.Chunk) (lines [][]byte) {
 	return append(lines, encode(held))
 }
 
+// write masks a chunk. Of prose, it holds back an end that may be the start of a secret.
 func (t *transcript) write(c wire.Chunk) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if c.Kind != t.last.Kind || c.Parent != t.last.Parent {
+		t.flush()
+	}
+	t.last = wire.Chunk{Kind: c.Kind, Parent: c.Parent}
+	c.Text, c.Input = t.stream().Write(c.Text), t.secrets.Mask(c.Input)
+	if c.Kind != wire.ChunkText && c.Kind != wire.ChunkThought {
+		c.Text += t.stream().Flush()
+	}
+	t.send(c)
+}
+
+func (t *transcript) stream() *secret.Stream {
+	key := streamKey{t.last.Kind, t.last.Parent}
+	if t.streams[key] == nil {
+		t.streams[key] = t.secrets.Stream()
+	}
+	return t.streams[key]
+}
+
+func (t *transcript) flush() {
+	t.send(wire.Chunk{Kind: t.last.Kind, Parent: t.last.Parent, Text: t.stream().Flush()})
+}
+
+func (t *transcript) send(c wire.Chunk) {
 	c.Time, c.Attempt, c.Session, c.Agent = time.Now(), t.job.Attempt, t.job.Key, t.job.Agent
 	if c.Tool != "" {
 		c.Text, c.Input = clip.Head(c.Text, maxChunk), clip.Head(c.Input, maxChunk)
@@ -80,6 +120,9 @@ func (t *transcript) notice(format string, args ...any) {
 
 // close returns once all is written.
 func (t *transcript) close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.flush()
 	close(t.chunks)
 	<-t.done
 }

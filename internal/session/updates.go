@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/coder/acp-go-sdk"
 
 	"github.com/trellis-flow/trellis/internal/clip"
+	"github.com/trellis-flow/trellis/internal/secret"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -163,7 +165,7 @@ func (j *job) applyTool(u acp.ToolCallUpdate) (chunks []wire.Chunk) {
 			j.countTurn()
 		}
 	}
-	call.merge(u)
+	call.merge(u, j.secrets)
 	// A call is first mentioned while its input is still streaming in.
 	status, known := u.Status.Value()
 	if !call.announced && (known && status != acp.ToolCallStatusPending || amended && len(call.Input) > len("{}")) {
@@ -195,7 +197,7 @@ func (j *job) countTurn() {
 	}
 }
 
-func (c *toolCall) merge(u acp.ToolCallUpdate) {
+func (c *toolCall) merge(u acp.ToolCallUpdate, secrets *secret.Set) {
 	title, _ := u.Title.Value()
 	name, _ := u.Name.Value()
 	kind, _ := u.Kind.Value()
@@ -212,10 +214,11 @@ func (c *toolCall) merge(u acp.ToolCallUpdate) {
 	content, _ := u.Content.Value()
 	raw, _ := u.RawOutput.Value()
 	var parts []string
+	stream := secrets.Stream() // one may lie across two items
 	for _, item := range content {
 		switch {
 		case item.Content != nil && item.Content.Content.Text != nil:
-			parts = append(parts, item.Content.Content.Text.Text)
+			parts = append(parts, stream.Write(item.Content.Content.Text.Text)+stream.Flush())
 		case item.Diff != nil:
 			parts = append(parts, item.Diff.Path+":\n"+item.Diff.NewText)
 		}
@@ -225,4 +228,18 @@ func (c *toolCall) merge(u acp.ToolCallUpdate) {
 	} else if len(raw) > 0 && json.Unmarshal(raw, &c.Output) != nil {
 		c.Output = string(raw)
 	}
+}
+
+// masked returns the call as people may see it.
+func (c toolCall) masked(secrets *secret.Set) toolCall {
+	c.Title, c.Output, c.Paths = secrets.Mask(c.Title), secrets.Mask(c.Output), slices.Clone(c.Paths)
+	for i, path := range c.Paths {
+		c.Paths[i] = secrets.Mask(path)
+	}
+	if input := secrets.Mask(string(c.Input)); input != string(c.Input) {
+		if c.Input = json.RawMessage(input); !json.Valid(c.Input) { // the secret was a number, or JSON itself
+			c.Input = encode(input)
+		}
+	}
+	return c
 }

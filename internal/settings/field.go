@@ -179,6 +179,15 @@ func count(into *int, least int64) field {
 // negated reads true or false into a setting whose zero value is true.
 func negated(into *bool) field {
 	return func(value any) error {
+		var on bool
+		err := boolean(&on)(value)
+		*into = !on
+		return err
+	}
+}
+
+func boolean(into *bool) field {
+	return func(value any) error {
 		on, ok := value.(bool)
 		if s, isRaw := value.(rawText); isRaw {
 			var err error
@@ -188,7 +197,7 @@ func negated(into *bool) field {
 		if !ok {
 			return mustBe(value, "true or false")
 		}
-		*into = !on
+		*into = on
 		return nil
 	}
 }

@@ -175,12 +175,17 @@ func (s *Settings) applyFile(path string, content []byte) error {
 		d.apply([]string{"worktrees"}, value, fields{"copy": patterns(&s.Worktrees.Copy), "setup": list(&s.Worktrees.Setup)}, top)
 		return nil
 	}
+	s.addTriggerTables(d, top)
 	d.apply(nil, d.values, top, nil)
+	return d.err()
+}
 
+// err returns the problems in the order of their lines, each as an *Error.
+func (d *document) err() error {
 	slices.SortStableFunc(d.problems, func(a, b problem) int { return a.line - b.line })
 	errs := make([]error, len(d.problems))
 	for i, p := range d.problems {
-		errs[i] = &Error{fmt.Sprintf("%s:%d", path, p.line), p.text}
+		errs[i] = &Error{fmt.Sprintf("%s:%d", d.path, p.line), p.text}
 	}
 	return errors.Join(errs...)
 }

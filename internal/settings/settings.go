@@ -13,10 +13,15 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/trellis-flow/trellis/internal/secret"
 )
 
 // FileName is the settings file that is read from the working directory when no other is named.
 const FileName = "trellis.toml"
+
+// DefaultListen is where the API listens unless the settings say otherwise.
+const DefaultListen = "127.0.0.1:7420"
 
 // Settings are complete and valid. Paths are absolute.
 type Settings struct {
@@ -25,8 +30,10 @@ type Settings struct {
 
 	Listen       string
 	AllowedHosts []string
-	Data         string
-	LogLevel     string
+	// PublicURL is where people reach the dashboard.
+	PublicURL string
+	Data      string
+	LogLevel  string
 	// Token and MetricsToken are secrets, which are never read from a flag or from the file.
 	Token, MetricsToken string
 
@@ -62,6 +69,16 @@ type Settings struct {
 	Pools     map[string]Pool
 	Agents    map[string]Agent
 	Worktrees Worktrees
+
+	// Secrets is nil without that table. Those that are not set, and mistakes in
+	// Schedules and Notify, matter only to a host that uses them; see Mistakes.
+	Secrets   *secret.Set
+	Schedules map[string]Schedule
+	Notify    map[string]Channel
+
+	secretRows map[string]secretRow
+	// document is nil unless the file has one of those three tables.
+	document *document
 }
 
 // Worktrees is the [worktrees] table.
@@ -120,10 +137,11 @@ func (e *Error) Error() string { return e.Where + ": " + e.Problem }
 
 func defaults() *Settings {
 	return &Settings{
-		Listen: "127.0.0.1:7420", LogLevel: "info",
+		Listen: DefaultListen, LogLevel: "info",
 		MaxAgents: 8, AgentOutage: time.Hour, Heartbeat: 20 * time.Second, MaxParked: 10_000,
 		MaxPayload: 64 << 20, MaxFanout: 50_000, MaxNesting: 64, MaxTasks: 100_000, MaxCallDepth: 8, MaxChildren: 10_000,
 		Workflows: map[string]Workflow{}, Pools: map[string]Pool{}, Agents: map[string]Agent{},
+		Schedules: map[string]Schedule{}, Notify: map[string]Channel{}, secretRows: map[string]secretRow{},
 	}
 }
 
@@ -183,7 +201,7 @@ func Load(from Sources) (*Settings, error) {
 	if err := errors.Join(problems...); err != nil {
 		return nil, err
 	}
-	s.Blobs = cmp.Or(s.Blobs, filepath.Join(s.Data, "blobs"))
+	s.Blobs, s.Secrets = cmp.Or(s.Blobs, filepath.Join(s.Data, "blobs")), s.readSecrets(env)
 	return s, nil
 }
 
@@ -212,6 +230,7 @@ func (s *Settings) fields(base string) fields {
 	return fields{
 		"listen":         hostPort(&s.Listen),
 		"allowed_hosts":  list(&s.AllowedHosts),
+		"public_url":     webURL(&s.PublicURL),
 		"data":           directory(&s.Data, base),
 		"blobs":          store(&s.Blobs, base),
 		"s3_endpoint":    endpoint(&s.S3.Endpoint),

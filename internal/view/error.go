@@ -29,6 +29,7 @@ const (
 	CodeInvalidAnswer Code = "invalid_answer"
 	CodeLoadFailed    Code = "workflow_load_failed"
 	CodePluginFailed  Code = "plugin_failed"
+	CodeChannelFailed Code = "channel_failed"
 	CodeInternal      Code = "internal"
 	CodeUnavailable   Code = "unavailable"
 )
@@ -39,6 +40,7 @@ var statuses = map[Code]int{
 	CodeTooLarge: http.StatusRequestEntityTooLarge, CodeInvalid: http.StatusUnprocessableEntity, CodeInvalidInput: http.StatusUnprocessableEntity,
 	CodeInvalidAnswer: http.StatusUnprocessableEntity, CodeLoadFailed: http.StatusUnprocessableEntity,
 	CodePluginFailed: http.StatusInternalServerError, CodeInternal: http.StatusInternalServerError, CodeUnavailable: http.StatusServiceUnavailable,
+	CodeChannelFailed: http.StatusBadGateway,
 }
 
 // Codes returns every Code, in order.

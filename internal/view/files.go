@@ -71,6 +71,9 @@ const (
 	FileRenamed  FileStatus = "renamed"
 )
 
+// MaskedNote is in the Note of a page of a diff that has a Masked file.
+const MaskedNote = "a secret is masked in this diff, so applying it would not give the same files; they hold the secret itself"
+
 // FileDiff is the change to one file.
 type FileDiff struct {
 	// Path starts at the top of the checkout. OldPath is set for a rename.
@@ -83,6 +86,8 @@ type FileDiff struct {
 	// Patch is in git's format, with its header. One that is not UTF-8 is only for reading, and PatchBase64 then has its bytes.
 	Patch       string `json:"patch,omitempty"`
 	PatchBase64 string `json:"patch_base64,omitempty"`
+	// Masked says that Patch has the name of a secret in place of its value.
+	Masked bool `json:"masked,omitempty"`
 	// Omitted says why there is no Patch, if one was asked for.
 	Omitted string `json:"omitted,omitempty"`
 }

@@ -49,3 +49,10 @@ type PoolList struct {
 type Capacity struct {
 	Capacity *int `json:"capacity"`
 }
+
+// Agents says which agents a host can start.
+type Agents struct {
+	// Default is empty if none is chosen.
+	Default  string   `json:"default"`
+	Profiles []string `json:"profiles"`
+}

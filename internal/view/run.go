@@ -58,6 +58,10 @@ type Run struct {
 	// Branch is set for a run in a worktree of its own, and ForkedFrom for a fork.
 	Branch     string  `json:"branch,omitempty"`
 	ForkedFrom *Parent `json:"forked_from,omitempty"`
+	// Schedule is set if one started the run. Webhook and Delivery are, if a delivery did.
+	Schedule string `json:"schedule,omitempty"`
+	Webhook  string `json:"webhook,omitempty"`
+	Delivery string `json:"delivery,omitempty"`
 	// Tolerated counts the dead tasks without whose branches a join has gone on. A list leaves it out.
 	Tolerated int `json:"tolerated,omitempty"`
 	// Requests counts the open questions, its descendants' included; Tasks, all tasks so far.
@@ -67,6 +71,17 @@ type Run struct {
 	Ended    time.Time `json:"ended_at,omitzero"`
 	// TemporalURL is the run's page in Temporal's Web UI, if the host knows of one.
 	TemporalURL string `json:"temporal_url,omitempty"`
+}
+
+// StartedBy names the schedule or the delivery that started the run, if one did.
+func (r Run) StartedBy() string {
+	switch {
+	case r.Schedule != "":
+		return "schedule " + r.Schedule
+	case r.Webhook != "":
+		return "webhook " + r.Webhook + ", delivery " + r.Delivery
+	}
+	return ""
 }
 
 // Parent is the task from which a run came: that which called a child, or at which a fork began.

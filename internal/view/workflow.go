@@ -18,7 +18,8 @@ type Workflow struct {
 	// Target is empty for a workflow that is compiled into its host.
 	Target string `json:"target"`
 	// Remote says that only other hosts serve the workflow, so that this one cannot replace or remove it.
-	Remote bool `json:"remote,omitempty"`
+	Remote   bool      `json:"remote,omitempty"`
+	Webhooks []Webhook `json:"webhooks,omitempty"`
 }
 
 // Node is a node of a workflow.
@@ -50,6 +51,11 @@ func NewWorkflow(d *wire.Description, target, pool string, remote bool) Workflow
 	}
 	for _, n := range d.Graph.Nodes {
 		w.Nodes = append(w.Nodes, NewNode(n, d.Docs[n.Name]))
+	}
+	if d.Plugin != nil {
+		for _, h := range d.Plugin.Webhooks {
+			w.Webhooks = append(w.Webhooks, newWebhook(w.Name, h))
+		}
 	}
 	return w
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -34,6 +35,7 @@ type AgentRequest struct {
 	Isolate     bool              `json:"isolate,omitempty"`
 	Env         map[string]string `json:"env,omitempty"`
 	MCPServers  []MCPServer       `json:"mcp_servers,omitempty"`
+	Secrets     []string          `json:"secrets,omitempty"`
 
 	// Resume and Fork are session ids; at most one is set. ForkAt is the last message that a fork keeps.
 	Resume string `json:"resume,omitempty"`
@@ -44,6 +46,28 @@ type AgentRequest struct {
 	From string `json:"from,omitempty"`
 	// Within limits each wait for a person; zero is no limit.
 	Within time.Duration `json:"within,omitempty"`
+}
+
+// newerHost is a variable that no environment can hold. A host that would ignore Secrets refuses a request that has it, and quotes it.
+const newerHost = "Spec.Secrets = this needs a newer host; upgrade Trellis"
+
+type plainRequest AgentRequest
+
+// MarshalJSON adds newerHost to a request that needs one.
+func (r AgentRequest) MarshalJSON() ([]byte, error) {
+	if len(r.Secrets) > 0 {
+		env := map[string]string{newerHost: ""}
+		maps.Copy(env, r.Env)
+		r.Env = env
+	}
+	return json.Marshal(plainRequest(r))
+}
+
+// UnmarshalJSON reverses MarshalJSON.
+func (r *AgentRequest) UnmarshalJSON(raw []byte) error {
+	err := json.Unmarshal(raw, (*plainRequest)(r))
+	delete(r.Env, newerHost)
+	return err
 }
 
 var serverName = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)

@@ -11,9 +11,10 @@ const MaxPluginBody = 8 << 20
 
 // Plugin is what a workflow declares with package plugin, without its code.
 type Plugin struct {
-	Panels  []Panel  `json:"panels,omitempty"`
-	Actions []Action `json:"actions,omitempty"`
-	Routes  []string `json:"routes,omitempty"`
+	Panels   []Panel   `json:"panels,omitempty"`
+	Actions  []Action  `json:"actions,omitempty"`
+	Routes   []string  `json:"routes,omitempty"`
+	Webhooks []Webhook `json:"webhooks,omitempty"`
 	// Events holds CallRun and CallRequest, if they have handlers.
 	Events []CallKind `json:"events,omitempty"`
 	// Assets holds files by path, and AssetsVersion is their digest.
@@ -50,6 +51,7 @@ const (
 	CallRoute   CallKind = "route"
 	CallRun     CallKind = "run"
 	CallRequest CallKind = "request"
+	CallWebhook CallKind = "webhook"
 )
 
 // PluginCall has the fields that its Kind needs.
@@ -60,6 +62,7 @@ type PluginCall struct {
 	Input    json.RawMessage `json:"input,omitempty"`
 	Question QuestionInfo    `json:"question,omitzero"`
 	Request  HTTPRequest     `json:"request,omitzero"`
+	Delivery WebhookRequest  `json:"delivery,omitzero"`
 }
 
 // PluginReply has a Failure, Problems, or the field that goes with its call's kind.
@@ -67,6 +70,9 @@ type PluginReply struct {
 	// Failure says what went wrong, and Stack where, after a panic.
 	Failure string `json:"failure,omitempty"`
 	Stack   string `json:"stack,omitempty"`
+	// Final says that a webhook's Failure is not to be retried. Runs holds those that its handler has started or signalled.
+	Final bool     `json:"final,omitempty"`
+	Runs  []string `json:"runs,omitempty"`
 	// Problems says why an action refused its input.
 	Problems []InputProblem `json:"problems,omitempty"`
 
@@ -134,8 +140,10 @@ const (
 	QueryInput   QueryKind = "input"
 	QueryOutput  QueryKind = "output"
 	QueryResults QueryKind = "results"
-	// QuerySubmitInWorktree is a kind of its own, since an older host would ignore a new field.
-	QuerySubmitInWorktree QueryKind = "submit_in_worktree"
+	// QuerySubmitWith is QuerySubmit with Worktree, BudgetUSD or Trigger, which an older host would ignore.
+	QuerySubmitWith QueryKind = "submit_with"
+	// QuerySignal has Input as its value.
+	QuerySignal QueryKind = "signal"
 )
 
 // PluginQuery has the fields that its Kind needs.
@@ -147,11 +155,18 @@ type PluginQuery struct {
 	Input     json.RawMessage `json:"input,omitempty"`
 	Title     string          `json:"title,omitempty"`
 	Workspace string          `json:"workspace,omitempty"`
+	Worktree  bool            `json:"worktree,omitempty"`
+	BudgetUSD *float64        `json:"budget_usd,omitempty"`
+	Trigger   Trigger         `json:"trigger,omitzero"`
+	// Key and ID are a signal's.
+	Key string `json:"key,omitempty"`
+	ID  string `json:"id,omitempty"`
 }
 
 // PluginAnswer answers a PluginQuery.
 type PluginAnswer struct {
-	// Missing says that the workflow has no such run.
+	// Missing says that the workflow has no such run, and Ended that the run takes no more signals.
+	Ended   bool              `json:"ended,omitempty"`
 	Missing bool              `json:"missing,omitempty"`
 	Runs    []RunInfo         `json:"runs,omitempty"`
 	Values  []json.RawMessage `json:"values,omitempty"`

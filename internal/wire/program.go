@@ -27,4 +27,6 @@ type Services interface {
 	Log(ctx context.Context, run string, entry LogEntry) error
 	// Load returns the JSON that a value of a run stands for.
 	Load(ctx context.Context, run string, v Value) (json.RawMessage, error)
+	// Secret returns one of the host's secrets.
+	Secret(ctx context.Context, name string) (string, error)
 }

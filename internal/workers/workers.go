@@ -1,5 +1,5 @@
 // Package workers polls the task queues of one host: the shared one, the
-// host's own, and one for each workflow that it serves.
+// host's own, one for each workflow that it serves, and those of triggers.
 package workers
 
 import (
@@ -21,6 +21,13 @@ import (
 	"github.com/trellis-flow/trellis/workflows"
 )
 
+const (
+	// stickyTimeout is how long a workflow waits for a host that has died.
+	stickyTimeout = 2 * time.Second
+	// maxSending bounds a host's requests to one channel.
+	maxSending = 4
+)
+
 // Options configures Workers.
 type Options struct {
 	Client client.Client
@@ -29,6 +36,7 @@ type Options struct {
 	Programs    activities.Programs
 	Sessions    activities.Sessions
 	Runs        activities.Runs
+	Triggers    activities.Triggers
 	Values      blob.Values
 	Checkpoints *checkpoint.Recorder
 	Worktrees   *workspace.Worktrees
@@ -55,15 +63,15 @@ type Workers struct {
 func Start(o Options) (*Workers, error) {
 	w := &Workers{client: o.Client, byQueue: map[string]worker.Worker{}, activities: &activities.Host{
 		ID: o.HostID, Programs: o.Programs, Sessions: o.Sessions, Runs: o.Runs, Values: o.Values, MaxPayload: o.MaxPayload, Log: o.Log,
-		Checkpoints: o.Checkpoints, Worktrees: o.Worktrees,
+		Checkpoints: o.Checkpoints, Worktrees: o.Worktrees, Triggers: o.Triggers,
 	}}
 	options := activityOptions()
 	options.DisableWorkflowWorker, options.Interceptors = false, o.Interceptors
 	options.MaxConcurrentWorkflowTaskPollers = 8
 	options.MaxConcurrentActivityTaskPollers = 8
 	options.MaxEagerActivityReservationsPerWorkflowTask = new(protocol.Window)
-	options.StickyScheduleToStartTimeout = 2 * time.Second // how long a run waits for a host that has died
-	options.DeadlockDetectionTimeout = time.Minute         // encoding a large state on a busy machine takes seconds
+	options.StickyScheduleToStartTimeout = stickyTimeout
+	options.DeadlockDetectionTimeout = time.Minute // encoding a large state on a busy machine takes seconds
 	shared := worker.New(o.Client, protocol.SharedQueue, options)
 	workflows.Register(shared, o.Changed)
 
@@ -107,6 +115,22 @@ func (w *Workers) start(queue string, next worker.Worker) error {
 
 // Serve starts taking the work of a workflow that other hosts do not serve. It may be called again.
 func (w *Workers) Serve(workflow string) error { return w.poll(protocol.WorkflowQueue(workflow)) }
+
+// ServeTriggers starts acting on schedules and deliveries, and sending the notifications of these channels.
+func (w *Workers) ServeTriggers(channels []string) error {
+	options := activityOptions()
+	options.DisableWorkflowWorker, options.StickyScheduleToStartTimeout = false, stickyTimeout
+	options.DeadlockDetectionTimeout = time.Minute
+	triggers := worker.New(w.client, protocol.TriggerQueue, options)
+	workflows.RegisterTriggers(triggers)
+	err := w.start(protocol.TriggerQueue, triggers)
+	for _, name := range channels {
+		options := activityOptions()
+		options.MaxConcurrentActivityExecutionSize = maxSending
+		err = errors.Join(err, w.start(protocol.ChannelQueue(name), worker.New(w.client, protocol.ChannelQueue(name), options)))
+	}
+	return err
+}
 
 // Unserve reverses Serve. It does not wait for work under way to be handed back.
 func (w *Workers) Unserve(workflow string) {

@@ -342,3 +342,9 @@ func (w *Worktrees) Acquire(ctx context.Context, dir string, o Owner, fill func(
 	}
 	return w.Sessions.acquire(ctx, dir, o, func(ctx context.Context, t *Tree, source string) error { return w.furnish(ctx, t, source, fill) })
 }
+
+// CheckStart says why no worktree can be made from a directory's HEAD.
+func CheckStart(ctx context.Context, dir string) error {
+	_, err := (&Start{Dir: dir}).resolve(ctx)
+	return err
+}

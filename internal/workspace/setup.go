@@ -115,7 +115,7 @@ func (w *Worktrees) runSetup(ctx context.Context, ref wire.TaskRef, top string) 
 	go func() { tail <- w.logOutput(ctx, ref, output) }()
 	cmd := exec.Command(w.Settings.Setup[0], w.Settings.Setup[1:]...) //nolint:noctx // the tree is stopped below
 	cmd.Dir, cmd.Stdout, cmd.Stderr = top, input, input
-	cmd.Env = slices.DeleteFunc(git.Environ(cmd.Environ()), func(entry string) bool {
+	cmd.Env = slices.DeleteFunc(git.Environ(w.Values.Secrets.Withhold(cmd.Environ())), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return settings.Secret(name)
 	})

@@ -23,6 +23,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/catalog/subprocess"
 	"github.com/trellis-flow/trellis/internal/clip"
 	"github.com/trellis-flow/trellis/internal/link"
+	"github.com/trellis-flow/trellis/internal/secret"
 	"github.com/trellis-flow/trellis/internal/settings"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -39,7 +40,9 @@ type Options struct {
 	// StartTimeout bounds the start of a program once it is built. The default is a minute.
 	StartTimeout time.Duration
 	Services     wire.Services
-	Log          zerolog.Logger
+	// Secrets are kept from the environment of programs and builds.
+	Secrets *secret.Set
+	Log     zerolog.Logger
 }
 
 // Loader builds and starts targets, any number at once. Relative paths and
@@ -165,8 +168,8 @@ func (l *Loader) load(ctx context.Context, target string) (_ *Program, err error
 		return nil, err
 	}
 	p.Program, err = subprocess.Start(ctx, subprocess.Options{
-		Path: binary, Attr: attr, Env: environment(), Records: cmp.Or(l.options.Records, filepath.Join(dir, "procs")),
-		StartTimeout: cmp.Or(l.options.StartTimeout, time.Minute), Services: l.options.Services, Log: l.options.Log,
+		Path: binary, Attr: attr, Env: l.environment(), Records: cmp.Or(l.options.Records, filepath.Join(dir, "procs")),
+		StartTimeout: cmp.Or(l.options.StartTimeout, time.Minute), Services: l.options.Services, Secrets: l.options.Secrets, Log: l.options.Log,
 	})
 	if err != nil {
 		return nil, err
@@ -194,8 +197,8 @@ func loadError(ctx context.Context, target string, err error) error {
 }
 
 // environment is this process's without the host's credentials.
-func environment() []string {
-	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+func (l *Loader) environment() []string {
+	return slices.DeleteFunc(l.options.Secrets.Withhold(os.Environ()), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return settings.Secret(name) || name == "TEMPORAL_API_KEY" || name == "TEMPORAL_TLS_CLIENT_KEY_DATA" ||
 			strings.HasPrefix(name, "TEMPORAL_GRPC_META_")

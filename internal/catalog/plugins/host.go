@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/trellis-flow/trellis/internal/catalog/registry"
 	"github.com/trellis-flow/trellis/internal/link"
@@ -18,7 +19,9 @@ type Runs interface {
 	List(ctx context.Context, q view.RunQuery) (view.RunList, error)
 	Results(ctx context.Context, id, node string) ([]json.RawMessage, error)
 	Request(ctx context.Context, id string) (view.Request, error)
-	Submit(ctx context.Context, workflow string, s view.Submission) (run view.Run, created bool, err error)
+	SubmitFor(ctx context.Context, by wire.Trigger, workflow string, s view.Submission) (run view.Run, created bool, err error)
+	Signal(ctx context.Context, id string, in view.Signal) (view.Signalled, error)
+	Workflows(ctx context.Context, id string) ([]string, error)
 }
 
 // run reads a run, unless it is another workflow's.
@@ -48,9 +51,11 @@ func (s *Service) host(w registry.Workflow) wire.PluginHost {
 		case wire.QueryRecent:
 			answer.Runs, err = s.recent(ctx, w.Name(), q.Limit)
 			return answer, err
-		case wire.QuerySubmit, wire.QuerySubmitInWorktree:
-			run, _, err := s.Runs.Submit(ctx, w.Name(), view.Submission{
-				ID: q.Run, Input: q.Input, Title: q.Title, Workspace: q.Workspace, Worktree: q.Kind == wire.QuerySubmitInWorktree,
+		case wire.QuerySignal:
+			return s.signal(ctx, w.Name(), q)
+		case wire.QuerySubmit, wire.QuerySubmitWith:
+			run, _, err := s.Runs.SubmitFor(ctx, q.Trigger, w.Name(), view.Submission{
+				ID: q.Run, Input: q.Input, Title: q.Title, Workspace: q.Workspace, Worktree: q.Worktree, BudgetUSD: q.BudgetUSD,
 			})
 			return wire.PluginAnswer{Runs: []wire.RunInfo{runInfo(run)}}, err
 		default:
@@ -61,6 +66,22 @@ func (s *Service) host(w registry.Workflow) wire.PluginHost {
 			return answer, err
 		}
 	}
+}
+
+func (s *Service) signal(ctx context.Context, workflow string, q wire.PluginQuery) (answer wire.PluginAnswer, _ error) {
+	lineage, err := s.Runs.Workflows(ctx, q.Run)
+	if view.CodeOf(err) == view.CodeNotFound || (err == nil && !slices.Contains(lineage, workflow)) {
+		return wire.PluginAnswer{Missing: true}, nil
+	} else if err != nil {
+		return answer, err
+	}
+	_, err = s.Runs.Signal(ctx, q.Run, view.Signal{Key: q.Key, Value: q.Input, ID: q.ID})
+	if view.CodeOf(err) == view.CodeConflict {
+		if run, _ := s.Runs.Get(ctx, q.Run); run.Status.Ended() {
+			return wire.PluginAnswer{Ended: true}, nil
+		}
+	}
+	return answer, err
 }
 
 // read answers a query about one run.

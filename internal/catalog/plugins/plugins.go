@@ -18,6 +18,7 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/catalog/registry"
 	"github.com/trellis-flow/trellis/internal/schema"
+	"github.com/trellis-flow/trellis/internal/secret"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -33,6 +34,7 @@ const (
 type Service struct {
 	Registry *registry.Registry
 	Runs     Runs
+	Secrets  *secret.Set
 	Log      zerolog.Logger
 }
 
@@ -149,6 +151,11 @@ func (s *Service) Route(ctx context.Context, workflow string, r wire.HTTPRequest
 	return reply.Response, view.Errorf(view.CodeNotFound, "workflow %s has no such route; /api/plugins lists them", workflow)
 }
 
+// Deliver calls a webhook's handler. With an error too, the reply has Final and Runs.
+func (s *Service) Deliver(ctx context.Context, workflow, webhook string, r wire.WebhookRequest) (wire.PluginReply, error) {
+	return s.call(ctx, workflow, wire.PluginCall{Kind: wire.CallWebhook, Name: webhook, Delivery: r})
+}
+
 // call runs a declaration of the code that is current, and keeps that code open until it has returned.
 func (s *Service) call(ctx context.Context, workflow string, call wire.PluginCall) (none wire.PluginReply, _ error) {
 	w, life, release, ok := s.Registry.Hold(workflow)
@@ -181,10 +188,10 @@ func (s *Service) call(ctx context.Context, workflow string, call wire.PluginCal
 	if reply.Failure == "" {
 		return reply, nil
 	}
-	failure := view.Errorf(view.CodePluginFailed, "workflow %s: %s", workflow, strings.TrimSuffix(reply.Failure, ":"))
-	failure.Detail = reply.Stack
+	failure := view.Errorf(view.CodePluginFailed, "workflow %s: %s", workflow, s.Secrets.Mask(strings.TrimSuffix(reply.Failure, ":")))
+	failure.Detail = s.Secrets.Mask(reply.Stack)
 	s.Log.Warn().Str("workflow", workflow).Err(failure).Msg("a plugin failed")
-	return none, failure
+	return wire.PluginReply{Final: reply.Final, Runs: reply.Runs}, failure
 }
 
 // runFor finds the panel or the action that call names, and returns the run that it is about.

@@ -125,8 +125,8 @@ func spawn(o Options) (*process, error) {
 	p.log.Store(new(o.Log.With().Int("pid", cmd.Process.Pid).Logger()))
 
 	var readers sync.WaitGroup
-	readers.Go(func() { p.relay(stdout, "stdout", func(string) {}) })
-	readers.Go(func() { p.relay(stderr, "stderr", p.stderr.add) })
+	readers.Go(func() { p.relay(o.Secrets.Reader(stdout), "stdout", func(string) {}) })
+	readers.Go(func() { p.relay(o.Secrets.Reader(stderr), "stderr", p.stderr.add) })
 	readers.Go(func() {
 		p.conn.Run(notifyingReader{replies, p.end}, requests, handlers(o))
 		p.end()
@@ -216,6 +216,10 @@ func handlers(o Options) link.Handlers {
 	})
 	link.Load.Handle(h, func(ctx context.Context, r link.Reference) (json.RawMessage, error) {
 		return s.Load(ctx, r.Run, r.Value)
+	})
+	link.Secret.Handle(h, func(ctx context.Context, name string) ([]byte, error) {
+		value, err := s.Secret(ctx, name)
+		return []byte(value), err
 	})
 	return h
 }

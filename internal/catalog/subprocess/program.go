@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/trellis-flow/trellis/internal/link"
+	"github.com/trellis-flow/trellis/internal/secret"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -29,7 +30,9 @@ type Options struct {
 	// StartTimeout bounds the time from a process's start to its first answer.
 	StartTimeout time.Duration
 	Services     wire.Services
-	Log          zerolog.Logger
+	// Secrets are masked in what the process prints.
+	Secrets *secret.Set
+	Log     zerolog.Logger
 
 	// host answers the plugin's queries. Every call of the plugin brings the same one.
 	host *atomic.Pointer[wire.PluginHost]

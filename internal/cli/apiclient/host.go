@@ -68,6 +68,11 @@ func (c *Client) FreeReserve(ctx context.Context) error {
 	return err
 }
 
+// Agents lists the host's agent profiles.
+func (c *Client) Agents(ctx context.Context) (view.Agents, error) {
+	return get[view.Agents](ctx, c, "/agents")
+}
+
 // Pools lists the pools.
 func (c *Client) Pools(ctx context.Context) ([]view.Pool, error) {
 	list, err := get[view.PoolList](ctx, c, "/pools")

@@ -82,7 +82,9 @@ func (p *Project) OpenHost(ctx context.Context, flags HostFlags, register func(c
 func (h *Host) start(ctx context.Context) error {
 	p, flags := h.Project, h.Flags
 	flags.Listen = cmp.Or(flags.Listen, "127.0.0.1:0")
-	server, err := trellis.New(p.HostConfig(flags, p.Log(h.Settings)))
+	config := p.HostConfig(flags, p.Log(h.Settings))
+	config.NoTriggers = true
+	server, err := trellis.New(config)
 	if err != nil {
 		return err
 	}

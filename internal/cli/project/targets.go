@@ -77,7 +77,7 @@ func (p *Project) Check(ctx context.Context, target string) (view.Workflow, erro
 	if err != nil {
 		return view.Workflow{}, err
 	}
-	l := loader.New(loader.Options{Source: trellis.Source(), Log: p.Log(set)})
+	l := loader.New(loader.Options{Source: trellis.Source(), Secrets: set.Secrets, Log: p.Log(set)})
 	defer l.Close()
 	program, err := l.Load(ctx, target)
 	if err != nil {

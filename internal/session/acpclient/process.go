@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/trellis-flow/trellis/internal/clip"
 	"github.com/trellis-flow/trellis/internal/proc"
 )
 
@@ -88,7 +89,7 @@ func (a *Agent) Exit() *exec.ExitError {
 func (a *Agent) Stderr() string {
 	a.stderr.mu.Lock()
 	defer a.stderr.mu.Unlock()
-	return strings.TrimSpace(strings.ToValidUTF8(string(a.stderr.last), ""))
+	return strings.TrimSpace(strings.ToValidUTF8(clip.Tail(string(a.stderr.last), tailSize), ""))
 }
 
 type tail struct {
@@ -100,7 +101,7 @@ func (t *tail) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.last = append(t.last, p...)
-	t.last = t.last[max(0, len(t.last)-tailSize):]
+	t.last = t.last[max(0, len(t.last)-tailSize-1):] // one more shows that there was more
 	return len(p), nil
 }
 

@@ -18,7 +18,7 @@ const ToolServer = "trellis"
 // Profile is one kind of agent.
 type Profile struct {
 	Command []string
-	// Package is the npm package that provides Command.
+	// Package is the npm package that provides Command, if one does.
 	Package string
 	// Restricts says that Prepare honours Tools.
 	Restricts bool
@@ -33,6 +33,8 @@ type Launch struct {
 	Env     map[string]string
 	// Scratch is a directory for files that the agent needs while it lives.
 	Scratch string
+	// DataDir is the host's.
+	DataDir string
 
 	// Meta goes with each request that opens a session, and Mode is set afterwards.
 	Meta map[string]any
@@ -61,6 +63,7 @@ func builtIn() map[string]Profile {
 		"opencode": {[]string{"opencode", "acp"}, opencodePackage, true, opencode},
 		"gemini":   {[]string{"gemini", "--acp"}, geminiPackage, true, gemini},
 		"codex":    {[]string{"codex-acp"}, codexPackage, false, codex},
+		Demo:       {demoCommand(), "", false, demo},
 	}
 }
 

@@ -1,0 +1,119 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/trellis-flow/trellis/internal/clock"
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+)
+
+// Schedules decides when schedules start runs. An error is the host's, and the call is repeated.
+type Schedules interface {
+	Wake(ctx context.Context, w protocol.Wake) error
+	Plan(ctx context.Context, call protocol.PlanCall) (protocol.Plan, error)
+	Start(ctx context.Context, call protocol.TickCall) (protocol.Tick, error)
+	AwaitRun(ctx context.Context, id string) error
+}
+
+// Webhooks hands deliveries to their handlers.
+type Webhooks interface {
+	// Handle fails if the delivery is to be tried again.
+	Handle(ctx context.Context, d protocol.Delivery) (protocol.Handled, error)
+	Forget(ctx context.Context, key string) error
+}
+
+// Notifier tells people of events.
+type Notifier interface {
+	Announce(ctx context.Context, notices []machine.Notice) error
+	// Send fails with the time for which the channel has asked to be left alone, if it has.
+	Send(ctx context.Context, n protocol.Notification) (retryAfter time.Duration, _ error)
+}
+
+// Triggers is what the activities of schedules, deliveries and notifications work with.
+type Triggers struct {
+	Schedules Schedules
+	Webhooks  Webhooks
+	// Notifier may be nil.
+	Notifier Notifier
+}
+
+func (t Triggers) register(register func(name string, fn any)) {
+	register(protocol.WakeSchedule, func(ctx context.Context, w protocol.Wake) error { return t.Schedules.Wake(ctx, w) })
+	register(protocol.PlanTicks, func(ctx context.Context, c protocol.PlanCall) (protocol.Plan, error) { return t.Schedules.Plan(ctx, c) })
+	register(protocol.StartTick, t.startTick)
+	register(protocol.AwaitRun, t.awaitRun)
+	register(protocol.HandleDelivery, t.handleDelivery)
+	register(protocol.ForgetDelivery, func(ctx context.Context, key string) error { return t.Webhooks.Forget(ctx, key) })
+	register(protocol.Announce, t.announce)
+	register(protocol.SendNotification, t.send)
+}
+
+// beating heartbeats for work that is safe to repeat. The context also ends when the worker stops, so that another host takes over at once.
+func beating(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-activity.GetWorkerStopChannel(ctx):
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	go func() {
+		for clock.Sleep(ctx, activity.GetInfo(ctx).HeartbeatTimeout/5) == nil {
+			activity.RecordHeartbeat(ctx)
+		}
+	}()
+	return ctx, cancel
+}
+
+func (t Triggers) startTick(ctx context.Context, call protocol.TickCall) (protocol.Tick, error) {
+	work, stop := beating(ctx)
+	defer stop()
+	tick, err := t.Schedules.Start(work, call)
+	return tick, retried(ctx, err, 0)
+}
+
+func (t Triggers) awaitRun(ctx context.Context, id string) error {
+	work, stop := beating(ctx)
+	defer stop()
+	return retried(ctx, t.Schedules.AwaitRun(work, id), 0)
+}
+
+func (t Triggers) handleDelivery(ctx context.Context, d protocol.Delivery) (protocol.Handled, error) {
+	work, stop := beating(ctx)
+	defer stop()
+	handled, err := t.Webhooks.Handle(work, d)
+	handled.Tries = int(activity.GetInfo(ctx).Attempt)
+	return handled, retried(ctx, err, 0)
+}
+
+func (t Triggers) announce(ctx context.Context, notices []machine.Notice) error {
+	if t.Notifier == nil {
+		return nil
+	}
+	return t.Notifier.Announce(ctx, notices)
+}
+
+func (t Triggers) send(ctx context.Context, n protocol.Notification) error {
+	wait, err := t.Notifier.Send(ctx, n)
+	return retried(ctx, err, wait)
+}
+
+// retried returns an error that Temporal retries, after wait if that is set, and that the SDK does not log as a fault of the host's.
+func retried(ctx context.Context, err error, wait time.Duration) error {
+	switch {
+	case err == nil || ctx.Err() != nil:
+		return err
+	case errors.Is(err, context.Canceled):
+		err, wait = errors.New("its host has stopped"), time.Second
+	}
+	return temporal.NewApplicationErrorWithOptions(err.Error(), "", temporal.ApplicationErrorOptions{
+		Category: temporal.ApplicationErrorCategoryBenign, NextRetryDelay: wait,
+	})
+}

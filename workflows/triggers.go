@@ -1,0 +1,43 @@
+package workflows
+
+import (
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/trellis-flow/trellis/internal/protocol"
+)
+
+// RegisterTriggers registers the workflows of protocol.TriggerQueue.
+func RegisterTriggers(r Registry) {
+	r.RegisterWorkflowWithOptions(tick, workflow.RegisterOptions{Name: protocol.TickWorkflow})
+	r.RegisterWorkflowWithOptions(schedule, workflow.RegisterOptions{Name: protocol.ScheduleWorkflow})
+	r.RegisterWorkflowWithOptions(delivery, workflow.RegisterOptions{Name: protocol.DeliveryWorkflow})
+	r.RegisterWorkflowWithOptions(notification, workflow.RegisterOptions{Name: protocol.NotificationWorkflow})
+}
+
+func retryForADay() *temporal.RetryPolicy {
+	return &temporal.RetryPolicy{InitialInterval: time.Second, MaximumInterval: protocol.MaxBackOff, MaximumAttempts: protocol.MaxTries}
+}
+
+// notification sends one message. It fails if the channel does for a day, or if no host has the channel for a week.
+func notification(ctx workflow.Context, n protocol.Notification) error {
+	return workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		TaskQueue:              protocol.ChannelQueue(n.Channel),
+		StartToCloseTimeout:    15 * time.Second,
+		ScheduleToCloseTimeout: 7 * 24 * time.Hour,
+		RetryPolicy:            retryForADay(),
+	}), protocol.SendNotification, n).Get(ctx, nil)
+}
+
+// announce has a run's notices turned into notifications, which are workflows of their own, so that the run never waits for a channel.
+func (r *interpreter) announce() {
+	if r.announcing {
+		return
+	}
+	if notices := r.m.Notices(); len(notices) > 0 {
+		r.announcing = true
+		r.quickly(protocol.Announce, "notify of: "+string(notices[0].Type), notices, func() { r.announcing = false })
+	}
+}
