@@ -41,7 +41,8 @@ func TestHandlersRefuseWhatTheDocumentDoes(t *testing.T) {
 
 	for path, operations := range doc.Paths {
 		for method, op := range operations {
-			if strings.Contains(path, "{path}") || path == "/events" { // a plugin's own; and endless, whatever it is sent
+			// A plugin has its own rules; events are endless, whatever is sent; and no schema can say what a cron expression or a zone is.
+			if strings.Contains(path, "{path}") || path == "/events" || op.OperationID == "putSchedule" {
 				continue
 			}
 			name := map[string]string{"submitRun": "echo"}[op.OperationID]
