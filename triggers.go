@@ -33,7 +33,7 @@ func (t triggerServices) activities() activities.Triggers {
 
 func (s *Server) newTriggers(temporal *connection, service *runs.Service, roster *cluster.Roster) triggerServices {
 	host := triggers.Host{
-		ID: s.dir.HostID, Client: temporal.client, Runs: service, Values: s.values, Log: s.log,
+		ID: s.dir.HostID, Client: temporal.client, Namespace: temporal.Namespace, Runs: service, Values: s.values, Log: s.log,
 		Tuning: protocol.Tuning{Heartbeat: s.settings.Heartbeat},
 		Acts:   func() bool { return !s.noTriggers || roster.HasPeers() },
 	}

@@ -40,7 +40,7 @@ Run again in the same directory, it continues: a run that was interrupted is fin
 first, and new words are added to the brief. You can edit the brief, which is
 .workbench/notes/starter/brief.md.`,
 		Example: `  trellis go --agent claude "Add a --json flag to the export command"
-  trellis go --agent demo "Anything"   # free: it follows a script, and writes trellis-demo.md
+  trellis go --agent demo "Anything"   # free: it follows a script, in ./trellis-demo
   trellis go --agent claude "Also document it" --permissions allow --budget 5`,
 		Args: takes("[WORDS]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -110,7 +110,7 @@ func (f *goFlags) submission(a *app, cmd *cobra.Command, args []string) (s view.
 	if err := starter.CheckIsolate(cmd.Context(), &a.Project, *r, s); err != nil {
 		return s, err
 	}
-	if err := starter.ChooseAgent(cmd.Context(), &a.Project, &f.hosting, r); err != nil {
+	if err := starter.ChooseAgent(cmd.Context(), &a.Project, &f.hosting, r, &s); err != nil {
 		return s, err
 	}
 	r.TimeoutSeconds, r.Allow = new(int(math.Ceil(f.timeout.Seconds()))), f.permissions == "allow"

@@ -207,7 +207,10 @@ func (s *Server) arguments(r record) []string {
 	}
 	if s.options.Scratch {
 		args = append(args, "--headless", "--sqlite-pragma", "synchronous=off")
-		config = append(config, `system.namespaceCacheRefreshInterval="500ms"`, "worker.perNamespaceWorkerCount=0")
+		config = append(config, `system.namespaceCacheRefreshInterval="500ms"`)
+		if !s.options.Schedules {
+			config = append(config, "worker.perNamespaceWorkerCount=0")
+		}
 	} else {
 		args = append(args, "--ui-port", strconv.Itoa(r.UIPort), "--sqlite-pragma", "synchronous=full")
 	}

@@ -37,6 +37,8 @@ type Options struct {
 	AnyPort bool
 	// Scratch is for data that nobody will miss: no Web UI, no syncing to disk, and new namespaces are ready sooner.
 	Scratch bool
+	// Schedules gives a Scratch server the workers that schedules need, which cost each namespace some polling.
+	Schedules bool
 	// Secrets are kept from the server's environment.
 	Secrets *secret.Set
 	Log     zerolog.Logger

@@ -151,7 +151,7 @@ type Plan struct {
 	Deleted bool      `json:"deleted,omitempty"`
 	Ticks   []Tick    `json:"ticks,omitempty"`
 	Through time.Time `json:"through,omitzero"`
-	// Alarm is when to plan again, whether or not Temporal fires. It is on the next night on which the clocks change.
+	// Alarm is when to plan again, whether or not Temporal fires. It is near the next change of the clocks.
 	Alarm time.Time `json:"alarm,omitzero"`
 }
 

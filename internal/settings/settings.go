@@ -77,7 +77,7 @@ type Settings struct {
 	Notify    map[string]Channel
 
 	secretRows map[string]secretRow
-	// document is nil unless the file has one of those three tables.
+	// These and document are nil unless the file has one of those three tables.
 	document *document
 }
 
@@ -141,7 +141,6 @@ func defaults() *Settings {
 		MaxAgents: 8, AgentOutage: time.Hour, Heartbeat: 20 * time.Second, MaxParked: 10_000,
 		MaxPayload: 64 << 20, MaxFanout: 50_000, MaxNesting: 64, MaxTasks: 100_000, MaxCallDepth: 8, MaxChildren: 10_000,
 		Workflows: map[string]Workflow{}, Pools: map[string]Pool{}, Agents: map[string]Agent{},
-		Schedules: map[string]Schedule{}, Notify: map[string]Channel{}, secretRows: map[string]secretRow{},
 	}
 }
 

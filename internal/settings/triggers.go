@@ -41,7 +41,7 @@ var secretName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func (s *Settings) addTriggerTables(d *document, top fields) {
 	if d.values["schedules"] != nil || d.values["notify"] != nil || d.values["secrets"] != nil {
-		s.document = d
+		s.document, s.Schedules, s.Notify, s.secretRows = d, map[string]Schedule{}, map[string]Channel{}, map[string]secretRow{}
 	}
 	base := filepath.Dir(s.File)
 	top["schedules"] = rows(d, "schedules", "workflow", top, s.Schedules, func(r *Schedule) fields {

@@ -24,11 +24,12 @@ import (
 
 // Host is what all three work with.
 type Host struct {
-	ID     string
-	Client client.Client
-	Runs   *runs.Service
-	Values blob.Values
-	Tuning protocol.Tuning
+	ID        string
+	Client    client.Client
+	Namespace string
+	Runs      *runs.Service
+	Values    blob.Values
+	Tuning    protocol.Tuning
 	// Acts reports whether some host polls protocol.TriggerQueue, as far as this one knows.
 	Acts func() bool
 	Log  zerolog.Logger

@@ -16,10 +16,16 @@ import (
 
 // compare times two pieces of work by turns, three times each, and reports the medians and their ratio.
 func compare(b *testing.B, name, against string, work, other func()) {
+	compareAfter(b, name, against, func() {}, work, other)
+}
+
+// compareAfter is compare with something to wait for, untimed, before each turn.
+func compareAfter(b *testing.B, name, against string, settle, work, other func()) {
 	b.Run(name, func(b *testing.B) {
 		var times [2][]float64
 		for range 3 * b.N {
 			for i, do := range []func(){work, other} {
+				settle()
 				began := time.Now()
 				do()
 				times[i] = append(times[i], time.Since(began).Seconds())

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	full   = flag.Bool("full", false, "play every round")
+	full   = flag.Bool("full", false, "play every round, with a schedule, a webhook and notifications throughout")
 	chosen = flag.String("rounds", "", "the rounds to play, such as store-full+kill-host,crash")
 	repeat = flag.Int("repeat", 1, "how often to play each round")
 	seed   = flag.Uint64("seed", 1, "what chooses the runs, the order of the rounds, their targets and their moments")
@@ -63,7 +63,10 @@ func TestChaos(t *testing.T) {
 	random := rand.New(rand.NewPCG(*seed, 0))
 	random.Shuffle(len(rounds), func(i, j int) { rounds[i], rounds[j] = rounds[j], rounds[i] })
 
-	c := newCluster(t)
+	c, checkTriggers := newCluster(t), func() {}
+	if *full {
+		checkTriggers = c.deliverThroughout()
+	}
 	for _, round := range rounds {
 		if strings.Contains(round, "store-full") && !canLimitFiles {
 			t.Logf("%s needs Linux, and is left out", round)
@@ -73,6 +76,7 @@ func TestChaos(t *testing.T) {
 		c.play(strings.Split(round, "+"), others, random)
 		t.Logf("%s took %s", round, time.Since(began).Round(time.Second))
 	}
+	checkTriggers()
 	c.check()
 }
 

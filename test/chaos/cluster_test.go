@@ -71,6 +71,8 @@ type cluster struct {
 	parsed int
 	// checked is when until last looked for repeats.
 	checked time.Time
+	// chat is nil for a cluster without triggers.
+	chat *hosttest.Chat
 	clients
 }
 
@@ -78,8 +80,14 @@ type host struct {
 	*hosttest.Process
 	name string
 	down bool
-	// api is for clients, which call it while the host restarts.
+	// api and url are for clients, which call it while the host restarts.
 	api atomic.Pointer[apiclient.Client]
+	url atomic.Pointer[string]
+}
+
+func (h *host) publish() {
+	h.api.Store(h.API)
+	h.url.Store(new(h.URL))
 }
 
 func newCluster(t *testing.T) *cluster {
@@ -99,16 +107,22 @@ func newCluster(t *testing.T) *cluster {
 	c.note("fault", "none", "start")
 
 	c.temporal, err = managed.Start(t.Context(), managed.Options{
-		Dir: c.path("temporal"), CLI: temporaltest.CLIPath(t), AnyPort: true, Scratch: true, Log: zerolog.Nop(),
+		Dir: c.path("temporal"), CLI: temporaltest.CLIPath(t), AnyPort: true, Scratch: true, Schedules: *full, Log: zerolog.Nop(),
 	})
 	require.NoError(t, err)
 	t.Cleanup(c.temporal.Stop)
+	var triggers string
+	if *full {
+		c.chat = hosttest.NewChat(t)
+		triggers = fmt.Sprintf(triggerSettings, triggerEvery, c.chat.URL)
+		require.NoError(t, os.WriteFile(c.path("hook-secret"), []byte(hookSecret), 0o600))
+	}
 	for i, name := range []string{"east", "west"} {
 		require.NoError(t, os.Mkdir(c.path(name), 0o700))
-		text := fmt.Sprintf(settings, heartbeat, hosttest.Binary(t), c.path("agent.toml"), capacity)
+		text := fmt.Sprintf(settings, heartbeat, hosttest.Binary(t), c.path("agent.toml"), capacity) + triggers
 		require.NoError(t, os.WriteFile(c.path(name, "trellis.toml"), []byte(text), 0o600))
 		h := &host{name: name, Process: hosttest.Spawn(t, c.path(name), "--temporal", c.temporal.Address(), "--blobs", c.path("blobs"))}
-		h.api.Store(h.API)
+		h.publish()
 		c.hosts[i] = h
 	}
 	c.sdk, err = client.DialContext(t.Context(), client.Options{HostPort: c.temporal.Address(), Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))})

@@ -88,7 +88,7 @@ func (c *cluster) restartHosts() {
 	for _, h := range c.hosts {
 		if h.down {
 			h.Restart()
-			h.api.Store(h.API)
+			h.publish()
 			h.down = false
 		}
 	}

@@ -287,7 +287,10 @@ func (b *build) withModules(ctx context.Context, command string, args ...string)
 func (b *build) goCommand(ctx context.Context, args ...string) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir = b.dir
-	cmd.Env = slices.Concat(b.loader.environment(), []string{"PWD=" + b.dir, "GO111MODULE=on", "GOOS=" + runtime.GOOS, "GOARCH=" + runtime.GOARCH}, b.env)
+	cmd.Env = slices.Concat(environment(), []string{"PWD=" + b.dir, "GO111MODULE=on", "GOOS=" + runtime.GOOS, "GOARCH=" + runtime.GOARCH}, b.env)
+	if b.loader != nil { // without one, it only reads the toolchain's settings
+		cmd.Env = b.loader.options.Secrets.Withhold(cmd.Env)
+	}
 	// The compiler and the linker go with the command.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }

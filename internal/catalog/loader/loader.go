@@ -168,7 +168,7 @@ func (l *Loader) load(ctx context.Context, target string) (_ *Program, err error
 		return nil, err
 	}
 	p.Program, err = subprocess.Start(ctx, subprocess.Options{
-		Path: binary, Attr: attr, Env: l.environment(), Records: cmp.Or(l.options.Records, filepath.Join(dir, "procs")),
+		Path: binary, Attr: attr, Env: l.options.Secrets.Withhold(environment()), Records: cmp.Or(l.options.Records, filepath.Join(dir, "procs")),
 		StartTimeout: cmp.Or(l.options.StartTimeout, time.Minute), Services: l.options.Services, Secrets: l.options.Secrets, Log: l.options.Log,
 	})
 	if err != nil {
@@ -197,8 +197,8 @@ func loadError(ctx context.Context, target string, err error) error {
 }
 
 // environment is this process's without the host's credentials.
-func (l *Loader) environment() []string {
-	return slices.DeleteFunc(l.options.Secrets.Withhold(os.Environ()), func(variable string) bool {
+func environment() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return settings.Secret(name) || name == "TEMPORAL_API_KEY" || name == "TEMPORAL_TLS_CLIENT_KEY_DATA" ||
 			strings.HasPrefix(name, "TEMPORAL_GRPC_META_")

@@ -3,7 +3,15 @@
 package hosttest
 
 import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
+	"io"
+	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -138,4 +146,30 @@ func (c *Client) Log(id string) string {
 		text.WriteString(e.Text + "\n")
 	}
 	return text.String()
+}
+
+// Deliver posts a body to a webhook's URL, with pairs of headers, and returns the reply's status and text.
+func Deliver(ctx context.Context, url string, body []byte, headers ...string) (int, string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+	if err != nil {
+		return 0, "", err
+	}
+	for pair := range slices.Chunk(headers, 2) {
+		request.Header.Set(pair[0], pair[1])
+	}
+	request.Host = request.Header.Get("Host")
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return 0, "", err
+	}
+	defer reply.Body.Close()
+	text, err := io.ReadAll(reply.Body)
+	return reply.StatusCode, string(text), err
+}
+
+// GitHub returns the headers with which that forge sends a body.
+func GitHub(secret, id, event string, body []byte) []string {
+	mac := hmac.New(sha256.New, []byte(secret))
+	mac.Write(body)
+	return []string{"X-GitHub-Delivery", id, "X-GitHub-Event", event, "X-Hub-Signature-256", "sha256=" + hex.EncodeToString(mac.Sum(nil))}
 }

@@ -27,7 +27,13 @@ type Host struct {
 // Start starts a host with the given text as its trellis.toml.
 func Start(tb testing.TB, settings string, workflows ...*graph.Workflow) *Host {
 	tb.Helper()
-	h := &Host{Client: &Client{tb: tb}, Temporal: temporaltest.New(tb), Dir: tb.TempDir()}
+	return StartOn(tb, temporaltest.New(tb), settings, workflows...)
+}
+
+// StartOn is Start on a given namespace.
+func StartOn(tb testing.TB, temporal *temporaltest.Env, settings string, workflows ...*graph.Workflow) *Host {
+	tb.Helper()
+	h := &Host{Client: &Client{tb: tb}, Temporal: temporal, Dir: tb.TempDir()}
 	h.must(os.WriteFile(filepath.Join(h.Dir, "trellis.toml"), []byte(settings), 0o600))
 	h.serve(workflows)
 	return h
@@ -36,10 +42,7 @@ func Start(tb testing.TB, settings string, workflows ...*graph.Workflow) *Host {
 // Beside starts another host on the same namespace, with a data directory of its own. The settings must name the same blobs.
 func (h *Host) Beside(settings string, workflows ...*graph.Workflow) *Host {
 	h.tb.Helper()
-	other := &Host{Client: &Client{tb: h.tb}, Temporal: h.Temporal, Dir: h.tb.TempDir()}
-	h.must(os.WriteFile(filepath.Join(other.Dir, "trellis.toml"), []byte(settings), 0o600))
-	other.serve(workflows)
-	return other
+	return StartOn(h.tb, h.Temporal, settings, workflows...)
 }
 
 // Restart stops the host, and starts another on its data with these workflows.

@@ -73,6 +73,8 @@ type Process struct {
 	*Client
 	// Dir is its working directory, which holds .trellis and host.log.
 	Dir string
+	// URL changes with each start.
+	URL string
 
 	args   []string
 	cmd    *exec.Cmd
@@ -122,7 +124,7 @@ func (p *Process) Restart() {
 		default:
 		}
 		contact, err := datadir.Find(filepath.Join(p.Dir, ".trellis"))
-		p.API = apiclient.New(contact.URL, contact.Token)
+		p.API, p.URL = apiclient.New(contact.URL, contact.Token), contact.URL
 		return err == nil && contact.PID == cmd.Process.Pid
 	})
 }

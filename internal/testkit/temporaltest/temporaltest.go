@@ -42,10 +42,11 @@ var (
 	findCLI = sync.OnceValues(func() (string, error) {
 		return managed.FindCLI(context.Background(), os.Getenv("TRELLIS_TEMPORAL_CLI"), os.Stderr)
 	})
-	shared = sync.OnceValues(start)
+	plain      = sync.OnceValues(func() (*sharedServer, error) { return start(false) })
+	scheduling = sync.OnceValues(func() (*sharedServer, error) { return start(true) })
 )
 
-func start() (*sharedServer, error) {
+func start(schedules bool) (*sharedServer, error) {
 	cli, err := findCLI()
 	if err != nil {
 		return nil, err
@@ -64,7 +65,7 @@ func start() (*sharedServer, error) {
 		return nil, err
 	}
 	s.Server, err = managed.Start(context.Background(), managed.Options{
-		Dir: dir, CLI: cli, AnyPort: true, Scratch: true, Log: zerolog.New(os.Stderr).Level(zerolog.WarnLevel),
+		Dir: dir, CLI: cli, AnyPort: true, Scratch: true, Schedules: schedules, Log: zerolog.New(os.Stderr).Level(zerolog.WarnLevel),
 	})
 	if err != nil {
 		return nil, err
@@ -75,6 +76,17 @@ func start() (*sharedServer, error) {
 
 // New returns a namespace that is ready for runs. Without a server the test fails; only -short skips it.
 func New(tb testing.TB) *Env {
+	tb.Helper()
+	return newEnv(tb, plain)
+}
+
+// WithSchedules is New on a second server, on which schedules work.
+func WithSchedules(tb testing.TB) *Env {
+	tb.Helper()
+	return newEnv(tb, scheduling)
+}
+
+func newEnv(tb testing.TB, shared func() (*sharedServer, error)) *Env {
 	tb.Helper()
 	CLIPath(tb)
 	s, err := shared()

@@ -43,7 +43,7 @@ func newMessage(n protocol.Notification, dashboard string) message {
 	case m.Schedule != "":
 		m.URL = "/triggers?tab=schedules"
 	case m.Delivery != "":
-		m.URL = "/triggers?tab=deliveries"
+		m.URL = "/triggers?tab=deliveries&delivery=" + m.Delivery
 	default:
 		m.URL = "/triggers?tab=notifications"
 	}
@@ -64,7 +64,7 @@ func (m message) encode(format string) ([]byte, error) {
 		Markup      bool   `json:"mrkdwn"`
 		UnfurlLinks bool   `json:"unfurl_links"`
 		UnfurlMedia bool   `json:"unfurl_media"`
-	}{Text: escapeSlack(text) + "\n" + m.URL})
+	}{Text: escapeSlack(text + "\n" + m.URL)})
 }
 
 func (m message) headline() string {

@@ -7,7 +7,7 @@ import (
 )
 
 // lateLimit is how late a tick may be handled before it counts as missed, although a host was running at its time.
-const lateLimit = time.Minute
+const lateLimit = 2 * time.Minute
 
 func (s stored) tick(at time.Time) protocol.Tick {
 	return protocol.Tick{ID: s.Name + "-" + at.UTC().Format("20060102T150405Z"), At: at.UTC()}
@@ -32,7 +32,7 @@ func (s stored) plan(call protocol.PlanCall, now, up time.Time) protocol.Plan {
 		case w.Nonce != "":
 			manual = append(manual, s.manualTick(now.Truncate(time.Second), w.Nonce))
 		case w.At.IsZero() || (w.Alarm && paused):
-		case !w.Alarm && w.At.After(s.Since) && !s.isDue(w.At) && !s.nearChange(w.At): // from Temporal's own tools
+		case !w.Alarm && w.At.After(s.Since) && !s.isDue(w.At) && !s.mayMisfire(w.At): // from Temporal's own tools
 			manual = append(manual, s.manualTick(w.At, "now"))
 		case first.IsZero() || w.At.Before(first):
 			first = w.At

@@ -24,6 +24,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/trellis-flow/trellis/internal/clip"
+	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/triggers"
@@ -60,14 +61,27 @@ func errNoSchedule(name string) error {
 
 func missing(err error) bool { return view.CodeOf(err) == view.CodeNotFound }
 
-func (s *Service) namespace() string { return s.Runs.Temporal().Namespace }
+// describeTimeout bounds a read, which would wait for ever on a server that runs no schedules.
+const describeTimeout = time.Minute
+
+// describe waits its turn, since a schedule that is busy takes one reader at a time.
+func (s *Service) describe(ctx context.Context, name string) (*workflowservice.DescribeScheduleResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
+	defer cancel()
+	for {
+		reply, err := s.Client.WorkflowService().DescribeSchedule(ctx, &workflowservice.DescribeScheduleRequest{Namespace: s.Namespace, ScheduleId: protocol.SchedulePrefix + name})
+		if !triggers.Is[*serviceerror.ResourceExhausted](err) || clock.Sleep(ctx, 50*time.Millisecond) != nil {
+			return reply, err
+		}
+	}
+}
 
 // load reads a schedule. One whose row has gone from this host's file is removed here, since a list may not show it yet.
 func (s *Service) load(ctx context.Context, name string) (found stored, _ error) {
 	if !triggers.ValidName(name) {
 		return found, errNoSchedule(name)
 	}
-	reply, err := s.Client.WorkflowService().DescribeSchedule(ctx, &workflowservice.DescribeScheduleRequest{Namespace: s.namespace(), ScheduleId: protocol.SchedulePrefix + name})
+	reply, err := s.describe(ctx, name)
 	if triggers.Gone(err) {
 		return found, errNoSchedule(name)
 	} else if err != nil {
@@ -194,11 +208,11 @@ func (s *Service) send(ctx context.Context, want protocol.Schedule, old stored) 
 	id := protocol.SchedulePrefix + want.Name
 	if old.token != nil {
 		_, err = s.Client.WorkflowService().UpdateSchedule(ctx, &workflowservice.UpdateScheduleRequest{
-			Namespace: s.namespace(), ScheduleId: id, Schedule: schedule, ConflictToken: old.token, RequestId: rand.Text(),
+			Namespace: s.Namespace, ScheduleId: id, Schedule: schedule, ConflictToken: old.token, RequestId: rand.Text(),
 		})
 	} else {
 		_, err = s.Client.WorkflowService().CreateSchedule(ctx, &workflowservice.CreateScheduleRequest{
-			Namespace: s.namespace(), ScheduleId: id, Schedule: schedule, RequestId: rand.Text(),
+			Namespace: s.Namespace, ScheduleId: id, Schedule: schedule, RequestId: rand.Text(),
 		})
 	}
 	if triggers.Is[*serviceerror.WorkflowExecutionAlreadyStarted](err) || triggers.Is[*serviceerror.AlreadyExists](err) || triggers.Gone(err) {

@@ -92,15 +92,16 @@ func latest(a, b time.Time) time.Time {
 
 func (t times) isDue(at time.Time) bool { return t.next(at.Add(-time.Second)).Equal(at) }
 
-// changeMargin is the time on either side of a change of the clocks in which Temporal
-// may fire too often or not at all: it leaves out the missing hour, and misreads the repeated one.
-const changeMargin = 3 * time.Hour
+// changeMargin is the time on either side of a change of the clocks in which Temporal may fire too often or not
+// at all. It leaves out the missing hour, misreads the repeated one, and mistakes the weekday if midnight is missing.
+const changeMargin = 26 * time.Hour
 
-func (t times) nearChange(at time.Time) bool {
-	return t.cron != nil && t.offset(at.Add(-changeMargin)) != t.offset(at.Add(changeMargin))
+// mayMisfire reports whether Temporal could fire by mistake at a time.
+func (t times) mayMisfire(at time.Time) bool {
+	return t.cron != nil && at.In(t.zone).Second() == 0 && t.offset(at.Add(-changeMargin)) != t.offset(at.Add(changeMargin))
 }
 
-// alarm returns the next start that is near the next change of the clocks, or else the end of that night. It is zero if they do not change.
+// alarm returns the next start that is near the next change of the clocks, or else the end of that time. It is zero if they do not change.
 func (t times) alarm(now time.Time) time.Time {
 	for at := now.Add(-changeMargin); t.cron != nil && at.Before(now.AddDate(2, 0, 0)); {
 		_, end := t.bounds(at)

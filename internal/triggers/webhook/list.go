@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
-	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"golang.org/x/sync/errgroup"
 
@@ -18,10 +18,24 @@ import (
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
-var (
-	validKey    = regexp.MustCompile(`^[0-9a-f]{24}$`)
-	errBadToken = view.Errorf(view.CodeBadRequest, "invalid page token; pass one that this list returned, or leave it out to start from the beginning")
-)
+var validKey = regexp.MustCompile(`^[0-9a-f]{24}$`)
+
+// writeToken adds a digest to a token of Temporal's, which takes a wrong one for a fault of its own.
+func writeToken(token []byte) string {
+	if len(token) == 0 {
+		return ""
+	}
+	return base64.RawURLEncoding.EncodeToString(token) + "." + triggers.Digest(string(token))
+}
+
+func readToken(text string) ([]byte, error) {
+	encoded, _, _ := strings.Cut(text, ".")
+	token, err := base64.RawURLEncoding.DecodeString(encoded)
+	if err != nil || writeToken(token) != text {
+		return nil, view.Errorf(view.CodeBadRequest, "invalid page token; pass one that this list returned, or leave it out to start from the beginning")
+	}
+	return token, nil
+}
 
 // List returns a page of deliveries.
 func (s *Service) List(ctx context.Context, q view.DeliveryQuery) (list view.DeliveryList, _ error) {
@@ -33,18 +47,16 @@ func (s *Service) List(ctx context.Context, q view.DeliveryQuery) (list view.Del
 	default:
 		return list, view.Errorf(view.CodeBadRequest, "unknown delivery status %q; use pending, handled or failed", q.Status)
 	}
-	token, err := base64.RawURLEncoding.DecodeString(q.Token)
+	token, err := readToken(q.Token)
 	if err != nil {
-		return list, errBadToken
+		return list, err
 	}
 	size := 50
 	if q.Limit > 0 {
 		size = min(q.Limit, 1000)
 	}
 	page, err := s.Client.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{Query: query, PageSize: int32(size), NextPageToken: token})
-	if err != nil && len(token) > 0 && (triggers.Is[*serviceerror.InvalidArgument](err) || s.Runs.Explain(err).Code == view.CodeInternal) {
-		return list, errBadToken
-	} else if err != nil {
+	if err != nil {
 		return list, fmt.Errorf("listing deliveries: %w", err)
 	}
 	all := make([]view.Delivery, len(page.GetExecutions()))
@@ -67,7 +79,7 @@ func (s *Service) List(ctx context.Context, q view.DeliveryQuery) (list view.Del
 	}
 	err = g.Wait()
 	list.Deliveries = slices.DeleteFunc(all, func(d view.Delivery) bool { return d.ID == "" || (q.Status != "" && d.Status != q.Status) })
-	list.NextPageToken = base64.RawURLEncoding.EncodeToString(page.GetNextPageToken())
+	list.NextPageToken = writeToken(page.GetNextPageToken())
 	return list, err
 }
 

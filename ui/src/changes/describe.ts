@@ -28,6 +28,7 @@ export function describe(file: FileDiff): string[] {
     bare && (file.status === "added" || file.status === "deleted" ? "It is empty." : "Its content is the same."),
     file.binary && "It is binary, so it has no lines to show.",
     file.patch_base64 && !file.binary && "It is not UTF-8, so some characters are shown as �.",
+    file.masked && "A secret is masked in it. The file holds the secret itself.",
     file.omitted && `Its diff is left out: ${file.omitted}`,
   ].filter((remark): remark is string => !!remark);
 }

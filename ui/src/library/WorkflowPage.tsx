@@ -1,4 +1,5 @@
 import { FileX, Library } from "lucide-react";
+import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { search } from "../api/client";
 import { useRuns, useSource, useWorkflows } from "../api/queries";
@@ -60,6 +61,7 @@ function WorkflowView({ workflow }: { workflow: Workflow }) {
           ["Target", <code>{origin(workflow)}</code>],
           ["Version", <code>{workflow.version}</code>],
           ["Pool", workflow.pool && <Link href="/pools">{workflow.pool}</Link>],
+          ...(workflow.webhooks ?? []).map((hook): [string, ReactNode] => ["Webhook", <code>POST {hook.path}</code>]),
         ]}
       />
       <Tabs

@@ -21,6 +21,7 @@ import { panelTabs } from "../plugins/Panel";
 import { usePlugin } from "../plugins/plugin";
 import { TaskLink } from "../runs/RunLink";
 import { usePageVerbs } from "../shell/Palette";
+import { startedBy } from "../triggers/TriggersPage";
 import { Children } from "./Children";
 import { Cost } from "./Cost";
 import { useForksTab } from "./Forks";
@@ -101,6 +102,7 @@ function RunView({ run, error }: { run: Run; error: ReactNode }) {
         facts={[
           ["Called by", run.parent && <TaskLink to={run.parent} />],
           ["Forked from", run.forked_from && <TaskLink to={run.forked_from} />],
+          ["Started by", startedBy(run)],
           ["Started", <Time at={run.created_at} />],
           ["Duration", <Elapsed from={run.created_at} to={run.ended_at} />],
           ["Tasks", count(run.tasks)],
@@ -115,7 +117,9 @@ function RunView({ run, error }: { run: Run; error: ReactNode }) {
       {error}
       <Notices run={run} dead={dead} />
       {!questions.isPending && (
-        <Loaded query={questions}>{(all) => <Questions questions={all} run={run.id} step={3} />}</Loaded>
+        <Loaded query={questions}>
+          {(all) => <Questions questions={all} run={run.id} step={3} linked={selection.get("question")} />}
+        </Loaded>
       )}
       <Loaded query={graph}>
         {(graph) => (

@@ -48,6 +48,11 @@ export function RunTable({ runs, parent }: { runs: Run[]; parent?: string }) {
                     fork at {run.forked_from.task_id}
                   </span>
                 )}
+                {(run.schedule ?? run.webhook) && (
+                  <span className="badge" title={`Started by ${run.schedule ?? run.webhook ?? ""}`}>
+                    {run.schedule ? "schedule" : "webhook"}
+                  </span>
+                )}
                 {run.requests > 0 && (
                   <span
                     className="badge"

@@ -18,6 +18,7 @@ import { WorkflowPage } from "../library/WorkflowPage";
 import { ReloadNotice } from "../plugins/PluginElement";
 import { RunPage } from "../run/RunPage";
 import { RunsPage } from "../runs/RunsPage";
+import { TriggersPage } from "../triggers/TriggersPage";
 import { useShortcuts } from "./keyboard";
 import { Sidebar } from "./Sidebar";
 import { SignIn } from "./SignIn";
@@ -71,6 +72,7 @@ function Dashboard() {
             <Route path="/library" component={LibraryPage} />
             <Route path="/library/:name">{({ name }) => <WorkflowPage name={name} />}</Route>
             <Route path="/pools" component={PoolsPage} />
+            <Route path="/triggers" component={TriggersPage} />
             <Route>
               <Page title="Not found">
                 <Empty icon={SearchX} title="There is no such page">

@@ -1,4 +1,4 @@
-import { Gauge, Inbox, Library, PanelTop, Workflow } from "lucide-react";
+import { Gauge, Inbox, Library, PanelTop, Workflow, Zap } from "lucide-react";
 import { path } from "../api/client";
 import { usePlugins } from "../api/queries";
 import { panelTab } from "../plugins/Panel";
@@ -9,6 +9,7 @@ export const sections = [
   { label: "Runs", href: "/", within: /^\/(runs\/|$)/, icon: Workflow, key: "r" },
   { label: "Inbox", href: "/inbox", within: /^\/inbox/, icon: Inbox, key: "i" },
   { label: "Library", href: "/library", within: /^\/library/, icon: Library, key: "l" },
+  { label: "Triggers", href: "/triggers", within: /^\/triggers/, icon: Zap, key: "t" },
   { label: "Pools", href: "/pools", within: /^\/pools/, icon: Gauge, key: "p" },
 ];
 
