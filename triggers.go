@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/trellis-flow/trellis/activities"
 	"github.com/trellis-flow/trellis/internal/cluster"
@@ -38,7 +39,7 @@ func (s *Server) newTriggers(temporal *connection, service *runs.Service, roster
 		Acts:   func() bool { return !s.noTriggers || roster.HasPeers() },
 	}
 	notifier := &notify.Service{
-		Host: host, Rows: s.settings.Notify, Declared: roster.Channels,
+		Host: host, Rows: s.settings.Notify, Declared: roster.Channels, Began: time.Now(),
 		Dashboard: func() string {
 			if own := s.dashboardURL(); own != "" {
 				return own

@@ -53,10 +53,7 @@ func delivery(ctx workflow.Context, d protocol.Delivery) error {
 		}
 		c.receive()
 	}
-	if c.Request.Blob == "" {
-		return nil
-	}
-	return c.housekeeping(protocol.ForgetDelivery, "delete the request", c.Key).Get(c.ctx, nil)
+	return c.housekeeping(protocol.ForgetDelivery, "delete what it has stored", c.Key).Get(c.ctx, nil)
 }
 
 func (c *courier) handle() {

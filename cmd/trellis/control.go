@@ -12,6 +12,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/cli/exit"
 	"github.com/trellis-flow/trellis/internal/cli/project"
 	"github.com/trellis-flow/trellis/internal/datadir"
+	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -45,7 +46,9 @@ func (a *app) describeChange(acted view.Acted) string {
 	if text != "" {
 		text += "\n"
 	}
-	if acted.Ending != "" {
+	if acted.Ending == machine.Completed {
+		return text + fmt.Sprintf("run %s is about to complete", acted.ID)
+	} else if acted.Ending != "" {
 		return text + fmt.Sprintf("run %s ends as %s once its work and its children have stopped and its Finally node is done; to cut that short: %s cancel %[1]s --force", acted.ID, acted.Ending, a.Command())
 	}
 	if acted.Error != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/cli/console"
+	"github.com/trellis-flow/trellis/internal/cli/follow"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -124,8 +125,15 @@ func scheduleTable(schedules ...view.Schedule) string {
 }
 
 func describeSchedule(s view.Schedule) string {
+	var budget, worktree string
+	if s.BudgetUSD != nil {
+		budget = follow.Dollars(s.BudgetUSD)
+	}
+	if s.Worktree {
+		worktree = "one for each run"
+	}
 	text := keyValues("Schedule", s.Name, "Workflow", s.Workflow, "When", when(s), "Next", strings.Join(nextStarts(s), "\n"),
-		"Overlap", s.Overlap, "Catch up", s.CatchUp, "Workspace", s.Workspace, "Input", clip(string(s.Input), 300))
+		"Overlap", s.Overlap, "Catch up", s.CatchUp, "Workspace", s.Workspace, "Worktree", worktree, "Budget", budget, "Input", clip(string(s.Input), 300))
 	if len(s.Runs) == 0 {
 		return text
 	}

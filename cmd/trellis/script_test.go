@@ -55,7 +55,7 @@ func TestScripts(t *testing.T) {
 			env.Defer(func() { _ = taken.Close() })
 			temporal := temporaltest.New(env.T().(testing.TB))
 			env.Vars = append(env.Vars, "GOCACHE="+caches[0], "GOMODCACHE="+caches[1], "GOPROXY=off", "GORACE=atexit_sleep_ms=0",
-				"HOME="+userCache, "TERM=xterm", "TRELLIS_TOKEN=", "TAKEN="+taken.Addr().String(), "TRELLIS_LISTEN=127.0.0.1:0",
+				"HOME="+userCache, "TERM=xterm", "TRELLIS_TOKEN=", "HOOK_SECRET=", "TAKEN="+taken.Addr().String(), "TRELLIS_LISTEN=127.0.0.1:0",
 				"TRELLIS_TEMPORAL="+temporal.Address, "TRELLIS_NAMESPACE="+temporal.Namespace, "TRELLIS_TEMPORAL_CLI="+temporaltest.CLIPath(t))
 			env.Values[jobsKey{}] = &jobs{env: env, byName: map[string]*job{}}
 			return errors.Join(

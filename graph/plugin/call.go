@@ -50,7 +50,7 @@ func (c *code) CallPlugin(ctx context.Context, call wire.PluginCall, host wire.P
 	}
 	entries := c.named[key{call.Kind, call.Name}]
 	if len(entries) == 0 {
-		return wire.PluginReply{Failure: fmt.Sprintf("there is no %s %s; reload the workflow", call.Kind, call.Name)}, nil
+		return wire.PluginReply{Failure: fmt.Sprintf("the workflow's code has no %s %s; if it should, put that back or reload the workflow", call.Kind, call.Name)}, nil
 	}
 	replies, errs := make([]wire.PluginReply, len(entries)), make([]error, len(entries))
 	var calls sync.WaitGroup

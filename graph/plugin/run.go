@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/trellis-flow/trellis/internal/flow"
 	"github.com/trellis-flow/trellis/internal/schema"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -115,6 +116,8 @@ func query(ctx context.Context, q wire.PluginQuery) (wire.PluginAnswer, error) {
 	answer, err := host(ctx, q)
 	if answer.Missing {
 		err = fmt.Errorf("run %q: %w", q.Run, ErrNoRun)
+	} else if answer.Refused != "" {
+		err = flow.Final(errors.New(answer.Refused))
 	}
 	return answer, err
 }

@@ -64,6 +64,15 @@ func (s *Service) Statuses(ctx context.Context, ids []string) (map[string]machin
 	return statuses, err
 }
 
+// Created returns when a run was. It sends the run no query, so the run's own local activities may call it.
+func (s *Service) Created(ctx context.Context, id string) (time.Time, error) {
+	e, err := s.locate(ctx, id)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return e.summary.Created, nil
+}
+
 // Workflows returns the workflow of a run, and those of its ancestors that exist.
 func (s *Service) Workflows(ctx context.Context, id string) ([]string, error) {
 	e, err := s.locate(ctx, id)

@@ -154,7 +154,7 @@ func (s *Service) Workflow(name string) (catalog.Workflow, error) {
 	for _, w := range s.o.Catalog.Workflows() {
 		names = append(names, w.Description.Graph.Name)
 	}
-	remedy := "add it with `trellis workflows add TARGET`"
+	remedy := "name its target when the server starts, or add it with `trellis workflows add TARGET`"
 	if len(names) > 0 {
 		remedy += ", or choose from " + strings.Join(names, ", ")
 	}

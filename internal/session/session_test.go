@@ -94,7 +94,7 @@ func TestWhatCannotBeDoneFailsBeforeAnyPrompt(t *testing.T) {
 		"codex tools":     {req: wire.AgentRequest{Profile: "codex", Tools: []wire.AgentTool{"read"}}, reason: wire.StopSetup, says: "Tools is not supported"},
 		"gemini cost":     {req: wire.AgentRequest{Profile: "gemini", MaxCostUSD: 1}, reason: wire.StopSetup, says: "MaxCostUSD is not supported"},
 		"no profile":      {adjust: func(o *Options) { o.DefaultAgent = "" }, reason: wire.StopSetup, says: "default_agent"},
-		"wrong profile":   {req: wire.AgentRequest{Profile: "clod"}, reason: wire.StopSetup, says: "claude, codex, gemini, opencode, scripted"},
+		"wrong profile":   {req: wire.AgentRequest{Profile: "clod"}, reason: wire.StopSetup, says: "claude, codex, demo, gemini, opencode, scripted"},
 		"no program":      {adjust: command("no-such-agent"), reason: wire.StopSetup, says: "[agents.scripted]"},
 		"dies at start":   {adjust: command("sh", "-c", "echo usage: x; echo bad flag >&2; exit 2"), reason: wire.StopSetup, says: "bad flag"},
 		"no directory":    {req: wire.AgentRequest{Dir: "missing"}, reason: wire.StopSetup, says: "not a directory"},

@@ -137,7 +137,7 @@ func webURL(into *string) field {
 	return func(value any) error {
 		s, _ := asText(value)
 		if u, ok := plainURL(s); !ok || u.Scheme != "http" && u.Scheme != "https" {
-			return errors.New(`must be a URL with no query or password, such as "http://127.0.0.1:8233"`)
+			return errors.New(`must be a URL that starts with http:// or https://, and has no query or password`)
 		}
 		*into = strings.TrimSuffix(s, "/")
 		return nil

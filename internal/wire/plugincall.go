@@ -166,8 +166,10 @@ type PluginQuery struct {
 // PluginAnswer answers a PluginQuery.
 type PluginAnswer struct {
 	// Missing says that the workflow has no such run, and Ended that the run takes no more signals.
-	Ended   bool              `json:"ended,omitempty"`
-	Missing bool              `json:"missing,omitempty"`
+	Ended   bool `json:"ended,omitempty"`
+	Missing bool `json:"missing,omitempty"`
+	// Refused says why a delivery's submission is not worth another try.
+	Refused string            `json:"refused,omitempty"`
 	Runs    []RunInfo         `json:"runs,omitempty"`
 	Values  []json.RawMessage `json:"values,omitempty"`
 }

@@ -122,21 +122,27 @@ func TestWhatOutlastsARestart(t *testing.T) {
 	assert.Empty(t, must(h.API.PutSchedule(t.Context(), "kept", put.ScheduleSpec))(t).Runs, "a new schedule has no past")
 }
 
+// servePassively starts a server as another command would, in place of a host that has been closed.
+func servePassively(t *testing.T, h *hosttest.Host, workflow *graph.Workflow) *trellis.Server {
+	server := must(trellis.New(trellis.Config{
+		File: filepath.Join(h.Dir, "trellis.toml"), Data: filepath.Join(h.Dir, "data"), Listen: "127.0.0.1:0",
+		Temporal: h.Temporal.Address, Namespace: h.Temporal.Namespace, NoTriggers: true, Log: new(zerolog.Nop()),
+	}))(t)
+	t.Cleanup(func() { _ = server.Close() })
+	require.NoError(t, server.Register(workflow))
+	go server.Serve(t.Context()) //nolint:errcheck // Ready returns its error
+	info := must(server.Ready(t.Context()))(t)
+	h.API = apiclient.New(info.URL, info.Token)
+	return server
+}
+
 func TestOnlyTheNewestMissedTickIsMadeUp(t *testing.T) {
 	h := scheduling(t, "[schedules.s]\nworkflow = 'echo'\nevery = '1s'\noverlap = 'allow'\ninput = 1\n", echo())
 	tick(t, h.Client, "s", outcome(view.TickStarted))
 	require.NoError(t, h.Server.Close())
 
 	// A server that another command starts leaves the ticks where they are.
-	passive := must(trellis.New(trellis.Config{
-		File: filepath.Join(h.Dir, "trellis.toml"), Data: filepath.Join(h.Dir, "data"), Listen: "127.0.0.1:0",
-		Temporal: h.Temporal.Address, Namespace: h.Temporal.Namespace, NoTriggers: true, Log: new(zerolog.Nop()),
-	}))(t)
-	defer passive.Close()
-	require.NoError(t, passive.Register(echo()))
-	go passive.Serve(t.Context()) //nolint:errcheck // Ready returns its error
-	info := must(passive.Ready(t.Context()))(t)
-	h.API = apiclient.New(info.URL, info.Token)
+	passive := servePassively(t, h, echo())
 	_, err := h.API.RunSchedule(t.Context(), "s")
 	require.ErrorContains(t, err, "use `trellis serve`")
 	down := time.Now()

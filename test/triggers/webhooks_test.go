@@ -2,6 +2,7 @@ package triggers
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -87,6 +88,56 @@ func TestARetryOrARedeliveryDoesNothingTwice(t *testing.T) {
 	assert.True(t, deliver(t, h, "waiting", "d1", "{}").Duplicate)
 	_, err := h.API.RetryDelivery(t.Context(), id)
 	assert.Equal(t, view.CodeConflict, view.CodeOf(err))
+}
+
+func TestAnotherTryDoesNotBringBackADeletedRun(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t, secrets, echo(hook(func(ctx context.Context, d plugin.Delivery) error {
+		_, err := plugin.Submit(ctx, plugin.Submission{ID: string(d.Body), Input: 1})
+		return cmp.Or(err, errors.New("not yet"))
+	})))
+	id := deliver(t, h, "echo", "d1", "r1").ID
+	h.Until("the pending delivery names its run", func() bool { return slices.Equal(must(h.API.Delivery(t.Context(), id))(t).RunIDs, []string{"r1"}) })
+	require.NoError(t, h.API.Delete(t.Context(), "r1"))
+	assert.Contains(t, settled(t, h, id).Error, "run r1 was started by an earlier try and has been deleted")
+	_, err := h.API.Run(t.Context(), "r1")
+	assert.Equal(t, view.CodeNotFound, view.CodeOf(err))
+
+	malformed := settled(t, h, deliver(t, h, "echo", "d2", "a b/c").ID)
+	assert.Equal(t, []any{view.DeliveryFailed, 1}, []any{malformed.Status, malformed.Count}, malformed.Error)
+}
+
+func TestAnotherCommandsServerLeavesDeliveriesAndOlderRunsNotifications(t *testing.T) {
+	t.Parallel()
+	var tries, passive atomic.Int32
+	workflow := func(count *atomic.Int32) *graph.Workflow {
+		return single("waiting", func(ctx context.Context, _ *int) (int, error) { return graph.Await[int](ctx, "end") },
+			hook(func(context.Context, plugin.Delivery) error {
+				count.Add(1)
+				return errors.New("not yet")
+			}))
+	}
+	chat := hosttest.NewChat(t)
+	h := hosttest.Start(t, fmt.Sprintf("notify.team = { url = %q, on = ['completed'] }\n", chat.URL)+secrets, workflow(&tries))
+	older, id := h.Submit("waiting", nil), deliver(t, h, "waiting", "d1", "{}").ID
+	h.Until("it has been tried", func() bool { return tries.Load() > 0 })
+	require.NoError(t, h.Server.Close())
+
+	other := servePassively(t, h, workflow(&passive))
+	own := h.Submit("waiting", nil)
+	for _, run := range []string{own, older} {
+		must(h.API.Signal(t.Context(), run, view.Signal{Key: "end", Value: []byte("1")}))(t)
+		h.Output(run)
+	}
+	h.Until("the next try has been handed to it", func() bool {
+		return strings.Contains(h.Temporal.CLI(t, "workflow", "describe", "-w", "trellis-delivery:"+id, "-o", "json"), "PENDING_ACTIVITY_STATE_STARTED")
+	})
+	require.NoError(t, other.Close())
+	assert.Zero(t, passive.Load())
+
+	h.Restart(workflow(&tries))
+	h.Until("the chat is told of the older run", func() bool { return len(chat.Taken(older)) > 0 })
+	assert.Empty(t, chat.Posts(own))
 }
 
 func TestWhatIsRefusedLeavesNothing(t *testing.T) {

@@ -151,13 +151,17 @@ func (s *Service) Route(ctx context.Context, workflow string, r wire.HTTPRequest
 	return reply.Response, view.Errorf(view.CodeNotFound, "workflow %s has no such route; /api/plugins lists them", workflow)
 }
 
-// Deliver calls a webhook's handler. With an error too, the reply has Final and Runs.
-func (s *Service) Deliver(ctx context.Context, workflow, webhook string, r wire.WebhookRequest) (wire.PluginReply, error) {
-	return s.call(ctx, workflow, wire.PluginCall{Kind: wire.CallWebhook, Name: webhook, Delivery: r})
+// Deliver calls a webhook's handler, whose queries pass through wrap. With an error too, the reply has Final and Runs.
+func (s *Service) Deliver(ctx context.Context, workflow, webhook string, r wire.WebhookRequest, wrap func(wire.PluginHost) wire.PluginHost) (wire.PluginReply, error) {
+	return s.callThrough(ctx, workflow, wire.PluginCall{Kind: wire.CallWebhook, Name: webhook, Delivery: r}, wrap)
 }
 
-// call runs a declaration of the code that is current, and keeps that code open until it has returned.
-func (s *Service) call(ctx context.Context, workflow string, call wire.PluginCall) (none wire.PluginReply, _ error) {
+func (s *Service) call(ctx context.Context, workflow string, call wire.PluginCall) (wire.PluginReply, error) {
+	return s.callThrough(ctx, workflow, call, func(host wire.PluginHost) wire.PluginHost { return host })
+}
+
+// callThrough runs a declaration of the code that is current, and keeps that code open until it has returned.
+func (s *Service) callThrough(ctx context.Context, workflow string, call wire.PluginCall, wrap func(wire.PluginHost) wire.PluginHost) (none wire.PluginReply, _ error) {
 	w, life, release, ok := s.Registry.Hold(workflow)
 	defer release()
 	if err := check(workflow, w, ok); err != nil {
@@ -173,7 +177,7 @@ func (s *Service) call(ctx context.Context, workflow string, call wire.PluginCal
 	defer cancel()
 	defer context.AfterFunc(life, cancel)()
 
-	reply, err := w.Plugin.CallPlugin(calling, call, s.host(w))
+	reply, err := w.Plugin.CallPlugin(calling, call, wrap(s.host(w)))
 	switch {
 	case err == nil:
 	case ctx.Err() != nil:

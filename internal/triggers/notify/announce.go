@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
@@ -30,6 +31,8 @@ type Service struct {
 	Rows map[string]settings.Channel
 	// Declared returns the channels of all hosts, by host.
 	Declared func() map[string][]protocol.Channel
+	// Began is when this host started.
+	Began time.Time
 	// Dashboard returns the URL that links start with.
 	Dashboard func() string
 }
@@ -56,17 +59,15 @@ func (s *Service) others() (all []protocol.Channel) {
 
 // Announce implements activities.Notifier. It may be repeated, since a notification's id comes from its notice.
 func (s *Service) Announce(ctx context.Context, notices []machine.Notice) error {
-	if !s.Acts() {
-		return nil
-	}
 	channels := append(s.Own(), s.others()...)
 	for _, n := range notices {
 		names, err := s.choose(ctx, channels, n)
 		if err != nil {
 			return err
-		} else if len(names) > 0 {
-			n = s.shorten(ctx, n)
+		} else if len(names) == 0 || (!s.Acts() && !s.leftFor(ctx, n)) {
+			continue
 		}
+		n = s.shorten(ctx, n)
 		for _, name := range names {
 			if err := s.start(ctx, protocol.Notification{ID: "msg_" + triggers.Digest(name, string(n.Type), n.Key), Channel: name, Notice: n}); err != nil {
 				return err
@@ -74,6 +75,13 @@ func (s *Service) Announce(ctx context.Context, notices []machine.Notice) error 
 		}
 	}
 	return nil
+}
+
+// leftFor reports whether a host that sends nothing leaves a notice for the next that does: if it is of a run that it
+// has only taken over. A question is announced when that host starts, if it is still open.
+func (s *Service) leftFor(ctx context.Context, n machine.Notice) bool {
+	created, err := s.Runs.Created(ctx, n.Run)
+	return n.Type != machine.NoticeQuestion && (err != nil || created.Before(s.Began))
 }
 
 // choose returns the channels that want a notice. A child's question or budget counts as its

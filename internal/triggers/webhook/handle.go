@@ -4,10 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
+	"time"
 
+	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/clip"
+	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -16,6 +21,11 @@ const maxError = 1000
 
 // Handle implements activities.Webhooks.
 func (s *Service) Handle(ctx context.Context, d protocol.Delivery) (handled protocol.Handled, _ error) {
+	for !s.Acts() { // any host that serves the workflow may be handed this
+		if err := clock.Sleep(ctx, time.Second); err != nil {
+			return handled, err
+		}
+	}
 	select {
 	case s.handlers <- struct{}{}:
 		defer func() { <-s.handlers }()
@@ -30,7 +40,7 @@ func (s *Service) Handle(ctx context.Context, d protocol.Delivery) (handled prot
 	if err != nil {
 		return handled, err
 	}
-	reply, err := s.plugins().Deliver(ctx, d.Workflow, d.Webhook, request)
+	reply, err := s.plugins().Deliver(ctx, d.Workflow, d.Webhook, request, s.guard(d.Key))
 	if handled.Runs = reply.Runs; err == nil || ctx.Err() != nil {
 		return handled, err
 	}
@@ -39,6 +49,43 @@ func (s *Service) Handle(ctx context.Context, d protocol.Delivery) (handled prot
 		return handled, nil
 	}
 	return handled, errors.New(handled.Error)
+}
+
+// submittedStream has the ids of the runs that a delivery has submitted, in any try.
+const submittedStream = "submitted"
+
+func (s *Service) submitted(ctx context.Context, key string) ([]string, error) {
+	return blob.ReadJSON[string](ctx, s.Values, protocol.DeliveryPrefix+key, submittedStream)
+}
+
+// guard refuses for good a submission that is not valid, and one whose run has been deleted since an earlier try, which would be paid for again.
+func (s *Service) guard(key string) func(wire.PluginHost) wire.PluginHost {
+	return func(host wire.PluginHost) wire.PluginHost {
+		return func(ctx context.Context, q wire.PluginQuery) (answer wire.PluginAnswer, _ error) {
+			if q.Kind != wire.QuerySubmitWith {
+				return host(ctx, q)
+			}
+			before, err := s.submitted(ctx, key)
+			if err != nil {
+				return answer, err
+			}
+			repeated := slices.Contains(before, q.Run)
+			if repeated {
+				if found, err := s.Runs.Statuses(ctx, []string{q.Run}); err != nil {
+					return answer, err
+				} else if len(found) == 0 {
+					return wire.PluginAnswer{Refused: "run " + q.Run + " was started by an earlier try and has been deleted, so it is not started again"}, nil
+				}
+			}
+			answer, err = host(ctx, q)
+			if code := view.CodeOf(err); code == view.CodeInvalid || code == view.CodeInvalidInput {
+				return wire.PluginAnswer{Refused: err.Error()}, nil
+			} else if err != nil || repeated {
+				return answer, err
+			}
+			return answer, blob.AppendJSON(ctx, s.Values, protocol.DeliveryPrefix+key, submittedStream, q.Run)
+		}
+	}
 }
 
 // Forget implements activities.Webhooks.

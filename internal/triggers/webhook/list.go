@@ -112,6 +112,10 @@ func (s *Service) get(ctx context.Context, key string) (_ view.Delivery, retries
 	if d.Status == view.DeliveryPending {
 		d.Tries = triggers.Pending(found, "no host serves workflow "+d.Workflow)
 	}
+	if d.Status != view.DeliveryHandled {
+		submitted, _ := s.submitted(ctx, key) // a store that is away must not hide the delivery
+		d.RunIDs = append(slices.DeleteFunc(d.RunIDs, func(id string) bool { return slices.Contains(submitted, id) }), submitted...)
+	}
 	return d, record.Retries, nil
 }
 
