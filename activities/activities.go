@@ -58,6 +58,7 @@ type Host struct {
 	Log        zerolog.Logger
 
 	permissions sync.Map      // of chan wire.Reply, by nonce: the jobs that wait for an answer
+	listeners   sync.Map      // of chan struct{}, by session key: the jobs that take messages
 	suspect     chan struct{} // holds the turn of the one suspect that runs in this process
 }
 
@@ -73,6 +74,7 @@ func (h *Host) Register(r worker.ActivityRegistry) {
 	register(protocol.AwaitHost, h.awaitHost)
 	register(protocol.ReleaseBody, h.releaseBody)
 	register(protocol.DeliverPermission, h.deliverPermission)
+	register(protocol.Nudge, h.nudge)
 	register(protocol.ArchiveTasks, h.archiveTasks)
 	register(protocol.CloseFiles, h.closeFiles)
 	register(protocol.TellPool, tellPool)

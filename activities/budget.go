@@ -1,12 +1,28 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/wire"
 )
+
+// budgetSteps is how often a session tells its run of its cost while it spends a whole budget.
+const budgetSteps = 20
+
+func costOf(p wire.Progress) float64 { return *cmp.Or(p.CostUSD, new(0.0)) }
+
+// noteBudget has the job's cost reported in steps of the smallest budget that it comes under.
+func (l *jobLink) noteBudget(usd *float64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if usd != nil && *usd > 0 && (l.step == 0 || *usd/budgetSteps < l.step) {
+		l.step, l.tells = *usd/budgetSteps, budgetSteps
+	}
+}
 
 // Admit asks the run's ancestors too, and adds what has yet to be reported to each.
 func (l *jobLink) Admit(ctx context.Context) (bool, error) {
@@ -14,6 +30,7 @@ func (l *jobLink) Admit(ctx context.Context) (bool, error) {
 	if err := l.query(ctx, &s, protocol.QuerySummary); err != nil || s.Status == machine.Paused || s.Status.Ended() {
 		return false, err
 	}
+	l.noteBudget(s.BudgetUSD)
 	child, spent := s.ID, 0.0
 	if s.CostUSD != nil {
 		spent = *s.CostUSD
@@ -29,6 +46,7 @@ func (l *jobLink) Admit(ctx context.Context) (bool, error) {
 		if err != nil {
 			return false, err
 		}
+		l.noteBudget(b.LimitUSD)
 		if child, spent = run, b.CostUSD+max(0, spent-b.ChildUSD); b.LimitUSD != nil && spent >= *b.LimitUSD {
 			return false, nil
 		}

@@ -54,7 +54,7 @@ func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.St
 	}
 
 	if step.Unsaid && result.Kind == wire.Returned {
-		h.report(ctx, step.TaskRef, "the task started no agent session, so what was said at the fork has reached no agent")
+		h.report(ctx, step.TaskRef, "the task started no agent session, so what was said at the fork or the retry has reached no agent")
 	}
 	var errorType, line string
 	switch {

@@ -19,11 +19,14 @@ func (h *Host) agentSession(ctx context.Context, call protocol.JobCall) (protoco
 	if life == nil {
 		return protocol.JobResult{SessionOutcome: wire.SessionOutcome{Kind: wire.SessionHeld}, Refusal: refusal}, nil
 	}
-	l := &jobLink{link: newLink(ctx, job.Format), host: h, job: &job, progress: job.Progress}
-	defer l.keepAlive(ctx, life, func() any { return l.latest() })()
+	l := &jobLink{link: newLink(ctx, job.Format), host: h, job: &job, progress: job.Progress, told: costOf(job.Progress), nudged: make(chan struct{}, 1)}
+	defer l.keepAlive(ctx, life, func() any { return protocol.JobBeat{Progress: l.latest(), Key: job.Key} })()
+	_, l.asked = l.current()
+	h.listeners.Store(job.Key, l.nudged)
+	defer h.listeners.CompareAndDelete(job.Key, l.nudged)
 
 	result := protocol.JobResult{SessionOutcome: h.runJob(l, job, call.CallOptions)}
-	if result.Kind == wire.SessionBlocked && job.Format < 2 { // which its interpreter may not know
+	if (result.Kind == wire.SessionBlocked && job.Format < 2) || (!result.Until.IsZero() && job.Format < 3) { // which its interpreter may not know
 		result.Kind = wire.SessionInterrupted
 	}
 	if stopping(ctx) {
@@ -37,6 +40,9 @@ func (h *Host) runJob(l *jobLink, job wire.SessionJob, options protocol.CallOpti
 	values := []*wire.Value{&job.Request, &job.Say}
 	if job.Reply != nil {
 		values = append(values, &job.Reply.Value)
+	}
+	for i := range job.Messages {
+		values = append(values, &job.Messages[i].Text)
 	}
 	if err := h.Values.Expand(context.WithoutCancel(l.work), job.Run, values...); err != nil {
 		return wire.SessionOutcome{Kind: wire.SessionBlocked, Progress: job.Progress, Error: err.Error()}
@@ -61,8 +67,15 @@ type jobLink struct {
 	host *Host
 	job  *wire.SessionJob
 
+	// nudged says that there are new messages. asked is closed once the execution that was last asked for them has continued as new.
+	nudged chan struct{}
+	asked  <-chan struct{}
+
 	mu       sync.Mutex
 	progress wire.Progress
+	// told is the cost that the run knows of. It is told again at each step more, if it has a budget, and at most tells times.
+	told, step float64
+	tells      int
 }
 
 func stopping(ctx context.Context) bool {
@@ -88,9 +101,20 @@ func (l *jobLink) Note(p wire.Progress) {
 	if p.Seq >= l.progress.Seq {
 		l.progress = p
 	}
+	if cost := costOf(l.progress); l.tells > 0 && cost >= l.told+l.step {
+		l.told, l.tells = cost, l.tells-1
+		go l.tell(l.work, l.progress) //nolint:errcheck // the job's outcome has the cost too
+	}
 }
 
 func (l *jobLink) Save(ctx context.Context, p wire.Progress) error {
+	l.mu.Lock()
+	l.told = max(l.told, costOf(p))
+	l.mu.Unlock()
 	l.Note(p)
-	return l.signal(ctx, protocol.SignalSession, protocol.SessionSignal{Key: l.job.Key, Progress: p})
+	return l.tell(ctx, p)
+}
+
+func (l *jobLink) tell(ctx context.Context, p wire.Progress) error {
+	return l.signal(ctx, protocol.SignalSession, protocol.SessionSignal{Key: l.job.Key, Progress: p, Host: l.host.ID})
 }

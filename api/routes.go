@@ -96,6 +96,7 @@ func (s *server) routes() []route {
 			query("node", text, "A node's name."), query("status", taskStatus, "A task's state."))),
 		op(s, "GET /runs/{id}/tasks/{task}", "getTask", "Read a task with its payload and result", s.getTask),
 		op(s, "POST /runs/{id}/tasks/{task}/retry", "retryTask", "Retry a failed or cancelled task", s.retryTask),
+		op(s, "POST /runs/{id}/tasks/{task}/messages", "steer", "Send a message to a task's agent session", s.steer),
 		op(s, "POST /runs/{id}/tasks/{task}/move", "moveTask", "Send a task's payload to another node", s.moveTask),
 		op(s, "POST /runs/{id}/tasks/{task}/fork", "forkRun", "Start a new run from the beginning of a task, or return the one that has this id", s.fork,
 			untimed, replies(http.StatusCreated, http.StatusOK)),

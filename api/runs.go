@@ -88,7 +88,11 @@ func (s *server) signal(c call, in view.Signal) (view.Signalled, error) {
 }
 
 func (s *server) retryTask(c call, in view.Retry) (view.Acted, error) {
-	return s.Runs.Act(c.ctx(), c.path("id"), machine.Command{Verb: machine.RetryTask, Task: c.path("task"), AcceptLoss: in.AcceptLoss})
+	return s.Runs.Retry(c.ctx(), c.path("id"), c.path("task"), in)
+}
+
+func (s *server) steer(c call, in view.Message) (view.Steered, error) {
+	return s.Runs.Steer(c.ctx(), c.path("id"), c.path("task"), in)
 }
 
 func (s *server) moveTask(c call, in view.Move) (view.Acted, error) {

@@ -35,7 +35,7 @@ var scalars = map[reflect.Type]*jsonschema.Schema{
 	reflect.TypeFor[view.DeliveryStatus](): deliveryStatus,
 	reflect.TypeFor[view.TickOutcome]():    enum(view.TickStarted, view.TickQueued, view.TickSkipped, view.TickMissed, view.TickFailed),
 	reflect.TypeFor[wire.Scheme]():         enum(wire.SchemeGitHub, wire.SchemeGitLab, wire.SchemeStandardWebhooks, wire.SchemeBearer),
-	reflect.TypeFor[wire.ChunkKind]():      enum(wire.ChunkPrompt, wire.ChunkText, wire.ChunkThought, wire.ChunkToolCall, wire.ChunkToolResult, wire.ChunkNotice),
+	reflect.TypeFor[wire.ChunkKind]():      enum(wire.ChunkPrompt, wire.ChunkText, wire.ChunkThought, wire.ChunkToolCall, wire.ChunkToolResult, wire.ChunkMessage, wire.ChunkNotice),
 	reflect.TypeFor[wire.Source]():         enum(wire.FromBody, wire.FromAgent, wire.FromPerson, wire.FromEngine),
 	reflect.TypeFor[wire.Mode]():           enum(wire.ModeText, wire.ModeConfirm, wire.ModeChoice, wire.ModeForm, wire.ModePermission),
 	reflect.TypeFor[wire.Scope]():          enum(wire.ScopeRun, wire.ScopeNode, wire.ScopeWorkflow),

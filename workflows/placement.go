@@ -78,16 +78,22 @@ func (r *interpreter) release(bodies []machine.Parked) {
 	}
 }
 
-// deliver brings answers to the jobs that wait for them. A job that misses one finds it with a query.
-func (r *interpreter) deliver(answers []machine.Permission) {
-	for _, p := range answers {
+// deliver brings answers and word of messages to running jobs. A job that misses one finds it with a query.
+func (r *interpreter) deliver(plan machine.Plan) {
+	tell := func(host, summary, activity string, arg any) {
+		workflow.ExecuteActivity(workflow.WithActivityOptions(r.ctx, workflow.ActivityOptions{
+			Summary:                summary,
+			TaskQueue:              protocol.HostQueue(host),
+			StartToCloseTimeout:    5 * time.Second,
+			ScheduleToCloseTimeout: protocol.PermissionRecheck,
+		}), activity, arg)
+	}
+	for _, p := range plan.Permissions {
 		if p.Host != "" && r.m.Format > 1 {
-			workflow.ExecuteActivity(workflow.WithActivityOptions(r.ctx, workflow.ActivityOptions{
-				Summary:                "deliver a permission",
-				TaskQueue:              protocol.HostQueue(p.Host),
-				StartToCloseTimeout:    5 * time.Second,
-				ScheduleToCloseTimeout: protocol.PermissionRecheck,
-			}), protocol.DeliverPermission, p)
+			tell(p.Host, "deliver a permission", protocol.DeliverPermission, p)
 		}
+	}
+	for _, n := range plan.Nudges {
+		tell(n.Host, "deliver a message", protocol.Nudge, n)
 	}
 }

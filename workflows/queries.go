@@ -19,6 +19,7 @@ func (r *interpreter) serveQueries() error {
 		onQueryWith(r.ctx, protocol.QueryTasks, r.m.ListTasks),
 		onQueryWith(r.ctx, protocol.QueryBudget, r.m.Budget),
 		onQueryWith(r.ctx, protocol.QueryPermit, r.m.PermitReply),
+		onQueryWith(r.ctx, protocol.QueryMessages, r.m.Messages),
 		onQueryWith(r.ctx, protocol.QueryReceipt, func(nonce string) *machine.Receipt {
 			if receipt, ok := r.m.Receipt(nonce); ok {
 				return &receipt

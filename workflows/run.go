@@ -131,7 +131,7 @@ func (r *interpreter) act(continuing bool) (drained bool, _ error) {
 		r.cancels[a.ID]()
 	}
 	r.release(plan.Release)
-	r.deliver(plan.Permissions)
+	r.deliver(plan)
 	for _, a := range plan.Start {
 		r.execute(a, plan.Slots+plan.Backlog > compactFrom)
 	}

@@ -17,7 +17,7 @@ func (r *interpreter) listen() {
 		if s.Nonce != "" {
 			r.m.Permit(s.Key, s.Nonce, s.Host, s.Permit, r.now())
 		} else {
-			r.m.Checkpoint(s.Key, s.Progress)
+			r.m.Checkpoint(s.Key, s.Host, s.Progress)
 		}
 	})
 	onSignal(&r.loop, protocol.SignalBlocked, func(b protocol.Blocked) {

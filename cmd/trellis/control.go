@@ -140,7 +140,11 @@ running until that is done, and a second cancel leaves it alone. Only --force cu
 }
 
 func (a *app) newRetryCommand() *cobra.Command {
-	var acceptLoss, tolerated bool
+	var (
+		acceptLoss, tolerated bool
+		say, session          string
+		words                 *string
+	)
 	cmd := a.attachableCommand(&cobra.Command{
 		Use: "retry RUN [TASK]", Short: "Try a run's failed tasks again",
 		Long: `Retry a failed (dead_letter) or cancelled task, on the code that is registered now. With no
@@ -149,19 +153,37 @@ unless a branch reaches a join that has run: the join and all after it then run 
 A task that called a child run reopens that child where it stopped.
 
 A task that its body's error or a cancel ended asks its questions and pays for its sessions
-anew, but for those in graph.Once. A blocked task just tries again at once.`,
-		Example: "  trellis retry 4f2a --attach\n  trellis retry 4f2a --tolerated\n  trellis retry 4f2a t3",
-		Args:    wholeRun("tolerated", &tolerated), ValidArgsFunction: a.complete(runIDs, taskIDs),
+anew, but for those in graph.Once. One that died of an agent's set-up goes on from that call.
+A task that is blocked, or waits for a usage limit, just tries again at once.
+
+With --say, a task goes back only to its last agent call, whose session goes on with those words.`,
+		Example: "  trellis retry 4f2a --attach\n  trellis retry 4f2a --tolerated\n  trellis retry 4f2a t3 --say \"The test needs a database\"",
+		PreRunE: func(cmd *cobra.Command, args []string) error {
+			switch flags := cmd.Flags(); {
+			case flags.Changed("session") && !flags.Changed("say"):
+				return misuse(cmd, errors.New("--session picks the one that gets the words of --say; give both, or neither"))
+			case !flags.Changed("say"):
+				return nil
+			case len(args) == 1:
+				return misuse(cmd, errors.New("--say needs a TASK"))
+			}
+			text, err := a.readPrompt(cmd.Context(), say)
+			words = &text
+			return err
+		},
+		Args: wholeRun("tolerated", &tolerated), ValidArgsFunction: a.complete(runIDs, taskIDs),
 	}, func(ctx context.Context, c *apiclient.Client, args []string) (view.Acted, error) {
 		switch {
 		case len(args) == 1:
 			return c.Retry(ctx, args[0], view.RetryRun{Tolerated: tolerated, AcceptLoss: acceptLoss})
-		case acceptLoss:
-			return c.RetryTaskWithLoss(ctx, args[0], args[1])
+		case acceptLoss || words != nil:
+			return c.RetryTaskWith(ctx, args[0], args[1], view.Retry{AcceptLoss: acceptLoss, Say: words, Session: session})
 		}
 		return c.RetryTask(ctx, args[0], args[1])
 	})
 	cmd.Flags().BoolVar(&acceptLoss, "accept-loss", false, "go on without the stored fields that the code's types no longer have")
+	cmd.Flags().StringVar(&say, "say", "", "go on with the last agent session, and tell it `TEXT` (or @FILE, or -)")
+	cmd.Flags().StringVar(&session, "session", "", sessionFlag)
 	cmd.Flags().BoolVar(&tolerated, "tolerated", false, "also retry the failed tasks without which a join has gone on")
 	return cmd
 }

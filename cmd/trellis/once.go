@@ -159,16 +159,13 @@ func (a *app) once(ctx context.Context, req wire.AgentRequest, quiet bool) error
 // consoleHost is the person at the console: a session's host, and the store whose transcript they see.
 type consoleHost struct {
 	blob.Store
+	session.Unattached
 	console *console.Console
 	quiet   bool
 
 	asking  sync.Mutex
 	printer *follow.Printer
 }
-
-func (*consoleHost) Save(context.Context, wire.Progress) error { return nil }
-func (*consoleHost) Note(wire.Progress)                        {}
-func (*consoleHost) Admit(context.Context) (bool, error)       { return true, nil }
 
 // Permit takes the end of input for no answer.
 func (p *consoleHost) Permit(ctx context.Context, q wire.Question) (wire.Reply, error) {

@@ -122,6 +122,11 @@ func (a *app) showRun(ctx context.Context, c *apiclient.Client, id string) error
 	if len(tasks) < run.Tasks {
 		text += fmt.Sprintf("\nAll %d tasks: %s show %s --tasks\n", run.Tasks, a.Command(), id)
 	}
+	open, err := a.describeOpen(ctx, c, run)
+	if err != nil {
+		return err
+	}
+	text += open
 	if run.Children > 0 {
 		children, err := a.describeChildren(ctx, c, run)
 		if err != nil {
@@ -186,7 +191,7 @@ func (a *app) showTask(ctx context.Context, c *apiclient.Client, run, id string)
 		text += fmt.Sprintf("\nIt has changed files: %s diff %s %s\n", a.Command(), run, t.ID)
 	}
 	if len(t.Sessions) > 0 {
-		text += "\n" + sessionTable(t.Sessions)
+		text += "\n" + sessionTable(t.Sessions) + describeMessages(t.Sessions)
 	}
 	if signals := a.describeAwaits(run, []view.Task{t}); signals != "" {
 		text += "\n" + signals
@@ -208,6 +213,8 @@ func taskState(t view.Task) string {
 	switch {
 	case t.Blocked != "":
 		note = "blocked"
+	case !t.LimitedUntil.IsZero():
+		note = "usage limit until " + follow.Moment(t.LimitedUntil)
 	case t.Awaits != "":
 		note = "awaits " + clip(t.Awaits, 40)
 	case t.Calls != "":
@@ -237,10 +244,10 @@ func taskTable(tasks []view.Task) string {
 }
 
 func sessionTable(sessions []view.Session) string {
-	t := table{{"TASK", "NODE", "ATTEMPT", "AGENT", "SESSION", "OUTCOME", "TURNS", "COST", "TIME", "LABEL"}}
+	t := table{{"TASK", "NODE", "ATTEMPT", "AGENT", "SESSION", "OUTCOME", "TURNS", "COST", "TIME", "LABEL", "CONTEXT"}}
 	for _, s := range sessions {
-		t.add(s.TaskID, s.Node, s.Attempt, s.Agent, cmp.Or(s.SessionID, "-"), s.Outcome, s.Turns, follow.Dollars(s.CostUSD), time.Duration(s.DurationMS)*time.Millisecond,
-			cmp.Or(s.Label, "-"))
+		t.add(s.TaskID, s.Node, s.Attempt, s.Agent, cmp.Or(s.SessionID, "-"), sessionState(s), s.Turns, follow.Dollars(s.CostUSD), time.Duration(s.DurationMS)*time.Millisecond,
+			cmp.Or(s.Label, "-"), contextUsed(s.Context))
 	}
 	return t.String()
 }

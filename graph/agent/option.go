@@ -77,6 +77,10 @@ func Schema(schema json.RawMessage) Option {
 	}}
 }
 
+// Command lets the agent take the prompt for one of its own commands, such as "/review main".
+// Without it a prompt is text, unless it is exactly one command that the agent advertises.
+func Command() Option { return Option{func(c *call) { c.Command = true }} }
+
 // Label tells this session apart from the node's others in the manifest.
 func Label(label string) Option { return Option{func(c *call) { c.label = label }} }
 

@@ -42,6 +42,19 @@ type Result struct {
 	Branch string `json:"branch,omitempty"`
 	// Commit is the one on which that branch was when the session had ended well.
 	Commit string `json:"commit,omitempty"`
+
+	// Context is the agent's last reading; zero if it gave none.
+	Context Context `json:"context,omitzero"`
+	// Profile is the agent that finished the call, which may be one of the spec's Fallback.
+	Profile string `json:"profile,omitempty"`
+	// Retired has the ids of the sessions before SessionID, which handed the work off or had it taken over.
+	Retired []string `json:"retired,omitempty"`
+}
+
+// Context is how many tokens a model's context window holds, and can hold.
+type Context struct {
+	Used int64 `json:"used"`
+	Size int64 `json:"size"`
 }
 
 // Usage counts tokens.
@@ -68,8 +81,8 @@ type StopReason string
 const (
 	StopEndTurn StopReason = "end_turn" // the agent has finished
 
-	StopRefusal   StopReason = "refusal"    // the model declined
-	StopMaxTokens StopReason = "max_tokens" // the model's own limit
+	StopRefusal   StopReason = "refusal"    // the model declined, or gave no reply at all
+	StopMaxTokens StopReason = "max_tokens" // the model's own limit, a full context, or too many handoffs
 	StopMaxTurns  StopReason = "max_turns"
 	StopMaxCost   StopReason = "max_cost"
 	StopNoSession StopReason = "no_session" // see ErrNoSession
@@ -79,7 +92,7 @@ const (
 	StopIdle        StopReason = "idle"
 	StopCancelled   StopReason = "cancelled"   // the agent cancelled its own turn
 	StopNoValue     StopReason = "no_value"    // it submitted no value that fits
-	StopUnavailable StopReason = "unavailable" // an outage lasted too long
+	StopUnavailable StopReason = "unavailable" // an outage or a usage limit lasted too long
 	StopError       StopReason = "error"
 )
 

@@ -43,6 +43,13 @@ type Spec struct {
 	// permission. Zero means thirty minutes.
 	IdleTimeout time.Duration
 
+	// HandoffAt is a share of the model's context, such as 0.75. A session that passes it writes
+	// a note, and a new one goes on from the prompt and the note, eight times at most. Zero is never.
+	HandoffAt float64
+	// Fallback names the profiles that take the work over, in order and with their own default models,
+	// at a usage limit or after five minutes of an outage. The call fails at once if one cannot honour the spec.
+	Fallback []string
+
 	// Isolate gives the session a git worktree and a branch of its own, from
 	// HEAD. When it ends well, all that it changed is committed there. See [Merge].
 	Isolate bool
@@ -97,6 +104,7 @@ func (s Spec) request(prompt string) wire.AgentRequest {
 		Name: s.Name, Prompt: prompt, Profile: s.Profile, Instructions: s.Instructions, Model: s.Model,
 		CanAsk: s.CanAsk, MaxTurns: s.MaxTurns, MaxCostUSD: s.MaxCostUSD, Timeout: s.Timeout,
 		IdleTimeout: s.IdleTimeout, Isolate: s.Isolate, Env: s.Env, Secrets: s.Secrets,
+		HandoffAt: s.HandoffAt, Fallback: s.Fallback,
 	}
 	if s.Tools != nil {
 		req.Tools = make([]wire.AgentTool, len(s.Tools))

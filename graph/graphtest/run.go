@@ -61,7 +61,7 @@ func Run(tb testing.TB, wf *graph.Workflow, input any, options ...Option) *Resul
 	d := &driver{tb: tb, began: now, now: now, workflows: []*graph.Workflow{wf}, runs: map[string]*run{}, submission: machine.Submission{
 		ID: "test-" + strconv.FormatUint(rand.Uint64(), 36), Limits: machine.Limits{Fanout: 50_000, Nesting: 64, Tasks: 100_000, CallDepth: 8, Children: 10_000},
 	}}
-	d.script.ignored = map[string]bool{}
+	d.script.ignored, d.script.tookOver = map[string]bool{}, map[string]string{}
 	for _, o := range options {
 		o.apply(d)
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/trellis-flow/trellis/graph"
 	"github.com/trellis-flow/trellis/graph/agent"
 	"github.com/trellis-flow/trellis/graph/graphtest"
@@ -41,4 +43,22 @@ func TestARetryWithNoScriptEndsWithTheBodysError(t *testing.T) {
 			t.Errorf("%s: got %+v", name, r)
 		}
 	}
+}
+
+func TestAFallbackIsScripted(t *testing.T) {
+	spec := agent.Spec{Profile: "claude", Fallback: []string{"codex"}}
+	wf := graph.New("fallback", graph.Node(func(ctx context.Context) (agent.Result, error) {
+		first, err := agent.Run(ctx, spec, "Dig.")
+		if err == nil {
+			_, err = agent.Run(ctx, spec, "Fill.", agent.Resume(first.SessionID))
+		}
+		return first, err
+	}, graph.Name("dig"), graph.Start()))
+	res := graphtest.Run(t, wf, nil, graphtest.Agents(func(s graphtest.Session) graphtest.Reply {
+		return graphtest.Reply{Limited: s.Profile == "claude", Text: s.Profile, CostUSD: 1}
+	}))
+	got := graphtest.Output[agent.Result](t, res)
+	require.Equal(t, []any{"codex", "codex", "session-2", []string{"session-1"}, 2.0}, []any{got.Text, got.Profile, got.SessionID, got.Retired, *got.CostUSD})
+	require.Len(t, res.Sessions, 3)
+	require.Equal(t, "codex", res.Sessions[2].Profile)
 }

@@ -36,6 +36,8 @@ type Session struct {
 	From string
 	// Dir is where the agent would work: under [Repository], its worktree if it has one.
 	Dir string
+	// Profile is the spec's, or that of the Fallback which has taken over.
+	Profile string
 	// Typed says that the reply needs a Value.
 	Typed bool
 }
@@ -48,7 +50,9 @@ type Reply struct {
 	// Error makes the session fail, for a reason that a retry might cure.
 	Error string
 	// Gone makes the session fail as one that the agent cannot resume or fork.
-	Gone    bool
+	Gone bool
+	// Limited makes the agent meet a usage limit. The spec's next Fallback takes over, in a session that needs a reply of its own. With none, the call fails.
+	Limited bool
 	CostUSD float64
 	// Files has the text of each file that the agent writes, by its path from the session's directory, even if it then fails.
 	Files map[string]string
@@ -87,7 +91,8 @@ type script struct {
 	answer   func(Question) any
 	replies  []entry[Reply]
 	reply    func(Session) Reply
-	ignored  map[string]bool // the requests that are left open
+	ignored  map[string]bool   // the requests that are left open
+	tookOver map[string]string // the profiles of fallbacks' sessions, by id
 	children []entry[Outcome]
 	child    func(Call) Outcome
 	signals  []signal       // in order of time
@@ -199,11 +204,14 @@ func (d *driver) runSession(r *run, job *wire.SessionJob) (wire.SessionOutcome, 
 		}
 	}
 	s := Session{
-		Node: job.Node, Agent: job.Agent, Label: job.Label, Prompt: request.Prompt,
+		Node: job.Node, Agent: job.Agent, Label: job.Label, Prompt: request.Prompt, Profile: request.Profile,
 		ID: request.Resume, Resume: request.Resume, Fork: request.Fork, From: request.From, Dir: request.Dir, Typed: request.Schema != nil,
 	}
+	if profile, ok := d.script.tookOver[cmp.Or(s.Resume, s.Fork)]; ok {
+		s.Profile = profile
+	}
 	if s.ID == "" {
-		s.ID = "session-" + strconv.Itoa(len(d.root.result.Sessions)+1)
+		s.ID = d.nextSession()
 	}
 	if !filepath.IsAbs(s.Dir) {
 		s.Dir = filepath.Join(job.Workspace, s.Dir)
@@ -213,7 +221,7 @@ func (d *driver) runSession(r *run, job *wire.SessionJob) (wire.SessionOutcome, 
 		if r.m.GiveUp(job.Task, d.now) {
 			return outcome, nil
 		}
-		return outcome, fmt.Errorf("%s sends the prompt %q to the agent named %q, and no graphtest.Agent option has a reply for it", r.describe(s.Node), s.Prompt, s.Agent)
+		return outcome, unscripted(r, s)
 	}
 	tree, err := d.repository.enter(d.tb.Context(), job, &request, &s)
 	if err != nil {
@@ -221,20 +229,38 @@ func (d *driver) runSession(r *run, job *wire.SessionJob) (wire.SessionOutcome, 
 		outcome.Result.JSON, err = json.Marshal(wire.AgentResult{StopReason: wire.StopSetup, Error: outcome.Error})
 		return outcome, err
 	}
-	for in := r; in != nil; in = in.parent {
-		in.result.Sessions = append(in.result.Sessions, s)
-	}
-	if !scripted {
-		reply = d.script.reply(s)
+	var retired []string
+	for fallback, cost := request.Fallback, 0.0; ; fallback = fallback[1:] {
+		for in := r; in != nil; in = in.parent {
+			in.result.Sessions = append(in.result.Sessions, s)
+		}
+		if !scripted {
+			reply = d.script.reply(s)
+		}
+		if reply.CostUSD += cost; tree != nil {
+			reply.Dir = ""
+		}
+		if err := writeFiles(cmp.Or(reply.Dir, s.Dir), reply.Files); err != nil {
+			return outcome, fmt.Errorf("the files of agent %s: %w", s.Agent, err)
+		}
+		if fallback = slices.DeleteFunc(fallback, func(name string) bool { return name == s.Profile && retired == nil }); !reply.Limited || len(fallback) == 0 {
+			break
+		}
+		retired, cost = append(retired, s.ID), reply.CostUSD
+		s.ID, s.Profile, s.Resume, s.Fork = d.nextSession(), fallback[0], "", ""
+		d.script.tookOver[s.ID] = s.Profile
+		if reply, scripted = take(&d.script.replies, s.Agent, s.Prompt); !scripted && d.script.reply == nil {
+			return outcome, unscripted(r, s)
+		}
 	}
 	result, err := reply.result(s, &request)
 	if err != nil {
 		return outcome, fmt.Errorf("the value for agent %s does not fit: %w", s.Agent, err)
 	}
-	if tree != nil {
-		reply.Dir = ""
+	if result.Retired = retired; tree != nil {
+		d.repository.sessions[s.ID] = tree
 	}
-	if err := cmp.Or(writeFiles(cmp.Or(reply.Dir, s.Dir), reply.Files), tree.finish(d.tb.Context(), &result)); err != nil {
+	if err := tree.finish(d.tb.Context(), &result); err != nil {
 		return outcome, fmt.Errorf("the files of agent %s: %w", s.Agent, err)
 	}
 	outcome.Error, outcome.Progress = result.Error, wire.Progress{Seq: 1, SessionID: result.SessionID, CostUSD: result.CostUSD}
@@ -242,14 +268,24 @@ func (d *driver) runSession(r *run, job *wire.SessionJob) (wire.SessionOutcome, 
 	return outcome, err
 }
 
+func (d *driver) nextSession() string {
+	return "session-" + strconv.Itoa(len(d.root.result.Sessions)+1)
+}
+
+func unscripted(r *run, s Session) error {
+	return fmt.Errorf("%s sends the prompt %q to the agent named %q, and no graphtest.Agent option has a reply for it", r.describe(s.Node), s.Prompt, s.Agent)
+}
+
 func (r Reply) result(s Session, request *wire.AgentRequest) (result wire.AgentResult, err error) {
-	result = wire.AgentResult{Text: r.Text, SessionID: s.ID, StopReason: wire.StopEndTurn, Attempts: 1, Turns: 1, Dir: cmp.Or(r.Dir, s.Dir), Branch: r.Branch}
+	result = wire.AgentResult{Text: r.Text, SessionID: s.ID, StopReason: wire.StopEndTurn, Attempts: 1, Turns: 1, Dir: cmp.Or(r.Dir, s.Dir), Branch: r.Branch, Profile: s.Profile}
 	if r.CostUSD != 0 {
 		result.CostUSD = &r.CostUSD
 	}
 	switch {
 	case r.Gone:
 		result = wire.AgentResult{StopReason: wire.StopNoSession, Error: "the agent has no session " + s.Resume + s.Fork}
+	case r.Limited:
+		result.StopReason, result.Error = wire.StopUnavailable, "the agent has met a usage limit"
 	case r.Error != "":
 		result.StopReason, result.Error = wire.StopError, r.Error
 	case s.Typed && r.Value == nil:

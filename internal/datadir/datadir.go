@@ -17,6 +17,7 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
 )
 
 // Format is the newest layout of a data directory that this build understands.
@@ -102,6 +103,20 @@ func Create(dir string) error {
 		return err
 	}
 	return os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600)
+}
+
+// Check says why a host could not use a directory, without making or locking it.
+func Check(path string) error {
+	if err := checkFormat(path); err != nil {
+		return err
+	}
+	for _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && path != filepath.Dir(path); _, err = os.Stat(path) {
+		path = filepath.Dir(path)
+	}
+	if err := unix.Access(path, unix.W_OK|unix.X_OK); err != nil {
+		return fmt.Errorf("cannot write in %s: %w; change its permissions, or choose another directory with --data", path, err)
+	}
+	return (&Dir{Path: path}).CheckSpace()
 }
 
 func checkFormat(dir string) error {

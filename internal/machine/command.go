@@ -20,6 +20,8 @@ const (
 	Reposition Verb = "position"    // Position
 	Rerun      Verb = "rerun"       // Node
 	RetryTask  Verb = "retry"       // Task, AcceptLoss
+	RetrySay   Verb = "retry_say"   // Task, AcceptLoss, Session, Text
+	Steer      Verb = "steer"       // Task, Session, Text, Interrupt
 	MoveTask   Verb = "move"        // Task, Node, AcceptLoss
 	CancelTask Verb = "cancel_task" // Task
 	RetryRun   Verb = "retry_run"   // Tolerated, AcceptLoss
@@ -47,6 +49,10 @@ type Command struct {
 	// Tolerated includes the tasks that a join has tolerated.
 	Tolerated bool   `json:"tolerated,omitempty"`
 	Run       string `json:"run,omitempty"`
+	// Session picks one of a task's: by its key, its id, its label or its agent's name. Text is a JSON string for it.
+	Session   string     `json:"session,omitempty"`
+	Text      wire.Value `json:"text,omitzero"`
+	Interrupt bool       `json:"interrupt,omitempty"`
 	// Graph is the registered graph, if known, so that a node added since can be named.
 	Graph *wire.Graph `json:"graph,omitempty"`
 	// Limits are the host's, so that a task can be retried after one is raised.
@@ -81,6 +87,8 @@ type Receipt struct {
 	Message string  `json:"message,omitempty"`
 	// Task is the task that a retry, move or rerun set going, or that took a signal.
 	Task string `json:"task,omitempty"`
+	// Session is the key of the one that has stored a message.
+	Session string `json:"session,omitempty"`
 	// Retried counts the tasks of a RetryRun.
 	Retried int `json:"retried,omitempty"`
 	// Duplicate says that a signal's id had been seen.
@@ -137,7 +145,7 @@ func (m *Machine) apply(c Command, now time.Time) Receipt {
 		m.Position = c.Position
 	case Rerun:
 		return m.rerun(c, now)
-	case RetryTask, MoveTask, CancelTask:
+	case RetryTask, RetrySay, Steer, MoveTask, CancelTask:
 		return m.applyToTask(c, now)
 	case RetryRun:
 		return m.retryRun(c, now)

@@ -47,6 +47,8 @@ type Plan struct {
 	Release []Parked
 	// Permissions lists the answers that running jobs wait for.
 	Permissions []Permission
+	// Nudges lists the running jobs that have new messages.
+	Nudges []Nudge
 	// Syncs lists the children that have to be started or told something.
 	Syncs []*Sync
 	// Closing is the last work on the run's files.
@@ -202,7 +204,7 @@ func (m *Machine) stepActivity(t *Task) *Activity {
 			Payload: t.Payload, Typing: t.Typing, Arrivals: t.Arrivals, Input: m.Input, Journal: t.Journal, Once: t.Once, AcceptLoss: t.AcceptLoss,
 		}
 	}
-	a.Retries, a.Step.Unsaid = m.policyRetries(t), !t.Say.IsZero() && len(t.Sessions) == 0
+	a.Retries, a.Step.Unsaid = m.policyRetries(t), (!t.Say.IsZero() && len(t.Sessions) == 0) || (t.Again != nil && t.Again.Session != "")
 	return a
 }
 

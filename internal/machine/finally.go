@@ -59,7 +59,7 @@ func (m *Machine) refuseSessions(t *Task) {
 	}
 	for _, s := range t.awaited() {
 		if s.Status == SessionPending {
-			s.Status, s.Error = SessionFailed, reason
+			s.Status, s.Error, s.Limited = SessionFailed, reason, false
 			s.Result = inline(wire.AgentResult{StopReason: wire.StopMaxCost, Error: reason, SessionID: s.Progress.SessionID, CostUSD: s.Progress.CostUSD})
 		}
 	}

@@ -23,6 +23,10 @@ func (m *Machine) applyToTask(c Command, now time.Time) Receipt {
 	switch c.Verb {
 	case RetryTask:
 		return m.retry(t, c, now)
+	case RetrySay:
+		return m.retrySaying(t, c, now)
+	case Steer:
+		return m.steer(t, c, now)
 	case MoveTask:
 		return m.move(t, c, now)
 	default:
@@ -41,6 +45,9 @@ func (m *Machine) applyToTask(c Command, now time.Time) Receipt {
 func (m *Machine) retry(t *Task, c Command, now time.Time) Receipt {
 	if t.Status.Live() && t.Blocked != "" { // it only has to try again
 		t.NotBefore = time.Time{}
+		return Receipt{Task: c.Task}
+	}
+	if t.endLimits(now) {
 		return Receipt{Task: c.Task}
 	}
 	if t.Status != TaskDeadLetter && t.Status != TaskCancelled {
@@ -69,6 +76,7 @@ func (m *Machine) revive(t *Task, c Command, now time.Time) {
 	t.Retried, t.Losses, t.Error, t.Ended = 0, 0, "", time.Time{}
 	t.Excused, t.ExcusedBy, t.Lost, t.Revivals = false, 0, false, t.Revivals+1
 	t.AcceptLoss = t.AcceptLoss || c.AcceptLoss
+	t.resetLastCall()
 	m.setStatus(t, TaskReady)
 	m.activate(t)
 }
@@ -83,7 +91,7 @@ func (m *Machine) retryRun(c Command, now time.Time) (r Receipt) {
 		if t.Tolerated() {
 			tolerated++
 		}
-		if (dead && !t.Excused) || (c.Tolerated && t.Tolerated()) || t.Blocked != "" {
+		if (dead && !t.Excused) || (c.Tolerated && t.Tolerated()) || t.Blocked != "" || !t.LimitedUntil().IsZero() {
 			c.Task = TaskID(t.N)
 			if one := m.retry(t, c, now); one.Refusal != "" {
 				refusal = cmp.Or(refusal, one)

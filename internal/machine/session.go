@@ -33,11 +33,15 @@ func (sessionsEffect) begin(m *Machine, t *Task, y *wire.Yield, now time.Time) {
 	if y.Timeout > 0 {
 		t.Wait.TimeLeft = new(y.Timeout - y.Spent)
 	}
-	first := !t.Say.IsZero() && (len(t.Sessions) == 0 || t.Sessions[len(t.Sessions)-1].Attempt < t.Attempt)
+	first := !t.Say.IsZero() && t.Again == nil && (len(t.Sessions) == 0 || t.Sessions[len(t.Sessions)-1].Attempt < t.Attempt)
 	for i, call := range y.Sessions {
 		t.Sessions = append(t.Sessions, &Session{
 			SessionCall: call, Key: y.Token + "-" + strconv.Itoa(i), Attempt: t.Attempt, Status: SessionPending, Created: now, First: first,
 		})
+	}
+	if m.Format > 2 {
+		t.goOnAgain(y.Call)
+		t.LastCall = &LastCall{Call: y.Call, At: len(t.Journal), Sessions: len(y.Sessions)}
 	}
 	m.reviewSessions(t)
 }
@@ -52,7 +56,10 @@ func (sessionsEffect) due(m *Machine, t *Task, now time.Time) (due bool) {
 func (sessionsEffect) start(m *Machine, t *Task, now time.Time, limit int) {
 	for _, s := range t.awaited() {
 		if len(m.activities) < limit && m.sessionDue(s, now) {
-			s.Status = SessionRunning
+			if s.Limited {
+				s.Limited, s.Error = false, ""
+			}
+			s.Status, s.Told = SessionRunning, len(s.Messages)
 			m.schedule(t, &Activity{Job: m.job(t, s, now), session: s})
 		}
 	}
@@ -74,11 +81,11 @@ func (sessionsEffect) cancel(_ *Machine, t *Task) {
 		if s.Status.Open() {
 			s.Status = SessionCancelled
 		}
-		s.Result, s.Permits = wire.Value{}, nil
+		s.Result, s.Permits, s.Limited = wire.Value{}, nil, false
 	}
 }
 
-func (sessionsEffect) asks(*Machine, *Task) bool { return true }
+func (sessionsEffect) asks(_ *Machine, t *Task) bool { return t.LimitedUntil().IsZero() }
 
 func (m *Machine) sessionDue(s *Session, now time.Time) bool {
 	return s.Status == SessionPending && !m.held() && m.reached(s.NotBefore, now)
@@ -94,12 +101,12 @@ func (t *Task) session(key string) *Session {
 }
 
 // worked is the part of a session's time that counts against the node's Timeout.
-func (s *Session) worked() time.Duration { return s.Progress.Duration - s.Progress.Waited }
+func (s *Session) worked() time.Duration { return s.Progress.Duration - s.Progress.Waited + s.Slept }
 
 func (m *Machine) job(t *Task, s *Session, now time.Time) *wire.SessionJob {
 	j := &wire.SessionJob{
 		TaskRef: m.ref(t), SessionCall: s.SessionCall, Key: s.Key, Progress: s.Progress, Reply: s.Reply,
-		Interruptions: s.Interruptions, Cause: s.Error, Budgeted: m.budgeted(),
+		Interruptions: s.Interruptions, Cause: s.Error, Budgeted: m.budgeted(), Messages: s.Messages, Continues: s.Continues,
 	}
 	if s.First {
 		j.Say = t.Say
@@ -124,6 +131,12 @@ func (m *Machine) CompleteJob(a *Activity, o wire.SessionOutcome, now time.Time)
 	if !m.complete(a) {
 		return
 	}
+	if o.Kind == wire.SessionEnded && o.Error == "" && s.Progress.Delivered < len(s.Messages) {
+		o = wire.SessionOutcome{Kind: wire.SessionHeld} // a message came as it ended
+		if s.Progress.Delivered < len(a.Job.Messages) {
+			o = wire.SessionOutcome{Kind: wire.SessionBlocked, Error: "a session has a message that its host is too old to deliver; upgrade Trellis there"}
+		}
+	}
 	if o.Kind != wire.SessionBlocked {
 		t.unblock()
 	}
@@ -133,7 +146,7 @@ func (m *Machine) CompleteJob(a *Activity, o wire.SessionOutcome, now time.Time)
 	case wire.SessionEnded:
 		s.Status, s.Result, s.Error, s.Reply, s.Progress.Runner = SessionOK, o.Result, o.Error, nil, nil
 		if o.Error != "" {
-			s.Status = SessionFailed
+			s.Status, s.Setup = SessionFailed, o.Setup
 		}
 		if o.Result.IsZero() { // the engine could not run it at all
 			m.fail(t, o.Error, false, now)
@@ -146,6 +159,9 @@ func (m *Machine) CompleteJob(a *Activity, o wire.SessionOutcome, now time.Time)
 		s.Status, s.Stalled = SessionPending, time.Time{}
 		if m.inherited().Budgeted { // word that an ancestor is over its budget may be on its way
 			s.NotBefore = now.Add(time.Second)
+		}
+		if o.Until.After(now) {
+			s.Limited, s.NotBefore, s.Error, s.Slept = true, o.Until, o.Error, s.Slept+o.Until.Sub(now)
 		}
 	case wire.SessionBlocked:
 		s.Status, s.Stalled, s.NotBefore = SessionPending, time.Time{}, t.block(o.Error, now)
@@ -164,9 +180,9 @@ func (m *Machine) CompleteJob(a *Activity, o wire.SessionOutcome, now time.Time)
 func (m *Machine) reviewSessions(t *Task) {
 	sessions := t.awaited()
 	switch {
-	case slices.ContainsFunc(sessions, func(s *Session) bool { return s.Status == SessionPending || s.Status == SessionRunning }):
+	case slices.ContainsFunc(sessions, func(s *Session) bool { return (s.Status == SessionPending && !s.Limited) || s.Status == SessionRunning }):
 		m.wake(t)
-	case slices.ContainsFunc(sessions, func(s *Session) bool { return s.Status == SessionWaiting }):
+	case slices.ContainsFunc(sessions, func(s *Session) bool { return s.Status.Open() }):
 		m.setStatus(t, TaskWaiting)
 	default:
 		results := make([]wire.Value, len(sessions))
@@ -191,6 +207,7 @@ func (m *Machine) checkpoint(t *Task, s *Session, p wire.Progress) {
 	m.Spend.add(spendOf(s.Progress), spendOf(p))
 	m.NodeStats[t.Node].Spend.add(spendOf(s.Progress), spendOf(p))
 	p.CostUSD, p.Usage = cmp.Or(p.CostUSD, s.Progress.CostUSD), cmp.Or(p.Usage, s.Progress.Usage)
+	p.Delivered = max(p.Delivered, s.Progress.Delivered)
 	m.noteChanges(t, p.Changes...)
 	s.Progress, s.Progress.Changes = p, nil
 }
@@ -204,9 +221,11 @@ func (m *Machine) jobActivity(key string) *Activity {
 	return nil
 }
 
-// Checkpoint takes a running job's progress.
-func (m *Machine) Checkpoint(key string, p wire.Progress) {
+// Checkpoint takes a running job's progress, and notes its host, if it names one.
+func (m *Machine) Checkpoint(key, host string, p wire.Progress) {
 	if a := m.jobActivity(key); a != nil {
+		a.session.Host = cmp.Or(host, a.session.Host)
+		m.nudge(a.session)
 		m.checkpoint(a.task, a.session, p)
 	}
 }

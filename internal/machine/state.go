@@ -189,6 +189,9 @@ type Task struct {
 	Wait   *Wait   `json:"wait,omitempty"`
 	// Sessions holds the sessions of every attempt: the task's part of the manifest.
 	Sessions []*Session `json:"sessions,omitempty"`
+	// LastCall is the attempt's last call for sessions. Again is set from a retry that goes back to one, until the body gets there.
+	LastCall *LastCall `json:"last_call,omitempty"`
+	Again    *Again    `json:"again,omitempty"`
 	// Children holds the ids of the runs that any attempt has called, and ChildSpend their total.
 	Children   []string `json:"children,omitempty"`
 	ChildSpend Spend    `json:"child_spend,omitzero"`
@@ -305,6 +308,19 @@ type Session struct {
 	Stalls        int       `json:"stalls,omitempty"`
 	Stalled       time.Time `json:"stalled,omitzero"`
 	NotBefore     time.Time `json:"not_before,omitzero"`
+
+	// Setup is as in wire.SessionOutcome.
+	Setup bool `json:"setup,omitempty"`
+	// Limited says that NotBefore is the end of a usage limit. Slept totals such waits.
+	Limited bool          `json:"limited,omitempty"`
+	Slept   time.Duration `json:"slept,omitempty"`
+
+	// Messages holds what people have sent to it. The running job has been told of the first Told.
+	Messages []wire.Message `json:"messages,omitempty"`
+	Told     int            `json:"told,omitempty"`
+	// Continues is set if a retry has it go on with an earlier attempt's session. Replayed says that it only repeats that one's result.
+	Continues *wire.EarlierCall `json:"continues,omitempty"`
+	Replayed  bool              `json:"replayed,omitempty"`
 
 	// Permits holds the answers to the running job's permission requests, by request id. Host is where that job runs.
 	Permits map[string]wire.Reply `json:"permits,omitempty"`

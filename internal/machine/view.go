@@ -64,6 +64,8 @@ type Summary struct {
 	OverBudget bool `json:"over_budget,omitempty"`
 	// Blocked says why some of the run's work cannot go on, for a fault that is not its own.
 	Blocked string `json:"blocked,omitempty"`
+	// LimitedUntil is the first end of a usage limit that a session waits for.
+	LimitedUntil time.Time `json:"limited_until,omitzero"`
 	// Nodes names up to eight nodes that have live tasks.
 	Nodes    []string `json:"nodes,omitempty"`
 	Requests int      `json:"requests,omitempty"`
@@ -101,6 +103,23 @@ type Detail struct {
 	Tolerated int `json:"tolerated,omitempty"`
 	// Change is as in State.
 	Change *wire.Change `json:"change,omitempty"`
+	// Jobs has the sessions that have a job under way, by key, as far as the run has heard from them.
+	Jobs map[string]Heard `json:"jobs,omitempty"`
+}
+
+// Heard is a session's last checkpoint, as it concerns the run's totals.
+type Heard struct {
+	Node string `json:"node"`
+	Seq  int    `json:"seq"`
+	Spend
+}
+
+// Update adds to the totals what a running job has spent since the run last heard from it. It is for an open run's Detail, which is a copy.
+func (d *Detail) Update(key string, p wire.Progress) {
+	if heard, ok := d.Jobs[key]; ok && p.Seq > heard.Seq {
+		d.Spend.add(heard.Spend, spendOf(p))
+		d.NodeStats[heard.Node].Spend.add(heard.Spend, spendOf(p))
+	}
 }
 
 // JoinProgress says how full a join is, over all the open frames that have reached it.
@@ -225,7 +244,7 @@ func (m *Machine) Summary() Summary {
 		s.Ending = m.outcome()
 	}
 	s.OverBudget = s.Status == Paused && m.OverBudget()
-	s.Blocked = m.blocked()
+	s.Blocked, s.LimitedUntil = m.blocked(), m.limitedUntil()
 	if s.Status == Failed {
 		s.Error = m.failure()
 	}
@@ -243,6 +262,14 @@ func (m *Machine) Detail() Detail {
 	d := Detail{Summary: m.Summary(), Input: m.Input, Graph: m.Graph, NodeStats: m.NodeStats, Change: m.Change}
 	if d.Status == Completed {
 		d.Output = m.Output()
+	}
+	for _, a := range m.activities {
+		if s := a.session; s != nil {
+			if d.Jobs == nil {
+				d.Jobs = map[string]Heard{}
+			}
+			d.Jobs[s.Key] = Heard{a.task.Node, s.Progress.Seq, spendOf(s.Progress)}
+		}
 	}
 	for _, id := range sortedKeys(m.Children) {
 		d.ChildSpend.add(Spend{}, m.Children[id].Spend)
@@ -287,7 +314,7 @@ func (m *Machine) ListTasks(q TaskQuery) TaskList {
 			continue
 		}
 		c := *t
-		c.Journal, c.Once, c.Parked = nil, nil, nil
+		c.Journal, c.Once, c.Parked, c.LastCall, c.Again = nil, nil, nil, nil, nil
 		if !q.WithValues {
 			c.Payload, c.Arrivals, c.Result = wire.Value{}, nil, wire.Value{}
 		}

@@ -34,6 +34,20 @@ const installHints = `  brew install temporal
 // else the one on PATH, else the one in the user's cache, which it builds if
 // need be. A build takes minutes and reports to progress.
 func FindCLI(ctx context.Context, setting string, progress io.Writer) (string, error) {
+	path, err := LocateCLI(setting)
+	if path == "" && setting != "" {
+		return "", err
+	} else if err == nil && !exists(path) {
+		err = buildCLI(ctx, path, progress)
+	}
+	if err == nil {
+		return path, nil
+	}
+	return "", fmt.Errorf("the Temporal CLI is not on PATH and could not be built: %w\nOther ways:\n%s", err, installHints)
+}
+
+// LocateCLI is FindCLI without the build: what it returns may not exist yet.
+func LocateCLI(setting string) (string, error) {
 	if setting != "" {
 		path, err := exec.LookPath(setting)
 		if err != nil {
@@ -45,13 +59,7 @@ func FindCLI(ctx context.Context, setting string, progress io.Writer) (string, e
 		return path, nil
 	}
 	cache, err := os.UserCacheDir()
-	if err == nil {
-		path := filepath.Join(cache, "trellis", "temporal-"+cliVersion, "temporal")
-		if err = buildCLI(ctx, path, progress); err == nil {
-			return path, nil
-		}
-	}
-	return "", fmt.Errorf("the Temporal CLI is not on PATH and could not be built: %w\nOther ways:\n%s", err, installHints)
+	return filepath.Join(cache, "trellis", "temporal-"+cliVersion, "temporal"), err
 }
 
 // buildCLI leaves a whole program at path or nothing, however many processes call it at once.

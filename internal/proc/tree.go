@@ -18,7 +18,7 @@ import (
 
 // watchdogScript leaves a shell reading the watchdog's socket, and then becomes the program.
 // Signalling its own group cannot hit an unrelated process.
-const watchdogScript = `( (while read -r _; do :; done <&%[1]d; trap '' TERM; kill -TERM 0; sleep 2; kill -KILL 0) </dev/null >/dev/null 2>&1 %[2]s & ); exec "$@" %[1]d<&-`
+const watchdogScript = `( (while read -r _; do :; done <&%[1]d; trap '' TERM; kill -TERM 0; sleep 2; kill -KILL 0) </dev/null >/dev/null 2>&1 %[2]s & ); %[3]s exec "$@" %[1]d<&-`
 
 // maxExtraFiles keeps the watchdog's descriptor to the one digit that every shell can name.
 const maxExtraFiles = 6
@@ -58,10 +58,11 @@ func Start(cmd *exec.Cmd, dir string) (*Tree, error) {
 	for i := range cmd.ExtraFiles {
 		closeExtra += fmt.Sprintf(" %d<&-", 3+i)
 	}
-	script := fmt.Sprintf(watchdogScript, 3+len(cmd.ExtraFiles), closeExtra)
+	var restore string
+	cmd.Env, restore = carryEnv(append(cmd.Environ(), rec.marker()), cmd.Path)
+	script := fmt.Sprintf(watchdogScript, 3+len(cmd.ExtraFiles), closeExtra, restore)
 	cmd.Args = append([]string{"sh", "-c", script, "trellis-guard", cmd.Path}, cmd.Args[1:]...)
 	cmd.Path = "/bin/sh"
-	cmd.Env = append(cmd.Environ(), rec.marker())
 	cmd.ExtraFiles = append(cmd.ExtraFiles, watchdog.shellEnd)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if cmd.WaitDelay == 0 {

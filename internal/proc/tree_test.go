@@ -2,11 +2,13 @@ package proc
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -176,4 +178,23 @@ func TestProgramKeepsItsFilesAndStatus(t *testing.T) {
 
 	_, err = Start(exec.Command("./no-such-program"), t.TempDir())
 	require.ErrorIs(t, err, os.ErrNotExist)
+}
+
+func TestAnyVariableReachesTheProgram(t *testing.T) {
+	t.Parallel()
+	env, err := exec.LookPath("env")
+	require.NoError(t, err)
+	odd := filepath.Join(t.TempDir(), "a=b")
+	require.NoError(t, os.Mkdir(odd, 0o700))
+	require.NoError(t, os.Symlink(env, odd+"/env"))
+	for _, program := range []string{env, odd + "/env"} {
+		var out strings.Builder
+		cmd := exec.Command(program)
+		cmd.Env, cmd.Stdout = []string{"PATH=" + os.Getenv("PATH"), "zz.profile=a 'b' $c", "-x=1"}, &out
+		tree, err := Start(cmd, t.TempDir())
+		require.NoError(t, err)
+		require.NoError(t, errors.Join(tree.Err(), tree.Stop(time.Second)))
+		require.Subset(t, strings.Split(out.String(), "\n"), []string{"zz.profile=a 'b' $c", "-x=1"})
+		require.NotContains(t, out.String(), "CARRIED")
+	}
 }

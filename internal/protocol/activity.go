@@ -10,7 +10,7 @@ import (
 // The activity types, with argument and result.
 const (
 	RunNode      = "RunNode"      // StepCall → StepResult, which is the error's details if it fails
-	AgentSession = "AgentSession" // JobCall → JobResult; heartbeats carry a wire.Progress
+	AgentSession = "AgentSession" // JobCall → JobResult; heartbeats carry a JobBeat
 	// Reattach stands for a RunNode or an AgentSession that an earlier execution started, under its id.
 	// It leaves its heartbeats and its result to the host that has the work.
 	Reattach = "Reattach"
@@ -19,7 +19,9 @@ const (
 	ReleaseBody = "ReleaseBody" // tokens
 	// DeliverPermission runs on the HostQueue of a job that waits for a permission.
 	DeliverPermission = "DeliverPermission" // machine.Permission
-	ArchiveTasks      = "SealTasks"         // ArchiveCall → wire.Value
+	// Nudge runs on the HostQueue of a job whose session has new messages.
+	Nudge        = "Nudge"     // machine.Nudge
+	ArchiveTasks = "SealTasks" // ArchiveCall → wire.Value
 	// TellPool sends nothing if the demand names another execution than its own.
 	TellPool    = "TellPool"    // PoolCall → the execution's id
 	CheckLeases = "CheckLeases" // LeaseCheck → the ids of the executions that have ended
@@ -35,7 +37,7 @@ type ReportCall struct {
 	Report machine.Report `json:"report"`
 }
 
-// PermissionRecheck is how long DeliverPermission is tried, and how often a job that waits for it asks with QueryPermit.
+// PermissionRecheck is how long DeliverPermission and Nudge are tried, and how often a job asks in case one was lost.
 const PermissionRecheck = 5 * time.Minute
 
 // LostHost is the cause that a task or a session is given for a heartbeat timeout.
@@ -81,6 +83,12 @@ type StepResult struct {
 type JobCall struct {
 	wire.SessionJob
 	CallOptions
+}
+
+// JobBeat is the details of AgentSession's heartbeats. Gauges are read from them, since they add nothing to a history.
+type JobBeat struct {
+	wire.Progress
+	Key string `json:"key,omitempty"`
 }
 
 // JobResult is AgentSession's result.

@@ -127,7 +127,7 @@ type SessionSignal struct {
 	// Permit opens a permission request under Nonce; a Nonce with no Permit withdraws it.
 	Nonce  string         `json:"nonce,omitempty"`
 	Permit *wire.Question `json:"permit,omitempty"`
-	// Host is where DeliverPermission is to bring the answer.
+	// Host is where DeliverPermission and Nudge find the job.
 	Host string `json:"host,omitempty"`
 }
 
@@ -139,6 +139,7 @@ const (
 	QueryRequests = "requests" // machine.RequestQuery → []machine.Request
 	QueryReceipt  = "receipt"  // nonce → *machine.Receipt, nil if unknown
 	QueryPermit   = "permit"   // nonce → *wire.Reply, nil while open
+	QueryMessages = "messages" // a running session's key → []wire.Message
 	QueryBudget   = "budget"   // a child's id → machine.Budget
 	QueryState    = "state"    // → machine.State; for a terminated run, which has no Final
 )

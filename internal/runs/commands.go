@@ -49,7 +49,7 @@ func (s *Service) command(ctx context.Context, id string, c machine.Command) (ma
 	if c.Verb == machine.Enlist {
 		c.Limits = &s.o.Limits
 	}
-	if slices.Contains([]machine.Verb{machine.Rerun, machine.RetryTask, machine.RetryRun, machine.MoveTask}, c.Verb) {
+	if slices.Contains([]machine.Verb{machine.Rerun, machine.RetryTask, machine.RetrySay, machine.RetryRun, machine.MoveTask}, c.Verb) {
 		if err := checkWorktree(e); err != nil {
 			return machine.Receipt{}, err
 		}

@@ -33,6 +33,8 @@ type execution struct {
 	idle   bool
 	// deletion is the execution that has claimed the run for deletion, if one has.
 	deletion string
+	// pending is set only by locate.
+	pending []*workflowpb.PendingActivityInfo
 }
 
 func (e *execution) open() bool { return e.status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING }
@@ -68,7 +70,7 @@ func (b *backend) newExecution(ctx context.Context, info *workflowpb.WorkflowExe
 	}
 	e.summary.Ended = cmp.Or(e.summary.Ended, e.closed)
 	e.summary.Nodes, e.summary.Requests, e.summary.OverBudget, e.summary.Blocked = nil, 0, false, ""
-	e.summary.ChildRequests, e.summary.HeldBy, e.summary.Ending = 0, "", ""
+	e.summary.ChildRequests, e.summary.HeldBy, e.summary.Ending, e.summary.LimitedUntil = 0, "", "", time.Time{}
 	return e
 }
 
@@ -109,6 +111,9 @@ func (s *Service) locate(ctx context.Context, id string) (*execution, error) {
 		}
 		e := s.newExecution(ctx, info)
 		e.idle, e.deletion = found.RawResponse.GetPendingWorkflowTask() == nil, deletion
+		if e.open() {
+			e.pending = found.RawResponse.GetPendingActivities()
+		}
 		// Another host may have finished the deletion a moment ago.
 		if (deletion != "" && s.tombstones.hasNow(ctx, e.id)) || (!e.open() && s.tombstones.has(ctx, e.id)) {
 			return nil, errNoRun(id)

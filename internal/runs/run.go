@@ -18,7 +18,13 @@ import (
 )
 
 func (s *Service) detail(ctx context.Context, id string) (machine.Detail, *execution, error) {
-	return read(ctx, s, id, (*final).detail, protocol.QueryDetail)
+	d, e, err := read(ctx, s, id, (*final).detail, protocol.QueryDetail)
+	if err == nil && len(d.Jobs) > 0 {
+		for key, p := range s.gauges(ctx, e) {
+			d.Update(key, p)
+		}
+	}
+	return d, e, err
 }
 
 // Get returns a run with its input and output. If only those cannot be read, the error comes with the rest.
@@ -28,7 +34,7 @@ func (s *Service) Get(ctx context.Context, id string) (view.Run, error) {
 		return view.Run{}, err
 	}
 	run := s.present(d.Summary, e.id)
-	run.Tolerated = d.Tolerated
+	run.Tolerated, run.Sessions = d.Tolerated, len(d.Jobs)
 	if run.Input, err = s.o.Values.Load(ctx, id, d.Input); err != nil || d.Status != machine.Completed {
 		return run, err
 	}
@@ -121,7 +127,7 @@ func (s *Service) present(m machine.Summary, execution string) view.Run {
 		Spend:        view.NewSpend(m.Spend), BudgetUSD: m.BudgetUSD, OverBudget: m.OverBudget, Blocked: m.Blocked, Pool: m.Pool,
 		Nodes: append([]string{}, m.Nodes...), Requests: m.Requests + m.ChildRequests, Tasks: m.Tasks, Created: m.Created, Ended: m.Ended,
 		HeldBy: m.HeldBy, Children: m.Children, UnreadSignals: m.Signals, Ending: m.Ending, FinallyError: m.FinallyError,
-		Schedule: m.Trigger.Schedule, Webhook: m.Trigger.Webhook, Delivery: m.Trigger.Delivery,
+		Schedule: m.Trigger.Schedule, Webhook: m.Trigger.Webhook, Delivery: m.Trigger.Delivery, LimitedUntil: m.LimitedUntil,
 	}
 	if m.Parent != nil {
 		run.Parent = &view.Parent{RunID: m.Parent.Run(), TaskID: m.Parent.Task}

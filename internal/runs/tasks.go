@@ -21,6 +21,7 @@ func (s *Service) tasks(ctx context.Context, id string, q machine.TaskQuery) ([]
 		return nil, nil, err
 	}
 	tasks := list.Tasks
+	s.updateSessions(ctx, e, tasks)
 	slices.SortFunc(list.Pages, func(a, b machine.Page) int { return a.First - b.First })
 	for _, page := range list.Pages {
 		if len(tasks) == q.Limit && tasks[q.Limit-1].N < page.First {
@@ -127,6 +128,11 @@ func (s *Service) Task(ctx context.Context, id, task string) (view.Task, error) 
 	}
 	shown := presentTask(t)
 	shown.Payload, shown.Result, shown.Sessions = payload.JSON, result.JSON, presentSessions(t)
+	for i, session := range ownSessions(t) {
+		if shown.Sessions[i].Messages, err = s.sentMessages(ctx, id, session.Messages, session.Progress.Delivered); err != nil {
+			return view.Task{}, err
+		}
+	}
 	if len(arrivals) > 0 {
 		shown.Payload, err = joined(arrivals)
 	}
@@ -149,7 +155,7 @@ func presentTask(t *machine.Task) view.Task {
 		ID: machine.TaskID(t.N), Node: t.Node, Status: t.Status, Attempt: t.Attempt, Error: t.Error, Blocked: t.Blocked,
 		Branch: make([]int, len(t.Branch)), Next: t.Next, Excused: t.Excused, Late: t.Late, WakesAt: t.NotBefore,
 		Tolerated: t.Tolerated(), Lost: t.Lost, Children: t.Children, Changed: t.Changed(), Carried: t.Inherited,
-		SessionCount: len(t.Sessions), Created: t.Created, Started: t.Started, Ended: t.Ended, DeadMS: t.Dead.Milliseconds(),
+		SessionCount: len(ownSessions(t)), LimitedUntil: t.LimitedUntil(), Created: t.Created, Started: t.Started, Ended: t.Ended, DeadMS: t.Dead.Milliseconds(),
 	}
 	for i, slot := range t.Branch {
 		shown.Branch[i] = slot.Index
@@ -164,14 +170,24 @@ func presentTask(t *machine.Task) view.Task {
 	return shown
 }
 
+// ownSessions leaves out those that only repeat an earlier attempt's result.
+func ownSessions(t *machine.Task) []*machine.Session {
+	return slices.DeleteFunc(slices.Clone(t.Sessions), func(s *machine.Session) bool { return s.Replayed })
+}
+
 func presentSessions(t *machine.Task) []view.Session {
-	rows := make([]view.Session, len(t.Sessions))
-	for i, s := range t.Sessions {
+	sessions := ownSessions(t)
+	rows := make([]view.Session, len(sessions))
+	for i, s := range sessions {
 		p := s.Progress
 		rows[i] = view.Session{
 			Key: s.Key, TaskID: machine.TaskID(t.N), Node: t.Node, Attempt: s.Attempt, Agent: s.Agent, Label: s.Label,
 			Profile: p.Profile, SessionID: p.SessionID, Outcome: s.Status, Error: s.Error, Turns: p.Turns, Interruptions: s.Interruptions,
 			Spend: view.NewSpend(machine.Spend{CostUSD: p.CostUSD, Usage: p.Usage}), DurationMS: p.Duration.Milliseconds(), Created: s.Created,
+			Context: view.Context(p.Context),
+		}
+		if s.Limited {
+			rows[i].LimitedUntil = s.NotBefore
 		}
 	}
 	return rows

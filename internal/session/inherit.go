@@ -3,7 +3,6 @@ package session
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -32,10 +31,6 @@ type inheritance struct {
 
 // inherit fits the request to a fork.
 func (j *job) inherit(ctx context.Context) (err error) {
-	var say string
-	if !j.Say.IsZero() && json.Unmarshal(j.Say.JSON, &say) == nil {
-		j.req.Prompt = paragraphs(j.req.Prompt, say)
-	}
 	id, in := cmp.Or(j.req.Resume, j.req.Fork), &j.inherited
 	if j.Fork == nil || (id == "" && !filepath.IsAbs(j.req.Dir)) {
 		return nil
@@ -55,7 +50,7 @@ func (j *job) inherit(ctx context.Context) (err error) {
 	case !place.Inherited:
 		j.req.Fork = place.SessionID
 	default:
-		j.progress.Profile = cmp.Or(j.progress.Profile, j.req.Profile, j.runner.opts.DefaultAgent)
+		j.chooseProfile(place.SessionID)
 		info := j.readInfo(place.SessionID)
 		if place.Key == "" { // it is from before places were recorded, or from another run
 			place.Dir, place.Worktree = info.Dir, info.Worktree

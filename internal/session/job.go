@@ -30,6 +30,8 @@ type job struct {
 	transcript *transcript
 	req        wire.AgentRequest
 	inherited  inheritance
+	// attended says that a person waits at a terminal. probing says that the agent gets no prompt.
+	attended, probing bool
 
 	// These are set before the agent is sent a prompt.
 	launch     *profile.Launch
@@ -38,6 +40,12 @@ type job struct {
 	toolServer *toolServer
 	// hasExtension says that the agent takes its restrictions from Trellis's own extension of ACP.
 	hasExtension bool
+	// hello is the agent's answer to initialize, and steers says that it takes messages in the middle of a turn.
+	hello  acp.InitializeResponse
+	steers bool
+	// brief tells a new session what has been done. command says that the prompt is one of the agent's commands.
+	brief   string
+	command bool
 	// halt stops the agent early, for a reason.
 	halt context.CancelCauseFunc
 	// cleanups run when the job ends, the last first.
@@ -47,23 +55,34 @@ type job struct {
 	// storing keeps the writes of the state in order. unsaved says that one has failed.
 	storing sync.Mutex
 	unsaved chan struct{}
+	// arrived says that Messages, which mu guards, has grown.
+	arrived chan struct{}
+	// advertised is closed once the agent has listed its commands.
+	advertised chan struct{}
 
 	// mu guards the rest, which the agent's updates and tool calls change too.
-	mu          sync.Mutex
-	progress    wire.Progress
-	saved       runnerProgress
-	state       state
-	clock       stopwatch
-	reply       reply
-	tools       map[acp.ToolCallId]*toolCall
-	invalidLine string
+	mu       sync.Mutex
+	progress wire.Progress
+	saved    runnerProgress
+	state    state
+	clock    stopwatch
+	reply    reply
+	tools    map[acp.ToolCallId]*toolCall
+	commands []acp.AvailableCommand
+	// invalidLine is the last output that was not ACP, and invalidLines counts them.
+	invalidLine  string
+	invalidLines int
+	// reset is when the usage limit ends that the agent has last reported as reached. loggedOut is its word too.
+	reset     time.Time
+	loggedOut bool
 }
 
 // The ends of a job that are not the session's. Any error that is neither one
 // of these nor a *stopError interrupts the session.
 var (
-	errHeld  = errors.New("the agent may not start now")
-	errAsked = errors.New("the agent has a question")
+	errHeld    = errors.New("the agent may not start now")
+	errAsked   = errors.New("the agent has a question")
+	errRestart = errors.New("the call goes on in another process")
 )
 
 // stopError is the end of a session. Its Message is empty if all went well.
@@ -79,20 +98,26 @@ func stopf(reason wire.StopReason, format string, args ...any) *stopError {
 }
 
 func (j *job) run(ctx context.Context) wire.SessionOutcome {
-	defer func() {
-		for _, cleanup := range slices.Backward(j.cleanups) {
-			cleanup()
-		}
-	}()
+	defer j.cleanUp()
 	err := j.work(ctx)
 	if errors.Is(err, errHeld) {
 		return wire.SessionOutcome{Kind: wire.SessionHeld, Progress: j.Progress}
 	}
 	change := j.endChanges(ctx)
+	if ctx.Err() == nil {
+		err = j.outlast(ctx, err)
+	}
 	end, over := errors.AsType[*stopError](err)
+	limit, limited := errors.AsType[usageLimit](err)
 	switch {
 	case errors.Is(err, errAsked):
 		return j.askQuestion(ctx)
+	case errors.Is(err, errRestart):
+		j.trySave(ctx, j.storeLast)
+		return wire.SessionOutcome{Kind: wire.SessionHeld, Progress: j.progress}
+	case limited:
+		j.trySave(ctx, j.storeLast)
+		return wire.SessionOutcome{Kind: wire.SessionHeld, Progress: j.progress, Error: limit.Error(), Until: limit.until}
 	case !over && blob.Unavailable(err) && j.launch == nil, diskFull(err) && (!over || end.Reason == wire.StopSetup) && !j.clock.prompted():
 		return wire.SessionOutcome{Kind: wire.SessionBlocked, Progress: j.progress, Error: err.Error()}
 	case !over && ctx.Err() == nil:
@@ -116,8 +141,10 @@ func (j *job) run(ctx context.Context) wire.SessionOutcome {
 
 // work does all that comes before the job's outcome. It never returns nil.
 func (j *job) work(ctx context.Context) error {
-	if j.state.End != nil {
-		return j.state.End
+	if s := &j.state; s.End != nil && s.End.Message == "" && s.Taken < len(j.Messages) { // they came as it ended
+		s.End, s.Over = nil, true
+	} else if s.End != nil {
+		return s.End
 	}
 	if q := j.state.Question; q != nil && (!q.Opened || j.Reply == nil) {
 		return errAsked
@@ -125,7 +152,7 @@ func (j *job) work(ctx context.Context) error {
 	if err := j.req.Check(); err != nil {
 		return stopf(wire.StopSetup, "%v", err)
 	}
-	if err := j.inherit(ctx); err != nil {
+	if err := j.chooseSession(ctx); err != nil {
 		return err
 	}
 	cmd, err := j.prepare()
@@ -144,11 +171,12 @@ func (j *job) work(ctx context.Context) error {
 		}
 		return stopf(wire.StopSetup, "%v", err)
 	}
-	cmd.Dir, cmd.Env = j.state.Dir, j.agentEnv(cmd.Env)
+	cmd.Dir, cmd.Env = j.state.Dir, j.agentEnv()
 	j.beginChanges(ctx)
+	j.brief = j.writeBrief(ctx)
 
 	if err := j.runAgent(ctx, cmd); err != nil {
-		return err
+		return j.leaveFullContext(ctx, err)
 	}
 	if err := j.commitWork(ctx); err != nil {
 		return err
@@ -185,6 +213,12 @@ func (j *job) admit(ctx context.Context) error {
 
 func (j *job) atEnd(cleanup func()) { j.cleanups = append(j.cleanups, cleanup) }
 
+func (j *job) cleanUp() {
+	for _, cleanup := range slices.Backward(j.cleanups) {
+		cleanup()
+	}
+}
+
 // scratch makes a directory that lasts as long as the job. A lost job's goes with the next job.
 func (j *job) scratch() (string, error) {
 	dir := j.runner.path("scratch", digest(j.Run, j.Key))
@@ -202,7 +236,7 @@ func (j *job) giveUp(err error) *stopError {
 			return stopf(wire.StopError, "%v", err)
 		}
 	}
-	if j.progress.Work == j.Progress.Work && j.Outage >= j.runner.opts.OutageLimit {
+	if j.progress.Work == j.Progress.Work && j.Outage >= j.runner.outageLimit() {
 		return stopf(wire.StopUnavailable, "gave up after %s without progress (the setting agent_outage): %v", j.Outage.Round(time.Second), err)
 	}
 	return nil
@@ -211,6 +245,7 @@ func (j *job) giveUp(err error) *stopError {
 func (j *job) ended(end *stopError) wire.SessionOutcome {
 	p, s := j.progress, j.state
 	if end.Message == "" {
+		p.Delivered = max(p.Delivered, s.Taken)
 		j.transcript.notice("Finished")
 	} else {
 		j.transcript.notice("Failed: %s", end.Message)
@@ -221,8 +256,9 @@ func (j *job) ended(end *stopError) wire.SessionOutcome {
 		Text: s.Text, Value: s.Value, SessionID: p.SessionID, MessageID: s.MessageID,
 		Attempts: j.Interruptions + 1, Turns: p.Turns, Usage: p.Usage, CostUSD: p.CostUSD, Duration: p.Duration,
 		Denied: s.Denied, Questions: s.Questions, Dir: s.Dir, Branch: s.Branch, Commit: s.Commit,
+		Context: p.Context, Profile: p.Profile, Retired: s.Retired,
 	})
-	return wire.SessionOutcome{Kind: wire.SessionEnded, Progress: p, Result: wire.Inline(result), Error: end.Message}
+	return wire.SessionOutcome{Kind: wire.SessionEnded, Progress: p, Result: wire.Inline(result), Error: end.Message, Setup: end.Reason == wire.StopSetup}
 }
 
 // logf writes to the run's work log.

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/trellis-flow/trellis/internal/session/profile"
+	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 func (r *Runner) checkProfiles() error {
@@ -36,47 +37,61 @@ func Profiles(configured map[string]Agent) []string {
 
 func (r *Runner) profileNames() string { return strings.Join(Profiles(r.opts.Agents), ", ") }
 
-// prepare chooses the profile, which then stays the session's, and works out the agent's command.
-func (j *job) prepare() (*exec.Cmd, error) {
-	name := cmp.Or(j.progress.Profile, j.req.Profile, j.runner.opts.DefaultAgent)
-	if name == "" {
+// prepare works out the agent's command. Before the call's first prompt, it checks that each fallback could take over.
+func (j *job) prepare() (cmd *exec.Cmd, err error) {
+	if j.progress.Profile == "" {
 		return nil, fmt.Errorf("no agent is chosen: set Profile in the spec, default_agent in trellis.toml, or --agent, to one of %s", j.runner.profileNames())
 	}
+	if j.saved.State.IsZero() {
+		for _, name := range j.req.Fallback {
+			req := j.req
+			req.Model, req.ForkAt = "", ""
+			if _, _, err := j.launchOf(name, &req); err != nil {
+				return nil, fmt.Errorf("Spec.Fallback: %w", err)
+			}
+		}
+	}
+	j.launch, cmd, err = j.launchOf(j.progress.Profile, &j.req)
+	return cmd, err
+}
+
+// launchOf fits a profile to a request, whose Tools it may narrow.
+func (j *job) launchOf(name string, req *wire.AgentRequest) (*profile.Launch, *exec.Cmd, error) {
 	configured, ok := j.runner.opts.Agents[name]
 	p, builtIn := profile.Find(cmp.Or(configured.Kind, name))
 	if !ok && !builtIn {
-		return nil, fmt.Errorf("there is no agent profile %q: choose one of %s, or add [agents.%s] to trellis.toml", name, j.runner.profileNames(), name)
+		return nil, nil, fmt.Errorf("there is no agent profile %q: choose one of %s, or add [agents.%s] to trellis.toml", name, j.runner.profileNames(), name)
 	}
-	j.progress.Profile = name
 	if len(configured.Command) > 0 {
 		p.Command = configured.Command
 	}
 
 	scratch, err := j.scratch()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	j.launch = &profile.Launch{Command: slices.Clone(p.Command), Env: profile.Inherit(j.secrets.Withhold(os.Environ())), Scratch: scratch, DataDir: j.runner.opts.DataDir}
-	maps.Copy(j.launch.Env, configured.Env)
-	maps.Copy(j.launch.Env, j.req.Env)
-	for _, secret := range j.req.Secrets {
-		if j.launch.Env[secret], err = j.secrets.Value(secret); err != nil {
-			return nil, fmt.Errorf("Spec.Secrets: %w", err)
+	l := &profile.Launch{Command: slices.Clone(p.Command), Env: profile.Inherit(j.secrets.Withhold(os.Environ())), Scratch: scratch, DataDir: j.runner.opts.DataDir}
+	maps.Copy(l.Env, configured.Env)
+	maps.Copy(l.Env, req.Env)
+	for _, secret := range req.Secrets {
+		if l.Env[secret], err = j.secrets.Value(secret); err != nil {
+			return l, nil, fmt.Errorf("Spec.Secrets: %w", err)
 		}
 	}
+	profile.BypassProxy(l.Env)
 	if p.Restricts {
-		j.narrowTools()
+		narrowTools(req)
 	}
 	// A new process counts from zero, so it is given what is left of each limit.
-	rest := j.req
+	rest := *req
 	if rest.MaxTurns > 0 {
 		rest.MaxTurns = max(1, rest.MaxTurns-j.progress.Turns)
 	}
 	if cost := j.progress.CostUSD; cost != nil && *cost < rest.MaxCostUSD {
 		rest.MaxCostUSD -= *cost
 	}
-	if err := p.Prepare(j.launch, &rest); err != nil {
-		return nil, fmt.Errorf("agent profile %s: %w", name, err)
+	if err := p.Prepare(l, &rest); err != nil {
+		return l, nil, fmt.Errorf("agent profile %s: %w", name, err)
 	}
 
 	path, err := exec.LookPath(p.Command[0])
@@ -90,11 +105,7 @@ func (j *job) prepare() (*exec.Cmd, error) {
 		} else if len(configured.Command) == 0 {
 			remedy = "put the trellis command on PATH"
 		}
-		return nil, fmt.Errorf("agent profile %s: %w; %s", name, err, remedy)
+		return l, nil, fmt.Errorf("agent profile %s: %w; %s", name, err, remedy)
 	}
-	cmd := &exec.Cmd{Path: path, Args: j.launch.Command}
-	for name, value := range j.launch.Env {
-		cmd.Env = append(cmd.Env, name+"="+value)
-	}
-	return cmd, nil
+	return l, &exec.Cmd{Path: path, Args: l.Command}, nil
 }

@@ -70,6 +70,9 @@ func (j *job) watch(ctx context.Context) <-chan struct{} {
 			if err := j.checkTimeouts(); err != nil {
 				j.halt(err)
 			}
+			if time.Since(j.clock.lastActive) >= handoffQuiet {
+				j.stopIfFull()
+			}
 			j.mu.Unlock()
 		}
 		j.mu.Lock()
@@ -79,15 +82,19 @@ func (j *job) watch(ctx context.Context) <-chan struct{} {
 	return done
 }
 
+// worked is the part of the job's time that counts against TimeLeft.
+func (j *job) worked() time.Duration {
+	return (j.progress.Duration - j.progress.Waited) - (j.Progress.Duration - j.Progress.Waited)
+}
+
 // checkTimeouts needs j.mu.
 func (j *job) checkTimeouts() error {
 	p, c := j.progress, j.clock
 	timeout, idle := cmp.Or(j.req.Timeout, defaultTimeout), cmp.Or(j.req.IdleTimeout, defaultIdle)
-	worked := (p.Duration - p.Waited) - (j.Progress.Duration - j.Progress.Waited)
 	switch {
 	case p.Duration >= timeout:
 		return limitf(wire.StopTimeout, "the session reached its Timeout of %s", timeout)
-	case j.TimeLeft != nil && worked >= *j.TimeLeft:
+	case j.TimeLeft != nil && j.worked() >= *j.TimeLeft:
 		return limitf(wire.StopTimeout, "the session reached the node's Timeout, or the deadline of the call's context")
 	case j.reply.live && c.waiting+c.busy+c.paused == 0 && time.Since(c.lastActive) >= idle:
 		return limitf(wire.StopIdle, "the agent sent nothing for %s, which is its IdleTimeout", idle)

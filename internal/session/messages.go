@@ -2,8 +2,12 @@ package session
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/coder/acp-go-sdk"
 
@@ -20,6 +24,13 @@ const (
 	noAnswerMessage    = "Nobody answered your question in time. Go on by your own judgement, and say what you assumed."
 	deniedMessage      = "That tool call was not permitted. Go on without it if you can, and otherwise say what is missing."
 
+	personMessage  = "The person says: "
+	steeredMessage = "This was sent during the turn that was cut short. Act on it if you have yet to.\n\n"
+	noteMessage    = "Your context is nearly full, so a new session will go on with this work, from the first prompt and a note of yours. " +
+		"Write that note now, as your whole reply, and call no tool: what you are doing, what has been decided, the dead ends, and what is next."
+	// textMark keeps an agent from running text as one of its commands.
+	textMark = "Text, and not a command:\n"
+
 	submitGuidance = "\n\nWhen you have the result, call the `submit` tool of the `" + profile.ToolServer + "` MCP server with it. " +
 		"Only a submitted value counts; prose does not."
 	askGuidance = "\n\nIf you need something that only a person can tell you, call the `ask` tool of the `" + profile.ToolServer + "` MCP server " +
@@ -30,39 +41,135 @@ func repairMessage(problems string) string {
 	return fmt.Sprintf("No value has been accepted: %s.%s", cmp.Or(problems, "you submitted none"), submitGuidance)
 }
 
-// compose returns the next prompt. It needs j.mu.
-func (j *job) compose() (blocks []acp.ContentBlock) {
-	// What is not the message itself is marked with its role.
-	add := func(role, text string) {
+// The roles of a prompt's blocks. The message itself has none.
+const (
+	roleInterrupted  = "interrupted"
+	roleInstructions = "instructions"
+	roleGuidance     = "guidance"
+	rolePerson       = "person"
+	roleResubmit     = "resubmit"
+	roleNote         = "note"
+)
+
+// prompt is a list of text blocks, each with its role.
+type prompt [][2]string
+
+func (p *prompt) add(role, text string) {
+	if text != "" {
+		*p = append(*p, [2]string{role, text})
+	}
+}
+
+// shown is the prompt for the transcript, which has people's messages apart.
+func (p *prompt) shown() (text string) {
+	for _, block := range *p {
+		if block[0] != rolePerson && block[0] != roleResubmit {
+			text += block[1]
+		}
+	}
+	return text
+}
+
+// blocks returns the prompt as the agent is sent it. Agents differ in which block they search for a command.
+func (j *job) blocks(p prompt) (blocks []acp.ContentBlock) {
+	for _, block := range p {
+		role, text := block[0], block[1]
+		if commandStart.MatchString(text) && !j.hasExtension && (!j.command || text != j.req.Prompt) {
+			text = textMark + text
+		}
 		b := acp.TextBlock(text)
 		if role != "" {
 			_ = b.Text.Meta.Set(extension, role) // a string always encodes
 		}
 		blocks = append(blocks, b)
 	}
+	return blocks
+}
+
+var (
+	commandStart = regexp.MustCompile(`^\s*[/$]`)
+	commandAlone = regexp.MustCompile(`^\s*/(\S+)\s*$`)
+)
+
+// advertiseLimit is how long an agent has to list its commands once a session is open.
+const advertiseLimit = 5 * time.Second
+
+// isCommand reports whether the request's prompt is to be run as one of the agent's commands.
+func (j *job) isCommand(ctx context.Context) bool {
+	name := commandAlone.FindStringSubmatch(j.req.Prompt)
+	if j.req.Command || name == nil || j.hasExtension {
+		return j.req.Command
+	}
+	select {
+	case <-j.advertised:
+	case <-time.After(advertiseLimit):
+	case <-ctx.Done():
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.ContainsFunc(j.commands, func(c acp.AvailableCommand) bool { return c.Name == name[1] })
+}
+
+// compose returns the next prompt. It needs j.mu.
+func (j *job) compose() (p prompt) {
 	s := &j.state
 	switch {
+	case s.Noting:
+		p.add(roleNote, noteMessage)
+		return p
+	case s.Over && s.Said != "":
 	case s.Replying:
-		add("interrupted", interruptedMessage)
-		return blocks
-	case s.Sent:
-		add("interrupted", repeatMessage)
+		p.add(roleInterrupted, interruptedMessage)
+	case s.Message != "":
+		if s.Sent {
+			p.add(roleInterrupted, repeatMessage)
+		}
+		p.add("", s.Message)
+	case j.command: // which has to come first
+		p.add("", j.req.Prompt)
+		p.add(roleInstructions, j.instructions())
+		j.addGuidance(&p)
+	default:
+		if s.Sent {
+			p.add(roleInterrupted, repeatMessage)
+		}
+		p.add(roleInstructions, j.instructions())
+		p.add("", j.req.Prompt)
+		j.addGuidance(&p)
 	}
-	if s.Message != "" {
-		add("", s.Message)
-		return blocks
+	if s.Said != "" {
+		j.addWords(&p, s.Said)
 	}
-	if j.req.Instructions != "" && !j.launch.Instructions {
-		add("instructions", j.req.Instructions+"\n\n")
+	return p
+}
+
+func (j *job) instructions() string {
+	if j.req.Instructions == "" || j.launch.Instructions {
+		return ""
 	}
-	add("", j.req.Prompt)
+	return j.req.Instructions + "\n\n"
+}
+
+// addGuidance adds what follows a session's first prompt.
+func (j *job) addGuidance(p *prompt) {
+	p.add("", j.brief)
 	if j.req.CanAsk {
-		add("guidance", askGuidance)
+		p.add(roleGuidance, askGuidance)
 	}
 	if j.req.Schema != nil {
-		add("guidance", submitGuidance)
+		p.add(roleGuidance, submitGuidance)
 	}
-	return blocks
+}
+
+// addWords adds people's messages.
+func (j *job) addWords(p *prompt, words string) {
+	if len(*p) > 0 {
+		words = "\n\n" + words
+	}
+	p.add(rolePerson, words)
+	if j.req.Schema != nil {
+		p.add(roleResubmit, "\n\nA value that you have submitted before this no longer counts. When you have the result, call `submit` again.")
+	}
 }
 
 func paragraphs(first, second string) string {

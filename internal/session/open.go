@@ -35,10 +35,13 @@ type openRequest struct {
 func (j *job) open(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, startLimit, unknownError{fmt.Errorf("the agent was not ready after %s", startLimit)})
 	defer cancel()
-	var hello acp.InitializeResponse
-	err := j.agent.Call(ctx, acp.AgentMethodInitialize, acp.InitializeRequest{
-		ProtocolVersion: acp.ProtocolVersionNumber, ClientInfo: &acp.Implementation{Name: "trellis", Version: "1"},
-	}, &hello)
+	// An agent that cannot send notices puts its warnings into its prose.
+	ours := map[string]any{"session": acp.ClientSessionCapabilities{Notices: &acp.NoticeCapabilities{}}}
+	maps.Copy(ours, j.launch.Capabilities)
+	hello := &j.hello
+	err := j.agent.Call(ctx, acp.AgentMethodInitialize, map[string]any{
+		"protocolVersion": acp.ProtocolVersionNumber, "clientInfo": acp.Implementation{Name: "trellis", Version: "1"}, "clientCapabilities": ours,
+	}, hello)
 	if err != nil {
 		return j.openFailure(err, wire.StopSetup, "starting the agent")
 	}
@@ -46,8 +49,11 @@ func (j *job) open(ctx context.Context) error {
 		return stopf(wire.StopSetup, "the agent speaks version %d of the Agent Client Protocol, but Trellis needs version %d", hello.ProtocolVersion, acp.ProtocolVersionNumber)
 	}
 	can := hello.AgentCapabilities
+	var steering struct{ Supported bool }
+	_ = hello.Meta.Get("steering", &steering) // most have no such key
+	j.steers = steering.Supported
 	if _, j.hasExtension = can.Meta[extension]; j.hasExtension {
-		j.narrowTools()
+		narrowTools(&j.req)
 	}
 	if can.SessionCapabilities.Fork == nil {
 		j.startAnew(ctx, "the agent cannot fork sessions")
@@ -74,7 +80,30 @@ func (j *job) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return j.configure(ctx, opened)
+	if err := j.configure(ctx, opened); err != nil {
+		return err
+	}
+	j.command = j.isCommand(ctx)
+	return j.awaitTools(ctx)
+}
+
+// callOpen is a call that opens a session. If the agent wants to be logged in first, and the profile knows how, that is done.
+func (j *job) callOpen(ctx context.Context, method string, params openRequest, result any) error {
+	err := j.agent.Call(ctx, method, params, result)
+	if e, ok := errors.AsType[*acp.RequestError](err); !ok || e.Code != codeAuthRequired {
+		return err
+	}
+	for _, login := range j.launch.Logins {
+		if slices.ContainsFunc(j.hello.AuthMethods, func(m acp.AuthMethod) bool { return m.Agent != nil && string(m.Agent.Id) == login.Method }) {
+			if err := j.agent.Call(ctx, acp.AgentMethodAuthenticate, login, nil); err != nil {
+				return err
+			} else if login.Effect != "" {
+				j.report(ctx, "Logged in by %s; %s", login.Method, login.Effect)
+			}
+			return j.agent.Call(ctx, method, params, result)
+		}
+	}
+	return err
 }
 
 func (j *job) refused(err error) error {
@@ -153,7 +182,7 @@ func (j *job) openSession(ctx context.Context, can acp.AgentCapabilities, params
 		}
 	}
 	j.setCostBase(total)
-	if err := j.agent.Call(ctx, method, params, &opened); err != nil {
+	if err := j.callOpen(ctx, method, params, &opened); err != nil {
 		err = j.openFailure(err, reason, doing)
 		if end, ok := errors.AsType[*stopError](err); ok && end.Reason == wire.StopNoSession && j.startAnew(ctx, end.Message) {
 			return j.openSession(ctx, can, params)
@@ -179,15 +208,17 @@ func (j *job) reopen(ctx context.Context, can acp.AgentCapabilities, params open
 	}
 	if info := j.readInfo(id); info.Key != "" && info.Key != j.Key {
 		j.setCostBase(info.Reported)
-		j.repeatPrompt()
+		if j.Continues == nil || info.Key != j.Continues.Key {
+			j.repeatPrompt()
+		}
 	}
 	var resumed acp.ResumeSessionResponse
 	params.SessionID = id
-	if err := j.agent.Call(ctx, method, params, &resumed); err != nil {
+	if err := j.callOpen(ctx, method, params, &resumed); err != nil {
 		return opened, j.openFailure(err, wire.StopNoSession, doing)
 	}
 	j.transcript.notice("Resumed the session %s with %s in %s", id, j.progress.Profile, j.state.Dir)
-	return acp.NewSessionResponse{SessionId: acp.SessionId(id), ConfigOptions: resumed.ConfigOptions}, nil
+	return acp.NewSessionResponse{SessionId: acp.SessionId(id), ConfigOptions: resumed.ConfigOptions, Modes: resumed.Modes}, nil
 }
 
 // repeatPrompt is for a session that another call has driven. If that was during this one's question
@@ -211,7 +242,10 @@ func (j *job) setCostBase(total float64) {
 // configure sets the mode and the model, which a session does not reliably keep from one process to the next.
 func (j *job) configure(ctx context.Context, opened acp.NewSessionResponse) error {
 	id := opened.SessionId
-	if mode := j.launch.Mode; mode != "" {
+	if modes := j.launch.Modes; len(modes) > 0 {
+		mode := modes[max(0, slices.IndexFunc(modes, func(mode string) bool {
+			return opened.Modes != nil && slices.ContainsFunc(opened.Modes.AvailableModes, func(m acp.SessionMode) bool { return string(m.Id) == mode })
+		}))]
 		if err := j.agent.Call(ctx, acp.AgentMethodSessionSetMode, acp.SetSessionModeRequest{SessionId: id, ModeId: acp.SessionModeId(mode)}, nil); err != nil {
 			return j.openFailure(err, wire.StopSetup, "setting the mode "+mode+", which Permissions needs")
 		}

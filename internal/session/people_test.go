@@ -128,6 +128,7 @@ steps = [{wait = "never"}]
 [[reply]]
 match = "slow"
 steps = [`+strings.Repeat(`{think = "."}, {sleep = "100ms"},`, 40)+`]
+say = "At last."
 [[reply]]
 steps = [{tool = "deploy", permission = true}]`)
 	r.permit = func(context.Context, wire.Question) (wire.Reply, error) {

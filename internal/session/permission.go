@@ -30,13 +30,16 @@ const maxDenied = 100
 func (l listener) Permission(req acp.RequestPermissionRequest, answer func(acp.RequestPermissionOutcome)) {
 	l.mu.Lock()
 	call := *cmp.Or(l.tools[req.ToolCall.ToolCallId], &toolCall{})
+	ctx := cmp.Or(l.reply.ctx, l.ctx)
 	l.mu.Unlock()
 	call.merge(req.ToolCall, l.secrets)
 	call = call.masked(l.secrets)
 	call.Title = clip.Head(cmp.Or(call.Title, call.Name, "an unnamed tool call"), 500)
 	l.asking.Go(func() {
 		kinds := []acp.PermissionOptionKind{acp.PermissionOptionKindAllowOnce, acp.PermissionOptionKindAllowAlways}
-		switch ok, err := l.decide(l.ctx, call); {
+		switch ok, err := l.decide(ctx, call); {
+		case err != nil && ctx.Err() != nil:
+			kinds = nil
 		case err != nil:
 			l.halt(fmt.Errorf("asking for a permission: %w", err))
 			kinds = nil
@@ -99,12 +102,12 @@ func (j *job) decide(ctx context.Context, call toolCall) (bool, error) {
 }
 
 // narrowTools leaves a read-only session, whose agent can be restricted, no tool that changes anything.
-func (j *job) narrowTools() {
-	if j.req.Permissions != wire.PermitReadOnly {
+func narrowTools(req *wire.AgentRequest) {
+	if req.Permissions != wire.PermitReadOnly {
 		return
 	}
-	j.req.Tools = slices.DeleteFunc([]wire.AgentTool{wire.ToolRead, wire.ToolSearch}, func(tool wire.AgentTool) bool {
-		return j.req.Tools != nil && !slices.Contains(j.req.Tools, tool)
+	req.Tools = slices.DeleteFunc([]wire.AgentTool{wire.ToolRead, wire.ToolSearch}, func(tool wire.AgentTool) bool {
+		return req.Tools != nil && !slices.Contains(req.Tools, tool)
 	})
 }
 

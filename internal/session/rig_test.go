@@ -33,11 +33,14 @@ type rig struct {
 
 	mu    sync.Mutex
 	saved []wire.Progress
+	noted wire.Progress
+	// inbox brings messages to a running job.
+	inbox chan wire.Message
 }
 
 func newRig(t *testing.T, script string, adjust ...func(*Options)) *rig {
 	t.Helper()
-	r := &rig{t: t, agent: faketest.New(t, script), workspace: t.TempDir()}
+	r := &rig{t: t, agent: faketest.New(t, script), workspace: t.TempDir(), inbox: make(chan wire.Message)}
 	o := Options{
 		Values: blob.Values{Store: blob.Dir(t.TempDir())}, DataDir: t.TempDir(), DefaultAgent: "scripted",
 		Agents: map[string]Agent{"scripted": {Command: r.agent.Command}},
@@ -64,7 +67,21 @@ func (r *rig) lastSaved() wire.Progress {
 	return r.saved[len(r.saved)-1]
 }
 
-func (r *rig) Note(wire.Progress)                  {}
+func (r *rig) Note(p wire.Progress) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.noted = p
+}
+
+func (r *rig) Messages(ctx context.Context, _ int) ([]wire.Message, error) {
+	select {
+	case m := <-r.inbox:
+		return []wire.Message{m}, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
 func (r *rig) Admit(context.Context) (bool, error) { return !r.overBudget, nil }
 func (r *rig) Permit(ctx context.Context, q wire.Question) (wire.Reply, error) {
 	return r.permit(ctx, q)
@@ -96,11 +113,13 @@ func (r *rig) finish(job wire.SessionJob) wire.AgentResult {
 	r.t.Helper()
 	for {
 		o := r.step(job)
-		if o.Kind != wire.SessionInterrupted || job.Interruptions == 10 {
+		switch job.Progress = o.Progress; {
+		case o.Kind == wire.SessionHeld && o.Until.IsZero() && !r.overBudget:
+		case o.Kind == wire.SessionInterrupted && job.Interruptions < 10:
+			job.Interruptions++
+		default:
 			return r.result(o)
 		}
-		job.Progress = o.Progress
-		job.Interruptions++
 	}
 }
 

@@ -38,7 +38,7 @@ type Options struct {
 	DefaultAgent string
 	// MaxAgents caps the agents that run at once; zero means 8.
 	MaxAgents int
-	// OutageLimit is how long a session may go without progress before it fails; zero means an hour.
+	// OutageLimit is how long a session may go without progress before it fails. Zero means an hour, but no bound on the wait for a usage limit.
 	OutageLimit time.Duration
 	Log         zerolog.Logger
 }
@@ -61,6 +61,8 @@ type Host interface {
 	Admit(ctx context.Context) (bool, error)
 	// Permit opens a permission request and waits for its answer. Several may be open at once.
 	Permit(ctx context.Context, q wire.Question) (wire.Reply, error)
+	// Messages waits until people have sent the session more messages than it had, and returns those.
+	Messages(ctx context.Context, had int) ([]wire.Message, error)
 }
 
 // Runner runs the sessions of one host.
@@ -75,7 +77,7 @@ func New(o Options) (*Runner, error) {
 	if o.DataDir, err = filepath.Abs(o.DataDir); err != nil {
 		return nil, err
 	}
-	o.MaxAgents, o.OutageLimit = cmp.Or(o.MaxAgents, 8), cmp.Or(o.OutageLimit, time.Hour)
+	o.MaxAgents = cmp.Or(o.MaxAgents, 8)
 	r := &Runner{opts: o, slots: make(chan struct{}, o.MaxAgents)}
 	if o.Worktrees == nil {
 		r.opts.Worktrees = &workspace.Worktrees{Sessions: r.worktrees(), Values: o.Values, Log: o.Log}
@@ -101,13 +103,23 @@ func (r *Runner) worktrees() workspace.Store { return workspace.Store(r.path("wo
 // Run starts or continues a session, and returns once the agent's processes
 // are gone. Cancelling ctx interrupts it. Values in job and outcome are inline.
 func (r *Runner) Run(ctx context.Context, spec wire.SessionJob, host Host) wire.SessionOutcome {
-	j := &job{runner: r, SessionJob: spec, host: host, progress: spec.Progress, tools: map[acp.ToolCallId]*toolCall{}, unsaved: make(chan struct{}, 1)}
+	return r.newJob(ctx, spec, host).perform(ctx)
+}
+
+func (r *Runner) newJob(ctx context.Context, spec wire.SessionJob, host Host) *job {
+	j := &job{
+		runner: r, SessionJob: spec, host: host, progress: spec.Progress, secrets: r.opts.Values.Secrets, tools: map[acp.ToolCallId]*toolCall{},
+		unsaved: make(chan struct{}, 1), arrived: make(chan struct{}, 1), advertised: make(chan struct{}),
+	}
 	j.log = r.opts.Log.With().Str("run", spec.Run).Str("task", spec.Task).Str("agent", spec.Agent).Logger()
-	j.secrets = r.opts.Values.Secrets
 	j.transcript = newTranscript(ctx, r.opts.Values, spec, j.log)
+	return j
+}
+
+func (j *job) perform(ctx context.Context) wire.SessionOutcome {
 	defer j.transcript.close()
 	if err := j.restore(ctx); err != nil {
-		return wire.SessionOutcome{Kind: wire.SessionBlocked, Progress: spec.Progress, Error: err.Error()}
+		return wire.SessionOutcome{Kind: wire.SessionBlocked, Progress: j.Progress, Error: err.Error()}
 	}
 	if err := json.Unmarshal(j.Request.JSON, &j.req); err != nil {
 		return j.ended(stopf(wire.StopError, "reading the session's request: %v", err))
@@ -118,7 +130,7 @@ func (r *Runner) Run(ctx context.Context, spec wire.SessionJob, host Host) wire.
 }
 
 // RunToEnd runs a session's jobs one after another, for a caller that has no
-// interpreter to do so. The agent's questions go to host.Permit too. If ctx
+// interpreter to do so. The agent's questions go to host.Permit too, and no usage limit is waited for. If ctx
 // ends first, the result has only the session's id and its figures.
 func (r *Runner) RunToEnd(ctx context.Context, job wire.SessionJob, host Host) (result wire.AgentResult, err error) {
 	blocked := func(cause error) {
@@ -129,7 +141,9 @@ func (r *Runner) RunToEnd(ctx context.Context, job wire.SessionJob, host Host) (
 	ctx = blob.Observe(ctx, blocked)
 	var stalled time.Time
 	for pause := time.Second; ctx.Err() == nil && err == nil; {
-		o := r.Run(ctx, job, host)
+		j := r.newJob(ctx, job, host)
+		j.attended = true
+		o := j.perform(ctx)
 		if stalled.IsZero() || o.Progress.Work > job.Progress.Work {
 			stalled, pause = time.Now(), time.Second
 		}
@@ -146,7 +160,9 @@ func (r *Runner) RunToEnd(ctx context.Context, job wire.SessionJob, host Host) (
 			blocked(errors.New(o.Error))
 			_ = clock.Sleep(ctx, pause)
 			stalled, pause = time.Now(), min(2*pause, 30*time.Second)
-		case wire.SessionInterrupted, wire.SessionHeld:
+		case wire.SessionHeld:
+			job.Outage, stalled = 0, time.Time{}
+		case wire.SessionInterrupted:
 			_ = clock.Sleep(ctx, pause)
 			job.Interruptions++
 			job.Outage, pause = time.Since(stalled), min(2*pause, 2*time.Minute)

@@ -213,7 +213,7 @@ match = "explain"
 steps = [{tokens = [5, 9]}]
 say = "API Error: 429 means that you should slow down."
 [[reply]]
-say = "You've hit your limit · resets 3pm"`)
+say = "You've hit your limit · resets soon"`)
 	job := r.job(wire.AgentRequest{})
 	o := r.step(job)
 	require.Equal(t, wire.SessionInterrupted, o.Kind)
@@ -222,7 +222,7 @@ say = "You've hit your limit · resets 3pm"`)
 	job.Progress, job.Outage = o.Progress, time.Hour
 	res := r.result(r.step(job))
 	require.Equal(t, wire.StopUnavailable, res.StopReason)
-	require.Contains(t, res.Error, "resets 3pm")
+	require.Contains(t, res.Error, "resets soon")
 	require.Empty(t, res.Text)
 
 	require.True(t, r.call(wire.AgentRequest{Prompt: "explain"}).OK, "the model's own words are a result")
@@ -253,7 +253,7 @@ steps = [{submit = {n = 9007199254740993}}]`)
 
 func TestSlotsBudgetAndSessionLock(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "[[reply]]\nmatch = 'hold'\nsteps = [{wait = 'go'}]\n"+echo, func(o *Options) { o.MaxAgents = 1 })
+	r := newRig(t, "[[reply]]\nmatch = 'hold'\nsteps = [{wait = 'go'}]\nsay = 'held'\n"+echo, func(o *Options) { o.MaxAgents = 1 })
 	holder := r.start(t.Context(), r.job(wire.AgentRequest{Prompt: "hold"}))
 	id := r.agent.Await(1)[0].Session
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -32,6 +33,13 @@ type state struct {
 	// Sent says that the agent may have been given the message, and Replying that it has begun to reply.
 	Sent     bool `json:"sent,omitempty"`
 	Replying bool `json:"heard,omitempty"`
+	// Over says that the reply has ended, or that a person has stopped it.
+	Over bool `json:"over,omitempty"`
+	// Taken counts the messages from people that the agent has had, or that are in Said, which goes with each prompt until it replies.
+	// Steered has those that it was given during the turn under way, which it may forget if that is cut short.
+	Taken   int    `json:"taken,omitempty"`
+	Said    string `json:"said,omitempty"`
+	Steered string `json:"steered,omitempty"`
 	// Since is when the prompt under way was sent. A job that finds it set follows one that was killed.
 	Since time.Time `json:"since,omitzero"`
 
@@ -44,6 +52,17 @@ type state struct {
 	Question  *question       `json:"question,omitempty"`
 	Questions []wire.Exchange `json:"questions,omitempty"`
 
+	// Noting says that the agent has been asked for its note, and Note has the last that one wrote. Calls has those that it stands for.
+	Noting   bool      `json:"noting,omitempty"`
+	Note     string    `json:"note,omitempty"`
+	Calls    []callRef `json:"calls,omitempty"`
+	Handoffs int       `json:"handoffs,omitempty"`
+	// Retired has the sessions that the call has left, and Failed the profiles from which it was taken over.
+	Retired []string `json:"retired,omitempty"`
+	Failed  []string `json:"failed,omitempty"`
+	// Profile is set if the agent is not the one that the spec was written for.
+	Profile string `json:"profile,omitempty"`
+
 	Repairs       int        `json:"repairs,omitempty"`
 	DenialPrompts int        `json:"nudges,omitempty"`
 	UnknownErrors int        `json:"puzzles,omitempty"`
@@ -51,7 +70,9 @@ type state struct {
 }
 
 // next makes message the one that the agent is to reply to.
-func (s *state) next(message string) { s.Message, s.Sent, s.Replying = message, false, false }
+func (s *state) next(message string) {
+	s.Message, s.Sent, s.Replying, s.Over = message, false, false, false
+}
 
 // notReplied reports whether the agent has yet to say anything in this call.
 func (s *state) notReplied() bool { return s.Message == "" && !s.Replying }
@@ -76,7 +97,13 @@ func (j *job) restore(ctx context.Context) error {
 	if err == nil && !j.state.Since.IsZero() {
 		var lost string
 		lost, err = textSince(ctx, j.runner.opts.Values, j.SessionJob, j.state.Since)
-		j.state.Text, j.state.Since = paragraphs(j.state.Text, lost), time.Time{}
+		if j.state.Since = (time.Time{}); !j.state.Noting {
+			j.state.Text = paragraphs(j.state.Text, lost)
+		}
+	}
+	// The state decides, since a heartbeat may bring progress that is ahead of it.
+	if slices.Contains(j.state.Retired, j.progress.SessionID) {
+		j.progress.SessionID, j.progress.Context = "", wire.Context{}
 	}
 	if err != nil {
 		return fmt.Errorf("reading the session's saved state: %w", err)

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
@@ -35,6 +36,8 @@ type toolServer struct {
 	http *http.Server
 	// calls is held for reading by each call, and for good by closeTools.
 	calls sync.RWMutex
+	// connected is closed at the agent's first request.
+	connected chan struct{}
 }
 
 func (j *job) serveTools(ctx context.Context) (acp.McpServer, error) {
@@ -42,7 +45,8 @@ func (j *job) serveTools(ctx context.Context) (acp.McpServer, error) {
 	if err != nil {
 		return acp.McpServer{}, err
 	}
-	j.toolServer = &toolServer{}
+	j.toolServer = &toolServer{connected: make(chan struct{})}
+	connect := sync.OnceFunc(func() { close(j.toolServer.connected) })
 	server := j.offerTools()
 	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server },
 		&mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true, MaxRequestBodyBytes: maxToolRequest})
@@ -54,6 +58,7 @@ func (j *job) serveTools(ctx context.Context) (acp.McpServer, error) {
 				http.Error(w, "this is not the session's token", http.StatusUnauthorized)
 				return
 			}
+			connect()
 			handler.ServeHTTP(w, r)
 		}),
 	}
@@ -62,6 +67,30 @@ func (j *job) serveTools(ctx context.Context) (acp.McpServer, error) {
 		Type: "http", Name: profile.ToolServer, Url: "http://" + port.Addr().String() + "/mcp",
 		Headers: []acp.HttpHeader{{Name: "Authorization", Value: bearer}},
 	}}, nil
+}
+
+// awaitTools keeps a call that needs MCP servers from paying for a prompt to an agent that has not connected to them.
+func (j *job) awaitTools(ctx context.Context) error {
+	if j.toolServer == nil || j.launch.Connects == 0 || (j.req.Schema == nil && !j.req.CanAsk && len(j.req.MCPServers) == 0 && !j.probing) {
+		return nil
+	}
+	select {
+	case <-j.toolServer.connected:
+	case <-time.After(j.launch.Connects):
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	return j.checkConnected()
+}
+
+func (j *job) checkConnected() error {
+	select {
+	case <-j.toolServer.connected:
+		return nil
+	default:
+		return stopf(wire.StopSetup, "the agent has not connected to Trellis's tools, which this call needs: %s", cmp.Or(j.launch.NotConnected,
+			"check that it may use MCP servers, and that it can reach 127.0.0.1 of the host, which a container or a sandbox may prevent"))
+	}
 }
 
 // closeTools returns when no tool can touch the job any more.

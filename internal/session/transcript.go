@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"sync"
 	"time"
@@ -130,22 +129,16 @@ func (t *transcript) close() {
 // textSince reads back the messages that a session has finished since a time.
 func textSince(ctx context.Context, store blob.Store, job wire.SessionJob, since time.Time) (string, error) {
 	var r reply
-	for cursor := ""; ; {
-		lines, err := store.Read(ctx, job.Run, wire.TranscriptStream(job.Task), cursor, backlog)
-		if err != nil || len(lines) == 0 {
-			return r.text, err
+	err := eachChunk(ctx, store, callRef{job.Run, job.Task, job.Key}, func(c wire.Chunk) {
+		switch {
+		case c.Time.Before(since):
+		case c.Kind == wire.ChunkText:
+			r.message = append(r.message, c.Text...)
+		case c.Kind == wire.ChunkToolCall:
+			r.endMessage()
+		case c.Kind == wire.ChunkPrompt:
+			r.message = nil
 		}
-		for _, line := range lines {
-			var c wire.Chunk
-			switch cursor = line.Cursor; {
-			case json.Unmarshal(line.Data, &c) != nil || c.Session != job.Key || c.Parent != "" || c.Time.Before(since):
-			case c.Kind == wire.ChunkText:
-				r.message = append(r.message, c.Text...)
-			case c.Kind == wire.ChunkToolCall:
-				r.endMessage()
-			case c.Kind == wire.ChunkPrompt:
-				r.message = nil
-			}
-		}
-	}
+	})
+	return r.text, err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +20,9 @@ import (
 type reply struct {
 	// live is false outside a prompt, when updates are history being replayed.
 	live bool
+	// ctx ends with the turn, which stop cancels.
+	ctx  context.Context
+	stop context.CancelCauseFunc
 	// text has the finished messages, the last of which is lastID. message is the one under way.
 	text, lastID string
 	message      []byte
@@ -55,13 +59,43 @@ type listener struct {
 	*job
 }
 
+// shownLines is how many of the lines that are not ACP a job puts into the transcript.
+const shownLines = 5
+
 // InvalidLine implements acpclient.Handler.
 func (l listener) InvalidLine(line []byte) {
-	if text := strings.TrimSpace(clip.Head(string(line), 300)); text != "" {
-		l.log.Debug().Str("line", text).Msg("the agent wrote something that is not ACP")
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.invalidLine = text
+	text := strings.TrimSpace(clip.Head(l.secrets.Mask(string(line[:min(len(line), maxChunk)])), 300))
+	if text == "" {
+		return
+	}
+	l.log.Debug().Str("line", text).Msg("the agent wrote something that is not ACP")
+	l.mu.Lock()
+	l.invalidLine, l.invalidLines = text, l.invalidLines+1
+	shown := l.invalidLines <= shownLines
+	l.mu.Unlock()
+	if shown {
+		l.transcript.notice("The agent wrote %q, which is not an Agent Client Protocol message", text)
+	}
+}
+
+// Extension implements acpclient.Handler.
+func (l listener) Extension(method string, params json.RawMessage) {
+	var update struct {
+		AuthStatus struct{ Kind string }
+		At         int64
+		Message    string
+	}
+	if json.Unmarshal(params, &update) != nil {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch at := time.UnixMilli(update.At); {
+	case method == "_auth/status_update":
+		l.loggedOut = update.AuthStatus.Kind == "none"
+	case method == "_trellis/retry" && time.Until(at) >= minLimit: // from OpenCode's plugin
+		l.reset = at
+		l.halt(outageError{update.Message})
 	}
 }
 
@@ -69,10 +103,12 @@ func (l listener) InvalidLine(line []byte) {
 func (l listener) Update(n acp.SessionNotification) {
 	l.mu.Lock()
 	l.clock.busy++
-	chunks := l.apply(n)
-	// A thought proves nothing: Gemini reports its retries as thoughts, and forgets a message that got no reply.
-	first := len(chunks) > 0 && chunks[0].Kind != wire.ChunkThought && !l.state.Replying
-	l.state.Replying = l.state.Replying || first
+	chunks, s := l.apply(n), &l.state
+	first := len(chunks) > 0 && replies(chunks[0]) && !s.Noting && (!s.Replying || s.Said != "")
+	if first {
+		s.Replying, s.Over, s.Said = true, false, ""
+		chunks = append(l.delivered(), chunks...)
+	}
 	l.mu.Unlock()
 
 	if first {
@@ -87,21 +123,38 @@ func (l listener) Update(n acp.SessionNotification) {
 	l.clock.lastActive = time.Now()
 }
 
+// replies reports whether a chunk shows that the model has had the prompt.
+// A thought proves nothing: Gemini reports its retries as thoughts, and forgets a message that got no reply.
+func replies(c wire.Chunk) bool {
+	return c.Tool != "" || (c.Kind == wire.ChunkText && strings.TrimSpace(c.Text) != "")
+}
+
+// warningPattern is what Zed's adapter for Codex, which sends no notices, puts into its prose.
+var warningPattern = regexp.MustCompile(`^(Falling back from WebSockets to HTTPS transport|Model metadata for \S+ not found)`)
+
 // apply applies an update, and returns what it adds to the transcript. It needs j.mu.
 func (j *job) apply(n acp.SessionNotification) []wire.Chunk {
 	u, r := n.Update, &j.reply
 	if j.progress.SessionID != string(n.SessionId) && r.live {
 		return nil
 	}
-	if u.UsageUpdate != nil {
-		j.applyCost(u.UsageUpdate.Cost)
-	}
 	switch {
+	case u.UsageUpdate != nil:
+		j.applyUsage(u.UsageUpdate)
+	case u.AvailableCommandsUpdate != nil:
+		if j.commands == nil {
+			defer close(j.advertised)
+		}
+		j.commands = append([]acp.AvailableCommand{}, u.AvailableCommandsUpdate.AvailableCommands...)
+	case u.Notice != nil:
+		return []wire.Chunk{{Kind: wire.ChunkNotice, Text: "The agent says: " + paragraphs(u.Notice.Title, *cmp.Or(u.Notice.Description, new("")))}}
 	case !r.live:
 	case u.AgentMessageChunk != nil && u.AgentMessageChunk.Content.Text != nil:
 		m := u.AgentMessageChunk
 		c := wire.Chunk{Kind: wire.ChunkText, Text: m.Content.Text.Text, Parent: parentOf(m.Meta)}
-		if c.Parent == "" {
+		if warningPattern.MatchString(c.Text) {
+			c.Kind = wire.ChunkNotice
+		} else if c.Parent == "" {
 			if m.MessageId != nil && string(*m.MessageId) != r.messageID {
 				r.endMessage()
 				r.messageID = string(*m.MessageId)
@@ -126,6 +179,22 @@ func (j *job) apply(n acp.SessionNotification) []wire.Chunk {
 		})
 	}
 	return nil
+}
+
+func (j *job) applyUsage(u *acp.SessionUsageUpdate) {
+	if u.Size > 0 && u.Used > 0 { // a request that failed reads as none used
+		j.progress.Context = wire.Context{Used: u.Used, Size: u.Size}
+	}
+	var limit struct {
+		Status   string
+		ResetsAt int64
+	}
+	if u.Meta.Get("_claude/rateLimit", &limit) == nil {
+		if j.reset = (time.Time{}); limit.Status == "rejected" {
+			j.reset = time.Unix(limit.ResetsAt, 0)
+		}
+	}
+	j.applyCost(u.Cost)
 }
 
 func (j *job) applyCost(cost *acp.Cost) {
@@ -177,6 +246,7 @@ func (j *job) applyTool(u acp.ToolCallUpdate) (chunks []wire.Chunk) {
 	}
 	delete(j.tools, u.ToolCallId)
 	j.noteWork()
+	j.stopIfFull()
 	if call.parent == "" {
 		if r.running = max(0, r.running-1); r.running == 0 {
 			r.spoke, r.counted = false, false

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,20 +30,38 @@ type sessionInfo struct {
 	// Reported is the agent's running total when the call with Key last drove the session.
 	Reported float64 `json:"reported,omitempty"`
 	Key      string  `json:"key"`
+	// Calls has the last that drove it. Fallback says that its agent stands in for the spec's.
+	Calls    []callRef `json:"calls,omitempty"`
+	Fallback bool      `json:"fallback,omitempty"`
 }
+
+// callRef finds a call's transcript.
+type callRef struct {
+	Run  string `json:"run"`
+	Task string `json:"task"`
+	Key  string `json:"key"`
+}
+
+const keptCalls = 20
 
 func digest(parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 	return hex.EncodeToString(sum[:12])
 }
 
-func (j *job) infoPath(session string) string {
-	return j.runner.path("sessions", digest(j.progress.Profile, session))
+func (r *Runner) infoPath(profile, session string) string {
+	return r.path("sessions", digest(profile, session))
+}
+
+func (j *job) infoPath(session string) string { return j.runner.infoPath(j.progress.Profile, session) }
+
+func (j *job) readInfo(session string) sessionInfo {
+	return j.runner.readInfo(j.progress.Profile, session)
 }
 
 // readInfo returns the zero sessionInfo for a session that this host has not seen.
-func (j *job) readInfo(session string) (info sessionInfo) {
-	if raw, err := os.ReadFile(j.infoPath(session) + ".json"); err == nil && json.Unmarshal(raw, &info) != nil {
+func (r *Runner) readInfo(profile, session string) (info sessionInfo) {
+	if raw, err := os.ReadFile(r.infoPath(profile, session) + ".json"); err == nil && json.Unmarshal(raw, &info) != nil {
 		return sessionInfo{}
 	}
 	return info
@@ -54,7 +73,14 @@ func (j *job) writeInfo() {
 	if j.progress.SessionID == "" {
 		return
 	}
-	raw := encode(sessionInfo{Dir: j.state.Dir, Worktree: j.state.Worktree, Reported: j.saved.Reported, Key: j.Key})
+	own, calls := callRef{j.Run, j.Task, j.Key}, j.readInfo(j.progress.SessionID).Calls
+	if calls == nil && j.req.Fork != "" {
+		calls = j.readInfo(j.req.Fork).Calls
+	}
+	if !slices.Contains(calls, own) {
+		calls = append(calls[max(0, len(calls)+1-keptCalls):], own)
+	}
+	raw := encode(sessionInfo{Dir: j.state.Dir, Worktree: j.state.Worktree, Reported: j.saved.Reported, Key: j.Key, Calls: calls, Fallback: j.state.Profile != ""})
 	if err := renameio.WriteFile(j.infoPath(j.progress.SessionID)+".json", raw, 0o600); err != nil {
 		j.log.Warn().Err(err).Msg("cannot save the session's directory for a later resume")
 	}
@@ -113,7 +139,15 @@ func (j *job) enterWorkdir(ctx context.Context) (err error) {
 }
 
 // agentEnv returns the environment of an agent in the session's directory.
-func (j *job) agentEnv(env []string) []string {
+func (j *job) agentEnv() (env []string) {
+	if j.launch.Enter != nil {
+		if line := j.launch.Enter(j.state.Dir); line != "" {
+			j.transcript.notice("%s", line)
+		}
+	}
+	for name, value := range j.launch.Env {
+		env = append(env, name+"="+value)
+	}
 	if j.tree != nil {
 		env = git.Environ(env)
 	}

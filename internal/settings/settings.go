@@ -50,7 +50,8 @@ type Settings struct {
 
 	DefaultAgent string
 	MaxAgents    int
-	AgentOutage  time.Duration
+	// AgentOutage is zero unless it was set.
+	AgentOutage time.Duration
 
 	// NoCheckpoints is the opposite of the key checkpoints.
 	NoCheckpoints bool
@@ -138,7 +139,7 @@ func (e *Error) Error() string { return e.Where + ": " + e.Problem }
 func defaults() *Settings {
 	return &Settings{
 		Listen: DefaultListen, LogLevel: "info",
-		MaxAgents: 8, AgentOutage: time.Hour, Heartbeat: 20 * time.Second, MaxParked: 10_000,
+		MaxAgents: 8, Heartbeat: 20 * time.Second, MaxParked: 10_000,
 		MaxPayload: 64 << 20, MaxFanout: 50_000, MaxNesting: 64, MaxTasks: 100_000, MaxCallDepth: 8, MaxChildren: 10_000,
 		Workflows: map[string]Workflow{}, Pools: map[string]Pool{}, Agents: map[string]Agent{},
 	}

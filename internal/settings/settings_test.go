@@ -55,7 +55,7 @@ func TestFlagsBeatVariablesWhichBeatTheFile(t *testing.T) {
 	assert.Equal(t, &settings.Settings{
 		File: file, Listen: ":3", Namespace: "env", Data: filepath.Join(filepath.Dir(file), "état"), Token: "secret", LogLevel: "info",
 		Blobs:        filepath.Join(filepath.Dir(file), "état", "blobs"),
-		AllowedHosts: []string{"a", "b"}, MaxAgents: 3, AgentOutage: time.Hour, Heartbeat: 20 * time.Second,
+		AllowedHosts: []string{"a", "b"}, MaxAgents: 3, Heartbeat: 20 * time.Second,
 		MaxParked: 10000, MaxPayload: 2 << 20, MaxFanout: 50000, MaxNesting: 64, MaxTasks: 7, MaxCallDepth: 8, MaxChildren: 10_000,
 		Workflows: map[string]settings.Workflow{"chat": {Target: "flows/café.go:Workflow", Pool: "local"}},
 		Pools:     map[string]settings.Pool{"local": {}},

@@ -43,6 +43,10 @@ type Run struct {
 	Pool       string `json:"pool,omitempty"`
 	// Blocked says why some of the run's work waits, for a fault that is not its own, such as a full blob store.
 	Blocked string `json:"blocked,omitempty"`
+	// LimitedUntil is the first end of a usage limit that one of its sessions waits for.
+	LimitedUntil time.Time `json:"limited_until,omitzero"`
+	// Sessions counts those whose agents are running. A list leaves it out, and what they have spent so far.
+	Sessions int `json:"running_sessions,omitempty"`
 	// Nodes names up to eight nodes that have live tasks.
 	Nodes []string `json:"nodes"`
 	// Parent is set for a child run. HeldBy is the ancestor for whose pause or budget it is paused.
@@ -143,6 +147,9 @@ type NodeChoice struct {
 type Retry struct {
 	// AcceptLoss lets it go on without the stored fields that its types no longer have.
 	AcceptLoss bool `json:"accept_loss,omitempty"`
+	// Say has the task go back only to its last agent call, whose session goes on with these words. Session is as in Message.
+	Say     *string `json:"say,omitempty"`
+	Session string  `json:"session,omitempty"`
 }
 
 // RetryRun says which of a run's tasks to retry, besides those that keep it from completing.

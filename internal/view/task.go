@@ -41,6 +41,8 @@ type Task struct {
 	Late bool `json:"late,omitempty"`
 	// WakesAt is when a sleep, a back-off or the time limit of a wait ends.
 	WakesAt time.Time `json:"wakes_at,omitzero"`
+	// LimitedUntil is the end of a usage limit that one of its sessions waits for.
+	LimitedUntil time.Time `json:"limited_until,omitzero"`
 	// SessionCount counts the agent sessions of all attempts. A task with none has no transcript.
 	SessionCount int `json:"session_count,omitempty"`
 	Spend
@@ -95,8 +97,46 @@ type Session struct {
 	Turns         int                   `json:"turns"`
 	Interruptions int                   `json:"interruptions,omitempty"`
 	Spend
-	DurationMS int64     `json:"duration_ms"`
-	Created    time.Time `json:"created_at"`
+	// Context is the agent's last reading. While the session runs, it, the turns and the cost are a few seconds old.
+	Context Context `json:"context,omitzero"`
+	// LimitedUntil is the end of the usage limit that it waits for.
+	LimitedUntil time.Time `json:"limited_until,omitzero"`
+	// Messages has what people have sent to it. The manifest leaves them out.
+	Messages   []SentMessage `json:"messages,omitempty"`
+	DurationMS int64         `json:"duration_ms"`
+	Created    time.Time     `json:"created_at"`
+}
+
+// Context is how many tokens a model's context window holds, and can hold.
+type Context struct {
+	Used int64 `json:"used"`
+	Size int64 `json:"size"`
+}
+
+// Message is a person's words for a session under way.
+type Message struct {
+	Text string `json:"text"`
+	// Interrupt cancels the agent's turn first.
+	Interrupt bool `json:"interrupt,omitempty"`
+	// Session picks one of several, by its key, its id, its label or its agent's name.
+	Session string `json:"session,omitempty"`
+}
+
+// Steered says that a session has stored a message.
+type Steered struct {
+	RunID  string `json:"run_id"`
+	TaskID string `json:"task_id"`
+	// Session is its key.
+	Session string `json:"session"`
+}
+
+// SentMessage is one that a session has stored.
+type SentMessage struct {
+	Text      string `json:"text"`
+	Interrupt bool   `json:"interrupt,omitempty"`
+	// Delivered says that the agent has it.
+	Delivered bool      `json:"delivered"`
+	Created   time.Time `json:"created_at"`
 }
 
 // Manifest accounts for a run's agent sessions. Its totals cover the whole run, on every page.

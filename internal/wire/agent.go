@@ -36,6 +36,10 @@ type AgentRequest struct {
 	Env         map[string]string `json:"env,omitempty"`
 	MCPServers  []MCPServer       `json:"mcp_servers,omitempty"`
 	Secrets     []string          `json:"secrets,omitempty"`
+	HandoffAt   float64           `json:"handoff_at,omitempty"`
+	Fallback    []string          `json:"fallback,omitempty"`
+	// Command lets the agent take the prompt for one of its own commands.
+	Command bool `json:"command,omitempty"`
 
 	// Resume and Fork are session ids; at most one is set. ForkAt is the last message that a fork keeps.
 	Resume string `json:"resume,omitempty"`
@@ -48,14 +52,14 @@ type AgentRequest struct {
 	Within time.Duration `json:"within,omitempty"`
 }
 
-// newerHost is a variable that no environment can hold. A host that would ignore Secrets refuses a request that has it, and quotes it.
-const newerHost = "Spec.Secrets = this needs a newer host; upgrade Trellis"
+// newerHost is a variable that no environment can hold. A host that would ignore a field refuses a request that has it, and quotes it.
+const newerHost = "Secrets, HandoffAt, Fallback = these need a newer host; upgrade Trellis"
 
 type plainRequest AgentRequest
 
 // MarshalJSON adds newerHost to a request that needs one.
 func (r AgentRequest) MarshalJSON() ([]byte, error) {
-	if len(r.Secrets) > 0 {
+	if len(r.Secrets)+len(r.Fallback) > 0 || r.HandoffAt != 0 {
 		env := map[string]string{newerHost: ""}
 		maps.Copy(env, r.Env)
 		r.Env = env
@@ -83,6 +87,10 @@ func (r *AgentRequest) Check() error {
 		return errors.New("a resumed session goes on in its own worktree, so it takes no From; use Fork")
 	case r.MaxTurns < 0 || r.MaxCostUSD < 0 || r.Timeout < 0 || r.IdleTimeout < 0:
 		return errors.New("none of MaxTurns, MaxCostUSD, Timeout and IdleTimeout can be negative")
+	case !(r.HandoffAt >= 0 && r.HandoffAt < 1):
+		return fmt.Errorf("HandoffAt is %g; it is a share of the context, above 0 and below 1, such as 0.75", r.HandoffAt)
+	case slices.Contains(r.Fallback, ""):
+		return errors.New("a profile in Fallback has no name")
 	case !slices.Contains([]Permissions{PermitAsk, PermitAllow, PermitDeny, PermitReadOnly}, r.Permissions):
 		return errors.New("permissions must be Ask, Allow, Deny or ReadOnly")
 	}
@@ -168,6 +176,9 @@ type AgentResult struct {
 	Dir       string        `json:"dir,omitempty"`
 	Branch    string        `json:"branch,omitempty"`
 	Commit    string        `json:"commit,omitempty"`
+	Context   Context       `json:"context,omitzero"`
+	Profile   string        `json:"profile,omitempty"`
+	Retired   []string      `json:"retired,omitempty"`
 }
 
 // Exchange is a question that an agent put to a person, and what came of it.

@@ -62,6 +62,8 @@ const (
 	ChunkThought    ChunkKind = "thought"
 	ChunkToolCall   ChunkKind = "tool_call"
 	ChunkToolResult ChunkKind = "tool_result"
+	// ChunkMessage is a person's message, at the moment of its delivery.
+	ChunkMessage ChunkKind = "message"
 	// ChunkNotice is a word from Trellis: the session started, was interrupted, ended.
 	ChunkNotice ChunkKind = "notice"
 )

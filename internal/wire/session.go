@@ -36,10 +36,36 @@ type SessionJob struct {
 	TimeLeft *time.Duration `json:"time_left,omitempty"`
 	// Say is a JSON string from the person who forked the run, to be added to the prompt.
 	Say Value `json:"say,omitzero"`
+	// Messages holds all that people have sent to the call so far.
+	Messages []Message `json:"messages,omitempty"`
+	// Continues is the call of an earlier attempt whose session this one goes on with.
+	Continues *EarlierCall `json:"continues,omitempty"`
 	// Budgeted says that the run has a budget, which must be consulted before the agent starts.
 	Budgeted bool `json:"budgeted,omitempty"`
 	// Ancestors, root first, is set if one of them has a budget.
 	Ancestors []string `json:"ancestors,omitempty"`
+}
+
+// Message is a person's words to a session.
+type Message struct {
+	// Text is a JSON string.
+	Text Value `json:"text"`
+	// Interrupt says that the agent's turn is to be cancelled first.
+	Interrupt bool      `json:"interrupt,omitempty"`
+	Created   time.Time `json:"created,omitzero"`
+}
+
+// EarlierCall names an agent call that has ended, and its session.
+type EarlierCall struct {
+	Key       string `json:"key"`
+	Profile   string `json:"profile"`
+	SessionID string `json:"session_id"`
+}
+
+// Context is how many tokens a model's context window holds, and can hold.
+type Context struct {
+	Used int64 `json:"used"`
+	Size int64 `json:"size"`
 }
 
 // Progress is a session's checkpoint. Its figures are totals over all jobs of
@@ -52,6 +78,9 @@ type Progress struct {
 	Turns     int      `json:"turns,omitempty"`
 	CostUSD   *float64 `json:"cost_usd,omitempty"`
 	Usage     *Usage   `json:"usage,omitempty"`
+	Context   Context  `json:"context,omitzero"`
+	// Delivered counts the call's messages that the agent has been given.
+	Delivered int `json:"delivered,omitempty"`
 	// Work rises when the agent gets something done, which ends an outage.
 	Work int `json:"work,omitempty"`
 	// Duration is the time that the agent's processes have lived;
@@ -102,7 +131,7 @@ const (
 	SessionAsked SessionOutcomeKind = "asked"
 	// SessionInterrupted is continued after a back-off; see Error.
 	SessionInterrupted SessionOutcomeKind = "interrupted"
-	// SessionHeld did not start the agent, and is offered again once the run may go on.
+	// SessionHeld did not start the agent, or needs another process. It is offered again once the run may go on, and Until has passed.
 	SessionHeld SessionOutcomeKind = "held"
 	// SessionBlocked could not start the agent, for the reason in Error, which is the host's. It is offered again.
 	SessionBlocked SessionOutcomeKind = "blocked"
@@ -117,6 +146,10 @@ type SessionOutcome struct {
 	// Error says why a session was interrupted, or ended badly; it is empty when all went well.
 	Error    string    `json:"error,omitempty"`
 	Question *Question `json:"question,omitempty"`
+	// Setup says that the session ended for its set-up, and not for anything that the agent did.
+	Setup bool `json:"setup,omitempty"`
+	// Until is the end of the usage limit that Error describes.
+	Until time.Time `json:"until,omitzero"`
 	// Nonce makes the question's request id. The activity sets it.
 	Nonce string `json:"nonce,omitempty"`
 }

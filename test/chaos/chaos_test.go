@@ -25,13 +25,14 @@ var (
 // A round is faults that are injected in order, and repaired in reverse. One that
 // starts runs or sends verbs comes before those that take away a host or Temporal.
 var (
-	shortRounds = []string{"kill-host+kill-temporal", "freeze-host", "kill-program+kill-agent+reload", "race-answer+store-renamed"}
+	shortRounds = []string{"steer+kill-host+kill-temporal", "freeze-host", "kill-program+kill-agent+reload", "race-answer+store-renamed"}
 	fullRounds  = []string{
 		"kill-host", "lose-host", "stop-host", "kill-program", "kill-agent", "kill-temporal", "reload",
 		"takeover", "freeze-program", "freeze-agent", "freeze-temporal",
 		"kill-host+kill-temporal", "freeze-host+kill-temporal", "freeze-host+freeze-temporal", "kill-program+kill-agent+reload",
 		"store-full", "store-full+kill-host", "store-full+stop-host", "store-renamed", "store-replaced+kill-host",
 		"blob-damaged", "blob-damaged+kill-host",
+		"steer+kill-host", "steer+takeover", "steer+kill-agent", "steer+continue-as-new", "steer+store-full+kill-host",
 		"replay+crash", "stop-host+crash",
 		"continue-as-new", "continue-as-new+kill-host", "continue-as-new+takeover",
 		"descend+kill-program+kill-agent+store-renamed+ascend", "descend+store-full+ascend+kill-host",
@@ -78,6 +79,7 @@ func TestChaos(t *testing.T) {
 	}
 	checkTriggers()
 	c.check()
+	c.checkSteered()
 }
 
 // play injects faults into a held run and some others, which may still be being submitted.

@@ -56,7 +56,9 @@ pool = "narrow"
 
 // cluster is two hosts that share a Temporal server, a blob directory and a workspace.
 type cluster struct {
-	t *testing.T
+	// steered has the messages that got a 200.
+	steered []string
+	t       *testing.T
 	// dir is the workspace, and holds everything else. It is kept if the test fails.
 	dir      string
 	temporal *managed.Server

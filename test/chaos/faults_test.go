@@ -46,6 +46,7 @@ var faults = map[string]fault{
 	"takeover":        {true, takeover},
 
 	"reload":          {false, reload},
+	"steer":           {false, steer},
 	"crash":           {false, crash},
 	"replay":          {false, replay},
 	"continue-as-new": {true, continueAsNew},

@@ -3,10 +3,13 @@
 package e2e
 
 import (
+	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -16,10 +19,12 @@ import (
 // subject is a real agent: how to start it offline, and how its model calls its tools.
 type subject struct {
 	name string
-	// configure returns the profile for an agent whose HOME is home and whose provider is at url.
-	configure func(t *testing.T, home, url string) session.Agent
-	write     func(path, text string) move
-	shell     func(command string) move
+	// configure returns the profile for an agent whose provider is at url. It has only what the manual tells a user to give.
+	configure func(t *testing.T, url string) session.Agent
+	// limit makes the provider's reply for a usage limit.
+	limit func(reset time.Time) refusal
+	write func(path, text string) move
+	shell func(command string) move
 	// read is nil for an agent that reads through its shell.
 	read func(path string) move
 	// instructed is the field of a request to the model that holds Instructions.
@@ -31,7 +36,7 @@ type subject struct {
 	// model is a Model other than the default, and modelID how it shows in a request.
 	model, modelID string
 
-	forks, forksAt, restricts, costs, limitsCost bool
+	forks, forksAt, restricts, costs, limitsCost, steers bool
 }
 
 func (s subject) own(tool string, args object) move { return move{tool: s.ownTool + tool, args: args} }
@@ -58,18 +63,25 @@ func save(t *testing.T, path, text string) {
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 }
 
+func anthropicLimit(reset time.Time) refusal {
+	return refusal{
+		status: http.StatusTooManyRequests,
+		header: variables(fmt.Sprintf("anthropic-ratelimit-unified-status=rejected anthropic-ratelimit-unified-representative-claim=five_hour anthropic-ratelimit-unified-reset=%d retry-after=%d",
+			reset.Unix(), int(time.Until(reset).Seconds()))),
+		body: object{"type": "error", "error": object{"type": "rate_limit_error", "message": "This request would exceed your account's rate limit. Please try again later."}},
+	}
+}
+
 func claude() subject {
 	return subject{
 		name: "claude", ownTool: "mcp__trellis__", readTool: "Read", model: "haiku", modelID: `"model":"claude-haiku`,
 		families: "Grep Edit Bash WebFetch Agent",
 		forks:    true, forksAt: true, restricts: true, costs: true, limitsCost: true,
-		configure: func(t *testing.T, _, url string) session.Agent {
-			return session.Agent{
-				Command: []string{installed(t, "claude", ".bin/claude-agent-acp")},
-				Env: variables(`ANTHROPIC_API_KEY=dummy ANTHROPIC_BASE_URL=` + url + `
-					CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 DISABLE_AUTOUPDATER=1 DISABLE_TELEMETRY=1`),
-			}
+		steers: true,
+		configure: func(t *testing.T, url string) session.Agent {
+			return session.Agent{Command: []string{installed(t, "claude", ".bin/claude-agent-acp")}, Env: variables("ANTHROPIC_API_KEY=dummy ANTHROPIC_BASE_URL=" + url)}
 		},
+		limit: anthropicLimit,
 		write: func(path, text string) move {
 			return move{tool: "Write", args: object{"file_path": path, "content": text}}
 		},
@@ -84,15 +96,13 @@ func opencode() subject {
 		name: "opencode", ownTool: "trellis_", readTool: "read", model: "anthropic/claude-haiku-4-5", modelID: `"model":"claude-haiku`,
 		families: "grep edit bash webfetch task",
 		forks:    true, restricts: true, costs: true,
-		configure: func(t *testing.T, _, url string) session.Agent {
-			env := variables(`OPENCODE_DISABLE_AUTOUPDATE=1 OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_DISABLE_LSP_DOWNLOAD=1
-				OPENCODE_DISABLE_DEFAULT_PLUGINS=1 OPENCODE_DISABLE_CLAUDE_CODE=1 npm_config_registry=` + url)
-			env["OPENCODE_CONFIG_CONTENT"] = encode(object{
-				"model": "anthropic/claude-sonnet-4-5", "autoupdate": false, "share": "disabled", "enabled_providers": []string{"anthropic"},
-				"provider": object{"anthropic": object{"options": object{"baseURL": url + "/v1", "apiKey": "dummy"}}},
-			})
-			return session.Agent{Command: []string{installed(t, "opencode", "opencode-*/bin/opencode"), "acp"}, Env: env}
+		configure: func(t *testing.T, url string) session.Agent {
+			return session.Agent{
+				Command: []string{installed(t, "opencode", "opencode-*/bin/opencode"), "acp"},
+				Env:     variables(`ANTHROPIC_API_KEY=dummy ANTHROPIC_BASE_URL=` + url + `/v1 OPENCODE_CONFIG_CONTENT={"model":"anthropic/claude-sonnet-4-5"}`),
+			}
 		},
+		limit: anthropicLimit,
 		write: func(path, text string) move {
 			return move{tool: "write", args: object{"filePath": path, "content": text}}
 		},
@@ -108,16 +118,14 @@ func gemini() subject {
 	return subject{
 		name: "gemini", ownTool: "mcp_trellis_", readTool: "read_file", model: "gemini-2.5-flash-lite", modelID: "flash-lite:stream", restricts: true,
 		families: "grep_search replace run_shell_command web_fetch invoke_agent",
-		configure: func(t *testing.T, home, url string) session.Agent {
-			save(t, filepath.Join(home, ".gemini/settings.json"), encode(object{
-				"security": object{"auth": object{"selectedType": "gemini-api-key"}},
-				"general":  object{"enableAutoUpdate": false, "maxAttempts": 1},
-				"privacy":  object{"usageStatisticsEnabled": false}, "telemetry": object{"enabled": false},
-			}))
-			return session.Agent{
-				Command: []string{installed(t, "gemini", ".bin/gemini"), "--acp"},
-				Env:     variables(`GEMINI_API_KEY=dummy GEMINI_CLI_TRUST_WORKSPACE=true GEMINI_MODEL=gemini-2.5-pro GOOGLE_GEMINI_BASE_URL=` + url),
-			}
+		configure: func(t *testing.T, url string) session.Agent {
+			return session.Agent{Command: []string{installed(t, "gemini", ".bin/gemini"), "--acp"}, Env: variables("GEMINI_API_KEY=dummy GOOGLE_GEMINI_BASE_URL=" + url)}
+		},
+		limit: func(reset time.Time) refusal {
+			return refusal{status: http.StatusTooManyRequests, body: object{"error": object{
+				"code": 429, "status": "RESOURCE_EXHAUSTED",
+				"message": "You have exhausted your capacity on this model. Your quota will reset after " + time.Until(reset).Round(time.Second).String() + ".",
+			}}}
 		},
 		write: func(path, text string) move {
 			return move{tool: "write_file", args: object{"file_path": path, "content": text}}
@@ -134,23 +142,13 @@ func codex() subject {
 		return move{tool: "exec_command", args: object{"cmd": command, "sandbox_permissions": "require_escalated", "justification": "Run it?"}}
 	}
 	return subject{
-		name: "codex", ownTool: "mcp__trellis/", model: "gpt-5.4-mini", modelID: `"model":"gpt-5.4-mini"`,
-		configure: func(t *testing.T, home, url string) session.Agent {
-			save(t, filepath.Join(home, ".codex/config.toml"), `
-model = "gpt-5.4"
-model_provider = "standin"
-check_for_update_on_startup = false
-analytics.enabled = false
-otel.metrics_exporter = "none"
-features = { plugins = false, apps = false }
-[model_providers.standin]
-name = "standin"
-base_url = "`+url+`/v1"
-env_key = "OPENAI_API_KEY"
-wire_api = "responses"
-request_max_retries = 0
-stream_max_retries = 0`)
-			return session.Agent{Command: []string{installed(t, "codex", "@zed-industries/codex-acp-*/bin/codex-acp")}, Env: variables("OPENAI_API_KEY=dummy")}
+		name: "codex", ownTool: "mcp__trellis__", model: "gpt-6.1-terra", modelID: `"model":"gpt-6.1-terra"`,
+		steers: true, forks: true,
+		configure: func(t *testing.T, url string) session.Agent {
+			return session.Agent{Command: []string{installed(t, "codex", ".bin/codex-acp")}, Env: variables("OPENAI_API_KEY=dummy OPENAI_BASE_URL=" + url + "/v1")}
+		},
+		limit: func(reset time.Time) refusal {
+			return refusal{status: http.StatusTooManyRequests, body: object{"error": object{"type": "usage_limit_reached", "plan_type": "plus", "resets_at": reset.Unix()}}}
 		},
 		write: func(path, text string) move { return shell("printf " + text + " > " + path) },
 		shell: shell, instructed: "input",

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -26,6 +27,40 @@ type move struct {
 	hang bool
 	// thenFail is the HTTP status of every request after this one.
 	thenFail int
+	// thenRefuse is the reply to every request after this one.
+	thenRefuse *refusal
+	// tokens is the size of the request, if not 1,000. before is called first, and may wait.
+	tokens int
+	before func()
+	// finish is why a reply with no content has ended.
+	finish string
+}
+
+// refusal is an error as a provider words it.
+type refusal struct {
+	status int
+	header map[string]string
+	body   object
+}
+
+func (r *refusal) write(w http.ResponseWriter) {
+	w.Header().Set("Content-Type", "application/json")
+	for name, value := range r.header {
+		w.Header().Set(name, value)
+	}
+	w.WriteHeader(r.status)
+	_ = json.NewEncoder(w).Encode(r.body)
+}
+
+func plainRefusal(status int) *refusal {
+	if status == 0 {
+		return nil
+	}
+	kind, message := "api_error", "Internal server error"
+	if status == http.StatusUnauthorized {
+		kind, message = "authentication_error", "invalid x-api-key"
+	}
+	return &refusal{status, map[string]string{"Retry-After-Ms": "10"}, object{"type": "error", "error": object{"type": kind, "code": status, "message": message}}}
 }
 
 func say(text string) move { return move{text: text} }
@@ -35,11 +70,12 @@ type model struct {
 	t   *testing.T
 	url string
 
-	mu       sync.Mutex
-	moves    []move
-	status   int
-	requests []string
-	served   int
+	mu        sync.Mutex
+	moves     []move
+	improvise func(body string) move
+	refusal   *refusal
+	requests  []string
+	served    int
 }
 
 func newModel(t *testing.T) *model {
@@ -60,11 +96,20 @@ func (m *model) play(moves ...move) {
 	m.moves = moves
 }
 
-// failWith answers every request with an HTTP status; zero ends that.
-func (m *model) failWith(status int) {
+// otherwise decides the replies once no move is left.
+func (m *model) otherwise(decide func(body string) move) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.status = status
+	m.improvise = decide
+}
+
+// failWith answers every request with an HTTP status; zero ends that.
+func (m *model) failWith(status int) { m.refuse(plainRefusal(status)) }
+
+func (m *model) refuse(r *refusal) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.refusal = r
 }
 
 // seen returns the requests that were answered with a move: each one's body, and then its path.
@@ -83,36 +128,45 @@ func (m *model) last() string {
 // offered returns the names of the tools in a request, in any of the three APIs.
 func offered(body string) (names []string) {
 	type tool struct {
-		Name                 string
-		FunctionDeclarations []struct{ Name string }
+		Name                        string
+		FunctionDeclarations, Tools []struct{ Name string }
 	}
-	var req struct{ Tools []tool }
+	var req struct {
+		Tools []tool
+		Input []struct{ Tools []tool }
+	}
 	_ = json.NewDecoder(strings.NewReader(body)).Decode(&req)
+	for _, item := range req.Input {
+		req.Tools = append(req.Tools, item.Tools...)
+	}
 	for _, t := range req.Tools {
 		names = append(names, t.Name)
-		for _, f := range t.FunctionDeclarations {
+		for _, f := range append(t.FunctionDeclarations, t.Tools...) {
 			names = append(names, f.Name)
 		}
 	}
 	return names
 }
 
-func (m *model) next(body string) (mv move, id string, status int) {
+func (m *model) next(body string) (mv move, id string, refused *refusal) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.served++
-	switch mv, status = say("Unscripted."), m.status; {
-	case status != 0:
-	case len(offered(body)) == 0: // a request on the side, such as for a title
+	switch mv, refused = say("Unscripted."), m.refusal; {
+	case refused != nil:
+	case len(offered(body)) == 0 || strings.Contains(body, "generate a very short title"): // a request on the side, such as for a title
 		mv = say("Title")
 	default:
 		m.requests = append(m.requests, body)
 		if len(m.moves) > 0 {
 			mv, m.moves = m.moves[0], m.moves[1:]
+		} else if m.improvise != nil {
+			mv = m.improvise(body)
 		}
-		m.status = mv.thenFail
+		m.refusal = cmp.Or(mv.thenRefuse, plainRefusal(mv.thenFail))
 	}
-	return mv, fmt.Sprint(m.served), status
+	mv.tokens = cmp.Or(mv.tokens, 1000)
+	return mv, fmt.Sprint(m.served), refused
 }
 
 func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -129,17 +183,12 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	body, _ := io.ReadAll(r.Body)
-	mv, id, status := m.next(string(body) + r.URL.Path)
-	if status != 0 {
-		kind, message := "api_error", "Internal server error"
-		if status == http.StatusUnauthorized {
-			kind, message = "authentication_error", "invalid x-api-key"
-		}
-		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("Retry-After-Ms", "10")
-		w.WriteHeader(status)
-		_ = json.NewEncoder(w).Encode(object{"type": "error", "error": object{"type": kind, "code": status, "message": message}})
+	mv, id, refused := m.next(string(body) + r.URL.Path)
+	if refused != nil {
+		refused.write(w)
 		return
+	} else if mv.before != nil {
+		mv.before()
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	if mv.hang {
@@ -161,7 +210,7 @@ func encode(v any) string {
 }
 
 func anthropicEvents(mv move, id string) []object {
-	block, delta, stop := object{"type": "text", "text": ""}, object{"type": "text_delta", "text": mv.text}, "end_turn"
+	block, delta, stop := object{"type": "text", "text": ""}, object{"type": "text_delta", "text": mv.text}, cmp.Or(mv.finish, "end_turn")
 	if mv.tool != "" {
 		block = object{"type": "tool_use", "id": "toolu_" + id, "name": mv.tool, "input": object{}}
 		delta, stop = object{"type": "input_json_delta", "partial_json": encode(mv.args)}, "tool_use"
@@ -169,7 +218,7 @@ func anthropicEvents(mv move, id string) []object {
 	return []object{
 		{"type": "message_start", "message": object{
 			"id": "msg_" + id, "type": "message", "role": "assistant", "model": "claude-sonnet-4-5", "content": []any{},
-			"usage": object{"input_tokens": 1000, "output_tokens": 1},
+			"usage": object{"input_tokens": mv.tokens, "output_tokens": 1},
 		}},
 		{"type": "content_block_start", "index": 0, "content_block": block},
 		{"type": "content_block_delta", "index": 0, "delta": delta},
@@ -185,17 +234,15 @@ func geminiEvents(mv move, _ string) []object {
 		part = object{"functionCall": object{"name": mv.tool, "args": mv.args}}
 	}
 	return []object{{
-		"candidates":    []object{{"content": object{"role": "model", "parts": []object{part}}, "finishReason": "STOP"}},
-		"usageMetadata": object{"promptTokenCount": 1000, "candidatesTokenCount": 100, "totalTokenCount": 1100},
+		"candidates":    []object{{"content": object{"role": "model", "parts": []object{part}}, "finishReason": cmp.Or(mv.finish, "STOP")}},
+		"usageMetadata": object{"promptTokenCount": mv.tokens, "candidatesTokenCount": 100, "totalTokenCount": mv.tokens + 100},
 	}}
 }
 
 func responsesEvents(mv move, id string) []object {
 	events := []object{{"type": "response.created", "response": object{"id": "resp_" + id}}}
-	item := object{"type": "function_call", "id": "fc_" + id, "call_id": "call_" + id, "name": mv.tool, "arguments": encode(mv.args)}
-	if namespace, name, ok := strings.Cut(mv.tool, "/"); ok {
-		item["namespace"], item["name"] = namespace, name
-	}
+	// Codex's models call its tools from JavaScript.
+	item := object{"type": "custom_tool_call", "id": "ctc_" + id, "call_id": "call_" + id, "name": "exec", "input": "text(await tools." + mv.tool + "(" + encode(mv.args) + "))"}
 	if mv.tool == "" {
 		item = object{"type": "message", "id": "msg_" + id, "role": "assistant", "content": []object{{"type": "output_text", "text": mv.text}}}
 		events = append(events,
@@ -205,6 +252,6 @@ func responsesEvents(mv move, id string) []object {
 	return append(events,
 		object{"type": "response.output_item.done", "item": item},
 		object{"type": "response.completed", "response": object{
-			"id": "resp_" + id, "usage": object{"input_tokens": 1000, "output_tokens": 100, "total_tokens": 1100},
+			"id": "resp_" + id, "usage": object{"input_tokens": mv.tokens, "output_tokens": 100, "total_tokens": mv.tokens + 100},
 		}})
 }

@@ -7,6 +7,9 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/trellis-flow/trellis/internal/blob"
@@ -41,33 +45,45 @@ type rig struct {
 	t         *testing.T
 	api       *model
 	profile   session.Agent
+	agents    map[string]session.Agent
 	runner    *session.Runner
 	store     blob.Dir
 	workspace string
+	home      string
+	inbox     chan wire.Message
 
 	mu      sync.Mutex
 	answers []string
 	asked   []wire.Question
+	noted   wire.Progress
+}
+
+func chosen() []subject {
+	return slices.DeleteFunc([]subject{claude(), opencode(), gemini(), codex()}, func(s subject) bool {
+		return !slices.Contains(strings.Fields(os.Getenv("E2E_AGENTS")), s.name)
+	})
 }
 
 // each runs a case on the chosen agents, one at a time.
 func each(t *testing.T, run func(t *testing.T, r *rig)) {
-	for _, s := range []subject{claude(), opencode(), gemini(), codex()} {
-		if slices.Contains(strings.Fields(os.Getenv("E2E_AGENTS")), s.name) {
-			t.Run(s.name, func(t *testing.T) { run(t, newRig(t, s)) })
-		}
+	for _, s := range chosen() {
+		t.Run(s.name, func(t *testing.T) { run(t, newRig(t, s)) })
 	}
 }
 
 func newRig(t *testing.T, s subject) *rig {
 	r := &rig{subject: s, t: t, api: newModel(t), store: blob.Dir(t.TempDir()), workspace: faketest.Repository(t, nil)}
-	home := t.TempDir()
-	r.profile = s.configure(t, home, r.api.url)
-	r.profile.Env["HOME"] = home
+	r.home, r.inbox, r.profile = t.TempDir(), make(chan wire.Message, 1), s.configure(t, r.api.url)
+	// The user is behind a proxy, which lets nothing out, and must never see a request for Trellis's tools.
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		assert.NotContains(t, req.Host, "127.0.0.1", "a request for loopback went to the proxy")
+		w.WriteHeader(http.StatusForbidden)
+	}))
+	t.Cleanup(proxy.Close)
+	maps.Copy(r.profile.Env, map[string]string{"HOME": r.home, "HTTP_PROXY": proxy.URL, "HTTPS_PROXY": proxy.URL, "http_proxy": proxy.URL, "https_proxy": proxy.URL})
 	var err error
-	r.runner, err = session.New(session.Options{
-		Values: blob.Values{Store: r.store}, DataDir: t.TempDir(), DefaultAgent: s.name, Agents: map[string]session.Agent{s.name: r.profile},
-	})
+	r.agents = map[string]session.Agent{s.name: r.profile}
+	r.runner, err = session.New(session.Options{Values: blob.Values{Store: r.store}, DataDir: t.TempDir(), DefaultAgent: s.name, Agents: r.agents})
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -80,8 +96,29 @@ func newRig(t *testing.T, s subject) *rig {
 }
 
 func (r *rig) Save(context.Context, wire.Progress) error { return nil }
-func (r *rig) Note(wire.Progress)                        {}
 func (r *rig) Admit(context.Context) (bool, error)       { return true, nil }
+
+func (r *rig) Note(p wire.Progress) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.noted = p
+}
+
+// gauges is what a heartbeat would carry now.
+func (r *rig) gauges() wire.Progress {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.noted
+}
+
+func (r *rig) Messages(ctx context.Context, _ int) ([]wire.Message, error) {
+	select {
+	case m := <-r.inbox:
+		return []wire.Message{m}, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
 
 func (r *rig) Permit(_ context.Context, q wire.Question) (wire.Reply, error) {
 	r.mu.Lock()

@@ -23,6 +23,6 @@ set -- env -i PATH="$root/.tools/node/bin:$PATH" HOME="$scratch" E2E_AGENTS="$ag
 if unshare --net --map-root-user ip link set lo up 2>/dev/null; then
 	unshare --net --map-root-user sh -c 'ip link set lo up && exec "$@"' sh "$@"
 else
-	echo "This system gives no network namespace, so the agents are kept offline only by their settings." >&2
+	echo "This system gives no network namespace, so the agents are kept offline only by a proxy that refuses everything." >&2
 	"$@"
 fi

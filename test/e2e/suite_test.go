@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -128,6 +129,7 @@ func TestToolServersOutlastARestriction(t *testing.T) {
 
 		// Gemini's policy cannot tell servers apart, so its own are kept out in another way.
 		if r.name == "gemini" {
+			r.profile.Env["GEMINI_CLI_TRUST_WORKSPACE"] = "true" // as the manual says, for a folder with settings
 			save(t, r.path(".gemini/settings.json"), encode(object{"mcpServers": object{"own": object{"httpUrl": server.URL}}}))
 			for _, tools := range [][]wire.AgentTool{nil, {}} {
 				r.call(done, wire.AgentRequest{Prompt: "Hello.", Tools: tools}, say("Hello."))
@@ -144,7 +146,7 @@ func TestReadOnly(t *testing.T) {
 		require.Equal(t, "I cannot.", res.Text)
 		require.NoFileExists(t, r.path("a.txt"))
 		require.NoFileExists(t, r.path("b.txt"))
-		require.Equal(t, r.restricts, !slices.Contains(offered(r.api.last()), r.shell("").tool))
+		require.Equal(t, r.restricts, !slices.ContainsFunc(offered(r.api.last()), func(name string) bool { return name == r.shell("").tool || name == "exec" }))
 	})
 }
 
@@ -181,10 +183,11 @@ func TestFork(t *testing.T) {
 		require.Equal(t, []string{"aardvark", "badger"}, knows())
 		resumed := r.call(done, wire.AgentRequest{Prompt: "Remember the capybara.", Resume: first.SessionID}, say("Noted."))
 		require.Equal(t, []string{"aardvark", "capybara"}, knows())
-		// Each made one request of the same size; the first may have paid for a title too.
-		require.InDelta(t, *forked.CostUSD, *resumed.CostUSD, *first.CostUSD*0.6)
-		require.LessOrEqual(t, *resumed.CostUSD, *first.CostUSD*1.01)
-		require.Positive(t, min(*forked.CostUSD, *resumed.CostUSD))
+		if r.costs { // each made one request of the same size; the first may have paid for a title too
+			require.InDelta(t, *forked.CostUSD, *resumed.CostUSD, *first.CostUSD*0.6)
+			require.LessOrEqual(t, *resumed.CostUSD, *first.CostUSD*1.01)
+			require.Positive(t, min(*forked.CostUSD, *resumed.CostUSD))
+		}
 
 		if fork.ForkAt = first.MessageID; r.forksAt {
 			r.call(done, fork, say("Noted."))
@@ -228,6 +231,9 @@ func TestLimits(t *testing.T) {
 
 func TestOutageAndRecovery(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
+		if r.name == "gemini" { // as the manual says, or it tries for four minutes
+			save(t, filepath.Join(r.home, ".gemini/settings.json"), `{"general": {"maxAttempts": 1}}`)
+		}
 		job := r.job(wire.AgentRequest{Prompt: "Find the aardvark.", Permissions: wire.PermitAllow})
 		interrupted := func() {
 			o := r.runner.Run(t.Context(), job, r)

@@ -1,3 +1,4 @@
+import { inspect } from "./inspect";
 import { button, choose, confirm, dialog, expect, link, node, region, runStatus, test } from "./rig";
 
 test("a run started from the form fans out, loops back on an answer, and completes", async ({ page, host }) => {
@@ -140,6 +141,44 @@ test("a transcript streams, folds its tool calls, and waits for a permission", a
   await expect(transcript).not.toContainText("removed");
   await transcript.locator("summary", { hasText: "rm -rf" }).click();
   await expect(transcript).toContainText("removed");
+});
+
+test("a session shows its gauges, and is steered, stopped and continued", async ({ page, host }) => {
+  await page.goto(`/runs/${await host.submit("chat", "Steered", "Keep at it")}?task=t1`);
+  const transcript = region(page, "Transcript");
+  const form = page.getByRole("form", { name: "Steering" });
+  const box = form.getByLabel("Message to the agent");
+  await expect(form).toContainText("$0.30");
+  await expect(form).toContainText("45% of the context");
+  await expect(page.locator(".facts").first()).toContainText("$0.30");
+
+  await box.fill("Mind <b>the</b> gap");
+  await button(form, "Send").click();
+  await expect(transcript).toContainText("DeliveredMind <b>the</b> gap");
+  await expect(transcript).toContainText("I heard: Mind");
+  await expect(box).toHaveValue("");
+  await expect(page.getByText("Waiting to be delivered")).toHaveCount(0);
+  await inspect(page, "steering", form);
+
+  await box.fill("Half a thought");
+  await button(page, "Cancel task").click();
+  await confirm(page, "Cancel task");
+  await expect(form).toContainText("What you typed has not been sent");
+  await expect(box).toHaveValue("Half a thought");
+  await box.fill("");
+  await button(page, "Retry and say").click();
+  await dialog(page).getByLabel("Words for the agent").fill("Wrap up");
+  await confirm(page, "Retry");
+  await expect(transcript).toContainText("I heard: Wrap up");
+  await expect(runStatus(page)).toHaveText("Completed");
+
+  await page.goto(`/runs/${await host.submit("chat", "Stopped", "Keep at it")}?task=t1`);
+  await expect(transcript).toContainText("Working.");
+  await box.fill("That will do");
+  await button(form, "Stop and say").click();
+  await expect(transcript).toContainText(/Stopped by a person.*I heard: That will do/);
+  await expect(runStatus(page)).toHaveText("Completed");
+  await expect(form).toHaveCount(0);
 });
 
 test("the list is live and filtered, and its queue is reordered", async ({ page, host }) => {

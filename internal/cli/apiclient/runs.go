@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -205,9 +206,41 @@ func (c *Client) RetryTask(ctx context.Context, id, task string) (view.Acted, er
 	return c.act(ctx, nil, id, "tasks", task, "retry")
 }
 
-// RetryTaskWithLoss is RetryTask for a task that may go on without the stored fields that its types no longer have.
-func (c *Client) RetryTaskWithLoss(ctx context.Context, id, task string) (view.Acted, error) {
-	return c.act(ctx, view.Retry{AcceptLoss: true}, id, "tasks", task, "retry")
+// RetryTaskWith is RetryTask with options.
+func (c *Client) RetryTaskWith(ctx context.Context, id, task string, r view.Retry) (view.Acted, error) {
+	return c.act(ctx, r, id, "tasks", task, "retry")
+}
+
+// Steer returns once a task's session has stored a message. With no task, it is the only one that has such a session.
+func (c *Client) Steer(ctx context.Context, id, task string, m view.Message) (none view.Steered, _ error) {
+	if task == "" {
+		open, err := c.OpenSessions(ctx, id)
+		if err != nil {
+			return none, err
+		}
+		var tasks []string
+		for _, s := range open {
+			if slices.Contains([]string{"", s.Key, s.SessionID, s.Label, s.Agent}, m.Session) {
+				tasks = append(tasks, s.TaskID)
+			}
+		}
+		switch tasks = slices.Compact(tasks); {
+		case len(tasks) == 0 && m.Session != "":
+			return none, view.Errorf(view.CodeConflict, "run %s has no session %q under way", id, m.Session)
+		case len(tasks) == 0:
+			return none, view.Errorf(view.CodeConflict, "run %s has no agent session under way; for one of a child, name the child", id)
+		case len(tasks) > 1:
+			return none, view.Errorf(view.CodeInvalid, "several tasks of run %s have a session under way; name one: %s", id, strings.Join(tasks[:min(len(tasks), 20)], ", "))
+		}
+		task = tasks[0]
+	}
+	return call[view.Steered](ctx, c, http.MethodPost, path("runs", id, "tasks", task, "messages"), m)
+}
+
+// OpenSessions returns a run's agent sessions that have yet to end.
+func (c *Client) OpenSessions(ctx context.Context, id string) ([]view.Session, error) {
+	m, err := c.Manifest(ctx, id)
+	return slices.DeleteFunc(m.Sessions, func(s view.Session) bool { return !s.Outcome.Open() }), err
 }
 
 // MoveTask sends a task's payload to another node.

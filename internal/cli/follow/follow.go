@@ -37,7 +37,7 @@ type Options struct {
 	Items func([]Item)
 	// Flush is called when a question is about to be asked.
 	Flush func()
-	// Progress shows the nodes as they finish, and Ask puts open questions to the console.
+	// Progress shows the nodes as they finish, and Ask puts open questions to the console. With both, Tab opens a line to an agent.
 	Progress, Ask bool
 	// Command is how to call trellis from another terminal.
 	Command string
@@ -53,6 +53,7 @@ type follower struct {
 	feed      feed
 	progress  progress
 	questions questions
+	steering  steering
 	tree      tree
 	// lingering is set once it has been said that only the run's descendants are waited for.
 	lingering bool
@@ -100,6 +101,7 @@ func (f *follower) follow(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer f.questions.stop(nil)
+	defer f.steering.close()
 	changed := make(chan struct{}, 1)
 	if !f.Once {
 		events, err := f.Client.Events(ctx, f.Run, "")
@@ -121,7 +123,7 @@ func (f *follower) follow(ctx context.Context) error {
 			return err
 		}
 		if f.Progress {
-			f.progress.tick(f.run)
+			f.progress.tick(f.run, f.steering.hint())
 		}
 		if err := clock.Sleep(ctx, minInterval); err != nil {
 			return err
@@ -189,7 +191,10 @@ func (f *follower) refresh(ctx context.Context) error {
 		run.Unregistered = run.Unregistered && (run.Parent == nil || time.Since(f.tree.since) > loadGrace)
 		f.progress.update(run, graph)
 	}
-	f.questions.update(ctx, f.Client, open.Requests)
+	// A question waits for a message that is being typed.
+	if wanted := f.Ask && f.Progress && run.Sessions > 0 && len(open.Requests) == 0 && f.questions.finished == nil; !f.steering.update(ctx, f.Options, wanted) {
+		f.questions.update(ctx, f.Client, open.Requests)
+	}
 	return nil
 }
 

@@ -93,6 +93,8 @@ func (p *Printer) chunk(item Item) {
 		}
 	case wire.ChunkPrompt:
 		p.lines(item, console.Faint, "» "+p.shorten(c.Text))
+	case wire.ChunkMessage:
+		p.lines(item, console.Yellow, "» message delivered: "+p.shorten(c.Text))
 	case wire.ChunkToolCall:
 		if p.Full {
 			p.lines(item, console.Cyan, "▸ "+c.Text+" "+c.Input)

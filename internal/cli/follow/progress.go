@@ -112,8 +112,8 @@ func (p *progress) printEnded(node string, t counts) {
 	}
 }
 
-func (p *progress) tick(run view.Run) {
-	p.console.Status(console.Cyan.Of("● "), console.Plain.Of("%s", p.summary), console.Faint.Of(" · %s", time.Since(run.Created).Round(time.Second)))
+func (p *progress) tick(run view.Run, hint string) {
+	p.console.Status(console.Cyan.Of("● "), console.Plain.Of("%s", p.summary), console.Faint.Of(" · %s%s", time.Since(run.Created).Round(time.Second), hint))
 }
 
 // HoldReason says what keeps a run from continuing and what to do about it, or is empty.
@@ -131,9 +131,14 @@ func HoldReason(run view.Run) string {
 		return fmt.Sprintf("The run has spent its budget of %s. Raise it with: trellis edit %s --budget USD", Dollars(run.BudgetUSD), run.ID)
 	case run.Status == machine.Paused:
 		return "The run is paused. Continue it with: trellis resume " + run.ID
+	case !run.LimitedUntil.IsZero():
+		return fmt.Sprintf("An agent has met a usage limit, and goes on at %s. To try sooner: trellis retry %s", Moment(run.LimitedUntil), run.ID)
 	}
 	return ""
 }
+
+// Moment formats a time for a person here.
+func Moment(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
 
 // Dollars formats a cost. One that no agent reported is a dash, never zero.
 // It rounds a half up, with the same arithmetic as the dashboard's dollars.

@@ -17,6 +17,7 @@ func (s *server) offerChanges() {
 	offer(s, "start", "Start a run. Its agents may cost money. Follow it with show.", false, online(s, s.start))
 	offer(s, "control", "Pause, resume, cancel or retry a run or a task, or run a node again.", false, online(s, control))
 	offer(s, "signal", "Send a value to the task of a run that awaits a key.", false, online(s, signal))
+	offer(s, "steer", "Send a message to an agent session of a run. It is delivered during the turn, or as the next prompt.", false, online(s, steer))
 	if s.MayAnswer {
 		offer(s, "answer", "Answer a question that a run has put. A permission request is for a person to grant.", false, online(s, answer))
 	}
@@ -124,6 +125,23 @@ func signal(ctx context.Context, c *apiclient.Client, in signalInput) (string, e
 		return "no task awaits that key yet; the run keeps the signal", err
 	}
 	return "task " + sent.TaskID + " got the signal", err
+}
+
+type steerInput struct {
+	Run       string `json:"run" jsonschema:"The run's id, or its start"`
+	Text      string `json:"text"`
+	Task      string `json:"task,omitempty" jsonschema:"Needed if several have a session under way"`
+	Session   string `json:"session,omitempty" jsonschema:"Needed if the task has several: a key, a label or an agent's name"`
+	Interrupt bool   `json:"interrupt,omitempty" jsonschema:"Stop the agent's turn first"`
+}
+
+func steer(ctx context.Context, c *apiclient.Client, in steerInput) (string, error) {
+	id, err := c.Resolve(ctx, in.Run)
+	if err != nil {
+		return "", err
+	}
+	sent, err := c.Steer(ctx, id, in.Task, view.Message{Text: in.Text, Session: in.Session, Interrupt: in.Interrupt})
+	return "the session of task " + sent.TaskID + " has stored the message", err
 }
 
 type answerInput struct {

@@ -24,6 +24,9 @@ const MaxLine = 128 << 20
 // ErrLineTooLong ends a connection whose agent sent more than MaxLine at once.
 var ErrLineTooLong = fmt.Errorf("the agent sent a message of more than %d MiB", MaxLine>>20)
 
+// ErrDamaged ends a connection on which a message could not be read, since a call might wait for it for ever.
+var ErrDamaged = errors.New("a message from the agent is damaged, perhaps by other output in the middle of it")
+
 // ErrClosed is the error of a call whose agent has gone.
 var ErrClosed = errors.New("the agent closed the connection")
 
@@ -32,7 +35,9 @@ type Handler interface {
 	Update(n acp.SessionNotification)
 	// Permission must not block. It calls answer once, from any goroutine but its own.
 	Permission(req acp.RequestPermissionRequest, answer func(acp.RequestPermissionOutcome))
-	// InvalidLine is given a line that is not ACP.
+	// Extension is given a notification that is not part of ACP.
+	Extension(method string, params json.RawMessage)
+	// InvalidLine is given a line, or the part of one, that is not ACP.
 	InvalidLine(line []byte)
 }
 
@@ -50,10 +55,11 @@ type conn struct {
 	closed  chan struct{}
 	cause   error // set before closed is
 
-	writing sync.Mutex
-	out     io.Writer
+	out io.Writer
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// written is closed once the last message has been; nil before the first.
+	written chan struct{}
 	lastID  int
 	pending map[string]chan message
 }
@@ -65,8 +71,12 @@ func (c *conn) read(in io.Reader) {
 	lines.Split(splitLines())
 	for lines.Scan() {
 		var m message
-		if json.Unmarshal(lines.Bytes(), &m) != nil || !c.receive(m) {
-			c.handler.InvalidLine(lines.Bytes())
+		if line := lines.Bytes(); json.Unmarshal(line, &m) != nil {
+			if c.cause = c.salvage(line); c.cause != nil {
+				return
+			}
+		} else if !c.receive(m) {
+			c.handler.InvalidLine(line)
 		}
 	}
 	c.cause = ErrClosed
@@ -106,11 +116,12 @@ func (c *conn) receive(m message) bool {
 			return false
 		}
 		c.handler.Update(n)
-	case m.ID == nil: // a notification that nothing here needs
+	case m.ID == nil:
+		c.handler.Extension(m.Method, m.Params)
 	case m.Method == acp.ClientMethodSessionRequestPermission:
 		var req acp.RequestPermissionRequest
 		if err := json.Unmarshal(m.Params, &req); err != nil {
-			go c.write(message{ID: m.ID, Error: acp.NewInvalidParams(err.Error())})
+			c.write(message{ID: m.ID, Error: acp.NewInvalidParams(err.Error())})
 			return false
 		}
 		c.handler.Permission(req, func(o acp.RequestPermissionOutcome) {
@@ -118,17 +129,25 @@ func (c *conn) receive(m message) bool {
 			c.write(message{ID: m.ID, Result: result})
 		})
 	default:
-		go c.write(message{ID: m.ID, Error: acp.NewMethodNotFound(m.Method)})
+		c.write(message{ID: m.ID, Error: acp.NewMethodNotFound(m.Method)})
 	}
 	return true
 }
 
-// write blocks while the agent does not read. If the agent has gone, the reader reports it.
+// write keeps messages in order, and does not wait for the agent to read. If the agent has gone, the reader reports it.
 func (c *conn) write(m message) {
 	m.JSONRPC = "2.0"
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	_ = json.NewEncoder(c.out).Encode(m) //nolint:errchkjson // its raw parts were encoded or read here
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before, written := c.written, make(chan struct{})
+	c.written = written
+	go func() {
+		defer close(written)
+		if before != nil {
+			<-before
+		}
+		_ = json.NewEncoder(c.out).Encode(m) //nolint:errchkjson // its raw parts were encoded or read here
+	}()
 }
 
 // Call makes a request and decodes its result into result, unless that is nil.
@@ -145,7 +164,7 @@ func (c *conn) Call(ctx context.Context, method string, params, result any) erro
 	id := strconv.Itoa(c.lastID)
 	c.pending[id] = reply
 	c.mu.Unlock()
-	go c.write(message{ID: json.RawMessage(id), Method: method, Params: raw})
+	c.write(message{ID: json.RawMessage(id), Method: method, Params: raw})
 
 	var m message
 	select {
@@ -173,5 +192,5 @@ func (c *conn) Call(ctx context.Context, method string, params, result any) erro
 // Cancel asks the agent to end its turn, and does not wait.
 func (c *conn) Cancel(session acp.SessionId) {
 	params, _ := json.Marshal(acp.CancelNotification{SessionId: session}) //nolint:errchkjson // it has no _meta
-	go c.write(message{Method: acp.AgentMethodSessionCancel, Params: params})
+	c.write(message{Method: acp.AgentMethodSessionCancel, Params: params})
 }

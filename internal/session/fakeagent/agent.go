@@ -40,6 +40,9 @@ type session struct {
 	// The agent's lock guards these.
 	model  string
 	cancel context.CancelFunc
+	// busy says that a turn is under way, and inbox has the messages that it has yet to heed.
+	busy  bool
+	inbox []Seen
 }
 
 // Serve follows the script at path until in ends or ctx does. It returns an
@@ -112,6 +115,8 @@ func (a *agent) dispatch(ctx context.Context, method string, req request) (any, 
 	case method == acp.AgentMethodSessionCancel:
 		s.cancel()
 		return struct{}{}, nil
+	case method == "_session/steering" && a.script.has("steering"):
+		return a.steer(s, req.Prompt)
 	case method == acp.AgentMethodSessionSetConfigOption:
 		s.model = req.Value
 		return acp.SetSessionConfigOptionResponse{ConfigOptions: modelOption(s.model)}, nil
@@ -136,7 +141,12 @@ func (a *agent) initialize() (acp.InitializeResponse, error) {
 	if a.script.has("restrictions") {
 		err = can.Meta.Set(extension, struct{}{})
 	}
+	var meta acp.Meta
+	if a.script.has("steering") {
+		err = errors.Join(err, meta.Set("steering", map[string]bool{"supported": true}))
+	}
 	return acp.InitializeResponse{
+		Meta:              meta,
 		ProtocolVersion:   acp.ProtocolVersionNumber,
 		AgentInfo:         &acp.Implementation{Name: "trellis-scripted-agent", Version: "1"},
 		AgentCapabilities: can,
@@ -177,6 +187,11 @@ func (a *agent) open(ctx context.Context, how string, req request) (any, error) 
 				a.send(ctx, s, acp.UpdateAgentMessageText(text))
 			}
 		}
+	}
+	if !a.script.has("connection") {
+		s.servers = nil
+	} else if client, err := s.connect(ctx, "trellis"); err == nil { // as real agents do; a step that needs it says what is wrong
+		_ = client.Close()
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -64,6 +64,8 @@ type action struct {
 	Call     string  `toml:"call"`
 	Cost     float64 `toml:"cost"`
 	Tokens   []int64 `toml:"tokens"`
+	Context  []int64 `toml:"context"`
+	Limit    string  `toml:"limit"`
 	Wait     string  `toml:"wait"`
 	Sleep    string  `toml:"sleep"`
 	Fail     string  `toml:"fail"`
@@ -96,7 +98,7 @@ func load(path string) (*script, error) {
 }
 
 func (s *script) prepare() error {
-	abilities := []string{"resume", "load", "fork", "mcp", "restrictions"}
+	abilities := []string{"resume", "load", "fork", "mcp", "connection", "restrictions", "steering"}
 	for _, name := range s.Lacks {
 		if !slices.Contains(abilities, name) {
 			return fmt.Errorf("lacks: %q is not one of %s", name, strings.Join(abilities, ", "))
@@ -148,8 +150,10 @@ func (st step) check() error {
 		return errors.New("tokens must be [input, output]")
 	case st.Call != "" && !strings.Contains(st.Call, "/"):
 		return errors.New(`call must be "server/tool"`)
-	case st.Sleep != "":
-		_, err := time.ParseDuration(st.Sleep)
+	case st.Context != nil && len(st.Context) != 2:
+		return errors.New("context must be [used, size]")
+	case st.Sleep+st.Limit != "":
+		_, err := time.ParseDuration(st.Sleep + st.Limit)
 		return err
 	}
 	return nil

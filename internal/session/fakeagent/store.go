@@ -19,16 +19,22 @@ type savedSession struct {
 	Parent string  `json:"parent,omitempty"`
 	Cost   float64 `json:"cost,omitempty"`
 	Turns  []*turn `json:"turns,omitempty"`
+	// Asides are the replies to messages that came during a turn, or with a prompt. Submitted is the last value.
+	Asides    []*turn `json:"asides,omitempty"`
+	Submitted any     `json:"submitted,omitempty"`
 }
 
 // turn is a prompt, and how far its reply has got.
 type turn struct {
 	Prompt string `json:"prompt"`
-	Reply  int    `json:"reply"`
-	Step   int    `json:"step"`
+	// Reply is an index into the script's, or byDefault.
+	Reply int `json:"reply"`
+	Step  int `json:"step"`
 	// Faults counts the times that the step has failed or crashed.
 	Faults int  `json:"faults,omitempty"`
 	Done   bool `json:"done,omitempty"`
+	// Resubmit says that the default reply submits the last value again.
+	Resubmit bool `json:"resubmit,omitempty"`
 	// Said is replayed when the session is loaded.
 	Said []string `json:"said,omitempty"`
 }
@@ -77,13 +83,19 @@ type Seen struct {
 	Turn   int    `json:"turn"`
 	Prompt string `json:"prompt"`
 	// Interrupted marks a prompt that continues a turn. Its Prompt is empty, unless Trellis repeated it.
-	Interrupted  bool     `json:"interrupted,omitempty"`
+	Interrupted bool `json:"interrupted,omitempty"`
+	// Message is a person's. Steered says that it came in the middle of a turn.
+	Message      string   `json:"message,omitempty"`
+	Steered      bool     `json:"steered,omitempty"`
 	Instructions string   `json:"instructions,omitempty"`
 	Agent        string   `json:"agent,omitempty"`
 	Model        string   `json:"model,omitempty"`
 	Tools        []string `json:"tools,omitzero"`
 	Dir          string   `json:"dir"`
 	PID          int      `json:"pid"`
+
+	// note says that Prompt asks for a handoff's note, and resubmit that a value is wanted after Message.
+	note, resubmit bool
 }
 
 func (s *script) record(seen Seen) error {

@@ -78,6 +78,7 @@ func (p *player) describe(st step, id acp.ToolCallId) toolUse {
 	switch {
 	case st.Submit != nil:
 		name, args = "trellis/submit", map[string]any{"value": st.Submit}
+		p.s.Submitted = p.fillAll(st.Submit)
 	case st.Log != "":
 		name, args = "trellis/log", map[string]any{"text": st.Log}
 	case st.Ask != "":
@@ -128,11 +129,7 @@ func (p *player) shell(ctx context.Context, command string) (string, error) {
 
 func (p *player) call(ctx context.Context, name string, args any) (string, error) {
 	server, tool, _ := strings.Cut(name, "/")
-	transport, err := p.transport(ctx, server)
-	if err != nil {
-		return "", err
-	}
-	client, err := mcp.NewClient(&mcp.Implementation{Name: "trellis-scripted-agent", Version: "1"}, nil).Connect(ctx, transport, nil)
+	client, err := p.s.connect(ctx, server)
 	if err != nil {
 		return "", err
 	}
@@ -153,15 +150,23 @@ func (p *player) call(ctx context.Context, name string, args any) (string, error
 	return out.String(), nil
 }
 
-func (p *player) transport(ctx context.Context, name string) (mcp.Transport, error) {
-	for _, s := range p.s.servers {
+func (s *session) connect(ctx context.Context, server string) (*mcp.ClientSession, error) {
+	transport, err := transportTo(ctx, server, s.servers, s.dir)
+	if err != nil {
+		return nil, err
+	}
+	return mcp.NewClient(&mcp.Implementation{Name: "trellis-scripted-agent", Version: "1"}, nil).Connect(ctx, transport, nil)
+}
+
+func transportTo(ctx context.Context, name string, servers []acp.McpServer, dir string) (mcp.Transport, error) {
+	for _, s := range servers {
 		switch {
 		case s.Http != nil && s.Http.Name == name:
 			client := &http.Client{Transport: withHeaders(s.Http.Headers)}
 			return &mcp.StreamableClientTransport{Endpoint: s.Http.Url, HTTPClient: client, DisableStandaloneSSE: true}, nil
 		case s.Stdio != nil && s.Stdio.Name == name:
 			cmd := exec.CommandContext(ctx, s.Stdio.Command, s.Stdio.Args...)
-			cmd.Dir = p.s.dir
+			cmd.Dir = dir
 			for _, v := range s.Stdio.Env {
 				cmd.Env = append(cmd.Environ(), v.Name+"="+v.Value)
 			}

@@ -6,13 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/coder/acp-go-sdk"
-
-	"github.com/trellis-flow/trellis/internal/clock"
 )
 
 // player performs the steps of one reply.
@@ -21,31 +20,57 @@ type player struct {
 	s        *session
 	turn     *turn
 	vars     map[string]string
-	response acp.PromptResponse
+	response *acp.PromptResponse
+	// aside says that the turn replies to a message.
+	aside bool
+}
+
+// seen needs the agent's lock.
+func (s *session) seen(blocks []acp.ContentBlock) Seen {
+	seen := Seen{Session: s.ID, Opened: s.opened, Parent: s.Parent, Agent: s.spec.Name, Model: s.model, Tools: s.spec.Tools, Dir: s.dir, PID: os.Getpid()}
+	seen.read(blocks)
+	return seen
 }
 
 func (a *agent) prompt(ctx context.Context, s *session, blocks []acp.ContentBlock) (acp.PromptResponse, error) {
 	a.mu.Lock()
-	seen := Seen{Session: s.ID, Opened: s.opened, Parent: s.Parent, Agent: s.spec.Name, Model: s.model, Tools: s.spec.Tools, Dir: s.dir, PID: os.Getpid()}
+	seen := s.seen(blocks)
+	if s.busy, s.inbox = true, nil; seen.Message != "" {
+		s.inbox = []Seen{seen}
+	}
 	a.mu.Unlock()
-	seen.read(blocks)
+	defer a.endTurn(s, true)
 
-	p := &player{agent: a, s: s, response: acp.PromptResponse{StopReason: acp.StopReasonEndTurn}}
+	p := &player{agent: a, s: s, response: &acp.PromptResponse{StopReason: acp.StopReasonEndTurn}}
 	var err error
-	if n := len(s.Turns); seen.Interrupted && n > 0 && (seen.Prompt == "" || seen.Prompt == s.Turns[n-1].Prompt) {
+	switch n := len(s.Turns); {
+	case seen.Prompt == "" && !seen.Interrupted: // only a message, so what was under way is given up
+		seen.Turn = n
+		for _, t := range slices.Concat(s.Turns, s.Asides) {
+			t.Done = true
+		}
+	case seen.Interrupted && n > 0 && (seen.Prompt == "" || seen.Prompt == s.Turns[n-1].Prompt):
 		p.turn, seen.Turn = s.Turns[n-1], n
-	} else {
+	default:
 		seen.Turn = n + 1
-		p.turn, err = a.begin(s, seen)
+		if p.turn, err = a.begin(s, seen.Prompt, seen); err == nil {
+			s.Turns = append(s.Turns, p.turn)
+			err = a.script.saveSession(s.savedSession)
+		}
 	}
 	if err := errors.Join(err, a.script.record(seen)); err != nil {
-		return p.response, err
+		return *p.response, err
 	}
-	err = p.run(ctx)
+	if p.turn != nil {
+		err = p.run(ctx)
+	}
+	for over := false; err == nil && !over; over = a.endTurn(s, false) {
+		err = p.heed(ctx)
+	}
 	if ctx.Err() != nil {
 		return acp.PromptResponse{StopReason: acp.StopReasonCancelled}, nil
 	}
-	return p.response, err
+	return *p.response, err
 }
 
 // read sets the author's prompt apart from the blocks that Trellis adds.
@@ -59,6 +84,12 @@ func (seen *Seen) read(blocks []acp.ContentBlock) {
 		switch role {
 		case "":
 			seen.Prompt += b.Text.Text
+		case "note":
+			seen.Prompt, seen.note = b.Text.Text, true
+		case "person":
+			seen.Message = strings.TrimSpace(b.Text.Text)
+		case "resubmit":
+			seen.resubmit = true
 		case "instructions":
 			seen.Instructions = strings.TrimSpace(b.Text.Text)
 		case "interrupted":
@@ -67,26 +98,26 @@ func (seen *Seen) read(blocks []acp.ContentBlock) {
 	}
 }
 
-// begin starts a turn with the first reply that fits.
-func (a *agent) begin(s *session, seen Seen) (*turn, error) {
-	opening := seen.Prompt
+// begin starts a turn with the first reply that fits a prompt or a message.
+// A message and a request for a note get only one that has a match, or else the default.
+func (a *agent) begin(s *session, text string, seen Seen) (*turn, error) {
+	opening, unplanned := text, seen.note || text == seen.Message
 	if len(s.Turns) > 0 {
 		opening = s.Turns[0].Prompt
 	}
 	for i, r := range a.script.Replies {
-		if !r.match.MatchString(seen.Prompt) || !r.opening.MatchString(opening) ||
+		if !r.match.MatchString(text) || !r.opening.MatchString(opening) || (unplanned && r.Match == "") ||
 			cmp.Or(r.Turn, seen.Turn) != seen.Turn || cmp.Or(r.Agent, seen.Agent) != seen.Agent {
 			continue
 		}
-		if ok, err := a.script.claim(i, r.Times); err != nil {
-			return nil, err
-		} else if ok {
-			t := &turn{Prompt: seen.Prompt, Reply: i}
-			s.Turns = append(s.Turns, t)
-			return t, a.script.saveSession(s.savedSession)
+		if ok, err := a.script.claim(i, r.Times); err != nil || ok {
+			return &turn{Prompt: text, Reply: i}, err
 		}
 	}
-	return nil, fmt.Errorf("the script has no reply to turn %d: %.200q", seen.Turn, seen.Prompt)
+	if unplanned {
+		return &turn{Prompt: text, Reply: byDefault, Resubmit: seen.resubmit}, nil
+	}
+	return nil, fmt.Errorf("the script has no reply to turn %d: %.200q", seen.Turn, text)
 }
 
 func (p *player) run(ctx context.Context) error {
@@ -98,11 +129,11 @@ func (p *player) run(ctx context.Context) error {
 		p.send(ctx, p.s, acp.UpdateAgentMessageText(strings.Join(t.Said, "")))
 		return nil
 	}
-	r := p.script.Replies[t.Reply]
+	r := p.reply()
 	p.bind(r)
 	for ; t.Step < len(r.Steps) && p.response.StopReason == acp.StopReasonEndTurn; t.Step, t.Faults = t.Step+1, 0 {
 		st := r.Steps[t.Step]
-		if err := p.script.saveSession(p.s.savedSession); err != nil {
+		if err := cmp.Or(p.script.saveSession(p.s.savedSession), p.heed(ctx)); err != nil {
 			return err
 		}
 		for range max(st.Repeat, 1) {
@@ -118,6 +149,9 @@ func (p *player) run(ctx context.Context) error {
 // bind sets what {{name}} stands for. A group of match hides one of opening.
 func (p *player) bind(r *reply) {
 	p.vars = map[string]string{"prompt": p.turn.Prompt, "session": p.s.ID, "turn": strconv.Itoa(len(p.s.Turns)), "result": ""}
+	if len(p.s.Turns) == 0 || r.match == nil {
+		return
+	}
 	for _, groups := range [][]string{r.opening.FindStringSubmatch(p.s.Turns[0].Prompt), r.match.FindStringSubmatch(p.turn.Prompt)} {
 		for i := 1; i < len(groups); i++ {
 			p.vars[strconv.Itoa(i)] = groups[i]
@@ -166,23 +200,25 @@ func (p *player) perform(ctx context.Context, st step) error {
 		p.send(ctx, p.s, acp.SessionUpdate{UsageUpdate: &acp.SessionUsageUpdate{
 			SessionUpdate: "usage_update", Cost: &acp.Cost{Amount: p.s.Cost, Currency: "USD"},
 		}})
+	case st.Context != nil:
+		p.send(ctx, p.s, acp.SessionUpdate{UsageUpdate: &acp.SessionUsageUpdate{SessionUpdate: "usage_update", Used: st.Context[0], Size: st.Context[1]}})
 	case st.Tokens != nil:
 		u := cmp.Or(p.response.Usage, &acp.Usage{})
 		u.InputTokens, u.OutputTokens = u.InputTokens+st.Tokens[0], u.OutputTokens+st.Tokens[1]
 		u.TotalTokens = u.InputTokens + u.OutputTokens
 		p.response.Usage = u
 	case st.Wait != "":
-		for path := p.script.resolve(p.fill(st.Wait)); ctx.Err() == nil; _ = clock.Sleep(ctx, 20*time.Millisecond) {
-			if _, err := os.Stat(path); err == nil {
-				break
-			}
-		}
+		return p.until(ctx, func() bool {
+			_, err := os.Stat(p.script.resolve(p.fill(st.Wait)))
+			return err == nil
+		})
 	case st.Sleep != "":
 		d, _ := time.ParseDuration(st.Sleep) // checked with the script
-		_ = clock.Sleep(ctx, d)
+		end := time.Now().Add(d)
+		return p.until(ctx, func() bool { return time.Now().After(end) })
 	case st.Stop != "":
 		p.response.StopReason = acp.StopReason(st.Stop)
-	case st.Fail != "" || st.Crash != "":
+	case st.Fail+st.Crash+st.Limit != "":
 		return p.injectFailure(ctx, st)
 	default:
 		return p.useTool(ctx, st)
@@ -198,6 +234,14 @@ func (p *player) injectFailure(ctx context.Context, st step) error {
 	p.turn.Faults++
 	if err := p.script.saveSession(p.s.savedSession); err != nil {
 		return err
+	}
+	if d, err := time.ParseDuration(st.Limit); err == nil {
+		u := &acp.SessionUsageUpdate{SessionUpdate: "usage_update"}
+		if err := u.Meta.Set("_claude/rateLimit", map[string]any{"status": "rejected", "resetsAt": time.Now().Add(d + time.Second).Unix()}); err != nil {
+			return err
+		}
+		p.send(ctx, p.s, acp.SessionUpdate{UsageUpdate: u})
+		st.Fail, st.Kind = "You've hit your usage limit", "rate_limit"
 	}
 	if st.Fail != "" {
 		return acp.NewRequestError(-32603, st.Fail, map[string]string{"errorKind": cmp.Or(st.Kind, "server_error")})

@@ -44,7 +44,8 @@ func claude(l *Launch, req *wire.AgentRequest) error {
 		l.Meta["jetbrains"] = map[string]any{"air": map[string]any{"fork": point}}
 	}
 	// In its first mode, a classifier decides on permissions and nobody is asked.
-	l.Mode = "default"
+	l.Modes, l.Connects = []string{"default"}, connectLimit
+	l.NotLoggedIn = "set ANTHROPIC_API_KEY, or log in with Claude Code as the user who runs the host"
 	// Left alone, it retries even a bad key for three minutes, in silence.
 	l.Env["CLAUDE_CODE_MAX_RETRIES"] = cmp.Or(l.Env["CLAUDE_CODE_MAX_RETRIES"], "2")
 	l.Instructions, l.Model, l.Tools, l.MaxTurns, l.MaxCost, l.ForkAt = true, true, true, true, true, true

@@ -31,3 +31,15 @@ func Inherit(environ []string) map[string]string {
 	}
 	return env
 }
+
+// BypassProxy keeps requests to Trellis's tools, and so their token, away from any proxy that env names.
+// Programs differ in which spelling of the variable they read, so both get the entries of both.
+func BypassProxy(env map[string]string) {
+	hosts := strings.FieldsFunc(env["no_proxy"]+","+env["NO_PROXY"]+",127.0.0.1", func(r rune) bool { return r == ',' || r == ' ' })
+	if slices.Contains(hosts, "*") { // which some honour only when it stands alone
+		hosts = []string{"*"}
+	}
+	slices.Sort(hosts)
+	env["no_proxy"] = strings.Join(slices.Compact(hosts), ",")
+	env["NO_PROXY"] = env["no_proxy"]
+}

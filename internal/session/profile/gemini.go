@@ -48,7 +48,9 @@ func gemini(l *Launch, req *wire.AgentRequest) error {
 	if req.Model != "" {
 		l.Command = append(l.Command, "--model="+req.Model)
 	}
-	l.Mode = "default"
-	l.Model, l.Tools = true, true
+	l.Modes, l.Connects = []string{"default"}, connectLimit
+	l.NotLoggedIn = "set GEMINI_API_KEY, or log in with gemini as the user who runs the host"
+	l.Enter = func(dir string) string { return geminiTrust(l, dir) }
+	l.Logins, l.Model, l.Tools = geminiLogins(l), true, true
 	return err
 }

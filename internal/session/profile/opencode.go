@@ -2,14 +2,19 @@ package profile
 
 import (
 	"cmp"
+	_ "embed"
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"slices"
 
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 const opencodeConfig = "OPENCODE_CONFIG_CONTENT"
+
+//go:embed opencode.js
+var opencodePlugin string
 
 func opencode(l *Launch, req *wire.AgentRequest) error {
 	if req.Permissions != wire.PermitAllow && slices.Contains(req.Tools, wire.ToolDelegate) {
@@ -34,9 +39,16 @@ func opencode(l *Launch, req *wire.AgentRequest) error {
 		others, _ := config["instructions"].([]any)
 		config["instructions"] = append(others, path)
 	}
+	plugin, err := l.file("trellis.js", opencodePlugin)
+	if err != nil {
+		return err
+	}
+	plugins, _ := config["plugin"].([]any)
+	config["plugin"] = append(plugins, (&url.URL{Scheme: "file", Path: plugin}).String())
 	raw, err := json.Marshal(config)
 	l.Env[opencodeConfig] = string(raw)
-	l.Mode = "build"
+	l.Modes, l.Connects = []string{"build"}, connectLimit
+	l.NotLoggedIn = "set your provider's key, or run: opencode auth login"
 	l.Instructions, l.Tools, l.ForkKeepsCost = true, true, true
 	return err
 }

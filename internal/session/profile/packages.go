@@ -5,5 +5,5 @@ const (
 	claudePackage   = "@agentclientprotocol/claude-agent-acp@0.101.0"
 	opencodePackage = "opencode-ai@1.19.5"
 	geminiPackage   = "@google/gemini-cli@0.72.0"
-	codexPackage    = "@zed-industries/codex-acp@0.16.0"
+	codexPackage    = "@agentclientprotocol/codex-acp@2.13.0"
 )

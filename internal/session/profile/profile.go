@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -36,15 +37,40 @@ type Launch struct {
 	// DataDir is the host's.
 	DataDir string
 
-	// Meta goes with each request that opens a session, and Mode is set afterwards.
-	Meta map[string]any
-	Mode string
+	// Enter, if set, is called with the directory in which the agent is about to start. It may change Env, and returns a line for the transcript.
+	Enter func(dir string) string
+	// Capabilities are added to those that the client advertises.
+	Capabilities map[string]any
+	// Logins are for an agent that says it is not logged in. The first that it offers is tried.
+	Logins []Login
+	// Meta goes with each request that opens a session. Afterwards the first of Modes that the agent has is set.
+	Meta  map[string]any
+	Modes []string
+	// Connects is how long the agent may take to connect to its MCP servers, if it does so before its first prompt.
+	// NotConnected is the remedy if it does not, and NotLoggedIn if it has no access to a model.
+	Connects                  time.Duration
+	NotConnected, NotLoggedIn string
 	// These say which of the request's fields the launch has applied. The
 	// session applies the others through the protocol, or refuses them.
 	Instructions, Model, Tools, MaxTurns, MaxCost, ForkAt bool
 	// ForkKeepsCost says that a fork's reported cost includes its origin's.
 	ForkKeepsCost bool
+	// ThoughtsInOutput says that its count of output tokens includes those of thoughts.
+	ThoughtsInOutput bool
+	// ToolsOutliveCancel says that only the end of its process stops a command.
+	ToolsOutliveCancel bool
 }
+
+// Login has the parameters of ACP's authenticate.
+type Login struct {
+	Method string         `json:"methodId"`
+	Meta   map[string]any `json:"_meta,omitempty"`
+	// Effect says what the login leaves behind, if anything.
+	Effect string `json:"-"`
+}
+
+// connectLimit is generous, since only an agent that will never connect is waited for that long.
+const connectLimit = time.Minute
 
 // Names lists the built-in profiles.
 func Names() []string { return slices.Sorted(maps.Keys(builtIn())) }

@@ -111,3 +111,14 @@ func TestCodexGetsItsInstructionsAsOneTOMLValue(t *testing.T) {
 	require.NoError(t, toml.NewDecoder(strings.NewReader(l.Command[slices.Index(l.Command, "-c")+1])).Decode(&config))
 	require.Equal(t, map[string]string{"developer_instructions": text}, config)
 }
+
+func TestLoopbackBypassesAProxy(t *testing.T) {
+	for want, env := range map[string]map[string]string{
+		"127.0.0.1":           {},
+		".corp,127.0.0.1,lan": {"no_proxy": ".corp, lan", "NO_PROXY": "lan"},
+		"*":                   {"NO_PROXY": "*"},
+	} {
+		BypassProxy(env)
+		require.Equal(t, map[string]string{"no_proxy": want, "NO_PROXY": want}, env)
+	}
+}

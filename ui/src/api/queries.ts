@@ -26,15 +26,32 @@ export const useRuns = (filter: Record<string, string>, enabled = true) =>
     },
   });
 
+/** No event tells of a session's gauges, so what shows them is polled while an agent runs. */
+const gaugeInterval = 2000;
+const whileAgentsRun = (id: string) => () =>
+  cache.getQueryData<api.Run>(["run", id])?.running_sessions ? gaugeInterval : false;
+
 export const useRun = (id: string) =>
-  useQuery({ queryKey: ["run", id], queryFn: () => get<api.Run>(path`/runs/${id}`) });
+  useQuery({
+    queryKey: ["run", id],
+    queryFn: () => get<api.Run>(path`/runs/${id}`),
+    refetchInterval: whileAgentsRun(id),
+  });
 
 export const useRunGraph = (id: string) =>
-  useQuery({ queryKey: ["run", id, "graph"], queryFn: () => get<api.RunGraph>(path`/runs/${id}/graph`) });
+  useQuery({
+    queryKey: ["run", id, "graph"],
+    queryFn: () => get<api.RunGraph>(path`/runs/${id}/graph`),
+    refetchInterval: whileAgentsRun(id),
+  });
 
 /** A run's totals. They are on every page of its manifest, so the shortest will do. */
 export const useTotals = (id: string) =>
-  useQuery({ queryKey: ["run", id, "totals"], queryFn: () => get<api.Manifest>(path`/runs/${id}/manifest?limit=1`) });
+  useQuery({
+    queryKey: ["run", id, "totals"],
+    queryFn: () => get<api.Manifest>(path`/runs/${id}/manifest?limit=1`),
+    refetchInterval: whileAgentsRun(id),
+  });
 
 export const useTasks = (id: string, filter: { node: string; status: string }, enabled = true) =>
   useInfiniteQuery({
@@ -48,7 +65,11 @@ export const useTasks = (id: string, filter: { node: string; status: string }, e
   });
 
 export const useTask = (id: string, task: string) =>
-  useQuery({ queryKey: ["run", id, "task", task], queryFn: () => get<api.Task>(path`/runs/${id}/tasks/${task}`) });
+  useQuery({
+    queryKey: ["run", id, "task", task],
+    queryFn: () => get<api.Task>(path`/runs/${id}/tasks/${task}`),
+    refetchInterval: whileAgentsRun(id),
+  });
 
 /** A run's work log. Each read adds what is new. No event announces a line, so an open run's log is polled. */
 export function useLog(run: api.Run) {

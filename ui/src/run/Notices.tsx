@@ -3,6 +3,7 @@ import type { Run } from "../api/types";
 import { VerbButton } from "../kit/controls";
 import { dollars, plural } from "../kit/format";
 import { Notice } from "../kit/states";
+import { Time } from "../kit/Time";
 import { RunLink } from "../runs/RunLink";
 import { retryAll, retryTask, retryTolerated } from "./retry";
 import { editRun } from "./verbs";
@@ -47,6 +48,11 @@ export function Notices({ run, dead }: { run: Run; dead: boolean }) {
         </Notice>
       )}
       {run.blocked && <Notice tone="waiting">The run is blocked, and waits: {run.blocked}</Notice>}
+      {run.limited_until && (
+        <Notice tone="waiting" action={<VerbButton verb={{ ...retryAll(run), label: "Try now" }} />}>
+          An agent has met a usage limit, and goes on <Time at={run.limited_until} future />.
+        </Notice>
+      )}
       {run.over_budget && (
         <Notice tone="waiting" action={<VerbButton verb={editRun(run, "Raise the budget")} />}>
           The run is paused, because it has spent its budget of {dollars(run.budget_usd)}.

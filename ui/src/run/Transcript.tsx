@@ -10,6 +10,7 @@ import { LongList } from "../kit/LongList";
 import { Markdown } from "../kit/Markdown";
 import { Empty, Failure, Loading } from "../kit/states";
 import { Blocks, type Block } from "./blocks";
+import { PersonMessage, Steering } from "./Steering";
 
 /** Reads a task's transcript, and goes on from where it was after a break, a retry, or a spell in a hidden tab. */
 function useTranscript(run: string, task: Task) {
@@ -86,6 +87,7 @@ export function Transcript({ run, task }: { run: string; task: Task }) {
           )}
         </LongList>
       )}
+      <Steering run={run} task={task} />
     </>
   );
 }
@@ -102,7 +104,7 @@ const folded = { prompt: MessageSquare, thought: Brain, tool_call: Wrench, tool_
 
 const Row = memo(function Row({ block, index, open, live, onToggle }: RowProps) {
   const { kind, text } = block;
-  const Icon = kind === "text" || kind === "notice" ? undefined : folded[kind];
+  const Icon = kind === "text" || kind === "notice" || kind === "message" ? undefined : folded[kind];
   return (
     <div className="block" data-kind={kind} data-nested={!!block.parent}>
       {block.opens && (
@@ -112,6 +114,7 @@ const Row = memo(function Row({ block, index, open, live, onToggle }: RowProps) 
       )}
       {kind === "text" && <Markdown text={text} />}
       {kind === "notice" && <p className="hint">{text}</p>}
+      {kind === "message" && <PersonMessage text={text} state="Delivered" />}
       {Icon && (
         <details open={open}>
           <summary

@@ -1,8 +1,8 @@
 // The verbs that retry one task or many.
-import { RotateCcw } from "lucide-react";
+import { MessageSquare, RotateCcw } from "lucide-react";
 import { path } from "../api/client";
 import type { Run, Task } from "../api/types";
-import { attempt, type Verb } from "../kit/controls";
+import { attempt, Field, Select, type Verb } from "../kit/controls";
 import { Confirm, openDialog } from "../kit/Dialog";
 import { plural } from "../kit/format";
 import { post } from "./act";
@@ -53,3 +53,38 @@ export const retryTolerated = (run: Run): Verb => ({
       </Confirm>,
     ),
 });
+
+export function retrySaying(run: Run, task: Task): Verb {
+  const sessions = (task.sessions ?? []).filter((session) => session.attempt === task.attempt);
+  const last = sessions.filter(({ created_at }) => created_at === sessions.at(-1)?.created_at);
+  return {
+    label: "Retry and say",
+    icon: MessageSquare,
+    perform: () =>
+      openDialog(
+        <Confirm
+          title={`Go on with the last session of task ${task.id}?`}
+          verb="Retry"
+          act={(field) =>
+            post(run, path`/tasks/${task.id}/retry`, {
+              say: field("say"),
+              session: last.length > 1 ? field("session") : last[0]?.key,
+            })
+          }
+        >
+          <p>The task goes back only to its last agent call. What came before that is not paid for again.</p>
+          {last.length > 1 && (
+            <Select label="Session" name="session">
+              {last.map(({ key, label, agent, outcome }) => (
+                <option key={key} value={key}>
+                  {label ?? agent} ({outcome})
+                </option>
+              ))}
+            </Select>
+          )}
+          <Field label="Words for the agent" name="say" required />
+          {task.branch.length > 0 && task.excused && <JoinAgain />}
+        </Confirm>,
+      ),
+  };
+}

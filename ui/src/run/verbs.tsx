@@ -13,7 +13,7 @@ import { runAgain } from "../runs/NewRun";
 import { post, runPath } from "./act";
 import { forkTask } from "./Fork";
 import { reportKept } from "./Kept";
-import { JoinAgain, retryAll, retryBranch, retryTask, retryTolerated } from "./retry";
+import { JoinAgain, retryAll, retryBranch, retrySaying, retryTask, retryTolerated } from "./retry";
 
 const allowed = (...verbs: (Verb | false)[]) => verbs.filter((verb) => !!verb);
 
@@ -178,6 +178,10 @@ export function taskVerbs(run: Run, task: Task, nodes: GraphNode[]): Verb[] {
     hasEnded(task) &&
       task.status !== "done" &&
       (inBranch && task.excused ? retryBranch(run, task) : retryTask(run, task.id)),
+    hasEnded(task) &&
+      task.status !== "done" &&
+      task.sessions?.at(-1)?.attempt === task.attempt &&
+      retrySaying(run, task),
     task.status === "dead_letter" &&
       !!task.error?.includes("--accept-loss") && {
         label: "Retry and accept the loss",

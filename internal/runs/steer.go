@@ -1,0 +1,88 @@
+package runs
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+// maxMessage bounds a message, in bytes.
+const maxMessage = 64 << 10
+
+// Steer returns once a task's session has stored a message.
+func (s *Service) Steer(ctx context.Context, id, task string, in view.Message) (view.Steered, error) {
+	text, err := s.storeMessage(ctx, id, in.Text)
+	if err != nil {
+		return view.Steered{}, err
+	}
+	receipt, err := s.command(ctx, id, machine.Command{Verb: machine.Steer, Task: task, Session: in.Session, Text: text, Interrupt: in.Interrupt})
+	if err != nil {
+		return view.Steered{}, err
+	}
+	s.logMessage(ctx, id, task, in.Text)
+	return view.Steered{RunID: id, TaskID: task, Session: receipt.Session}, nil
+}
+
+// Retry retries a task, from its last agent call if there is something to say.
+func (s *Service) Retry(ctx context.Context, id, task string, in view.Retry) (acted view.Acted, err error) {
+	c := machine.Command{Verb: machine.RetryTask, Task: task, AcceptLoss: in.AcceptLoss, Session: in.Session}
+	if in.Say == nil && in.Session != "" {
+		return acted, view.Errorf(view.CodeInvalid, "session picks the one that gets the words of say; give both, or neither")
+	} else if in.Say == nil {
+		return s.Act(ctx, id, c)
+	}
+	c.Verb = machine.RetrySay
+	if c.Text, err = s.storeMessage(ctx, id, *in.Say); err != nil {
+		return acted, err
+	}
+	if acted, err = s.Act(ctx, id, c); err == nil {
+		s.logMessage(ctx, id, task, *in.Say)
+	}
+	return acted, err
+}
+
+// storeMessage keeps a person's words out of Temporal's history, as a prompt is.
+func (s *Service) storeMessage(ctx context.Context, id, text string) (wire.Value, error) {
+	value := wire.Text(text)
+	switch {
+	case strings.TrimSpace(text) == "":
+		return value, view.Errorf(view.CodeInvalid, "the message is empty")
+	case len(text) > maxMessage:
+		return value, view.Errorf(view.CodeInvalid, "the message has %d bytes, and the limit is %d; put it into a file, and name that", len(text), maxMessage)
+	}
+	if _, err := s.locate(ctx, id); err != nil {
+		return value, err
+	}
+	err := s.o.Values.Shrink(ctx, id, 0, &value)
+	return value, err
+}
+
+func (s *Service) logMessage(ctx context.Context, id, task, text string) {
+	ref := wire.TaskRef{Task: task}
+	if t, _, err := s.task(ctx, id, task, false); err == nil {
+		ref.Node, ref.Attempt = t.Node, t.Attempt
+	}
+	if err := s.o.Values.Log(ctx, id, ref.LogEntry(wire.FromPerson, "sent the agent a message: "+text)); err != nil {
+		s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot write to the work log") // the run has the message all the same
+	}
+}
+
+// sentMessages reads a session's messages, of which its agent has had the first delivered.
+func (s *Service) sentMessages(ctx context.Context, id string, messages []wire.Message, delivered int) (sent []view.SentMessage, _ error) {
+	for i, m := range messages {
+		var text string
+		raw, err := s.o.Values.Load(ctx, id, m.Text)
+		if err == nil {
+			err = json.Unmarshal(raw, &text)
+		}
+		if err != nil {
+			return nil, err
+		}
+		sent = append(sent, view.SentMessage{Text: s.o.Values.Secrets.Mask(text), Interrupt: m.Interrupt, Delivered: i < delivered, Created: m.Created})
+	}
+	return sent, nil
+}
