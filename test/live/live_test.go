@@ -154,8 +154,8 @@ func TestGaugesStayOutOfTheHistory(t *testing.T) {
 func TestAUsageLimitHoldsNoSlotAndSpendsNoRetry(t *testing.T) {
 	t.Parallel()
 	r := start(t, "[[reply]]\nmatch = 'long'\nsteps = [{tool = 'look'}, {limit = '5h'}]\nsay = 'Late.'\n[[reply]]\nsteps = [{limit = '1s'}]\nsay = 'Soon.'",
-		"max_agents = 1\npools.one.capacity = 1\n", once)
-	require.NoError(t, r.Server.Replace(t.Context(), flow(once), trellis.InPool("one")))
+		"max_agents = 1\n", once)
+	require.NoError(t, r.Server.Replace(t.Context(), flow(once), trellis.InPool("one", 1)))
 	long := r.submit("long", nil)
 	r.Until("it waits", func() bool { return !r.Run(long).LimitedUntil.IsZero() })
 	require.Equal(t, "one", r.Run(long).Pool)
