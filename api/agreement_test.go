@@ -25,7 +25,7 @@ func TestHandlersRefuseWhatTheDocumentDoes(t *testing.T) {
 	doc := readDocument(h)
 	// These have a meaning beyond their form, and so are only given a string that the host knows.
 	known := map[string]string{"token": token, "target": "./absent.go", "workspace": faketest.Repository(t, nil), "page_token": "", "after": "", "path": "/absent", "pool": ""}
-	good := map[string]any{"input": 1, "value": 1, "key": "k", "run": "absent", "node": "echo", "index": 0, "capacity": 1, "title": "x", "token": token, "target": known["target"]}
+	good := map[string]any{"input": 1, "value": 1, "key": "k", "text": "x", "say": "x", "run": "absent", "node": "echo", "index": 0, "capacity": 1, "title": "x", "token": token, "target": known["target"]}
 	good["workspace"] = known["workspace"] // the default is in this project's repository, which must get no worktree
 	values := []any{
 		nil, true, -1, 0, 1.5, 2000, []any{}, map[string]any{}, "", "x", "a b", "30s", "1h2.5m", "-1s", "done", "paused", "waiting",

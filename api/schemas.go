@@ -48,6 +48,7 @@ var bounds = map[string]jsonschema.Schema{
 	"id":    {Pattern: `^([A-Za-z0-9][A-Za-z0-9._-]{0,127})?$`},
 	"title": {MaxLength: new(500)}, "node": {MinLength: new(1)}, "token": {MinLength: new(1)}, "workflow": {MinLength: new(1)},
 	"Signal.id": {Description: "At most 500 bytes."}, "Signal.key": {MinLength: new(1), Description: "At most 500 bytes."},
+	"Message.text": {Pattern: `\S`, Description: "At most 65,536 bytes."}, "Retry.say": {Pattern: `\S`, Description: "At most 65,536 bytes."},
 	"budget_usd": {Minimum: new(0.0)}, "capacity": {Minimum: new(0.0)}, "index": {Minimum: new(0.0)},
 }
 

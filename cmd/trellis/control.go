@@ -33,6 +33,8 @@ func (a *app) changeCommand(cmd *cobra.Command, do change) *cobra.Command {
 
 func started(acted view.Acted) string {
 	switch {
+	case acted.Warning != "":
+		return "started task " + acted.TaskID + "; " + acted.Warning
 	case acted.Retried > 1:
 		return fmt.Sprintf("started %d tasks, of which the first is %s", acted.Retried, acted.TaskID)
 	case acted.TaskID != "":

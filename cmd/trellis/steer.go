@@ -70,7 +70,7 @@ func describeMessages(sessions []view.Session) string {
 	if !slices.ContainsFunc(sessions, func(s view.Session) bool { return len(s.Messages) > 0 }) {
 		return ""
 	}
-	t := table{{"SENT", "TO", "STATE", "MESSAGE"}}
+	t := table{{"SENT", "ATTEMPT", "TO", "STATE", "MESSAGE"}}
 	for _, s := range sessions {
 		for _, m := range s.Messages {
 			state := "not delivered"
@@ -79,7 +79,7 @@ func describeMessages(sessions []view.Session) string {
 			} else if s.Outcome.Open() {
 				state = "waiting"
 			}
-			t.add(localTime(m.Created), s.Agent, state, clip(strings.TrimSpace(m.Text), 80))
+			t.add(localTime(m.Created), s.Attempt, s.Agent, state, clip(strings.TrimSpace(m.Text), 80))
 		}
 	}
 	return "\n" + t.String()

@@ -30,6 +30,7 @@ type Merged struct {
 // holds by then, and may get another outcome. Put it inside [graph.Once] if a
 // question or a session comes after it.
 func Merge(ctx context.Context, dir, branch string) (Merged, error) {
+	flow.NoteMerge(ctx)
 	if branch == "" {
 		return Merged{}, graph.NonRetryable(errors.New("agent.Merge: no branch was given; only a session with Isolate has one"))
 	}

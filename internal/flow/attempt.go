@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/clip"
@@ -17,6 +18,9 @@ import (
 
 // attempt is one run of one body, from the top.
 type attempt struct {
+	// merges counts the calls of agent.Merge.
+	merges atomic.Int64
+
 	ref      wire.TaskRef
 	services wire.Services
 	replay   *wire.Replay

@@ -49,7 +49,7 @@ func Once(ctx context.Context, name string,
 	if a.ctx.Err() != nil {
 		return a.refuse(nil)
 	}
-	start := a.here().from
+	start, merges := a.here().from, a.merges.Load()
 	raw, err := compute(withScope(ctx, a, path, try))
 	if err != nil {
 		a.mu.Lock()
@@ -67,8 +67,17 @@ func Once(ctx context.Context, name string,
 	a.position = start
 	a.once[name] = wire.Inline(raw)
 	a.mu.Unlock()
-	_, err = a.yield(&wire.Yield{Kind: wire.EffectOnce, Once: &wire.Once{Name: name, Value: wire.Inline(raw)}, DropFrom: start, DropTo: end})
+	_, err = a.yield(&wire.Yield{Kind: wire.EffectOnce, Once: &wire.Once{
+		Name: name, Value: wire.Inline(raw), Merged: a.merges.Load() > merges, Internal: strings.HasPrefix(name, "agent.Discard "),
+	}, DropFrom: start, DropTo: end})
 	return err
+}
+
+// NoteMerge lets the Once calls around a merge say that they have made one.
+func NoteMerge(ctx context.Context) {
+	if s, ok := ctx.Value(scopeKey{}).(*scope); ok {
+		s.attempt.merges.Add(1)
+	}
 }
 
 // Ensure is a durable call that does work unless the task has done so for that subject. Unlike a Once, it may be repeated.

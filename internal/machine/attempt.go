@@ -30,7 +30,7 @@ func (m *Machine) CompleteStep(a *Activity, o wire.Outcome, now time.Time) {
 		o = GraphError(err)
 	}
 	if y := cmp.Or(o.Yield, o.LateOnce); y != nil {
-		t.beforeDrop(y)
+		t.LastCall, t.FailedChild = t.afterDrop(t.LastCall, y), t.afterDrop(t.FailedChild, y)
 		t.Journal = slices.Delete(t.Journal, min(y.DropFrom, len(t.Journal)), min(y.DropTo, len(t.Journal)))
 		t.keepOnce(y)
 	}
@@ -113,8 +113,9 @@ func (m *Machine) fail(t *Task, cause string, final bool, now time.Time) {
 		m.stop(t, TaskDeadLetter, cause, now)
 		return
 	}
+	t.keepMarks()
 	m.endAttempt(t)
-	t.LastCall, t.Again = nil, nil
+	t.resetMarks()
 	t.NotBefore = now.Add(backoff(retryDelay, maxRetryDelay, t.Retried))
 	t.Attempt, t.Retried, t.Losses, t.Error = t.Attempt+1, t.Retried+1, 0, cause
 	m.setStatus(t, TaskReady)

@@ -82,7 +82,7 @@ const (
 // Receipt says what became of a command or an answer. A run keeps the newest 256.
 type Receipt struct {
 	Nonce string `json:"nonce"`
-	// Refusal is empty when it was carried out.
+	// Refusal is empty when it was carried out. A Message is then a warning.
 	Refusal Refusal `json:"refusal,omitempty"`
 	Message string  `json:"message,omitempty"`
 	// Task is the task that a retry, move or rerun set going, or that took a signal.

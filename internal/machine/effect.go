@@ -60,9 +60,7 @@ func (m *Machine) yield(t *Task, y *wire.Yield, now time.Time) {
 		t.Furthest, t.Losses = calls, 0
 	}
 	t.Spent, t.Parked = y.Spent, &Parked{Token: y.Token, Host: y.Host}
-	if t.LastCall != nil && t.Again == nil && kindOf(y) != wire.EffectError {
-		t.LastCall.Passed = true
-	}
+	t.passMarks(y)
 	effects[kindOf(y)].begin(m, t, y, now)
 }
 

@@ -130,7 +130,7 @@ func (m *Machine) stop(t *Task, status TaskStatus, reason string, now time.Time)
 
 // end is stop without the joins.
 func (m *Machine) end(t *Task, status TaskStatus, reason string, now time.Time) {
-	t.keepLastCall()
+	t.keepMarks()
 	m.endAttempt(t)
 	m.cancelChildren(func(c *Child) bool { return c.calledBy(t) })
 	m.live.remove(t)
@@ -138,7 +138,7 @@ func (m *Machine) end(t *Task, status TaskStatus, reason string, now time.Time) 
 	t.Error, t.Ended, t.NotBefore, t.AwaitUntil = reason, now, time.Time{}, time.Time{}
 	switch {
 	case status == TaskDone:
-		t.Once, t.LastCall, t.Again = nil, nil, nil
+		t.Once, t.LastCall, t.Again, t.FailedChild, t.Words = nil, nil, nil, nil, nil
 	case t.Finally:
 		t.Excused = true
 	case !t.Excused:

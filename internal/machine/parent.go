@@ -36,6 +36,8 @@ type Report struct {
 	Code    string       `json:"code,omitempty"`
 	Message string       `json:"message,omitempty"`
 	Output  []wire.Value `json:"output,omitempty"`
+	// Setup says that it has failed for an agent's set-up.
+	Setup bool `json:"setup,omitempty"`
 	// Change is that of a run that has ended, and Workspace then the run's.
 	Change    *wire.Change `json:"change,omitempty"`
 	Workspace string       `json:"workspace,omitempty"`
@@ -93,7 +95,7 @@ func (m *Machine) Report() Report {
 		r.Code, r.Message = string(Cancelled), "it was cancelled"
 	case r.Status == Failed:
 		f := m.failure()
-		r.Code, r.Message = f.Code, f.Message
+		r.Code, r.Message, r.Setup = f.Code, f.Message, f.Task != "" && m.task(ParseTaskID(f.Task)).failedOfSetup()
 	default:
 		r.Output = m.Output()
 		for i, v := range r.Output {

@@ -76,7 +76,7 @@ func (m *Machine) revive(t *Task, c Command, now time.Time) {
 	t.Retried, t.Losses, t.Error, t.Ended = 0, 0, "", time.Time{}
 	t.Excused, t.ExcusedBy, t.Lost, t.Revivals = false, 0, false, t.Revivals+1
 	t.AcceptLoss = t.AcceptLoss || c.AcceptLoss
-	t.resetLastCall()
+	t.resetMarks()
 	m.setStatus(t, TaskReady)
 	m.activate(t)
 }
@@ -113,6 +113,8 @@ func (m *Machine) retryRun(c Command, now time.Time) (r Receipt) {
 		r = m.repeatFinally(m.task(m.Finally), c, now)
 		r.Retried = 1
 		return r
+	case len(m.children) > 0 && tolerated == 0:
+		return refuse(Conflict, "run %s has no task to retry, and waits for its children, such as %s; to retry a task of one, or end its wait for a usage limit, name the child", m.ID, m.children[0].ID)
 	case tolerated > 0:
 		return refuse(Conflict, "run %s has no task to retry but the %d that a join has tolerated; retry those with --tolerated (tolerated in the API)", m.ID, tolerated)
 	}

@@ -40,8 +40,7 @@ func (sessionsEffect) begin(m *Machine, t *Task, y *wire.Yield, now time.Time) {
 		})
 	}
 	if m.Format > 2 {
-		t.goOnAgain(y.Call)
-		t.LastCall = &LastCall{Call: y.Call, At: len(t.Journal), Sessions: len(y.Sessions)}
+		t.markSessions(y.Call)
 	}
 	m.reviewSessions(t)
 }
@@ -207,7 +206,7 @@ func (m *Machine) checkpoint(t *Task, s *Session, p wire.Progress) {
 	m.Spend.add(spendOf(s.Progress), spendOf(p))
 	m.NodeStats[t.Node].Spend.add(spendOf(s.Progress), spendOf(p))
 	p.CostUSD, p.Usage = cmp.Or(p.CostUSD, s.Progress.CostUSD), cmp.Or(p.Usage, s.Progress.Usage)
-	p.Delivered = max(p.Delivered, s.Progress.Delivered)
+	p.Delivered = min(max(p.Delivered, s.Progress.Delivered), len(s.Messages))
 	m.noteChanges(t, p.Changes...)
 	s.Progress, s.Progress.Changes = p, nil
 }

@@ -190,8 +190,12 @@ type Task struct {
 	// Sessions holds the sessions of every attempt: the task's part of the manifest.
 	Sessions []*Session `json:"sessions,omitempty"`
 	// LastCall is the attempt's last call for sessions. Again is set from a retry that goes back to one, until the body gets there.
-	LastCall *LastCall `json:"last_call,omitempty"`
-	Again    *Again    `json:"again,omitempty"`
+	LastCall *Mark  `json:"last_call,omitempty"`
+	Again    *Again `json:"again,omitempty"`
+	// FailedChild is its last durable call, if that was of a child which failed for an agent's set-up.
+	FailedChild *Mark `json:"failed_child,omitempty"`
+	// Words holds what people have said to the sessions of every attempt.
+	Words []Word `json:"words,omitempty"`
 	// Children holds the ids of the runs that any attempt has called, and ChildSpend their total.
 	Children   []string `json:"children,omitempty"`
 	ChildSpend Spend    `json:"child_spend,omitzero"`

@@ -36,9 +36,34 @@ func (m *Machine) steer(t *Task, c Command, now time.Time) Receipt {
 	if len(s.Messages) >= MaxMessages {
 		return refuse(Conflict, "the session %s has had %d messages, which is the limit", s.Key, MaxMessages)
 	}
-	s.Messages = append(slices.Clip(s.Messages), wire.Message{Text: c.Text, Interrupt: c.Interrupt, Created: now})
+	message := wire.Message{Text: c.Text, Interrupt: c.Interrupt, Created: now}
+	s.Messages = append(slices.Clip(s.Messages), message)
+	t.remember(t.Wait.Call, slices.Index(t.awaited(), s), message)
 	m.nudge(s)
 	return Receipt{Task: c.Task, Session: s.Key}
+}
+
+// Word is a message, with the call that got it and the session's place in that.
+type Word struct {
+	wire.Message
+	Call    string `json:"call"`
+	Index   int    `json:"index,omitempty"`
+	Attempt int    `json:"attempt"`
+}
+
+func (t *Task) remember(call string, index int, m wire.Message) {
+	m.Earlier = true
+	t.Words = append(t.Words, Word{m, call, index, t.Attempt})
+}
+
+// remembered returns what earlier attempts were told at the same call, since a person's word stands through a retry.
+func (t *Task) remembered(call string, index int) (messages []wire.Message) {
+	for _, w := range t.Words {
+		if w.Call == call && w.Index == index && w.Attempt < t.Attempt {
+			messages = append(messages, w.Message)
+		}
+	}
+	return messages
 }
 
 // pick returns the session that a command names, or the only one.
@@ -49,7 +74,7 @@ func pick(sessions []*Session, c Command) (*Session, Receipt) {
 		if slices.Contains([]string{"", s.Key, s.Progress.SessionID, s.Label, s.Agent}, c.Session) {
 			named = append(named, s)
 		}
-		names = append(names, fmt.Sprintf("%s (%s)", s.Key, cmp.Or(s.Label, s.Agent)))
+		names = append(names, fmt.Sprintf("%s (%s)", cmp.Or(s.Progress.SessionID, s.Key), cmp.Or(s.Label, s.Agent)))
 	}
 	choices := strings.Join(names[:min(len(names), 20)], ", ")
 	switch len(named) {

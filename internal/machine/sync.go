@@ -163,7 +163,9 @@ func (m *Machine) Hear(r Report) (changed bool) {
 			Status: c.Status, Spend: c.Spend, syncing: c.syncing,
 		}
 		if t != nil {
-			t.unblock()
+			if t.unblock(); r.Setup && m.Format > 2 {
+				t.FailedChild = &Mark{Call: t.Wait.Call, At: len(t.Journal)}
+			}
 			m.record(t, append([]wire.Value{inline(wire.ChildResult{RunID: c.ID, Code: r.Code, Message: r.Message})}, r.Output...))
 		}
 	}

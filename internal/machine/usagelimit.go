@@ -49,7 +49,7 @@ func (t *Task) endLimits(now time.Time) (found bool) {
 	for _, s := range t.openSessions() {
 		if s.Limited {
 			s.Slept -= max(0, s.NotBefore.Sub(now))
-			s.NotBefore, found = now, true
+			s.NotBefore, s.Limited, s.Error, found = now, false, "", true
 		}
 	}
 	return found

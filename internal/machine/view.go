@@ -117,7 +117,7 @@ type Heard struct {
 // Update adds to the totals what a running job has spent since the run last heard from it. It is for an open run's Detail, which is a copy.
 func (d *Detail) Update(key string, p wire.Progress) {
 	if heard, ok := d.Jobs[key]; ok && p.Seq > heard.Seq {
-		d.Spend.add(heard.Spend, spendOf(p))
+		d.add(heard.Spend, spendOf(p))
 		d.NodeStats[heard.Node].Spend.add(heard.Spend, spendOf(p))
 	}
 }
@@ -314,7 +314,7 @@ func (m *Machine) ListTasks(q TaskQuery) TaskList {
 			continue
 		}
 		c := *t
-		c.Journal, c.Once, c.Parked, c.LastCall, c.Again = nil, nil, nil, nil, nil
+		c.Journal, c.Once, c.Parked, c.LastCall, c.Again, c.FailedChild, c.Words = nil, nil, nil, nil, nil, nil, nil
 		if !q.WithValues {
 			c.Payload, c.Arrivals, c.Result = wire.Value{}, nil, wire.Value{}
 		}

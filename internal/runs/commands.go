@@ -34,7 +34,7 @@ func (s *Service) Act(ctx context.Context, id string, c machine.Command) (view.A
 	if run.ID != "" { // an input or output that cannot be read must not pass for the command's failure
 		err = nil
 	}
-	return view.Acted{Run: run, TaskID: receipt.Task, Retried: receipt.Retried}, err
+	return view.Acted{Run: run, TaskID: receipt.Task, Retried: receipt.Retried, Warning: receipt.Message}, err
 }
 
 func (s *Service) command(ctx context.Context, id string, c machine.Command) (machine.Receipt, error) {

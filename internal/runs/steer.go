@@ -3,6 +3,7 @@ package runs
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/trellis-flow/trellis/internal/machine"
@@ -23,7 +24,7 @@ func (s *Service) Steer(ctx context.Context, id, task string, in view.Message) (
 	if err != nil {
 		return view.Steered{}, err
 	}
-	s.logMessage(ctx, id, task, in.Text)
+	s.logAbout(ctx, id, task, wire.FromPerson, sentLine+in.Text)
 	return view.Steered{RunID: id, TaskID: task, Session: receipt.Session}, nil
 }
 
@@ -40,7 +41,10 @@ func (s *Service) Retry(ctx context.Context, id, task string, in view.Retry) (ac
 		return acted, err
 	}
 	if acted, err = s.Act(ctx, id, c); err == nil {
-		s.logMessage(ctx, id, task, *in.Say)
+		s.logAbout(ctx, id, task, wire.FromPerson, sentLine+*in.Say)
+	}
+	if acted.Warning != "" {
+		s.logAbout(ctx, id, task, wire.FromEngine, acted.Warning)
 	}
 	return acted, err
 }
@@ -61,19 +65,27 @@ func (s *Service) storeMessage(ctx context.Context, id, text string) (wire.Value
 	return value, err
 }
 
-func (s *Service) logMessage(ctx context.Context, id, task, text string) {
+const sentLine = "sent the agent a message: "
+
+func (s *Service) logAbout(ctx context.Context, id, task string, source wire.Source, text string) {
 	ref := wire.TaskRef{Task: task}
 	if t, _, err := s.task(ctx, id, task, false); err == nil {
 		ref.Node, ref.Attempt = t.Node, t.Attempt
 	}
-	if err := s.o.Values.Log(ctx, id, ref.LogEntry(wire.FromPerson, "sent the agent a message: "+text)); err != nil {
+	if err := s.o.Values.Log(ctx, id, ref.LogEntry(source, text)); err != nil {
 		s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot write to the work log") // the run has the message all the same
 	}
 }
 
-// sentMessages reads a session's messages, of which its agent has had the first delivered.
-func (s *Service) sentMessages(ctx context.Context, id string, messages []wire.Message, delivered int) (sent []view.SentMessage, _ error) {
-	for i, m := range messages {
+// sentMessages reads the messages of the first of some sessions. It leaves out one that a later session has taken over undelivered.
+func (s *Service) sentMessages(ctx context.Context, id string, sessions []*machine.Session) (sent []view.SentMessage, _ error) {
+	delivered := sessions[0].Progress.Delivered
+	for i, m := range sessions[0].Messages {
+		if i >= delivered && slices.ContainsFunc(sessions[1:], func(later *machine.Session) bool {
+			return later.Attempt > sessions[0].Attempt && slices.ContainsFunc(later.Messages, func(o wire.Message) bool { return o.Created.Equal(m.Created) })
+		}) {
+			continue
+		}
 		var text string
 		raw, err := s.o.Values.Load(ctx, id, m.Text)
 		if err == nil {

@@ -128,8 +128,9 @@ func (s *Service) Task(ctx context.Context, id, task string) (view.Task, error) 
 	}
 	shown := presentTask(t)
 	shown.Payload, shown.Result, shown.Sessions = payload.JSON, result.JSON, presentSessions(t)
-	for i, session := range ownSessions(t) {
-		if shown.Sessions[i].Messages, err = s.sentMessages(ctx, id, session.Messages, session.Progress.Delivered); err != nil {
+	sessions := ownSessions(t)
+	for i := range sessions {
+		if shown.Sessions[i].Messages, err = s.sentMessages(ctx, id, sessions[i:]); err != nil {
 			return view.Task{}, err
 		}
 	}

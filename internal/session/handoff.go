@@ -94,7 +94,7 @@ func (j *job) report(ctx context.Context, format string, args ...any) {
 // writeBrief returns what follows the first prompt of a session that goes on with another's work.
 func (j *job) writeBrief(ctx context.Context) string {
 	s := &j.state
-	if s.Handoffs+len(s.Failed) == 0 || (s.Note == "" && j.progress.Turns == 0 && len(s.Calls) < 2) {
+	if s.Handoffs+len(s.Failed) == 0 || (s.Note == "" && !j.progress.Replied && len(s.Calls) < 2) {
 		return ""
 	}
 	brief := "\n\nAn earlier session began this work in this directory. Look at the files as they are, and go on from where it stopped."
@@ -108,6 +108,9 @@ func (j *job) writeBrief(ctx context.Context) string {
 		if e.Answered {
 			brief += fmt.Sprintf("\n\nIt asked a person %q, and the answer was: %s", e.Question, e.Answer)
 		}
+	}
+	if j.req.Schema != nil {
+		brief += "\n\nA value that it has submitted does not count, so submit one yourself."
 	}
 	if len(j.Messages) > 0 {
 		brief += "\n\nIt may have acted already on the person's messages that follow."
@@ -127,8 +130,12 @@ func (j *job) recap(ctx context.Context) string {
 				fmt.Fprintf(&text, "\n[tool] %s %s\n", clip.Head(c.Text, 200), clip.Head(c.Input, 200))
 			case c.Kind == wire.ChunkToolResult && c.Failed:
 				fmt.Fprintf(&text, "[failed] %s\n", clip.Head(c.Text, 200))
-			case (c.Kind == wire.ChunkPrompt || c.Kind == wire.ChunkMessage) && call.Key != j.Key:
+			case c.Kind == wire.ChunkPrompt && call.Key != j.Key:
 				fmt.Fprintf(&text, "\n[earlier prompt] %s\n", c.Text)
+			case c.Kind == wire.ChunkMessage:
+				fmt.Fprintf(&text, "\n[a person] %s\n", clip.Head(c.Text, 2000))
+			case c.Kind == wire.ChunkPrompt:
+				text.WriteString("\n")
 			}
 		})
 		j.warn(ctx, err) // the files are there all the same

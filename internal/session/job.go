@@ -89,12 +89,14 @@ var (
 type stopError struct {
 	Reason  wire.StopReason `json:"reason"`
 	Message string          `json:"message,omitempty"`
+	// Limited says that it is for a usage limit.
+	Limited bool `json:"limited,omitempty"`
 }
 
 func (e *stopError) Error() string { return e.Message }
 
 func stopf(reason wire.StopReason, format string, args ...any) *stopError {
-	return &stopError{reason, fmt.Sprintf(format, args...)}
+	return &stopError{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
 func (j *job) run(ctx context.Context) wire.SessionOutcome {
@@ -134,7 +136,7 @@ func (j *job) run(ctx context.Context) wire.SessionOutcome {
 		j.reportChange(ctx, change)
 	}
 	// Should the host be lost before it has reported this, the next job needs no agent. The result does not wait for that.
-	j.state.End = &stopError{end.Reason, j.secrets.Mask(end.Message)}
+	j.state.End = &stopError{end.Reason, j.secrets.Mask(end.Message), end.Limited}
 	j.trySave(ctx, j.put)
 	return j.ended(j.state.End)
 }
@@ -258,7 +260,7 @@ func (j *job) ended(end *stopError) wire.SessionOutcome {
 		Denied: s.Denied, Questions: s.Questions, Dir: s.Dir, Branch: s.Branch, Commit: s.Commit,
 		Context: p.Context, Profile: p.Profile, Retired: s.Retired,
 	})
-	return wire.SessionOutcome{Kind: wire.SessionEnded, Progress: p, Result: wire.Inline(result), Error: end.Message, Setup: end.Reason == wire.StopSetup}
+	return wire.SessionOutcome{Kind: wire.SessionEnded, Progress: p, Result: wire.Inline(result), Error: end.Message, Setup: end.Reason == wire.StopSetup || end.Limited}
 }
 
 // logf writes to the run's work log.

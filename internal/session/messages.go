@@ -25,6 +25,7 @@ const (
 	deniedMessage      = "That tool call was not permitted. Go on without it if you can, and otherwise say what is missing."
 
 	personMessage  = "The person says: "
+	earlierMessage = "This is from an earlier attempt at the same work. "
 	steeredMessage = "This was sent during the turn that was cut short. Act on it if you have yet to.\n\n"
 	noteMessage    = "Your context is nearly full, so a new session will go on with this work, from the first prompt and a note of yours. " +
 		"Write that note now, as your whole reply, and call no tool: what you are doing, what has been decided, the dead ends, and what is next."

@@ -58,7 +58,7 @@ func (j *job) outlast(ctx context.Context, err error) error {
 		return err
 	}
 	if why := j.cannotWait(limit.until.Sub(now)); why != "" {
-		return stopf(wire.StopUnavailable, "%v; %s", limit, why)
+		return &stopError{Reason: wire.StopUnavailable, Message: limit.Error() + "; " + why, Limited: true}
 	}
 	j.report(ctx, "Waiting, as %v", limit)
 	return limit

@@ -47,13 +47,24 @@ func textOf(m wire.Message) (text string) {
 
 func words(messages []wire.Message) (all string) {
 	for _, m := range messages {
-		all = paragraphs(all, personMessage+textOf(m))
+		text := personMessage + textOf(m)
+		if m.Earlier {
+			text = earlierMessage + text
+		}
+		all = paragraphs(all, text)
 	}
 	return all
 }
 
 // untaken returns the messages that have yet to be put to the agent. It needs j.mu.
 func (j *job) untaken() []wire.Message { return j.Messages[min(j.state.Taken, len(j.Messages)):] }
+
+// voidValue has the agent submit again after a message.
+func (s *state) voidValue() {
+	if s.Repairs = 0; s.Value != nil {
+		s.Value, s.Problems = nil, "the one from before the person's message no longer counts"
+	}
+}
 
 // takeMessages adds to the next prompt what people have said. It needs j.mu.
 func (j *job) takeMessages() {
@@ -63,7 +74,7 @@ func (j *job) takeMessages() {
 	}
 	if fresh := j.untaken(); len(fresh) > 0 {
 		s.Said, s.Taken = paragraphs(s.Said, words(fresh)), len(j.Messages)
-		s.Value, s.Repairs = nil, 0
+		s.voidValue()
 	}
 }
 
@@ -88,7 +99,7 @@ func (j *job) steer(ctx, turn context.Context, stop context.CancelCauseFunc) {
 		j.mu.Lock()
 		fresh, id := j.untaken(), j.progress.SessionID
 		if len(fresh) > 0 {
-			j.state.Value, j.state.Repairs = nil, 0
+			j.state.voidValue()
 		}
 		j.mu.Unlock()
 		if slices.ContainsFunc(fresh, func(m wire.Message) bool { return m.Interrupt }) {

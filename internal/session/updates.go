@@ -106,7 +106,7 @@ func (l listener) Update(n acp.SessionNotification) {
 	chunks, s := l.apply(n), &l.state
 	first := len(chunks) > 0 && replies(chunks[0]) && !s.Noting && (!s.Replying || s.Said != "")
 	if first {
-		s.Replying, s.Over, s.Said = true, false, ""
+		s.Replying, s.Over, s.Said, l.progress.Replied = true, false, "", true
 		chunks = append(l.delivered(), chunks...)
 	}
 	l.mu.Unlock()
@@ -186,11 +186,12 @@ func (j *job) applyUsage(u *acp.SessionUsageUpdate) {
 		j.progress.Context = wire.Context{Used: u.Used, Size: u.Size}
 	}
 	var limit struct {
-		Status   string
-		ResetsAt int64
+		Status         string
+		ResetsAt       int64
+		IsUsingOverage bool
 	}
 	if u.Meta.Get("_claude/rateLimit", &limit) == nil {
-		if j.reset = (time.Time{}); limit.Status == "rejected" {
+		if j.reset = (time.Time{}); limit.Status == "rejected" && !limit.IsUsingOverage {
 			j.reset = time.Unix(limit.ResetsAt, 0)
 		}
 	}

@@ -101,10 +101,11 @@ func Pending(found *workflowservice.DescribeWorkflowExecutionResponse, unclaimed
 
 // Describe returns the current execution of a workflow, and reads its record.
 func (h Host) Describe(ctx context.Context, id string, record any) (*workflowservice.DescribeWorkflowExecutionResponse, error) {
-	found, err := h.Client.DescribeWorkflowExecution(ctx, id, "")
+	described, err := h.Client.DescribeWorkflow(ctx, id, "")
 	if err != nil {
 		return nil, err
 	}
+	found := described.RawResponse
 	return found, h.Runs.Memo(ctx, found.GetWorkflowExecutionInfo().GetMemo(), protocol.MemoRecord, record)
 }
 

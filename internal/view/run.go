@@ -203,6 +203,8 @@ type Acted struct {
 	TaskID string `json:"task_id,omitempty"`
 	// Retried counts the tasks that a retry of the run set going, of which TaskID is the first.
 	Retried int `json:"retried,omitempty"`
+	// Warning says what the verb has left as it was, where that may surprise.
+	Warning string `json:"warning,omitempty"`
 }
 
 // RunGraph is the graph that a run follows, with the state of each node.

@@ -53,6 +53,8 @@ type Message struct {
 	// Interrupt says that the agent's turn is to be cancelled first.
 	Interrupt bool      `json:"interrupt,omitempty"`
 	Created   time.Time `json:"created,omitzero"`
+	// Earlier says that it was sent to the same call in an earlier attempt.
+	Earlier bool `json:"earlier,omitempty"`
 }
 
 // EarlierCall names an agent call that has ended, and its session.
@@ -79,6 +81,8 @@ type Progress struct {
 	CostUSD   *float64 `json:"cost_usd,omitempty"`
 	Usage     *Usage   `json:"usage,omitempty"`
 	Context   Context  `json:"context,omitzero"`
+	// Replied says that the agent has said or done something.
+	Replied bool `json:"replied,omitempty"`
 	// Delivered counts the call's messages that the agent has been given.
 	Delivered int `json:"delivered,omitempty"`
 	// Work rises when the agent gets something done, which ends an outage.
@@ -146,7 +150,7 @@ type SessionOutcome struct {
 	// Error says why a session was interrupted, or ended badly; it is empty when all went well.
 	Error    string    `json:"error,omitempty"`
 	Question *Question `json:"question,omitempty"`
-	// Setup says that the session ended for its set-up, and not for anything that the agent did.
+	// Setup says that the session ended for its set-up or for a usage limit, and not for anything that the agent did.
 	Setup bool `json:"setup,omitempty"`
 	// Until is the end of the usage limit that Error describes.
 	Until time.Time `json:"until,omitzero"`

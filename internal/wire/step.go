@@ -201,6 +201,9 @@ type Yield struct {
 type Once struct {
 	Name  string `json:"name"`
 	Value Value  `json:"value"`
+	// Merged says that its function has merged a branch. Internal says that Trellis has made the call, and not the author.
+	Merged   bool `json:"merged,omitempty"`
+	Internal bool `json:"internal,omitempty"`
 }
 
 // Mode says how a question is best presented.

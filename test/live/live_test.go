@@ -236,3 +236,56 @@ func TestARetryAfterAFailureOfSetUpPaysForNothingTwice(t *testing.T) {
 	assert.Equal(t, `"Built."`, r.Output(id))
 	assert.Equal(t, []any{2.0, []string{"new plan", "new build", "resume"}}, []any{*r.Run(id).CostUSD, r.prompts()})
 }
+
+func TestAChildsFailureOfSetUpCostsItsParentNothingTwice(t *testing.T) {
+	t.Parallel()
+	r := start(t, "[[reply]]\nmatch = 'build'\nsteps = [{say = 'So. '}, {fail = 'bad key', kind = 'authentication_failed'}]\nsay = 'Built.'\n[[reply]]\nsay = 'Planned.'", "",
+		func(ctx context.Context, prompt string) (string, error) {
+			if text, err := once(ctx, prompt); err != nil || prompt == "build" {
+				return text, err
+			}
+			return graph.Call[string](ctx, "work", "build")
+		})
+	id := r.submit("plan", nil)
+	require.Equal(t, machine.Failed, r.Ended(id).Status)
+	must(r.API.Retry(t.Context(), id, view.RetryRun{}))(t)
+	assert.Equal(t, `"Built."`, r.Output(id))
+	assert.Equal(t, []string{"new plan", "new build", "resume"}, r.prompts())
+}
+
+func TestAMessageStandsThroughARetry(t *testing.T) {
+	t.Parallel()
+	r := start(t, heard+"[[reply]]\nsteps = [{wait = 'go'}, {stop = 'refusal'}]\ntimes = 1\n[[reply]]\nsay = 'Dug.'", "", once)
+	id := r.submit("dig", nil)
+	r.agent.Await(1)
+	must(r.API.Steer(t.Context(), id, "", view.Message{Text: "left"}))(t)
+	r.agent.Await(2)
+	r.agent.Release("go")
+	require.Equal(t, machine.Failed, r.Ended(id).Status)
+	must(r.API.Retry(t.Context(), id, view.RetryRun{}))(t)
+	assert.Equal(t, `"Heard left.Dug."`, r.Output(id))
+}
+
+func TestWordsAreRefusedWhereTheNewWorkWouldNotBeMerged(t *testing.T) {
+	t.Parallel()
+	r := start(t, heard+"[[reply]]\nsteps = [{write = 'a', text = 'a'}]", "", func(ctx context.Context, how string) (string, error) {
+		res, err := agent.Run(ctx, agent.Spec{Isolate: true}, "write")
+		if err == nil {
+			_, err = graph.Once(ctx, "land", func(ctx context.Context) (done bool, err error) {
+				if how == "merge" {
+					_, err = agent.Merge(ctx, "", res.Branch)
+				}
+				return true, err
+			})
+		}
+		return "", errors.Join(err, errors.New("the check fails"))
+	})
+	retry := func(how string) (view.Acted, error) {
+		id := must(r.API.Submit(t.Context(), "work", view.Submission{Input: []byte(`"` + how + `"`), Workspace: faketest.Repository(t, nil)}))(t).ID
+		require.Equal(t, "node work: the check fails", r.Ended(id).Error.Message)
+		return r.API.RetryTaskWith(t.Context(), id, "t1", view.Retry{Say: new("more")})
+	}
+	_, err := retry("merge")
+	require.ErrorContains(t, err, `has merged in graph.Once("land")`)
+	assert.Contains(t, must(retry("other"))(t).Warning, "keep their values, so they will not see its new work: land")
+}

@@ -1,6 +1,7 @@
 package apiclient
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -228,7 +229,12 @@ func (c *Client) Steer(ctx context.Context, id, task string, m view.Message) (no
 		case len(tasks) == 0 && m.Session != "":
 			return none, view.Errorf(view.CodeConflict, "run %s has no session %q under way", id, m.Session)
 		case len(tasks) == 0:
-			return none, view.Errorf(view.CodeConflict, "run %s has no agent session under way; for one of a child, name the child", id)
+			run, err := c.Run(ctx, id)
+			var hint string
+			if run.Children > 0 && !run.Status.Ended() {
+				hint = "; for one of a child, name the child"
+			}
+			return none, cmp.Or[error](err, view.Errorf(view.CodeConflict, "run %s (%s) has no agent session under way%s", id, run.Status, hint))
 		case len(tasks) > 1:
 			return none, view.Errorf(view.CodeInvalid, "several tasks of run %s have a session under way; name one: %s", id, strings.Join(tasks[:min(len(tasks), 20)], ", "))
 		}

@@ -35,7 +35,7 @@ func geminiLogins(l *Launch) []Login {
 func geminiTrust(l *Launch, dir string) string {
 	home := geminiHome(l)
 	rules, _ := os.ReadFile(cmp.Or(l.Env["GEMINI_CLI_TRUSTED_FOLDERS_PATH"], filepath.Join(home, ".gemini/trustedFolders.json"))) // most have none
-	why := ""
+	var why string
 	switch found := geminiSettings(dir, home); {
 	case l.Env[geminiTrustVariable] != "":
 		why = geminiTrustVariable + " is " + l.Env[geminiTrustVariable]

@@ -31,7 +31,7 @@ func parseCron(text string) (*cron.SpecSchedule, error) {
 		return nil, errors.New("takes neither @every nor a zone; use the keys every and timezone")
 	}
 	// Nine years reach the next 29 February, even across a century.
-	parser := cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom).WithMaxSearchYears(9)
+	parser := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom).WithMaxSearchYears(9)
 	parsed, err := parser.Parse(text)
 	spec, ok := parsed.(*cron.SpecSchedule)
 	if err != nil || !ok {

@@ -49,7 +49,7 @@ export function Notices({ run, dead }: { run: Run; dead: boolean }) {
       )}
       {run.blocked && <Notice tone="waiting">The run is blocked, and waits: {run.blocked}</Notice>}
       {run.limited_until && (
-        <Notice tone="waiting" action={<VerbButton verb={{ ...retryAll(run), label: "Try now" }} />}>
+        <Notice tone="waiting">
           An agent has met a usage limit, and goes on <Time at={run.limited_until} future />.
         </Notice>
       )}

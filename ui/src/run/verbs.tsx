@@ -199,6 +199,7 @@ export function taskVerbs(run: Run, task: Task, nodes: GraphNode[]): Verb[] {
             </Confirm>,
           ),
       },
+    !!task.limited_until && retryTask(run, task.id, "Try now"),
     fork,
     !last && {
       label: "Move",
