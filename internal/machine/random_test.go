@@ -120,6 +120,7 @@ func (p *player) move() {
 	case p.IntN(3) == 0 && p.deliver(false):
 	case p.IntN(40) == 0:
 		p.fork()
+	case p.IntN(6) == 0 && p.say():
 	case roll == 43:
 		p.signal()
 	case roll == 42:
@@ -169,6 +170,10 @@ func (p *player) command() {
 	if p.IntN(12) == 0 {
 		c.Node = "last"
 	}
+	p.apply(c)
+}
+
+func (p *player) apply(c machine.Command) {
 	if p.m.Finished() {
 		p.restore(p.m.State)
 	}
@@ -248,6 +253,7 @@ func (p *player) complete(a *machine.Activity, calm bool) {
 		p.note("%s: %s", a.Name(), p.encode(o))
 		hostsFault = o.Kind != wire.SessionEnded && o.Kind != wire.SessionAsked
 		p.m.CompleteJob(a, o, p.now)
+		p.checkDelivered(task)
 	} else {
 		o := p.stepOutcome(a, calm)
 		p.note("%s: %s", a.Name(), p.encode(o))
@@ -299,6 +305,7 @@ func (p *player) stepOutcome(a *machine.Activity, calm bool) wire.Outcome {
 			{Kind: wire.EffectSessions, Sessions: []wire.SessionCall{call, call}},
 		})
 		y.Token, y.Call, y.Host = p.token(), p.token(), "host"
+		p.likeABody(&y, a)
 		return wire.Outcome{Kind: wire.Yielded, Yield: &y}
 	case roll < 25:
 		return wire.Outcome{Kind: wire.Failed, Error: "broke", Final: p.IntN(2) == 0}
@@ -306,23 +313,6 @@ func (p *player) stepOutcome(a *machine.Activity, calm bool) wire.Outcome {
 		return wire.Outcome{Kind: wire.Missed}
 	}
 	return pick(p, []wire.Outcome{{Kind: wire.Lost}, {Kind: wire.Lost, Crashed: true}, {Kind: wire.Interrupted}, {Kind: wire.Blocked, Error: "full"}})
-}
-
-func (p *player) jobOutcome(a *machine.Activity, task *machine.Task, calm bool) wire.SessionOutcome {
-	o := wire.SessionOutcome{Kind: wire.SessionEnded, Result: wire.Text("result")}
-	if !calm && p.IntN(2) == 0 {
-		o = pick(p, []wire.SessionOutcome{
-			{Kind: wire.SessionAsked, Question: &wire.Question{}, Nonce: p.token()}, {Kind: wire.SessionInterrupted},
-			{Kind: wire.SessionHeld}, {Kind: wire.SessionBlocked, Error: "full"},
-		})
-	}
-	s := task.Sessions[slices.IndexFunc(task.Sessions, func(s *machine.Session) bool { return s.Key == a.Job.Key })]
-	o.Progress = wire.Progress{Seq: s.Progress.Seq + 1, CostUSD: new(float64(s.Progress.Seq+1) / 4)}
-	if p.IntN(2) == 0 {
-		at := wire.Checkpoint{Tree: p.token(), At: p.now}
-		o.Progress.Changes = []wire.Change{{Top: "top", Workspace: true, Before: wire.Checkpoint{Tree: "first", At: p.now}, After: at}}
-	}
-	return o
 }
 
 func TestRandomVerbsReloadsAndRemovalsKeepTheInvariants(t *testing.T) {
@@ -343,7 +333,7 @@ func TestRandomVerbsReloadsAndRemovalsKeepTheInvariants(t *testing.T) {
 	}
 	for _, want := range []string{
 		"completed", "failed", "cancelled", "carried", "rerun", "retry", "retry_run", "move", "cancel_task",
-		"joined", "lost", "redone", "finally", "signalled", "child", "grandchild", "held", "reset", "closed", "fork", "fork in a branch",
+		"joined", "lost", "redone", "finally", "signalled", "child", "grandchild", "held", "reset", "closed", "fork", "fork in a branch", "steer", "retry_say",
 	} {
 		if *cases >= 100 && seen[want] < 3 {
 			t.Errorf("too few runs had %s: %v", want, seen)
