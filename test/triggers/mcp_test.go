@@ -95,7 +95,7 @@ func TestAnAgentWritesStartsFollowsAndRetriesAWorkflow(t *testing.T) {
 	write(t, dir, "trellis.toml", "temporal = '"+env.Address+"'\nnamespace = '"+env.Namespace+"'\n"+script)
 	reader, plain, trusted := connect(t, dir, "--read-only"), connect(t, dir), connect(t, dir, "--may-answer")
 	assert.Equal(t, []string{"check", "list", "reference", "show"}, reader.tools())
-	assert.Equal(t, []string{"check", "control", "list", "reference", "register", "show", "signal", "start"}, plain.tools())
+	assert.Equal(t, []string{"check", "control", "list", "reference", "register", "show", "signal", "start", "steer"}, plain.tools())
 	assert.Equal(t, append([]string{"answer"}, plain.tools()...), trusted.tools())
 	assert.Contains(t, reader.call("list", nil), "Start one with `trellis serve`")
 	assert.NoDirExists(t, filepath.Join(dir, ".trellis"))

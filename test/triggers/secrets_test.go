@@ -174,7 +174,7 @@ func TestAHostThatKnowsNoSecretsRefusesACallThatNeedsThem(t *testing.T) {
 	raw := must(json.Marshal(wire.AgentRequest{Prompt: "Work.", Secrets: []string{"A"}, Env: map[string]string{"B": "1"}}))(t)
 	var old struct{ Env map[string]string }
 	require.NoError(t, json.Unmarshal(raw, &old))
-	require.ErrorContains(t, (&wire.AgentRequest{Prompt: "Work.", Env: old.Env}).Check(), "this needs a newer host")
+	require.ErrorContains(t, (&wire.AgentRequest{Prompt: "Work.", Env: old.Env}).Check(), "need a newer host")
 	var read wire.AgentRequest
 	require.NoError(t, json.Unmarshal(raw, &read))
 	assert.Equal(t, map[string]string{"B": "1"}, read.Env)
