@@ -27,7 +27,10 @@ It uses the project's server. With none, and without --read-only, it starts one 
 	return cmd
 }
 
-// mcpCommands returns the lines that connect each agent, in the project's directory.
+// mcpCommands returns the lines that connect each agent, in the project's directory. The name is not that of a session's
+// own tool server, which Codex would otherwise leave out.
 func mcpCommands(indent string) string {
-	return indent + "claude mcp add trellis -- trellis mcp\n" + indent + "codex mcp add trellis -- trellis mcp\n" + indent + "gemini mcp add trellis trellis mcp"
+	return indent + "claude mcp add operate-trellis -- trellis mcp\n" +
+		indent + "codex mcp add operate-trellis -- trellis mcp\n" +
+		indent + "gemini mcp add --scope user operate-trellis trellis mcp"
 }
