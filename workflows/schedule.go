@@ -71,7 +71,7 @@ func schedule(ctx workflow.Context, state protocol.ScheduleState) error {
 func (s *scheduler) act() (deleted bool, _ error) {
 	var plan protocol.Plan
 	if len(s.wakes) > 0 {
-		call := protocol.PlanCall{Schedule: s.Name, Through: s.Through, Wakes: s.wakes}
+		call := protocol.PlanCall{Schedule: s.Name, Through: s.Through, Wakes: s.wakes, Alarm: s.Alarm}
 		if err := s.housekeeping(protocol.PlanTicks, s.Name, call).Get(s.ctx, &plan); err != nil || plan.Deleted {
 			s.wakes, s.Alarm = nil, time.Time{}
 			return plan.Deleted, err

@@ -87,7 +87,7 @@ type ScheduleSpec struct {
 	Worktree  bool            `json:"worktree,omitempty"`
 }
 
-// Wake has a schedule look at what is due. With neither At nor Nonce, it says only that the schedule has changed.
+// Wake has a schedule look at what is due. It has one of At, Nonce and Written.
 type Wake struct {
 	Schedule string `json:"schedule"`
 	// At is the time for which Temporal has fired.
@@ -96,6 +96,8 @@ type Wake struct {
 	Alarm bool `json:"alarm,omitempty"`
 	// Nonce asks for a run now, and ends the tick's ID.
 	Nonce string `json:"nonce,omitempty"`
+	// Written is when the schedule was created or changed.
+	Written time.Time `json:"written,omitzero"`
 }
 
 // ScheduleState is all that a schedule remembers.
@@ -144,6 +146,8 @@ type PlanCall struct {
 	Schedule string    `json:"schedule"`
 	Through  time.Time `json:"through,omitzero"`
 	Wakes    []Wake    `json:"wakes"`
+	// Alarm is that of the last plan.
+	Alarm time.Time `json:"alarm,omitzero"`
 }
 
 // Plan is what a schedule has to do.

@@ -239,7 +239,7 @@ func TestANightlyScheduleStartsOnceWhenTheClocksChange(t *testing.T) {
 			writeZone(t, zone, two, c.after, c.by)
 			_ = h.API.DeleteSchedule(t.Context(), name)
 			s := must(h.API.PutSchedule(t.Context(), name, view.ScheduleSpec{Workflow: "echo", Cron: "0 2 * * *", Timezone: zone, Overlap: "allow", Input: json.RawMessage("1")}))(t)
-			early = time.Until(s.Next[0]) < lead
+			early = s.Next[0].Sub(two) < time.Hour // not exact, since JSON drops the seconds of a zone's offset
 		}
 		started := tick(t, h.Client, name, outcome(view.TickStarted))
 		assert.Equal(t, two.Unix()+int64(c.due), dueAt(t, h.Run(started.RunID)).Unix(), name)

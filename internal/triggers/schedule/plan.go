@@ -28,6 +28,8 @@ func (s stored) plan(call protocol.PlanCall, now, up time.Time) protocol.Plan {
 	paused := s.state.GetPaused()
 	for _, w := range call.Wakes {
 		now = latest(now, w.At) // Temporal's clock may be ahead
+	}
+	for _, w := range append(s.passedAlarms(call, now), call.Wakes...) {
 		switch {
 		case w.Nonce != "":
 			manual = append(manual, s.manualTick(now.Truncate(time.Second), w.Nonce))
@@ -50,6 +52,22 @@ func (s stored) plan(call protocol.PlanCall, now, up time.Time) protocol.Plan {
 	}
 	plan.Ticks = append(plan.Ticks, manual...)
 	return plan
+}
+
+// passedAlarms returns the alarms whose time came while a plan was waiting for a host. The plan's own alarm lies beyond them.
+func (s stored) passedAlarms(call protocol.PlanCall, now time.Time) (wakes []protocol.Wake) {
+	alarms := []time.Time{call.Alarm}
+	for _, w := range call.Wakes {
+		if !w.Written.IsZero() {
+			alarms = append(alarms, s.alarm(w.Written))
+		}
+	}
+	for _, at := range alarms {
+		if !at.IsZero() && !at.After(now) {
+			wakes = append(wakes, protocol.Wake{At: at, Alarm: true})
+		}
+	}
+	return wakes
 }
 
 // addDue adds the ticks after one time and up to another. Of those that were missed, it makes up the newest if no other is due.

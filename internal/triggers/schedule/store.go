@@ -157,7 +157,8 @@ func (s *Service) write(ctx context.Context, name string, spec view.ScheduleSpec
 	if spec, err = settle(spec); err != nil {
 		return err
 	}
-	want := protocol.Schedule{Name: name, Spec: protocol.ScheduleSpec(spec), Owner: owner, Since: time.Now().UTC()}
+	now := time.Now().UTC()
+	want := protocol.Schedule{Name: name, Spec: protocol.ScheduleSpec(spec), Owner: owner, Since: now}
 	for try := range maxWrites {
 		old, err := s.load(ctx, name)
 		if err != nil && !missing(err) && view.CodeOf(err) != view.CodeConflict {
@@ -165,7 +166,7 @@ func (s *Service) write(ctx context.Context, name string, spec view.ScheduleSpec
 		}
 		if err == nil && try > 0 && sameSpec(old.Spec, want.Spec) && (old.Owner == "") == (owner == "") {
 			s.written.Store(name, true)
-			return s.Wake(ctx, protocol.Wake{Schedule: name})
+			return s.Wake(ctx, protocol.Wake{Schedule: name, Written: now})
 		}
 		if was := old.Spec; err == nil && was.Cron == spec.Cron && was.Every == spec.Every && was.Timezone == spec.Timezone {
 			want.Since = old.Since

@@ -111,6 +111,18 @@ func TestWhatIsDue(t *testing.T) {
 	}
 }
 
+func TestALatePlanKeepsAStartForWhichTemporalDoesNotFire(t *testing.T) {
+	s := newStored(t, view.ScheduleSpec{Cron: "30 2 * * *", Timezone: "Europe/Berlin"})
+	before, due, now := at("2027-03-28 00:59:00"), at("2027-03-28 01:00:00"), at("2027-03-28 01:01:00")
+	for want, call := range map[string]protocol.PlanCall{
+		"28 01:00":                  {Wakes: []protocol.Wake{{Written: before}}},
+		"28 01:00, 28 01:01 manual": {Wakes: []protocol.Wake{{Nonce: "n"}}, Alarm: due},
+		"":                          {Wakes: []protocol.Wake{{Written: before}}, Alarm: due, Through: due},
+	} {
+		assert.Equal(t, want, outcomes(s.plan(call, now, before)))
+	}
+}
+
 // The wakes are the times at which a real server would fire in the weeks of two changes, and the alarms that the plans set.
 // By itself it leaves out, or doubles, some start of many of these expressions.
 func TestEveryStartIsMadeOnceWhenTheClocksChange(t *testing.T) {
@@ -153,7 +165,7 @@ func TestEveryStartIsMadeOnceWhenTheClocksChange(t *testing.T) {
 
 // play returns the times at which ticks are started.
 func play(t *testing.T, s stored, firings []time.Time, from, until time.Time) (started []time.Time) {
-	plan := s.plan(protocol.PlanCall{Wakes: []protocol.Wake{{}}}, from, from)
+	plan := s.plan(protocol.PlanCall{Wakes: []protocol.Wake{{Written: from}}}, from, from)
 	for {
 		wake := protocol.Wake{At: plan.Alarm, Alarm: true}
 		if len(firings) > 0 && firings[0].Before(plan.Alarm) {
