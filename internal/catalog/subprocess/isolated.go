@@ -17,9 +17,10 @@ const (
 	maxIsolated  = 16
 )
 
-// isolated holds the processes that have one body each.
+// isolated holds the processes that have one body, or one check, each.
 type isolated struct {
-	running chan struct{}
+	running  chan struct{}
+	checking chan struct{}
 
 	mu     sync.Mutex
 	all    map[*process]struct{} // nil once closed
@@ -32,7 +33,7 @@ type parkedProcess struct {
 }
 
 func newIsolated() *isolated {
-	return &isolated{running: make(chan struct{}, maxIsolated), all: map[*process]struct{}{}}
+	return &isolated{running: make(chan struct{}, maxIsolated), checking: make(chan struct{}, 1), all: map[*process]struct{}{}}
 }
 
 // stepIsolated runs a step in the process where its body is parked, or with none in a new one.
@@ -63,6 +64,29 @@ func (p *Program) stepIsolated(ctx context.Context, own *process, step wire.Step
 		return wire.Outcome{Kind: wire.Lost, Crashed: true, Error: err.Error()}, nil
 	}
 	return outcome, err
+}
+
+// check is call for a method that changes nothing. Any body can end the process that they share,
+// so a check that loses it is made again in one of its own.
+func check[Arg any](ctx context.Context, p *Program, m link.Method[Arg, string], arg Arg) (problem string, err error) {
+	if problem, err = call(ctx, p, m, arg); !errors.Is(err, errDied) || p.open.Err() != nil {
+		return problem, err
+	}
+	select {
+	case p.isolated.checking <- struct{}{}:
+		defer func() { <-p.isolated.checking }()
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+	own, err := p.restart(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer p.isolated.stop(own)
+	if !p.isolated.add(own) {
+		return "", errClosed
+	}
+	return callIn(ctx, own, m, arg)
 }
 
 func (s *isolated) add(p *process) bool {

@@ -75,12 +75,12 @@ func (p *Program) Describe() *wire.Description { return p.description }
 
 // CheckInput implements wire.Program.
 func (p *Program) CheckInput(ctx context.Context, input json.RawMessage) (string, error) {
-	return call(ctx, p, link.CheckInput, link.Input{Value: input})
+	return check(ctx, p, link.CheckInput, link.Input{Value: input})
 }
 
 // CheckPayload implements wire.Program.
 func (p *Program) CheckPayload(ctx context.Context, d wire.Delivery) (string, error) {
-	return call(ctx, p, link.CheckPayload, d)
+	return check(ctx, p, link.CheckPayload, d)
 }
 
 // Step implements wire.Program. If the process dies, the error holds its exit

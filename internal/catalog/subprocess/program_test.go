@@ -43,8 +43,22 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func obey(ctx context.Context, order string) (string, error) {
-	verb, rest, _ := strings.Cut(order, " ")
+// command is text that can end the process which reads it: "exit FILE" creates the file and does, unless it exists.
+type command string
+
+func (c *command) UnmarshalText(text []byte) error {
+	if path, ok := strings.CutPrefix(string(text), "exit "); ok {
+		if _, err := os.Stat(path); err != nil {
+			_ = os.WriteFile(path, nil, 0o600)
+			os.Exit(3)
+		}
+	}
+	*c = command(text)
+	return nil
+}
+
+func obey(ctx context.Context, order command) (string, error) {
+	verb, rest, _ := strings.Cut(string(order), " ")
 	switch verb {
 	case "pid":
 		return strconv.Itoa(os.Getpid()), nil
@@ -198,6 +212,21 @@ func TestInputIsCheckedByTheProgram(t *testing.T) {
 		if problem, err := p.CheckInput(t.Context(), json.RawMessage(input)); err != nil || (problem == "") != fits {
 			t.Errorf("%q: problem %q, error %v", input, problem, err)
 		}
+	}
+}
+
+func TestACheckOutlivesTheProcessThatItShared(t *testing.T) {
+	t.Parallel()
+	p, dir := start(t, nil, io.Discard), t.TempDir()
+	exit := func(file string) json.RawMessage { return wire.Text("exit " + dir + "/" + file).JSON }
+	if problem, err := p.CheckInput(t.Context(), exit("input")); err != nil || problem != "" {
+		t.Errorf("an input: problem %q, error %v", problem, err)
+	}
+	if problem, err := p.CheckPayload(t.Context(), wire.Delivery{Node: "obey", Payload: wire.Payload{JSON: exit("payload")}}); err != nil || problem != "" {
+		t.Errorf("a payload: problem %q, error %v", problem, err)
+	}
+	if _, err := p.CheckInput(t.Context(), exit("no/such/folder")); err == nil || !strings.Contains(err.Error(), "exit status 3") {
+		t.Errorf("a check that ends every process gave %v", err)
 	}
 }
 
