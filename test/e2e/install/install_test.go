@@ -65,6 +65,7 @@ func (u user) sharesTheProject() {
 	// In a module that exists, init leaves go.mod to the commands that it prints.
 	module := u.with(u.t.TempDir(), u.env)
 	_, next, _ := strings.Cut(module.sh("go mod init example.com/old && go mod edit -go=1.21 && trellis init"), "Next:")
+	next, _, _ = strings.Cut(next, "\n\n")
 	assert.Contains(u.t, module.sh("set -e"+next), "ok  \texample.com/old/flows")
 }
 
