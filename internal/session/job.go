@@ -59,6 +59,8 @@ type job struct {
 	arrived chan struct{}
 	// advertised is closed once the agent has listed its commands.
 	advertised chan struct{}
+	// loginReported says that loggedOut, which mu guards, has been set.
+	loginReported chan struct{}
 
 	// mu guards the rest, which the agent's updates and tool calls change too.
 	mu       sync.Mutex

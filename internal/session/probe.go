@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -25,9 +26,7 @@ func (r *Runner) Probe(ctx context.Context, profile, dir string) (path, version 
 		return "", "", err
 	}
 	path, cmd.Dir, cmd.Env = cmd.Path, dir, j.agentEnv()
-	if err = j.runAgent(ctx, cmd); err == nil && j.loggedOut {
-		err = j.notLoggedIn("it is not logged in")
-	}
+	err = j.runAgent(ctx, cmd)
 	if info := j.hello.AgentInfo; info != nil {
 		version = strings.TrimSpace(info.Name + " " + info.Version)
 	}
@@ -35,6 +34,27 @@ func (r *Runner) Probe(ctx context.Context, profile, dir string) (path, version 
 		err = errors.New(j.secrets.Mask(err.Error()))
 	}
 	return path, version, err
+}
+
+// loginTimeout outlasts the five seconds after which Claude's adapter gives up its own check, and reports nothing.
+const loginTimeout = 10 * time.Second
+
+// checkLogin heeds an agent that reports its login. The report comes in its own time, often after the session has opened.
+func (j *job) checkLogin(ctx context.Context) error {
+	if _, reports := j.hello.AgentCapabilities.Meta["authStatus"]; reports {
+		select {
+		case <-j.loginReported:
+		case <-time.After(loginTimeout):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.loggedOut {
+		return j.notLoggedIn("it is not logged in")
+	}
+	return nil
 }
 
 // Unattached is the Host of a session that belongs to no run: nothing is saved, and nobody answers or sends messages.

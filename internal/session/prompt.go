@@ -38,8 +38,11 @@ func (j *job) runAgent(ctx context.Context, cmd *exec.Cmd) (err error) {
 	saving.Go(func() { j.listen(ctx) })
 	defer saving.Wait()
 	err = j.agent.Fence(ctx, func() error {
-		if err := j.open(ctx); err != nil || j.probing {
+		if err := j.open(ctx); err != nil {
 			return err
+		}
+		if j.probing {
+			return j.checkLogin(ctx)
 		}
 		return j.promptLoop(ctx)
 	})

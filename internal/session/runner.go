@@ -110,6 +110,7 @@ func (r *Runner) newJob(ctx context.Context, spec wire.SessionJob, host Host) *j
 	j := &job{
 		runner: r, SessionJob: spec, host: host, progress: spec.Progress, secrets: r.opts.Values.Secrets, tools: map[acp.ToolCallId]*toolCall{},
 		unsaved: make(chan struct{}, 1), arrived: make(chan struct{}, 1), advertised: make(chan struct{}),
+		loginReported: make(chan struct{}, 1),
 	}
 	j.log = r.opts.Log.With().Str("run", spec.Run).Str("task", spec.Task).Str("agent", spec.Agent).Logger()
 	j.transcript = newTranscript(ctx, r.opts.Values, spec, j.log)
