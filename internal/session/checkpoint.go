@@ -88,10 +88,7 @@ func (j *job) warn(ctx context.Context, err error) {
 func (j *job) saveInTurn(ctx context.Context) {
 	err := j.save(ctx, j.put)
 	if j.warn(ctx, err); blob.Unavailable(err) {
-		select {
-		case j.unsaved <- struct{}{}:
-		default:
-		}
+		wake(j.unsaved)
 	}
 }
 

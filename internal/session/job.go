@@ -79,6 +79,14 @@ type job struct {
 	loggedOut bool
 }
 
+// wake tells the reader of c, which has room for one, that there is news. It does not wait.
+func wake(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
 // The ends of a job that are not the session's. Any error that is neither one
 // of these nor a *stopError interrupts the session.
 var (

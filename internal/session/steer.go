@@ -33,10 +33,7 @@ func (j *job) listen(ctx context.Context) {
 		j.mu.Lock()
 		j.Messages, had = slices.Concat(j.Messages, more), had+len(more)
 		j.mu.Unlock()
-		select {
-		case j.arrived <- struct{}{}:
-		default:
-		}
+		wake(j.arrived)
 	}
 }
 

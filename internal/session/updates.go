@@ -93,10 +93,7 @@ func (l listener) Extension(method string, params json.RawMessage) {
 	switch at := time.UnixMilli(update.At); {
 	case method == "_auth/status_update":
 		l.loggedOut = update.AuthStatus.Kind == "none"
-		select {
-		case l.loginReported <- struct{}{}:
-		default:
-		}
+		wake(l.loginReported)
 	case method == "_trellis/retry" && time.Until(at) >= minLimit: // from OpenCode's plugin
 		l.reset = at
 		l.halt(outageError{update.Message})

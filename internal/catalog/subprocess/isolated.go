@@ -52,11 +52,8 @@ func (p *Program) stepIsolated(ctx context.Context, own *process, step wire.Step
 		return wire.Outcome{}, ctx.Err()
 	}
 	if own == nil {
-		if own, err = p.restart(ctx); err != nil {
+		if own, err = p.startIsolated(ctx); err != nil {
 			return p.notStarted(ctx, err)
-		}
-		if !p.isolated.add(own) {
-			return wire.Outcome{}, errClosed
 		}
 	}
 	outcome, err = callIn(ctx, own, link.Step, step)
@@ -78,15 +75,22 @@ func check[Arg any](ctx context.Context, p *Program, m link.Method[Arg, string],
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
-	own, err := p.restart(ctx)
+	own, err := p.startIsolated(ctx)
 	if err != nil {
 		return "", err
 	}
 	defer p.isolated.stop(own)
-	if !p.isolated.add(own) {
-		return "", errClosed
-	}
 	return callIn(ctx, own, m, arg)
+}
+
+// startIsolated starts a process that Close will stop, unless the caller has.
+func (p *Program) startIsolated(ctx context.Context) (*process, error) {
+	own, err := p.restart(ctx)
+	if err == nil && !p.isolated.add(own) {
+		own.stop()
+		return nil, errClosed
+	}
+	return own, err
 }
 
 func (s *isolated) add(p *process) bool {
