@@ -175,6 +175,10 @@ func (s *Settings) applyFile(path string, content []byte) error {
 		d.apply([]string{"worktrees"}, value, fields{"copy": patterns(&s.Worktrees.Copy), "setup": list(&s.Worktrees.Setup)}, top)
 		return nil
 	}
+	top["sandbox"] = func(value any) error {
+		d.apply([]string{"sandbox"}, value, s.Sandbox.fields(filepath.Dir(s.File)), top)
+		return nil
+	}
 	s.addTriggerTables(d, top)
 	d.apply(nil, d.values, top, nil)
 	return d.err()

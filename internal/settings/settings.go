@@ -70,6 +70,7 @@ type Settings struct {
 	Pools     map[string]Pool
 	Agents    map[string]Agent
 	Worktrees Worktrees
+	Sandbox   Sandbox
 
 	// Secrets is nil without that table. Those that are not set, and mistakes in
 	// Schedules and Notify, matter only to a host that uses them; see Mistakes.
