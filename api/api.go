@@ -9,6 +9,7 @@ import (
 	"errors"
 	"net/http"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
@@ -72,17 +73,24 @@ func New(o Options) http.Handler {
 	e.HTTPErrorHandler, e.JSONSerializer = s.fail, plainJSON{}
 	e.Use(s.observe, s.hooks, s.checkSite)
 	for _, r := range s.routes() {
-		var guards []echo.MiddlewareFunc
-		if !r.public {
-			guards = append(guards, s.requireAuth)
-		}
-		if !r.untimed {
-			guards = append(guards, limitTime)
-		}
-		e.Add(r.method, prefix+strings.NewReplacer(restOfPath, "*", "{", ":", "}", "").Replace(r.path), r.handle, guards...)
+		s.mount(e, r)
 	}
 	e.Use(s.fallback)
 	return e
+}
+
+// mount panics for a route that does not say who may call it, so that no host starts with one.
+func (s *server) mount(e *echo.Echo, r route) {
+	var guards []echo.MiddlewareFunc
+	if slices.Contains(view.Roles, r.role) {
+		guards = append(guards, s.require(r.role))
+	} else if r.role != public {
+		panic("api: the route " + r.method + " " + r.path + " has no role")
+	}
+	if !r.untimed {
+		guards = append(guards, limitTime)
+	}
+	e.Add(r.method, prefix+strings.NewReplacer(restOfPath, "*", "{", ":", "}", "").Replace(r.path), r.handle, guards...)
 }
 
 // callTimeout is how long an ordinary call waits for Temporal.

@@ -42,14 +42,24 @@ func (s *server) listed(host string) bool {
 	return slices.ContainsFunc(s.Hosts, func(h string) bool { return strings.EqualFold(h, host) })
 }
 
-func (s *server) requireAuth(next echo.HandlerFunc) echo.HandlerFunc {
-	return func(c echo.Context) error {
-		if err := s.authorize(c); err != nil {
-			return err
+// require admits callers who have a role, and puts the caller in the request's context.
+func (s *server) require(role view.Role) echo.MiddlewareFunc {
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			if err := s.authorize(c); err != nil {
+				return err
+			}
+			caller := view.Admin
+			if !caller.Role.Allows(role) {
+				return view.Errorf(view.CodeForbidden, "%s has the role %s, and this needs %s", caller.Name, caller.Role, role)
+			}
+			c.SetRequest(c.Request().WithContext(view.WithCaller(c.Request().Context(), caller)))
+			return next(c)
 		}
-		return next(c)
 	}
 }
+
+func getCaller(c call, _ nothing) (view.Caller, error) { return view.CallerOf(c.ctx()), nil }
 
 func (s *server) authorize(c echo.Context) error {
 	r := c.Request()

@@ -51,7 +51,9 @@ func (s *server) openAPI(c echo.Context) error {
 	type object = map[string]any
 	return c.JSON(http.StatusOK, object{
 		"openapi": "3.1.0", "info": object{"title": "Trellis", "version": s.Version}, "servers": []object{{"url": prefix}}, "paths": paths,
-		"components": object{"schemas": named, "securitySchemes": object{"token": object{"type": "http", "scheme": "bearer"}}},
+		"components": object{"schemas": named, "securitySchemes": object{"token": object{
+			"type": "http", "scheme": "bearer", "description": "An operation names the lowest role that may call it: viewer, answerer, operator or admin.",
+		}}},
 	})
 }
 
@@ -61,8 +63,8 @@ func describe(r route, named schemas) operation {
 		ID: r.name, Summary: r.summary, Tags: strings.Split(r.path, "/")[1:2], Security: []map[string][]string{},
 		Responses: map[string]*message{"default": newMessage("An error", echo.MIMEApplicationJSON, failure)},
 	}
-	if !r.public {
-		o.Security = append(o.Security, map[string][]string{"token": {}})
+	if r.role != public {
+		o.Security = append(o.Security, map[string][]string{"token": {string(r.role)}})
 	}
 	for _, match := range pathParameter.FindAllStringSubmatch(r.path, -1) {
 		o.Parameters = append(o.Parameters, parameter{Name: match[1], In: "path", Required: true, Schema: &jsonschema.Schema{Type: "string"}})

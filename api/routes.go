@@ -15,6 +15,8 @@ import (
 
 // route is one operation. The router and the OpenAPI document are both made from it.
 type route struct {
+	// role is the lowest that may call it, or public.
+	role          view.Role
 	method, path  string
 	name, summary string
 	parameters    []parameter
@@ -23,12 +25,21 @@ type route struct {
 	needs []*jsonschema.Schema
 	// statuses are those of success; the first is the usual one.
 	statuses []int
-	// public needs no token; untimed has no time limit; stream replies with server-sent events.
-	public, untimed, stream bool
+	// untimed has no time limit; stream replies with server-sent events.
+	untimed, stream bool
 	// proxied says that a plugin chooses the bodies and the status.
 	proxied bool
 	handle  echo.HandlerFunc
 }
+
+// Who may call a route. public is no role: it needs no token.
+const (
+	public   view.Role = "public"
+	viewer             = view.RoleViewer
+	answerer           = view.RoleAnswerer
+	operator           = view.RoleOperator
+	admin              = view.RoleAdmin
+)
 
 // restOfPath is the one parameter of a path that may hold slashes.
 const restOfPath = "{path}"
@@ -44,28 +55,29 @@ func (s *server) routes() []route {
 	resumable := with(query("after", text, "The id of the last event seen."),
 		parameter{Name: "Last-Event-ID", In: "header", Schema: text, Description: "The same as after, and takes precedence."})
 	routes := []route{
-		op(s, "GET /health", "health", "Say that the host is alive", s.health, public),
-		op(s, "GET /health/ready", "ready", "Say whether the host can use Temporal and the blob store", s.ready, public),
-		raw("GET /openapi.json", "openapi", "Describe the API", reflect.TypeFor[map[string]any](), s.openAPI),
+		op(s, public, "GET /health", "health", "Say that the host is alive", s.health),
+		op(s, public, "GET /health/ready", "ready", "Say whether the host can use Temporal and the blob store", s.ready),
+		raw(viewer, "GET /openapi.json", "openapi", "Describe the API", reflect.TypeFor[map[string]any](), s.openAPI),
 
-		raw("GET /sign-in", "followSignInLink", "Set a browser's cookie and go to the dashboard", nil, s.followSignInLink,
-			public, replies(http.StatusSeeOther), with(parameter{Name: "token", In: "query", Schema: text, Description: "The host's token.", Required: true})),
-		op(s, "POST /session", "signIn", "Set a browser's cookie", s.signIn, public),
-		op(s, "GET /session", "checkSession", "Succeed if the caller is signed in", func(call, nothing) (nothing, error) { return nothing{}, nil }),
-		op(s, "DELETE /session", "signOut", "Clear a browser's cookie", s.signOut),
+		raw(public, "GET /sign-in", "followSignInLink", "Set a browser's cookie and go to the dashboard", nil, s.followSignInLink,
+			replies(http.StatusSeeOther), with(parameter{Name: "token", In: "query", Schema: text, Description: "The host's token.", Required: true})),
+		op(s, public, "POST /session", "signIn", "Set a browser's cookie", s.signIn),
+		op(s, viewer, "GET /session", "checkSession", "Succeed if the caller is signed in", func(call, nothing) (nothing, error) { return nothing{}, nil }),
+		op(s, viewer, "DELETE /session", "signOut", "Clear a browser's cookie", s.signOut),
+		op(s, viewer, "GET /caller", "getCaller", "Say who the caller is", getCaller),
 
-		op(s, "GET /workflows", "listWorkflows", "List the registered workflows", s.listWorkflows),
-		op(s, "POST /workflows", "addWorkflow", "Load a target and register its workflow", s.addWorkflow, untimed, replies(http.StatusCreated, http.StatusOK),
+		op(s, viewer, "GET /workflows", "listWorkflows", "List the registered workflows", s.listWorkflows),
+		op(s, admin, "POST /workflows", "addWorkflow", "Load a target and register its workflow", s.addWorkflow, untimed, replies(http.StatusCreated, http.StatusOK),
 			needsOneOf(1, "target"), with(query("replace", boolean, "Replace a workflow that has the same name, and then reply 200."))),
-		op(s, "GET /workflows/{name}", "getWorkflow", "Describe a workflow", s.getWorkflow),
-		op(s, "PUT /workflows/{name}", "replaceWorkflow", "Load new code for a workflow", s.replaceWorkflow, untimed),
-		op(s, "DELETE /workflows/{name}", "removeWorkflow", "Unregister a workflow", s.removeWorkflow, untimed,
+		op(s, viewer, "GET /workflows/{name}", "getWorkflow", "Describe a workflow", s.getWorkflow),
+		op(s, admin, "PUT /workflows/{name}", "replaceWorkflow", "Load new code for a workflow", s.replaceWorkflow, untimed),
+		op(s, admin, "DELETE /workflows/{name}", "removeWorkflow", "Unregister a workflow", s.removeWorkflow, untimed,
 			with(query("persist", boolean, "Also delete the workflow from the settings file."))),
-		op(s, "GET /workflows/{name}/source", "getSource", "Read a workflow's code", s.getSource),
-		op(s, "POST /workflows/{name}/runs", "submitRun", "Start a run, or return the one that has this id", s.submit,
+		op(s, viewer, "GET /workflows/{name}/source", "getSource", "Read a workflow's code", s.getSource),
+		op(s, operator, "POST /workflows/{name}/runs", "submitRun", "Start a run, or return the one that has this id", s.submit,
 			untimed, replies(http.StatusCreated, http.StatusOK)),
 
-		op(s, "GET /runs", "listRuns", "List runs", paged(s.listRuns), pages, with(
+		op(s, viewer, "GET /runs", "listRuns", "List runs", paged(s.listRuns), pages, with(
 			query("status", &jsonschema.Schema{Type: "array", Items: runStatus}, "States to select. Several may share one parameter, with commas between."),
 			query("workflow", text, "A workflow's name."),
 			query("q", text, "Text to find in the id, the title or the workflow's name."),
@@ -73,86 +85,85 @@ func (s *server) routes() []route {
 			query("id_prefix", text, "The start of the id."),
 			query("parent", text, "A run's id, for its children. With no parameter at all, child runs are left out."),
 			query("forked_from", text, "A run's id, for its forks."))),
-		op(s, "GET /runs/{id}", "getRun", "Read a run", s.getRun, untimed,
+		op(s, viewer, "GET /runs/{id}", "getRun", "Read a run", s.getRun, untimed,
 			with(query("wait", duration, "How long to wait for the run to end, such as 30s."))),
-		op(s, "PATCH /runs/{id}", "editRun", "Change a run's title or budget", s.editRun, needsOneOf(0, "title", "budget_usd")),
-		op(s, "DELETE /reserve", "freeReserve", "Give up the space that is held in reserve, if the disk is full", s.freeReserve),
-		op(s, "DELETE /runs/{id}", "deleteRun", "Cancel a run and delete all that it and its descendants stored", s.deleteRun, untimed),
-		op(s, "POST /runs/{id}/pause", "pauseRun", "Pause a run, which then starts no more work", s.verb(machine.Pause)),
-		op(s, "POST /runs/{id}/resume", "resumeRun", "Resume a paused run", s.verb(machine.Resume)),
-		op(s, "POST /runs/{id}/cancel", "cancelRun", "Cancel a run and its descendants", s.cancelRun),
-		op(s, "POST /runs/{id}/retry", "retryRun", "Retry the tasks that keep a run from completing", s.retryRun),
-		op(s, "POST /runs/{id}/signals", "signalRun", "Send a signal to a run", s.signal),
-		op(s, "POST /runs/{id}/rerun", "rerunNode", "Run a node again", s.rerunNode),
-		op(s, "POST /runs/{id}/position", "positionRun", "Move a run within its pool's queue", s.position),
-		op(s, "GET /runs/{id}/graph", "getGraph", "Read a run's graph with the state of each node", s.getGraph),
-		op(s, "GET /runs/{id}/log", "getLog", "Read a run's work log", paged(s.getLog), pages),
-		op(s, "GET /runs/{id}/manifest", "getManifest", "Read a run's agent sessions and their cost", paged(s.getManifest), pages),
-		op(s, "GET /runs/{id}/diff", "getDiff", "Read what a run or one of its tasks has changed in files", paged(s.getDiff), pages, untimed, with(
+		op(s, operator, "PATCH /runs/{id}", "editRun", "Change a run's title or budget", s.editRun, needsOneOf(0, "title", "budget_usd")),
+		op(s, operator, "DELETE /reserve", "freeReserve", "Give up the space that is held in reserve, if the disk is full", s.freeReserve),
+		op(s, operator, "DELETE /runs/{id}", "deleteRun", "Cancel a run and delete all that it and its descendants stored", s.deleteRun, untimed),
+		op(s, operator, "POST /runs/{id}/pause", "pauseRun", "Pause a run, which then starts no more work", s.verb(machine.Pause)),
+		op(s, operator, "POST /runs/{id}/resume", "resumeRun", "Resume a paused run", s.verb(machine.Resume)),
+		op(s, operator, "POST /runs/{id}/cancel", "cancelRun", "Cancel a run and its descendants", s.cancelRun),
+		op(s, operator, "POST /runs/{id}/retry", "retryRun", "Retry the tasks that keep a run from completing", s.retryRun),
+		op(s, operator, "POST /runs/{id}/signals", "signalRun", "Send a signal to a run", s.signal),
+		op(s, operator, "POST /runs/{id}/rerun", "rerunNode", "Run a node again", s.rerunNode),
+		op(s, operator, "POST /runs/{id}/position", "positionRun", "Move a run within its pool's queue", s.position),
+		op(s, viewer, "GET /runs/{id}/graph", "getGraph", "Read a run's graph with the state of each node", s.getGraph),
+		op(s, viewer, "GET /runs/{id}/log", "getLog", "Read a run's work log", paged(s.getLog), pages),
+		op(s, viewer, "GET /runs/{id}/manifest", "getManifest", "Read a run's agent sessions and their cost", paged(s.getManifest), pages),
+		op(s, viewer, "GET /runs/{id}/diff", "getDiff", "Read what a run or one of its tasks has changed in files", paged(s.getDiff), pages, untimed, with(
 			query("task", text, "A task's id."), query("dir", text, "One of the reply's dirs."), query("path", text, "The path of one file."),
 			query("stat", boolean, "Leave the patches out."))),
 
-		op(s, "GET /runs/{id}/tasks", "listTasks", "List a run's tasks", paged(s.listTasks), pages, with(
+		op(s, viewer, "GET /runs/{id}/tasks", "listTasks", "List a run's tasks", paged(s.listTasks), pages, with(
 			query("node", text, "A node's name."), query("status", taskStatus, "A task's state."))),
-		op(s, "GET /runs/{id}/tasks/{task}", "getTask", "Read a task with its payload and result", s.getTask),
-		op(s, "POST /runs/{id}/tasks/{task}/retry", "retryTask", "Retry a failed or cancelled task", s.retryTask),
-		op(s, "POST /runs/{id}/tasks/{task}/messages", "steer", "Send a message to a task's agent session", s.steer),
-		op(s, "POST /runs/{id}/tasks/{task}/move", "moveTask", "Send a task's payload to another node", s.moveTask),
-		op(s, "POST /runs/{id}/tasks/{task}/fork", "forkRun", "Start a new run from the beginning of a task, or return the one that has this id", s.fork,
+		op(s, viewer, "GET /runs/{id}/tasks/{task}", "getTask", "Read a task with its payload and result", s.getTask),
+		op(s, operator, "POST /runs/{id}/tasks/{task}/retry", "retryTask", "Retry a failed or cancelled task", s.retryTask),
+		op(s, operator, "POST /runs/{id}/tasks/{task}/messages", "steer", "Send a message to a task's agent session", s.steer),
+		op(s, operator, "POST /runs/{id}/tasks/{task}/move", "moveTask", "Send a task's payload to another node", s.moveTask),
+		op(s, operator, "POST /runs/{id}/tasks/{task}/fork", "forkRun", "Start a new run from the beginning of a task, or return the one that has this id", s.fork,
 			untimed, replies(http.StatusCreated, http.StatusOK)),
-		op(s, "POST /runs/{id}/tasks/{task}/cancel", "cancelTask", "Cancel a task", s.verb(machine.CancelTask)),
-		raw("GET /runs/{id}/tasks/{task}/stream", "streamTranscript", "Stream a task's transcript", reflect.TypeFor[view.Chunk](), s.transcript,
+		op(s, operator, "POST /runs/{id}/tasks/{task}/cancel", "cancelTask", "Cancel a task", s.verb(machine.CancelTask)),
+		raw(viewer, "GET /runs/{id}/tasks/{task}/stream", "streamTranscript", "Stream a task's transcript", reflect.TypeFor[view.Chunk](), s.transcript,
 			stream, resumable, with(query("follow", boolean, "False ends the stream with what is stored, not with the task."))),
 
-		op(s, "GET /requests", "listRequests", "List the open requests", paged(s.listRequests), pages, with(query("run", text, "A run's id, for its requests and its descendants'."))),
-		op(s, "GET /requests/{id}", "getRequest", "Read an open request", s.getRequest),
-		op(s, "POST /requests/{id}/answer", "answerRequest", "Answer a request", s.answer),
+		op(s, viewer, "GET /requests", "listRequests", "List the open requests", paged(s.listRequests), pages, with(query("run", text, "A run's id, for its requests and its descendants'."))),
+		op(s, viewer, "GET /requests/{id}", "getRequest", "Read an open request", s.getRequest),
+		op(s, answerer, "POST /requests/{id}/answer", "answerRequest", "Answer a request", s.answer),
 
-		op(s, "GET /worktrees", "listWorktrees", "List the worktrees on disk", s.listWorktrees, untimed,
+		op(s, viewer, "GET /worktrees", "listWorktrees", "List the worktrees on disk", s.listWorktrees, untimed,
 			with(query("run", text, "A run's id, for its worktrees and its descendants'. The run may have been deleted."))),
-		op(s, "POST /worktrees/remove", "removeWorktrees", "Remove worktrees and their branches", s.removeWorktrees, untimed, needsOneOf(1, "run", "path")),
+		op(s, operator, "POST /worktrees/remove", "removeWorktrees", "Remove worktrees and their branches", s.removeWorktrees, untimed, needsOneOf(1, "run", "path")),
 
-		op(s, "GET /agents", "listAgents", "List the host's agent profiles", func(call, nothing) (view.Agents, error) { return s.Agents, nil }),
+		op(s, viewer, "GET /agents", "listAgents", "List the host's agent profiles", func(call, nothing) (view.Agents, error) { return s.Agents, nil }),
 
-		op(s, "GET /pools", "listPools", "List the pools", s.listPools),
-		op(s, "PUT /pools/{name}", "setPool", "Create or resize a pool", s.setPool),
+		op(s, viewer, "GET /pools", "listPools", "List the pools", s.listPools),
+		op(s, admin, "PUT /pools/{name}", "setPool", "Create or resize a pool", s.setPool),
 
-		op(s, "GET /schedules", "listSchedules", "List the schedules", s.listSchedules),
-		op(s, "GET /schedules/{name}", "getSchedule", "Read a schedule", s.getSchedule),
-		op(s, "PUT /schedules/{name}", "putSchedule", "Create or replace a schedule", s.putSchedule),
-		op(s, "DELETE /schedules/{name}", "deleteSchedule", "Delete a schedule, and leave its runs", s.deleteSchedule),
-		op(s, "POST /schedules/{name}/run", "runSchedule", "Make a tick now, and say what came of it", s.runSchedule),
-		op(s, "POST /schedules/{name}/pause", "pauseSchedule", "Pause a schedule", s.pauseSchedule(true)),
-		op(s, "POST /schedules/{name}/resume", "resumeSchedule", "Resume a schedule", s.pauseSchedule(false)),
+		op(s, viewer, "GET /schedules", "listSchedules", "List the schedules", s.listSchedules),
+		op(s, viewer, "GET /schedules/{name}", "getSchedule", "Read a schedule", s.getSchedule),
+		op(s, admin, "PUT /schedules/{name}", "putSchedule", "Create or replace a schedule", s.putSchedule),
+		op(s, admin, "DELETE /schedules/{name}", "deleteSchedule", "Delete a schedule, and leave its runs", s.deleteSchedule),
+		op(s, operator, "POST /schedules/{name}/run", "runSchedule", "Make a tick now, and say what came of it", s.runSchedule),
+		op(s, operator, "POST /schedules/{name}/pause", "pauseSchedule", "Pause a schedule", s.pauseSchedule(true)),
+		op(s, operator, "POST /schedules/{name}/resume", "resumeSchedule", "Resume a schedule", s.pauseSchedule(false)),
 
-		op(s, "GET /deliveries", "listDeliveries", "List what webhooks have accepted in the last 30 days", paged(s.listDeliveries), pages,
+		op(s, viewer, "GET /deliveries", "listDeliveries", "List what webhooks have accepted in the last 30 days", paged(s.listDeliveries), pages,
 			with(query("status", deliveryStatus, "A delivery's state."))),
-		op(s, "GET /deliveries/{id}", "getDelivery", "Read a delivery", s.getDelivery),
-		op(s, "POST /deliveries/{id}/retry", "retryDelivery", "Try a delivery again that has not been handled", s.retryDelivery),
+		op(s, viewer, "GET /deliveries/{id}", "getDelivery", "Read a delivery", s.getDelivery),
+		op(s, operator, "POST /deliveries/{id}/retry", "retryDelivery", "Try a delivery again that has not been handled", s.retryDelivery),
 
-		op(s, "GET /notifications", "listNotifications", "List the channels, and the notifications that are failing", s.listNotifications),
-		op(s, "POST /notifications/{channel}/test", "testChannel", "Send a test notification", s.testChannel),
+		op(s, viewer, "GET /notifications", "listNotifications", "List the channels, and the notifications that are failing", s.listNotifications),
+		op(s, operator, "POST /notifications/{channel}/test", "testChannel", "Send a test notification", s.testChannel),
 
-		op(s, "GET /plugins", "listPlugins", "List what the workflows' plugins declare", s.listPlugins),
-		op(s, "GET /plugins/{workflow}", "getPlugin", "Describe a workflow's plugin", s.getPlugin),
-		raw("GET /plugins/{workflow}/panels/{name}", "readPanel", "Read what a panel shows", reflect.TypeFor[wire.PanelContent](), s.readPanel,
+		op(s, viewer, "GET /plugins", "listPlugins", "List what the workflows' plugins declare", s.listPlugins),
+		op(s, viewer, "GET /plugins/{workflow}", "getPlugin", "Describe a workflow's plugin", s.getPlugin),
+		raw(viewer, "GET /plugins/{workflow}/panels/{name}", "readPanel", "Read what a panel shows", reflect.TypeFor[wire.PanelContent](), s.readPanel,
 			untimed, with(query("run", text, "A run's id, unless the panel's scope is workflow."))),
-		op(s, "POST /plugins/{workflow}/actions/{name}", "doAction", "Run a plugin's action", s.doAction, untimed),
-		raw("GET /plugins/{workflow}/assets/{version}/"+restOfPath, "readAsset", "Read a plugin's file", nil, s.readAsset, proxied),
+		op(s, operator, "POST /plugins/{workflow}/actions/{name}", "doAction", "Run a plugin's action", s.doAction, untimed),
+		raw(viewer, "GET /plugins/{workflow}/assets/{version}/"+restOfPath, "readAsset", "Read a plugin's file", nil, s.readAsset, proxied),
 
-		raw("GET /events", "streamEvents", "Stream events that say what has changed", reflect.TypeFor[view.Event](), s.events,
+		raw(viewer, "GET /events", "streamEvents", "Stream events that say what has changed", reflect.TypeFor[view.Event](), s.events,
 			stream, resumable, with(query("run", text, "A run's id, for the events of that run and its descendants only."))),
 	}
-	for _, method := range []string{"get", "post", "put", "patch", "delete"} {
+	for method, role := range map[string]view.Role{"get": viewer, "post": operator, "put": operator, "patch": operator, "delete": operator} {
 		pattern := strings.ToUpper(method) + " /plugins/{workflow}/routes/" + restOfPath
-		routes = append(routes, raw(pattern, method+"PluginRoute", "Call a plugin's own route", nil, s.callRoute, proxied))
+		routes = append(routes, raw(role, pattern, method+"PluginRoute", "Call a plugin's own route", nil, s.callRoute, proxied))
 	}
 	return routes
 }
 
 type routeOption func(*route)
 
-func public(r *route)  { r.public = true }
 func untimed(r *route) { r.untimed = true }
 func stream(r *route)  { r.stream, r.untimed = true, true }
 func proxied(r *route) { r.proxied, r.untimed = true, true }
@@ -177,8 +188,8 @@ func query(name string, schema *jsonschema.Schema, description string) parameter
 }
 
 // raw is a route whose handler writes the reply.
-func raw(pattern, name, summary string, reply reflect.Type, handle echo.HandlerFunc, options ...routeOption) route {
-	r := route{name: name, summary: summary, reply: reply, statuses: []int{http.StatusOK}, handle: handle}
+func raw(role view.Role, pattern, name, summary string, reply reflect.Type, handle echo.HandlerFunc, options ...routeOption) route {
+	r := route{role: role, name: name, summary: summary, reply: reply, statuses: []int{http.StatusOK}, handle: handle}
 	r.method, r.path, _ = strings.Cut(pattern, " ")
 	for _, apply := range options {
 		apply(&r)
@@ -187,13 +198,13 @@ func raw(pattern, name, summary string, reply reflect.Type, handle echo.HandlerF
 }
 
 // op is a route that takes and gives JSON. Its handler may set another of the route's statuses on the response.
-func op[In, Out any](s *server, pattern, name, summary string, handle func(call, In) (Out, error), options ...routeOption) route {
-	r := raw(pattern, name, summary, bodyType[Out](), nil, options...)
+func op[In, Out any](s *server, role view.Role, pattern, name, summary string, handle func(call, In) (Out, error), options ...routeOption) route {
+	r := raw(role, pattern, name, summary, bodyType[Out](), nil, options...)
 	if r.body = bodyType[In](); r.reply == nil {
 		r.statuses = []int{http.StatusNoContent}
 	}
 	limit := s.MaxBody
-	if r.public {
+	if role == public {
 		limit = maxPublicBody
 	}
 	r.handle = func(c echo.Context) error {

@@ -1,9 +1,9 @@
 import { createStore } from "../kit/store";
 import { parseExact } from "./json";
-import type { Error as ErrorBody, Problem } from "./types";
+import type { Caller, Error as ErrorBody, Problem } from "./types";
 
-/** Whether the server admits this browser; undefined until it has said. */
-export const admitted = createStore<boolean | undefined>(undefined);
+/** Who is signed in: null for nobody, and undefined until the server has said. */
+export const caller = createStore<Caller | null | undefined>(undefined);
 
 export class ApiError extends Error {
   readonly code: string;
@@ -42,7 +42,7 @@ export async function reach(route: string, init: RequestInit): Promise<Response>
     throw new ApiError({ code: "unreachable", error: "The server cannot be reached." });
   });
   if (reply.ok) return reply;
-  if (reply.status === 401) admitted.set(false);
+  if (reply.status === 401) caller.set(null);
   if (reply.headers.get("Content-Type")?.includes("json")) throw new ApiError((await reply.json()) as ErrorBody);
   throw new ApiError({ code: "unreachable", error: `A proxy replied ${reply.status} ${reply.statusText}.` });
 }
@@ -58,3 +58,5 @@ export async function call<T = unknown>(method: string, route: string, body?: ob
 }
 
 export const get = <T>(route: string) => call<T>("GET", route);
+
+export const readCaller = async () => caller.set(await get<Caller>("/caller"));

@@ -4,6 +4,7 @@ export type Action = { name: string; title: string; description?: string; scope:
 export type Agents = { default: string; profiles: string[] };
 export type Answer = { value: unknown };
 export type Answered = { id: string; run_id: string };
+export type Caller = { name: string; role: "viewer" | "answerer" | "operator" | "admin" };
 export type Cancellation = { force?: boolean | null };
 export type Capacity = { capacity: number };
 export type Changes = { task_id?: string };

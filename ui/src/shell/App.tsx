@@ -4,7 +4,7 @@ import { useEffect } from "react";
 import { ErrorBoundary } from "react-error-boundary";
 import { Toaster } from "sonner";
 import { Link, Route, Switch, useLocation } from "wouter";
-import { admitted, get } from "../api/client";
+import { caller, readCaller } from "../api/client";
 import { connection, useLive } from "../api/live";
 import { InboxPage } from "../inbox/InboxPage";
 import { useNotifications } from "../inbox/notifications";
@@ -24,10 +24,10 @@ import { Sidebar } from "./Sidebar";
 import { SignIn } from "./SignIn";
 
 export function App() {
-  const state = useStore(admitted);
+  const state = useStore(caller);
   const session = useQuery({
-    queryKey: ["session"],
-    queryFn: () => get("/session").then(() => (admitted.set(true), true)),
+    queryKey: ["caller"],
+    queryFn: () => readCaller().then(() => true),
     enabled: state === undefined,
     refetchInterval: 3000,
   });

@@ -1,14 +1,13 @@
 import { useMutation } from "@tanstack/react-query";
 import { useEffect, useState } from "react";
-import { admitted, call, hasCode } from "../api/client";
+import { call, hasCode, readCaller } from "../api/client";
 import { Field } from "../kit/controls";
 import { Failure } from "../kit/states";
 
 export function SignIn() {
   const [token, setToken] = useState("");
   const signIn = useMutation({
-    mutationFn: () => call("POST", "/session", { token }),
-    onSuccess: () => admitted.set(true),
+    mutationFn: () => call("POST", "/session", { token }).then(readCaller),
   });
   useEffect(() => {
     document.title = "Sign in · Trellis";
