@@ -77,6 +77,7 @@ workspace. The run is not affected.`,
 		},
 	}
 	flags := cmd.Flags()
+	flags.BoolVar(&req.Sandbox, "sandbox", false, "confine the agent to its directory and its provider")
 	flags.StringVar(&req.Profile, "agent", "", "the agent's `PROFILE` (default: the setting default_agent)")
 	flags.StringVarP(&req.Dir, "workspace", "w", "", "`DIR` to work in (default: the session's own, or else the current one)")
 	flags.StringVar(&req.Resume, "resume", "", "continue the session `ID`")

@@ -53,6 +53,9 @@ type Spec struct {
 	// Isolate gives the session a git worktree and a branch of its own, from
 	// HEAD. When it ends well, all that it changed is committed there. See [Merge].
 	Isolate bool
+	// Sandbox confines the agent, and all that it starts, to its directory, its own branch and its provider, and to
+	// what the host's [sandbox] table adds. Where no sandbox can be made the call fails. The host may confine every agent.
+	Sandbox bool
 	// Env is added to the agent's environment.
 	Env        map[string]string
 	MCPServers []MCPServer
@@ -104,7 +107,7 @@ func (s Spec) request(prompt string) wire.AgentRequest {
 		Name: s.Name, Prompt: prompt, Profile: s.Profile, Instructions: s.Instructions, Model: s.Model,
 		CanAsk: s.CanAsk, MaxTurns: s.MaxTurns, MaxCostUSD: s.MaxCostUSD, Timeout: s.Timeout,
 		IdleTimeout: s.IdleTimeout, Isolate: s.Isolate, Env: s.Env, Secrets: s.Secrets,
-		HandoffAt: s.HandoffAt, Fallback: s.Fallback,
+		HandoffAt: s.HandoffAt, Fallback: s.Fallback, Sandbox: s.Sandbox,
 	}
 	if s.Tools != nil {
 		req.Tools = make([]wire.AgentTool, len(s.Tools))

@@ -18,8 +18,8 @@ const maxReport = 4000
 
 // Team configures [Delegate].
 type Team struct {
-	// Worker is each worker's agent; nil means [Worker]. With Isolate, each gets
-	// a worktree, which is merged when it has finished; conflicts are reported to the coordinator.
+	// Worker is each worker's agent; nil means [Worker], in a sandbox if the step's agent is. With Isolate,
+	// each gets a worktree, which is merged when it has finished; conflicts are reported to the coordinator.
 	Worker *agent.Spec
 	// Options go with each worker's session, such as agent.Within.
 	Options []agent.Option
@@ -37,7 +37,9 @@ func Delegate(step Step, team Team) Step {
 	if team.Waves < 0 {
 		step.err = errors.Join(step.err, errors.New("its Waves cannot be negative"))
 	}
-	team.Worker, team.Waves = new(*cmp.Or(team.Worker, new(Worker()))), cmp.Or(team.Waves, 20)
+	worker := Worker()
+	worker.Sandbox = step.Agent.Sandbox
+	team.Worker, team.Waves = new(*cmp.Or(team.Worker, &worker)), cmp.Or(team.Waves, 20)
 	step.runSession = delegation{team, step.Name}.runSession
 	return step
 }

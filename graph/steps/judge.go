@@ -19,7 +19,7 @@ import (
 type Judging struct {
 	// Rounds limits the attempts at the work; zero means 3. It takes the place of the step's Retries.
 	Rounds int
-	// Judge is the judge's agent; nil means [Judge].
+	// Judge is the judge's agent; nil means [Judge], in a sandbox if the step's agent is.
 	Judge *agent.Spec
 	// CanRun allows the judge whatever it asks for, and has it work in a throwaway copy of the directory.
 	CanRun bool
@@ -37,6 +37,10 @@ type Judging struct {
 //
 // Without a verdict the step fails, whatever the judge has said.
 func WithGoal(step, goal Step, judging Judging) Step {
+	if judging.Judge == nil {
+		judging.Judge = new(Judge())
+		judging.Judge.Sandbox = step.Agent.Sandbox
+	}
 	t := judgedStep{Judging: judging, step: step.Name, goal: goal}
 	step.Prompt, step.ResumePrompt = t.withChecks(step.Prompt), t.withChecks(step.ResumePrompt)
 	step.Retries = max(0, cmp.Or(judging.Rounds, 3)-1)
@@ -125,7 +129,7 @@ func (t judgedStep) runJudge(c *Context, work agent.Result) (verdict, error) {
 	if err != nil {
 		return verdict{}, err
 	}
-	spec, dir, means := *cmp.Or(t.Judge, new(Judge())), work.Dir, prompt("judge-reads")
+	spec, dir, means := *t.Judge, work.Dir, prompt("judge-reads")
 	switch {
 	case t.CanRun:
 		spec.Permissions, means = agent.Allow, prompt("judge-runs")

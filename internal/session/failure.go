@@ -178,7 +178,8 @@ func (j *job) openFailure(err error, reason wire.StopReason, doing string) error
 func (j *job) exitError() (killed bool, _ error) {
 	text := "the agent closed its output without answering"
 	if exit := j.agent.Exit(); exit != nil {
-		text, killed = fmt.Sprintf("the agent died (%v)", exit), !exit.Exited()
+		const signalled = 128 // which a sandbox adds to the number of the signal
+		text, killed = fmt.Sprintf("the agent died (%v)", exit), !exit.Exited() || j.box != nil && exit.ExitCode() > signalled
 	}
 	if tail := j.agent.Stderr(); tail != "" {
 		text += "; its stderr ended with: " + tail

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"slices"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/sandbox"
 	"github.com/trellis-flow/trellis/internal/secret"
 	"github.com/trellis-flow/trellis/internal/session/acpclient"
 	"github.com/trellis-flow/trellis/internal/session/profile"
@@ -38,6 +40,9 @@ type job struct {
 	agent      *acpclient.Agent
 	tree       *workspace.Tree
 	toolServer *toolServer
+	// box is nil for an agent in no sandbox. toolPort is on the sandbox's loopback.
+	box      *sandbox.Box
+	toolPort net.Listener
 	// hasExtension says that the agent takes its restrictions from Trellis's own extension of ACP.
 	hasExtension bool
 	// hello is the agent's answer to initialize, and steers says that it takes messages in the middle of a turn.
@@ -77,6 +82,8 @@ type job struct {
 	// reset is when the usage limit ends that the agent has last reported as reached. loggedOut is its word too.
 	reset     time.Time
 	loggedOut bool
+	// explained has the sandbox's refusals that the transcript has explained.
+	explained []string
 }
 
 // wake tells the reader of c, which has room for one, that there is news. It does not wait.

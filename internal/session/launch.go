@@ -79,6 +79,11 @@ func (j *job) launchOf(name string, req *wire.AgentRequest) (*profile.Launch, *e
 		}
 	}
 	profile.BypassProxy(l.Env)
+	if j.sandboxed() {
+		if err := j.fitSandbox(p, l, slices.Concat(slices.Collect(maps.Keys(configured.Env)), slices.Collect(maps.Keys(req.Env)), req.Secrets)); err != nil {
+			return l, nil, err
+		}
+	}
 	if p.Restricts {
 		narrowTools(req)
 	}

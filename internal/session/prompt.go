@@ -27,8 +27,15 @@ const (
 
 // runAgent covers the life of the agent's process. It returns nil if the session has ended well.
 func (j *job) runAgent(ctx context.Context, cmd *exec.Cmd) (err error) {
+	outer := ctx
 	ctx, j.halt = context.WithCancelCause(ctx)
 	defer j.halt(nil)
+	if j.sandboxed() {
+		if cmd, err = j.confine(ctx, cmd); err != nil {
+			return stopf(wire.StopSetup, "the agent cannot be put in a sandbox: %v", err)
+		}
+		defer j.leaveSandbox(outer)
+	}
 	if j.agent, err = acpclient.Start(cmd, j.runner.path("procs"), listener{ctx, j}); err != nil {
 		return stopf(wire.StopSetup, "starting the agent: %v", err)
 	}
@@ -38,6 +45,9 @@ func (j *job) runAgent(ctx context.Context, cmd *exec.Cmd) (err error) {
 	saving.Go(func() { j.listen(ctx) })
 	defer saving.Wait()
 	err = j.agent.Fence(ctx, func() error {
+		if err := j.attachSandbox(ctx); err != nil {
+			return err
+		}
 		if err := j.open(ctx); err != nil {
 			return err
 		}

@@ -40,7 +40,11 @@ type Options struct {
 	MaxAgents int
 	// OutageLimit is how long a session may go without progress before it fails. Zero means an hour, but no bound on the wait for a usage limit.
 	OutageLimit time.Duration
-	Log         zerolog.Logger
+	// Sandbox confines agents. They cannot change SettingsFile there, nor read SecretPaths or DataDir.
+	Sandbox      settings.Sandbox
+	SettingsFile string
+	SecretPaths  []string
+	Log          zerolog.Logger
 }
 
 // Agent is a configured profile.
@@ -48,7 +52,10 @@ type Agent = settings.Agent
 
 // Configure returns the Options that the settings give. Values and Log are left to the caller.
 func Configure(s *settings.Settings) Options {
-	return Options{DataDir: s.Data, Agents: s.Agents, DefaultAgent: s.DefaultAgent, MaxAgents: s.MaxAgents, OutageLimit: s.AgentOutage}
+	return Options{
+		DataDir: s.Data, Agents: s.Agents, DefaultAgent: s.DefaultAgent, MaxAgents: s.MaxAgents, OutageLimit: s.AgentOutage,
+		Sandbox: s.Sandbox, SettingsFile: s.File, SecretPaths: s.SecretPaths(),
+	}
 }
 
 // Host is what a job needs from the run that it belongs to.
@@ -90,6 +97,9 @@ func New(o Options) (*Runner, error) {
 	}
 	if err := r.worktrees().Repair(); err != nil {
 		o.Log.Warn().Err(err).Msg("cannot check that git knows where the worktrees are")
+	}
+	if err := r.sweepSandboxes(); err != nil {
+		o.Log.Warn().Err(err).Msg("cannot remove the sandboxes of an earlier host")
 	}
 	return r, nil
 }

@@ -40,10 +40,12 @@ type toolServer struct {
 	connected chan struct{}
 }
 
-func (j *job) serveTools(ctx context.Context) (acp.McpServer, error) {
-	port, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		return acp.McpServer{}, err
+func (j *job) serveTools(ctx context.Context) (_ acp.McpServer, err error) {
+	port := j.toolPort
+	if port == nil {
+		if port, err = new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"); err != nil {
+			return acp.McpServer{}, err
+		}
 	}
 	j.toolServer = &toolServer{connected: make(chan struct{})}
 	connect := sync.OnceFunc(func() { close(j.toolServer.connected) })

@@ -257,7 +257,8 @@ func (j *job) applyTool(u acp.ToolCallUpdate) (chunks []wire.Chunk) {
 			}
 		}
 	}
-	return append(chunks, wire.Chunk{Kind: wire.ChunkToolResult, Tool: id, Text: call.Output, Failed: status == acp.ToolCallStatusFailed, Parent: call.parent})
+	chunks = append(chunks, wire.Chunk{Kind: wire.ChunkToolResult, Tool: id, Text: call.Output, Failed: status == acp.ToolCallStatusFailed, Parent: call.parent})
+	return append(chunks, j.explainRefusal(call.Output)...)
 }
 
 // countTurn counts the model's current turn once it has called a tool or ended

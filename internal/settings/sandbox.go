@@ -2,7 +2,9 @@ package settings
 
 import (
 	"net"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -11,17 +13,28 @@ import (
 type Sandbox struct {
 	// Always confines every agent, whatever its spec says.
 	Always bool
-	// Write and Hide are absolute paths. Workspaces are the directories in which, under Always, any operator may start a run.
-	Write, Hide, Workspaces []string
+	// These are absolute paths. Workspaces are the directories in which, under Always, any operator may start a run.
+	Read, Write, Hide, Workspaces []string
+	// Env has patterns for the host's variables that agents get although they look like credentials.
+	Env []string
 	// Hosts are each NAME, *.NAME or either with :PORT, in lower case.
 	Hosts []string
 }
 
 func (s *Sandbox) fields(base string) fields {
 	return fields{
-		"always": boolean(&s.Always), "hosts": hostPatterns(&s.Hosts),
-		"write": paths(&s.Write, base), "hide": paths(&s.Hide, base), "workspaces": paths(&s.Workspaces, base),
+		"always": boolean(&s.Always), "hosts": hostPatterns(&s.Hosts), "env": list(&s.Env),
+		"read": paths(&s.Read, base), "write": paths(&s.Write, base), "hide": paths(&s.Hide, base), "workspaces": paths(&s.Workspaces, base),
 	}
+}
+
+// SecretPaths returns the files and directories that only the host may read.
+func (s *Settings) SecretPaths() []string {
+	all := []string{s.Data, s.Blobs}
+	for _, row := range s.secretRows {
+		all = append(all, row.file)
+	}
+	return slices.DeleteFunc(all, func(path string) bool { return !filepath.IsAbs(path) })
 }
 
 func paths(into *[]string, base string) field {

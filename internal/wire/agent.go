@@ -38,6 +38,7 @@ type AgentRequest struct {
 	Secrets     []string          `json:"secrets,omitempty"`
 	HandoffAt   float64           `json:"handoff_at,omitempty"`
 	Fallback    []string          `json:"fallback,omitempty"`
+	Sandbox     bool              `json:"sandbox,omitempty"`
 	// Command lets the agent take the prompt for one of its own commands.
 	Command bool `json:"command,omitempty"`
 
@@ -53,13 +54,13 @@ type AgentRequest struct {
 }
 
 // newerHost is a variable that no environment can hold. A host that would ignore a field refuses a request that has it, and quotes it.
-const newerHost = "Secrets, HandoffAt, Fallback = these need a newer host; upgrade Trellis"
+const newerHost = "Secrets, HandoffAt, Fallback, Sandbox = these need a newer host; upgrade Trellis"
 
 type plainRequest AgentRequest
 
 // MarshalJSON adds newerHost to a request that needs one.
 func (r AgentRequest) MarshalJSON() ([]byte, error) {
-	if len(r.Secrets)+len(r.Fallback) > 0 || r.HandoffAt != 0 {
+	if len(r.Secrets)+len(r.Fallback) > 0 || r.HandoffAt != 0 || r.Sandbox {
 		env := map[string]string{newerHost: ""}
 		maps.Copy(env, r.Env)
 		r.Env = env

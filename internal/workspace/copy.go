@@ -118,7 +118,7 @@ func (w *Worktrees) copyIgnored(ctx context.Context, t *Tree, source string) err
 	}
 	data, _ := filepath.EvalSymlinks(filepath.Dir(string(w.Sessions)))
 	names = slices.DeleteFunc(names, func(name string) bool { // a repository ends in a slash
-		return strings.HasSuffix(name, "/") || strings.HasPrefix(name, runsDir+"/") || git.Exists(filepath.Join(t.Path, name)) ||
+		return strings.HasSuffix(name, "/") || strings.HasPrefix(name, RunsDir+"/") || git.Exists(filepath.Join(t.Path, name)) ||
 			within(data, filepath.Join(source, name)) && !within(data, source)
 	})
 	// Any other would be committed with the work. The command fails if there is none.

@@ -22,9 +22,9 @@ import (
 )
 
 const (
-	// runsDir holds the runs' worktrees, at the top of a repository's main checkout.
-	runsDir = ".trellis-work"
-	// runsMetadataDir describes them. It is in the git directory, since git clean -x spares only the checkouts in runsDir.
+	// RunsDir holds the runs' worktrees, at the top of a repository's main checkout.
+	RunsDir = ".trellis-work"
+	// runsMetadataDir describes them. It is in the git directory, since git clean -x spares only the checkouts in RunsDir.
 	runsMetadataDir = "trellis-work"
 	// runBranch is the last part of the name of a run's branch, whose folder it shares with its sessions'.
 	runBranch = "work"
@@ -145,7 +145,7 @@ func mainCheckout(ctx context.Context, repository, top string) string {
 
 // nameForRun finds a path and a branch that are both free. No slug has a dot, so a numbered path is no other run's.
 func (t *Tree) nameForRun(ctx context.Context, main string) error {
-	home, run := filepath.Join(main, runsDir), git.Slug(t.Owner.Run)
+	home, run := filepath.Join(main, RunsDir), git.Slug(t.Owner.Run)
 	if err := cmp.Or(os.MkdirAll(home, 0o777), hide(home), os.MkdirAll(filepath.Join(t.Repository, runsMetadataDir), 0o777)); err != nil {
 		return err
 	}
@@ -216,7 +216,7 @@ func runTrees(repository, run string) ([]*Tree, error) {
 		if rel, err := filepath.Rel(t.Repository, t.Path); err == nil && !git.SameFile(t.Repository, repository) { // it was moved or copied
 			t.Path, t.Repository = filepath.Join(repository, rel), repository
 		}
-		if t.recorded, t.own = t.Path, true; filepath.Base(filepath.Dir(t.Path)) != runsDir || t.metadataFile() != file && !git.SameFile(t.metadataFile(), file) {
+		if t.recorded, t.own = t.Path, true; filepath.Base(filepath.Dir(t.Path)) != RunsDir || t.metadataFile() != file && !git.SameFile(t.metadataFile(), file) {
 			return nil, fmt.Errorf("%s names %s, which is no worktree of a run", file, t.Path)
 		}
 		return t, nil
@@ -225,9 +225,9 @@ func runTrees(repository, run string) ([]*Tree, error) {
 
 // Removed returns the top of the run's worktree that a workspace was in, if this host can see that it is gone; or "".
 func Removed(workspace string) string {
-	main, rest, _ := strings.Cut(workspace, "/"+runsDir+"/")
+	main, rest, _ := strings.Cut(workspace, "/"+RunsDir+"/")
 	name, _, _ := strings.Cut(rest, "/")
-	if top := filepath.Join(main, runsDir, name); name != "" && git.Exists(main) && !git.Exists(top) {
+	if top := filepath.Join(main, RunsDir, name); name != "" && git.Exists(main) && !git.Exists(top) {
 		return top
 	}
 	return ""
@@ -235,7 +235,7 @@ func Removed(workspace string) string {
 
 // Home returns the directory of the main checkout for which a directory in a run's worktree stands, or "".
 func Home(workspace string) string {
-	main, rest, ok := strings.Cut(workspace, "/"+runsDir+"/")
+	main, rest, ok := strings.Cut(workspace, "/"+RunsDir+"/")
 	if _, below, _ := strings.Cut(rest, "/"); ok {
 		return filepath.Join(main, below)
 	}

@@ -36,6 +36,10 @@ func codex(l *Launch, req *wire.AgentRequest) error {
 	if req.Permissions == wire.PermitAllow {
 		l.Modes = []string{"workspace-write", "auto"}
 	}
+	// Its own sandbox cannot be made inside Trellis's, which takes its place where nobody is to be asked.
+	if l.Sandbox != nil && (req.Permissions == wire.PermitAllow || req.Permissions != wire.PermitAsk && len(req.MCPServers) == 0) {
+		l.Modes, l.ReadOnly = []string{"agent-full-access", "full-access"}, req.Permissions != wire.PermitAllow
+	}
 	l.Capabilities = map[string]any{
 		"auth": map[string]any{"_meta": map[string]any{"gateway": true}},
 		// Without this, it reports a turn that failed as one that ended well, with the error for its text.

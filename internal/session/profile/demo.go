@@ -27,8 +27,10 @@ func demoCommand() []string {
 	return []string{"trellis", "fake-agent"}
 }
 
+func demoSessions(l *Launch) string { return filepath.Join(l.DataDir, "demo-sessions") }
+
 func demo(l *Launch, _ *wire.AgentRequest) error {
-	script, err := l.file("demo.toml", "sessions = "+settings.Quote(filepath.Join(l.DataDir, "demo-sessions"))+"\n"+demoScript)
+	script, err := l.file("demo.toml", "sessions = "+settings.Quote(demoSessions(l))+"\n"+demoScript)
 	l.Command = append(l.Command, script)
 	return err
 }

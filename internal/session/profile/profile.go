@@ -25,6 +25,8 @@ type Profile struct {
 	Restricts bool
 	// Prepare turns a request into a launch, or refuses the fields that the agent cannot honour.
 	Prepare func(l *Launch, req *wire.AgentRequest) error
+	// Needs, if set, comes before Prepare for an agent that is to run in a sandbox. It may change Env.
+	Needs func(l *Launch) Needs
 }
 
 // Launch is how an agent is started and its session opened. The caller fills
@@ -36,6 +38,9 @@ type Launch struct {
 	Scratch string
 	// DataDir is the host's.
 	DataDir string
+	// Sandbox is nil for an agent that runs in none. Withheld has the variables that one has cost it.
+	Sandbox  *Needs
+	Withheld []string
 
 	// Enter, if set, is called with the directory in which the agent is about to start. It may change Env, and returns a line for the transcript.
 	Enter func(dir string) string
@@ -53,6 +58,8 @@ type Launch struct {
 	// These say which of the request's fields the launch has applied. The
 	// session applies the others through the protocol, or refuses them.
 	Instructions, Model, Tools, MaxTurns, MaxCost, ForkAt bool
+	// ReadOnly says that only the sandbox keeps the agent from writing.
+	ReadOnly bool
 	// ForkKeepsCost says that a fork's reported cost includes its origin's.
 	ForkKeepsCost bool
 	// ThoughtsInOutput says that its count of output tokens includes those of thoughts.
@@ -85,11 +92,11 @@ func Find(name string) (p Profile, ok bool) {
 
 func builtIn() map[string]Profile {
 	return map[string]Profile{
-		"claude":   {[]string{"claude-agent-acp"}, claudePackage, true, claude},
-		"opencode": {[]string{"opencode", "acp"}, opencodePackage, true, opencode},
-		"gemini":   {[]string{"gemini", "--acp"}, geminiPackage, true, gemini},
-		"codex":    {[]string{"codex-acp"}, codexPackage, false, codex},
-		Demo:       {demoCommand(), "", false, demo},
+		"claude":   {[]string{"claude-agent-acp"}, claudePackage, true, claude, claudeNeeds},
+		"opencode": {[]string{"opencode", "acp"}, opencodePackage, true, opencode, opencodeNeeds},
+		"gemini":   {[]string{"gemini", "--acp"}, geminiPackage, true, gemini, geminiNeeds},
+		"codex":    {[]string{"codex-acp"}, codexPackage, false, codex, codexNeeds},
+		Demo:       {demoCommand(), "", false, demo, demoNeeds},
 	}
 }
 

@@ -85,12 +85,12 @@ const (
 // list adds the paths of the repository at dir, which is "" or ends in a slash, and of the repositories inside it.
 // All in a repository that is no submodule counts as untracked.
 func (c checkout) list(ctx context.Context, dir string, trackedAs kind, paths map[string]kind) error {
-	out, err := git.Run(ctx, filepath.Join(c.top, dir), "ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard")
+	lines, err := git.ListOffline(ctx, filepath.Join(c.top, dir), "ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard")
 	if err != nil {
 		return err
 	}
 	inner := map[string]kind{}
-	for _, line := range items(out) {
+	for _, line := range lines {
 		tag, name := line[0], line[2:]
 		if tag == '?' {
 			if name, isRepository := strings.CutSuffix(name, "/"); isRepository {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -51,7 +52,15 @@ func Run(ctx context.Context, dir string, args ...string) (string, error) {
 
 // Pipe is Run with a standard input.
 func Pipe(ctx context.Context, dir, input string, args ...string) (string, error) {
-	return runWithHooks(ctx, dir, input, append([]string{"-c", "core.hooksPath=/dev/null"}, args...)...)
+	return runWithHooks(ctx, dir, input, slices.Concat(noHooks, args)...)
+}
+
+var noHooks = []string{"-c", "core.hooksPath=/dev/null"}
+
+// Feed is Pipe for an input of any size.
+func Feed(ctx context.Context, dir string, input io.Reader, args ...string) error {
+	_, err := run(ctx, dir, input, nil, slices.Concat(noHooks, args))
+	return err
 }
 
 // RunBare is Run in a git directory, for a command that needs no files. They may be gone.
@@ -70,15 +79,25 @@ func List(ctx context.Context, dir string, args ...string) ([]string, error) {
 
 func items(out string) []string { return strings.FieldsFunc(out, func(r rune) bool { return r == 0 }) }
 
+// ListOffline is List in a repository that is not trusted, whose settings could name a program with which to fetch a missing object.
+func ListOffline(ctx context.Context, dir string, args ...string) ([]string, error) {
+	out, err := run(ctx, dir, nil, []string{"GIT_ALLOW_PROTOCOL=none"}, slices.Concat(noHooks, args))
+	return items(out), err
+}
+
 func runWithHooks(ctx context.Context, dir, input string, args ...string) (string, error) {
+	if input == "" {
+		return run(ctx, dir, nil, nil, args)
+	}
+	return run(ctx, dir, strings.NewReader(input), nil, args)
+}
+
+func run(ctx context.Context, dir string, input io.Reader, env, args []string) (string, error) {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), "git", slices.Concat(settings, args)...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, &stdout, &stderr, time.Second
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, input, &stdout, &stderr, time.Second
 	// Messages stay in English, since a full disk is known only by its message.
-	cmd.Env = append(Environ(cmd.Environ()), "LANGUAGE=C", "GIT_TERMINAL_PROMPT=0", emptyVariable+"=")
-	if input != "" {
-		cmd.Stdin = strings.NewReader(input)
-	}
+	cmd.Env = slices.Concat(Environ(cmd.Environ()), []string{"LANGUAGE=C", "GIT_TERMINAL_PROMPT=0", emptyVariable + "="}, env)
 	err := cmd.Run()
 	out := strings.TrimSuffix(stdout.String(), "\n")
 	if err == nil || errors.Is(err, exec.ErrWaitDelay) {

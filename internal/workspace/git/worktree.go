@@ -106,7 +106,7 @@ func (w Worktree) Claimed(ctx context.Context) (string, error) {
 // A call that was interrupted can be repeated.
 func (w Worktree) Erase(ctx context.Context, tip string) error {
 	gitDir, trash := w.GitDir(), w.Path+RemovedSuffix
-	if err := removeAll(filepath.Join(trash, "files")); err != nil {
+	if err := RemoveAll(filepath.Join(trash, "files")); err != nil {
 		return err
 	}
 	if err := os.Mkdir(trash, 0o700); err != nil && !errors.Is(err, fs.ErrExist) && !errors.Is(err, fs.ErrNotExist) {
@@ -124,11 +124,11 @@ func (w Worktree) Erase(ctx context.Context, tip string) error {
 		}
 		_, _ = RunBare(ctx, w.Repository, "config", "--remove-section", "branch."+w.Branch) // fails if there is none
 	}
-	return removeAll(trash)
+	return RemoveAll(trash)
 }
 
-// removeAll also removes read-only directories, such as those of a module cache.
-func removeAll(dir string) error {
+// RemoveAll also removes read-only directories, such as those of a module cache.
+func RemoveAll(dir string) error {
 	if err := os.RemoveAll(dir); !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
