@@ -58,6 +58,10 @@ func writeDurably(path string, data []byte) error {
 	if err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(dir)); err != nil {
 		return err
 	}
+	return syncDir(dir)
+}
+
+func syncDir(dir string) error {
 	f, err := os.Open(dir)
 	if err != nil {
 		return err
@@ -189,23 +193,4 @@ func (d Dir) SetNote(_ context.Context, name string, data []byte) error {
 }
 
 // Notes implements Store.
-func (d Dir) Notes(context.Context) (map[string][]byte, error) {
-	dir := filepath.Join(string(d), notes)
-	files, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fault(err, "list notes")
-	}
-	found := map[string][]byte{}
-	for _, file := range files {
-		name, ok := strings.CutSuffix(file.Name(), noteSuffix)
-		if !ok {
-			continue // it is being written
-		}
-		if data, err := os.ReadFile(filepath.Join(dir, file.Name())); err == nil {
-			found[name] = data
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			return nil, fault(err, "read a note")
-		}
-	}
-	return found, nil
-}
+func (d Dir) Notes(ctx context.Context) (map[string][]byte, error) { return d.Rows(ctx, notes) }

@@ -184,24 +184,7 @@ func (s *S3) SetNote(ctx context.Context, name string, data []byte) error {
 }
 
 // Notes implements Store.
-func (s *S3) Notes(ctx context.Context) (map[string][]byte, error) {
-	dir := path.Join(s.prefix, notes)
-	var keys []string
-	for object := range s.list(ctx, dir, "") {
-		if object.Err != nil {
-			return nil, fault(object.Err, "list %s", s.url(dir))
-		}
-		keys = append(keys, object.Key)
-	}
-	texts, err := s.getAll(ctx, keys)
-	found := map[string][]byte{}
-	for i, text := range texts {
-		if text != nil {
-			found[path.Base(keys[i])] = text
-		}
-	}
-	return found, fault(cmp.Or(err, ctx.Err()), "read %s", s.url(dir))
-}
+func (s *S3) Notes(ctx context.Context) (map[string][]byte, error) { return s.Rows(ctx, notes) }
 
 // maxFetches bounds the requests that one read makes at once.
 const maxFetches = 16

@@ -47,6 +47,8 @@ type Store interface {
 	SetNote(ctx context.Context, name string, data []byte) error
 	// Notes returns every note, by name.
 	Notes(ctx context.Context) (map[string][]byte, error)
+
+	Tables
 }
 
 // Line is one line of a stream.

@@ -24,7 +24,7 @@ func suite(t *testing.T, open func() blob.Store, overwrite func(name string, dat
 	t.Run("damage", func(t *testing.T) { testDamage(t, open(), overwrite) })
 	for name, test := range map[string]func(t *testing.T, a, b blob.Store){
 		"blobs": testBlobs, "streams": testStreams, "writers": testWritersOnTwoHosts, "deletion": testDeletion,
-		"notes": testNotes, "names": testNames, "budget": testReadsAreBounded,
+		"notes": testNotes, "tables": testTables, "names": testNames, "budget": testReadsAreBounded,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, open(), open()) })
 	}
@@ -191,6 +191,40 @@ func testDeletion(t *testing.T, a, b blob.Store) {
 	add(t, a, "gone", "log", "3")
 	got, _ := readAll(t, b, "gone", "log", "", 10)
 	assert.Equal(t, []string{"3"}, got, "a run that takes the id starts afresh")
+}
+
+func testTables(t *testing.T, a, b blob.Store) {
+	ctx := t.Context()
+	var adding sync.WaitGroup
+	winners := make(chan string, 16)
+	for i := range cap(winners) {
+		adding.Go(func() {
+			added, err := []blob.Store{a, b}[i%2].AddRow(ctx, ".table", "ana", fmt.Append(nil, i))
+			if assert.NoError(t, err) && added {
+				winners <- fmt.Sprint(i)
+			}
+		})
+	}
+	adding.Wait()
+	require.Len(t, winners, 1)
+	won := []byte(<-winners)
+	row, err := b.Row(ctx, ".table", "ana")
+	require.NoError(t, err)
+	assert.Equal(t, won, row)
+	rows, err := a.Rows(ctx, ".table")
+	require.NoError(t, err)
+	assert.Equal(t, map[string][]byte{"ana": won}, rows)
+
+	for range 2 {
+		require.NoError(t, b.RemoveRow(ctx, ".table", "ana"))
+	}
+	for _, table := range []string{".table", ".absent"} {
+		row, err = a.Row(ctx, table, "ana")
+		require.NoError(t, err)
+		assert.Nil(t, row)
+	}
+	_, err = a.Row(ctx, ".table", "../ana")
+	assert.ErrorContains(t, err, "not a valid name")
 }
 
 func testNotes(t *testing.T, a, b blob.Store) {
