@@ -103,7 +103,7 @@ func (s *Server) serve(ctx context.Context) error {
 	s.runs = service
 	s.info = Info{Temporal: temporal.Address, Namespace: temporal.Namespace, TemporalUI: temporal.UI}
 
-	if s.handler, err = s.newAPI(roster, triggers); err != nil {
+	if s.handler, err = s.newAPI(roster, storeID, triggers); err != nil {
 		return err
 	}
 	defer s.shutDown()

@@ -2,18 +2,16 @@ package trellis
 
 import (
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
 	"encoding/json"
 	stdlog "log"
 	"net"
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/trellis-flow/trellis/api"
+	"github.com/trellis-flow/trellis/internal/access"
 	"github.com/trellis-flow/trellis/internal/cluster"
 	"github.com/trellis-flow/trellis/internal/session"
 	"github.com/trellis-flow/trellis/internal/view"
@@ -51,13 +49,13 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	case livenessPath:
 		reply(w, http.StatusOK, view.Health{OK: true, Version: Version()})
 	case readinessPath:
-		refuse(w, view.CodeUnavailable, "the host is starting")
+		refuse(w, view.Errorf(view.CodeUnavailable, "the host is starting"))
 	default:
 		select {
 		case <-s.ready:
 			s.handler.ServeHTTP(w, r)
 		case <-s.life.Done():
-			refuse(w, view.CodeUnavailable, "the host is stopping")
+			refuse(w, view.Errorf(view.CodeUnavailable, "the host is stopping"))
 		case <-r.Context().Done():
 		}
 	}
@@ -73,7 +71,7 @@ func (s *Server) shutDown() {
 }
 
 // newAPI returns all that a serving host answers, and fills in the part of s.info that is about it.
-func (s *Server) newAPI(roster *cluster.Roster, triggers triggerServices) (_ http.Handler, err error) {
+func (s *Server) newAPI(roster *cluster.Roster, storeID cluster.StoreID, triggers triggerServices) (_ http.Handler, err error) {
 	token := s.settings.Token
 	if token == "" {
 		if token, err = s.dir.Token(); err != nil {
@@ -90,38 +88,40 @@ func (s *Server) newAPI(roster *cluster.Roster, triggers triggerServices) (_ htt
 	if public, _ := url.Parse(s.settings.PublicURL); public.Host != "" { // the settings are valid
 		hosts = append(hosts, public.Host, public.Hostname())
 	}
+	gate := access.New(access.Options{
+		Token: token, MetricsToken: s.settings.MetricsToken, Store: s.store, OIDC: s.settings.OIDC, Secrets: s.settings.Secrets, Log: s.log,
+	})
 	rest := api.New(api.Options{
+		Access: gate, Installation: storeID.Blob[:8], PublicURL: s.settings.PublicURL,
 		Schedules: triggers.schedules, Webhooks: triggers.webhooks, Notifier: triggers.notifier,
 		Agents: view.Agents{Default: s.settings.DefaultAgent, Profiles: session.Profiles(s.settings.Agents)},
-		Runs:   s.runs, Registry: apiRegistry{s.catalog, roster}, Events: s.events, Token: token, Version: Version(),
+		Runs:   s.runs, Registry: apiRegistry{s.catalog, roster}, Events: s.events, Version: Version(),
 		Hosts: hosts, Static: ui.Handler(), Stopping: s.life.Done(), Log: s.log,
 		MaxBody: max(64<<20, s.settings.MaxPayload+1<<20),
 	})
 	metrics := s.metrics.Handler()
 	return s.metrics.Requests(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch path := r.URL.Path; {
-		case path == metricsPath && (hasToken(r, token) || hasToken(r, s.settings.MetricsToken)):
-			metrics.ServeHTTP(w, r)
 		case path == metricsPath:
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			refuse(w, view.CodeUnauthorized, "this needs the header `Authorization: Bearer TOKEN`, with the host's token or its TRELLIS_METRICS_TOKEN")
+			shown, _ := access.BearerToken(r)
+			if err := gate.AdmitToMetrics(r.Context(), r.RemoteAddr, shown); view.CodeOf(err) == view.CodeUnauthorized {
+				refuse(w, view.Errorf(view.CodeUnauthorized, "this needs the header `Authorization: Bearer TOKEN`, with the host's token, its TRELLIS_METRICS_TOKEN or a named token"))
+			} else if err != nil {
+				refuse(w, s.runs.Explain(err))
+			} else {
+				metrics.ServeHTTP(w, r)
+			}
 		case !s.worker || path == livenessPath || path == readinessPath:
 			rest.ServeHTTP(w, r)
 		default:
-			refuse(w, view.CodeNotFound, "this host is a worker, which has no API; name a host that runs `trellis serve` with --server URL")
+			refuse(w, view.Errorf(view.CodeNotFound, "this host is a worker, which has no API; name a host that runs `trellis serve` with --server URL"))
 		}
 	})), nil
 }
 
-// hasToken compares digests, so that the time it takes tells nothing of the token.
-func hasToken(r *http.Request, token string) bool {
-	scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	given, wanted := sha256.Sum256([]byte(strings.TrimSpace(text))), sha256.Sum256([]byte(token))
-	return token != "" && strings.EqualFold(scheme, "Bearer") && hmac.Equal(given[:], wanted[:])
-}
-
-func refuse(w http.ResponseWriter, code view.Code, why string) {
-	reply(w, code.Status(), view.Errorf(code, "%s", why))
+func refuse(w http.ResponseWriter, e *view.Error) {
+	e.WriteHeaders(w.Header())
+	reply(w, e.Status, e)
 }
 
 func reply(w http.ResponseWriter, status int, body any) {

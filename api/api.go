@@ -16,6 +16,7 @@ import (
 	"github.com/labstack/echo/v4"
 	"github.com/rs/zerolog"
 
+	"github.com/trellis-flow/trellis/internal/access"
 	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/catalog/plugins"
 	"github.com/trellis-flow/trellis/internal/events"
@@ -48,10 +49,13 @@ type Options struct {
 	Schedules *schedule.Service
 	Webhooks  *webhook.Service
 	Notifier  *notify.Service
-	// Token authenticates callers. If it is empty, all are refused.
-	Token   string
-	Version string
-	Agents  view.Agents
+	Access    *access.Gate
+	// Installation is a few letters and digits that all hosts of a namespace share, and others do not. It names their cookie.
+	Installation string
+	// PublicURL, if set, is where people reach the dashboard.
+	PublicURL string
+	Version   string
+	Agents    view.Agents
 	// Hosts are the names by which the server may be reached, besides localhost and IP addresses.
 	Hosts []string
 	// Static, if set, serves every path outside /api and /hooks, to anyone.
@@ -135,13 +139,19 @@ func (s *server) fallback(next echo.HandlerFunc) echo.HandlerFunc {
 		c.Response().Header().Set("Cache-Control", "no-store")
 		switch err := next(c); {
 		case errors.Is(err, echo.ErrNotFound):
-			return cmp.Or(s.authorize(c), error(view.Errorf(view.CodeNotFound, "there is no route %q; /api/openapi.json lists them", r.URL.Path)))
+			return s.ifAdmitted(r, view.Errorf(view.CodeNotFound, "there is no route %q; /api/openapi.json lists them", r.URL.Path))
 		case errors.Is(err, echo.ErrMethodNotAllowed):
-			return cmp.Or(s.authorize(c), error(view.Errorf(view.CodeBadMethod, "%q takes only the methods %s", r.URL.Path, c.Response().Header().Get("Allow"))))
+			return s.ifAdmitted(r, view.Errorf(view.CodeBadMethod, "%q takes only the methods %s", r.URL.Path, c.Response().Header().Get("Allow")))
 		default:
 			return err
 		}
 	}
+}
+
+// ifAdmitted keeps err from a caller who is refused.
+func (s *server) ifAdmitted(r *http.Request, err error) error {
+	_, refusal := s.admit(r)
+	return cmp.Or(refusal, err)
 }
 
 // observe logs a call by its route, never by its URL, which may hold the token.
@@ -174,8 +184,6 @@ func (s *server) fail(err error, c echo.Context) {
 	if e.Code == view.CodeInternal && c.Request().Context().Err() == nil {
 		s.Log.Error().Err(err).Str("route", c.Path()).Msg("request failed")
 	}
-	if status == http.StatusUnauthorized {
-		c.Response().Header().Set("WWW-Authenticate", "Bearer")
-	}
+	e.WriteHeaders(c.Response().Header())
 	_ = c.JSON(status, e) // the caller has gone
 }

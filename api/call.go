@@ -74,7 +74,7 @@ func (c call) body(limit int64) ([]byte, error) {
 	} else if err != nil {
 		return nil, view.Errorf(view.CodeBadRequest, "the request's body could not be read to its end: %v", err)
 	}
-	return body, nil
+	return body, withdrawn(c.ctx()) // a body that is sent slowly can outlast its sender's token
 }
 
 // decode reads the body as a JSON object, whatever its Content-Type. No body is an empty object.

@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/trellis-flow/trellis/api"
+	"github.com/trellis-flow/trellis/internal/access"
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/view"
@@ -36,41 +37,6 @@ func TestOtherSitesAreKeptOut(t *testing.T) {
 	} {
 		assert.Equal(t, c.status, h.send("GET", "/api/workflows", "", c.header, c.value).StatusCode, "%s: %s", c.header, c.value)
 	}
-}
-
-func TestBrowserSignsInAndOut(t *testing.T) {
-	t.Parallel()
-	h := newHost(t, "")
-	anonymous := func(method, path, body string, headers ...string) reply {
-		return h.send(method, path, body, append(headers, "Authorization", "")...)
-	}
-	for _, wrong := range []reply{anonymous("GET", api.SignInURL("", "guess"), ""), anonymous("POST", "/api/session", `{"token":"guess"}`)} {
-		assert.Equal(t, http.StatusUnauthorized, wrong.StatusCode)
-		assert.Empty(t, wrong.Cookies())
-	}
-	assert.Len(t, anonymous("POST", "/api/session", `{"token":"`+token+`"}`).Cookies(), 1)
-
-	link := anonymous("GET", api.SignInURL("", token), "")
-	require.Equal(t, http.StatusSeeOther, link.StatusCode)
-	assert.Equal(t, "/", link.Header.Get("Location"))
-	cookie := link.Cookies()[0]
-	assert.True(t, cookie.HttpOnly)
-	assert.Equal(t, http.SameSiteStrictMode, cookie.SameSite)
-	assert.NotContains(t, cookie.Value, token)
-
-	h.stop()
-	h.start()
-	jar := cookie.Name + "=" + cookie.Value
-	assert.Equal(t, 204, anonymous("GET", "/api/session", "", "Cookie", jar).StatusCode, "the cookie outlives a restart")
-	assert.Equal(t, 401, anonymous("GET", "/api/session", "", "Cookie", cookie.Name+"=9"+cookie.Value).StatusCode, "with a later expiry")
-	assert.Equal(t, 403, anonymous("GET", "/api/session", "", "Cookie", jar, "Sec-Fetch-Site", "same-site").StatusCode)
-	assert.Equal(t, 403, anonymous("DELETE", "/api/session", "", "Cookie", jar).StatusCode, "a change with no Origin")
-	out := anonymous("DELETE", "/api/session", "", "Cookie", jar, "Origin", h.url)
-	require.Equal(t, 204, out.StatusCode)
-	assert.Negative(t, out.Cookies()[0].MaxAge)
-
-	assert.Contains(t, h.log.String(), "/api/sign-in")
-	assert.NotContains(t, h.log.String(), token)
 }
 
 func TestBadRequestsSayWhatIsWrong(t *testing.T) {
@@ -116,6 +82,12 @@ func TestBadRequestsSayWhatIsWrong(t *testing.T) {
 		{"PUT /api/pools/a%20b", `{"capacity": 1}`, 422, "invalid pool name"},
 		{"PUT /api/pools/echo", `{"capacity": 1}`, 409, "name of a workflow"},
 		{"DELETE /api/workflows/echo?persist=maybe", "", 400, "true or false"},
+		{"POST /api/tokens", `{"name": "ana"}`, 422, "no role"},
+		{"POST /api/tokens", `{"name": "ana", "role": "root"}`, 422, "expected viewer, answerer, operator or admin"},
+		{"POST /api/tokens", `{"name": "Ana", "role": "viewer"}`, 422, "lower-case"},
+		{"POST /api/tokens", `{"name": "temporal", "role": "viewer"}`, 422, "reserved"},
+		{"DELETE /api/tokens/..%2Fx", "", 404, "there is no token"},
+		{"DELETE /api/tokens/admin", "", 409, "the host's own token"},
 		{"DELETE /api/pools", "", 405, "GET"},
 		{"GET /api/nothing", "", 404, "openapi.json"},
 	} {
@@ -157,7 +129,7 @@ func TestAHostWithoutTemporalIsAliveButNotReady(t *testing.T) {
 	temporal := must(client.NewLazyClient(client.Options{HostPort: address}))(t)
 	defer temporal.Close()
 	service := runs.New(runs.Options{Client: temporal, Temporal: view.Temporal{Address: address}})
-	c := apiclient.New(serve(t, api.New(api.Options{Runs: service})), "")
+	c := apiclient.New(serve(t, api.New(api.Options{Runs: service, Access: access.New(access.Options{})})), "")
 
 	assert.True(t, must(c.Health(t.Context()))(t).OK)
 	refused(c.Ready(t.Context()))(t, 503, address)

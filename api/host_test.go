@@ -24,6 +24,7 @@ import (
 	"github.com/trellis-flow/trellis"
 	"github.com/trellis-flow/trellis/api"
 	"github.com/trellis-flow/trellis/graph"
+	"github.com/trellis-flow/trellis/internal/access"
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
@@ -135,7 +136,7 @@ func (noWorkflows) Workflow(string) (catalog.Workflow, bool) { return catalog.Wo
 // neighbour is a second API on h's namespace and blobs. It has no workers, so all that it sees happens elsewhere.
 func (h *host) neighbour(o api.Options) *host {
 	store := blob.Dir(h.blobs())
-	o.Events, o.Registry, o.Token = events.NewHub(), noWorkflows{}, token
+	o.Events, o.Registry, o.Access = events.NewHub(), noWorkflows{}, access.New(access.Options{Token: token, Store: store})
 	o.Runs = runs.New(runs.Options{
 		Client:   h.temporal.Dial(h.t, client.Options{DataConverter: protocol.Converter(), ExternalStorage: blob.Payloads(store)}),
 		Temporal: view.Temporal{Namespace: h.temporal.Namespace, UI: "http://localhost:8233"}, Identity: "neighbour",

@@ -148,5 +148,5 @@ func TestDocumentAndManualHaveEveryRoute(t *testing.T) {
 		}
 	}
 	assert.ElementsMatch(t, routed, documented)
-	assert.ElementsMatch(t, []string{"GET /health", "GET /health/ready", "GET /sign-in", "POST /session"}, open)
+	assert.ElementsMatch(t, []string{"GET /health", "GET /health/ready", "GET /sign-in", "POST /session", "GET /oidc", "GET /oidc/start", "GET /oidc/callback"}, open)
 }

@@ -59,7 +59,7 @@ func (s *server) callRoute(ec echo.Context) error {
 		return err
 	}
 	sent := r.Header.Clone()
-	for _, credential := range []string{"Authorization", "Proxy-Authorization", "Cookie"} {
+	for _, credential := range []string{"Authorization", "Proxy-Authorization", "Cookie", keyHeader} {
 		sent.Del(credential)
 	}
 	reply, err := s.Registry.Plugins().Route(c.ctx(), c.path("workflow"),

@@ -149,12 +149,13 @@ func checkRoutes(h *host, id string) {
 	}
 
 	cookie := h.send("POST", "/api/session", `{"token": "`+token+`"}`).Cookies()[0]
-	got := h.send("PUT", pluggedRoutes+"/echo/a/b%20c?x=1", "\x00body", "Cookie", cookie.Name+"="+cookie.Value, "X-Signature", "mine")
+	got := h.send("PUT", pluggedRoutes+"/echo/a/b%20c?x=1", "\x00body", "Cookie", cookie.Name+"="+cookie.Value, "X-Signature", "mine", keyHeader, "the-key")
 	assert.Equal(t, http.StatusAccepted, got.StatusCode)
 	assert.Equal(t, "a/b c", got.Header.Get("X-Echo"))
 	assert.Regexp(t, `^PUT `+pluggedRoutes+`/echo/a/b%20c\?x=1\n.*X-Signature:\[mine\].*\n\x00body$`, got.text)
 	assert.NotContains(t, got.text, token)
 	assert.NotContains(t, got.text, cookie.Value)
+	assert.NotContains(t, got.text, "the-key")
 	assert.Empty(t, got.Cookies())
 	assert.Contains(t, got.Header.Get("Content-Security-Policy"), "sandbox")
 

@@ -17,5 +17,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 E2E_TRELLIS=$scratch/trellis
 go build -o "$E2E_TRELLIS" ../cmd/trellis
-export CHROMIUM TRELLIS_TEMPORAL_CLI E2E_TRELLIS
+E2E_PROVIDER=$scratch/provider
+go build -tags e2e -o "$E2E_PROVIDER" ./e2e/provider
+export CHROMIUM TRELLIS_TEMPORAL_CLI E2E_TRELLIS E2E_PROVIDER
 npx playwright test "$@"

@@ -8,11 +8,12 @@ import (
 	"net/http/httptest"
 
 	"github.com/trellis-flow/trellis/api"
+	"github.com/trellis-flow/trellis/internal/access"
 )
 
 func main() {
 	request, reply := httptest.NewRequest("GET", "http://localhost/api/openapi.json", nil), httptest.NewRecorder()
 	request.Header.Set("Authorization", "Bearer any")
-	api.New(api.Options{Token: "any"}).ServeHTTP(reply, request)
+	api.New(api.Options{Access: access.New(access.Options{Token: "any"})}).ServeHTTP(reply, request)
 	fmt.Print(reply.Body)
 }

@@ -82,7 +82,8 @@ target that does not load; 3 no server; 130 interrupted, which does not cancel t
 	group("Control", a.newAnswerCommand(), a.newSteerCommand(), a.newSignalCommand(), a.newPauseCommand(), a.newResumeCommand(), a.newCancelCommand(), a.newRetryCommand(),
 		a.newRerunCommand(), a.newForkCommand(), a.newMoveCommand(), a.newEditCommand(), a.newRemoveCommand(), a.newWorktreesCommand())
 	group("Trigger", a.newSchedulesCommand(), a.newDeliveriesCommand(), a.newNotificationsCommand())
-	group("Host", a.newServeCommand(), a.newWorkerCommand(), a.newWorkflowsCommand(), a.newPoolsCommand(), a.newMCPCommand(), a.newDoctorCommand(), a.newFakeAgentCommand())
+	group("Host", a.newServeCommand(), a.newWorkerCommand(), a.newWorkflowsCommand(), a.newPoolsCommand(), a.newTokensCommand(),
+		a.newMCPCommand(), a.newDoctorCommand(), a.newFakeAgentCommand())
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error { return a.printf("trellis version %s\n", trellis.Version()) },

@@ -179,6 +179,7 @@ func (s *Settings) applyFile(path string, content []byte) error {
 		d.apply([]string{"sandbox"}, value, s.Sandbox.fields(filepath.Dir(s.File)), top)
 		return nil
 	}
+	top["oidc"] = s.oidcTable(d, top)
 	s.addTriggerTables(d, top)
 	d.apply(nil, d.values, top, nil)
 	return d.err()

@@ -36,6 +36,8 @@ type Settings struct {
 	LogLevel  string
 	// Token and MetricsToken are secrets, which are never read from a flag or from the file.
 	Token, MetricsToken string
+	// OIDC is nil without that table.
+	OIDC *OIDC
 
 	// Blobs is a directory or, if it starts with s3://, a bucket and a prefix.
 	Blobs string

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strconv"
 )
 
 // Code classifies an Error for programs.
@@ -24,6 +25,7 @@ const (
 	CodeBadMethod     Code = "method_not_allowed"
 	CodeConflict      Code = "conflict"
 	CodeTooLarge      Code = "too_large"
+	CodeThrottled     Code = "throttled"
 	CodeInvalid       Code = "invalid"
 	CodeInvalidInput  Code = "invalid_input"
 	CodeInvalidAnswer Code = "invalid_answer"
@@ -40,7 +42,7 @@ var statuses = map[Code]int{
 	CodeTooLarge: http.StatusRequestEntityTooLarge, CodeInvalid: http.StatusUnprocessableEntity, CodeInvalidInput: http.StatusUnprocessableEntity,
 	CodeInvalidAnswer: http.StatusUnprocessableEntity, CodeLoadFailed: http.StatusUnprocessableEntity,
 	CodePluginFailed: http.StatusInternalServerError, CodeInternal: http.StatusInternalServerError, CodeUnavailable: http.StatusServiceUnavailable,
-	CodeChannelFailed: http.StatusBadGateway,
+	CodeChannelFailed: http.StatusBadGateway, CodeThrottled: http.StatusTooManyRequests,
 }
 
 // Codes returns every Code, in order.
@@ -60,6 +62,17 @@ type Error struct {
 	Detail string `json:"detail,omitempty"`
 	// Problems says where an input or an answer does not fit.
 	Problems []Problem `json:"problems,omitempty"`
+	// RetryAfter goes with CodeThrottled: the seconds in the header of that name.
+	RetryAfter int `json:"-"`
+}
+
+// WriteHeaders sets those that go with the error's status.
+func (e *Error) WriteHeaders(h http.Header) {
+	if e.Code == CodeUnauthorized {
+		h.Set("WWW-Authenticate", "Bearer")
+	} else if e.RetryAfter > 0 {
+		h.Set("Retry-After", strconv.Itoa(e.RetryAfter))
+	}
 }
 
 // Problem is one place at which a value does not fit its schema.

@@ -17,7 +17,7 @@ type Temporal struct {
 	UI string `json:"ui"`
 }
 
-// SignIn trades the token for a browser's cookie.
+// SignIn trades a token for a browser's cookie.
 type SignIn struct {
 	Token string `json:"token"`
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/testkit/hosttest"
 	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
+	"github.com/trellis-flow/trellis/internal/view"
 )
 
 const draft = `package flows
@@ -52,8 +53,13 @@ type operator struct {
 }
 
 func connect(t *testing.T, dir string, flags ...string) operator {
+	return connectWith(t, dir, "", flags...)
+}
+
+func connectWith(t *testing.T, dir, token string, flags ...string) operator {
 	cmd := exec.Command(hosttest.Binary(t), append([]string{"mcp"}, flags...)...)
 	cmd.Dir, cmd.Env = dir, slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TRELLIS_") })
+	cmd.Env = append(cmd.Env, "TRELLIS_TOKEN="+token)
 	session := must(mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), &mcp.CommandTransport{Command: cmd, TerminateDuration: time.Minute}, nil))(t)
 	t.Cleanup(func() { assert.NoError(t, session.Close()) })
 	return operator{session, t}
@@ -133,4 +139,21 @@ func TestAnAgentWritesStartsFollowsAndRetriesAWorkflow(t *testing.T) {
 	plain.call("control", args{"run": "r1", "action": "retry"})
 	plain.follow("r1", "output: 9007199254740993")
 	assert.Equal(t, "workflows: draft\nrun r1 of draft: completed\n", reader.call("list", nil))
+}
+
+func TestTheToolsAreThoseOfTheCallersRole(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t, "")
+	flags := []string{"--may-answer", "--server", h.Info.URL}
+	reading := []string{"check", "list", "reference", "show"}
+	want := reading
+	for i, more := range [][]string{nil, {"answer"}, {"control", "signal", "start", "steer"}, {"register"}} {
+		role := view.Roles[i]
+		made := must(h.API.AddToken(t.Context(), view.TokenSpec{Name: "the-" + string(role), Role: role}))(t)
+		want = slices.Concat(want, more)
+		assert.ElementsMatch(t, want, connectWith(t, t.TempDir(), made.Token, flags...).tools(), role)
+	}
+	stranger := connectWith(t, t.TempDir(), "wrong", flags...)
+	assert.Equal(t, reading, stranger.tools())
+	assert.Regexp(t, "^error: the token is wrong", stranger.call("list", nil))
 }

@@ -10,7 +10,7 @@ test("the link signs in, and so does the screen", async ({ page, host, context }
   await page.goto("/library");
   await page.getByLabel("Token").fill("wrong");
   await button(page, "Sign in").click();
-  await expect(page.getByRole("alert")).toContainText("not this host’s token");
+  await expect(page.getByRole("alert")).toContainText("That token is wrong");
   await page.getByLabel("Token").fill(host.token);
   await button(page, "Sign in").click();
   await expect(link(page, "review")).toBeVisible();

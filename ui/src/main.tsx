@@ -3,6 +3,7 @@ import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";
 import { cache } from "./api/cache";
 import { App } from "./shell/App";
+import { followSession } from "./shell/signing";
 import "./styles/base.css";
 import "./styles/controls.css";
 import "./styles/forms.css";
@@ -13,6 +14,7 @@ import "./styles/graph.css";
 import "./styles/run.css";
 import "./styles/changes.css";
 
+followSession();
 createRoot(document.getElementById("root") as HTMLElement).render(
   <StrictMode>
     <QueryClientProvider client={cache}>

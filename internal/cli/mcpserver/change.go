@@ -13,13 +13,13 @@ import (
 )
 
 func (s *server) offerChanges() {
-	offer(s, "register", "Build a workflow and have the server serve it, in place of one of that name. Open runs take the new code at their next task.", false, online(s, s.register))
-	offer(s, "start", "Start a run. Its agents may cost money. Follow it with show.", false, online(s, s.start))
-	offer(s, "control", "Pause, resume, cancel or retry a run or a task, or run a node again.", false, online(s, control))
-	offer(s, "signal", "Send a value to the task of a run that awaits a key.", false, online(s, signal))
-	offer(s, "steer", "Send a message to an agent session of a run. It is delivered during the turn, or as the next prompt.", false, online(s, steer))
+	offer(s, "register", "Build a workflow and have the server serve it, in place of one of that name. Open runs take the new code at their next task.", view.RoleAdmin, online(s, s.register))
+	offer(s, "start", "Start a run. Its agents may cost money. Follow it with show.", view.RoleOperator, online(s, s.start))
+	offer(s, "control", "Pause, resume, cancel or retry a run or a task, or run a node again.", view.RoleOperator, online(s, control))
+	offer(s, "signal", "Send a value to the task of a run that awaits a key.", view.RoleOperator, online(s, signal))
+	offer(s, "steer", "Send a message to an agent session of a run. It is delivered during the turn, or as the next prompt.", view.RoleOperator, online(s, steer))
 	if s.MayAnswer {
-		offer(s, "answer", "Answer a question that a run has put. A permission request is for a person to grant.", false, online(s, answer))
+		offer(s, "answer", "Answer a question that a run has put. A permission request is for a person to grant.", view.RoleAnswerer, online(s, answer))
 	}
 }
 

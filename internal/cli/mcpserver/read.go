@@ -15,10 +15,10 @@ import (
 )
 
 func (s *server) offerReading() {
-	offer(s, "reference", "Read how to write a workflow: the whole API, with examples.", true, reference)
-	offer(s, "check", "Build a workflow, and report its compile errors and the defects of its graph. It runs no node.", true, s.check)
-	offer(s, "list", "List the registered workflows and the latest runs.", true, online(s, list))
-	offer(s, "show", "Show a run: its state, output, questions, the tasks that need attention and the end of its log. Or show one task.", true, online(s, s.show))
+	offer(s, "reference", "Read how to write a workflow: the whole API, with examples.", view.RoleViewer, reference)
+	offer(s, "check", "Build a workflow, and report its compile errors and the defects of its graph. It runs no node.", view.RoleViewer, s.check)
+	offer(s, "list", "List the registered workflows and the latest runs.", view.RoleViewer, online(s, list))
+	offer(s, "show", "Show a run: its state, output, questions, the tasks that need attention and the end of its log. Or show one task.", view.RoleViewer, online(s, s.show))
 }
 
 func reference(context.Context, struct{}) (string, error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/cli/project"
 	"github.com/trellis-flow/trellis/internal/clip"
+	"github.com/trellis-flow/trellis/internal/view"
 )
 
 // Options say which server the tools use, and which tools there are.
@@ -32,6 +33,8 @@ const maxReply = 8000
 type server struct {
 	Options
 	mcp *mcp.Server
+	// needs has the lowest role that can use each tool.
+	needs map[string]view.Role
 	// life ends with the connection.
 	life context.Context
 
@@ -42,8 +45,9 @@ type server struct {
 
 // Serve offers the tools until in ends or ctx does.
 func Serve(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
-	s := &server{Options: o, life: ctx}
+	s := &server{Options: o, life: ctx, needs: map[string]view.Role{}}
 	s.mcp = mcp.NewServer(&mcp.Implementation{Name: "trellis", Version: trellis.Version()}, &mcp.ServerOptions{Instructions: instructions})
+	s.mcp.AddReceivingMiddleware(s.hideForbidden)
 	s.offerReading()
 	if !o.ReadOnly {
 		s.offerChanges()
@@ -98,8 +102,9 @@ func text(reply string, failed bool) *mcp.CallToolResult {
 }
 
 // offer adds a tool, whose input's schema comes from In.
-func offer[In any](s *server, name, description string, readOnly bool, do func(context.Context, In) (string, error)) {
-	tool := &mcp.Tool{Name: name, Description: description, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: readOnly}}
+func offer[In any](s *server, name, description string, needs view.Role, do func(context.Context, In) (string, error)) {
+	tool := &mcp.Tool{Name: name, Description: description, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: needs == view.RoleViewer}}
+	s.needs[name] = needs
 	mcp.AddTool(s.mcp, tool, func(ctx context.Context, _ *mcp.CallToolRequest, in In) (*mcp.CallToolResult, any, error) {
 		reply, err := do(ctx, in)
 		if err != nil {

@@ -2,6 +2,7 @@ package project
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/trellis-flow/trellis"
@@ -55,6 +56,13 @@ func (p *Project) Register(ctx context.Context, c *apiclient.Client, target stri
 		register = c.AddWorkflow
 	}
 	w, err := register(ctx, view.Registration{Target: target})
+	if view.CodeOf(err) == view.CodeForbidden {
+		name := "a name from `trellis workflows`"
+		if i := slices.IndexFunc(known, func(w view.Workflow) bool { return p.ServerTarget(w.Target) == target }); i >= 0 {
+			name = "its name, " + known[i].Name
+		}
+		return "", fmt.Errorf("cannot register %s: %w; to run the code that the server already has, give %s", target, err, name)
+	}
 	for _, old := range known {
 		if old.Name == w.Name && old.Target != "" && p.ServerTarget(old.Target) != p.ServerTarget(w.Target) {
 			p.Console.Print(console.Yellow.Of("Workflow %s now comes from %s, no longer from %s.", w.Name, w.Target, old.Target))

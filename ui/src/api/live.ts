@@ -2,6 +2,7 @@ import { useEffect } from "react";
 import { useVisible } from "../kit/environment";
 import { createStore } from "../kit/store";
 import { cache, refresh } from "./cache";
+import { readCaller } from "./client";
 import { listen } from "./stream";
 import type { Question } from "./model";
 import type { Event } from "./types";
@@ -55,6 +56,8 @@ const follow = (signal: AbortSignal) =>
     onOpen() {
       connection.set("live");
       refreshAll();
+      // A host that has restarted may give another role.
+      readCaller().catch(() => null);
     },
     onEvent: ({ data }) => apply(JSON.parse(data) as Event),
     onBreak: () => connection.set("lost"),

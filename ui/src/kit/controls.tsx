@@ -3,6 +3,7 @@ import { Ellipsis, type LucideIcon } from "lucide-react";
 import { useId, type ComponentProps, type ReactNode } from "react";
 import { toast } from "sonner";
 import { Link } from "wouter";
+import { useOffered, type Role } from "../shell/caller";
 import { useSelection } from "./environment";
 
 /** Something that a person can do: a button, a menu's item or a line of the palette. */
@@ -10,6 +11,8 @@ export interface Verb {
   label: string;
   icon: LucideIcon;
   danger?: boolean;
+  /** The lowest role that it is offered to. */
+  needs?: Role;
   perform: () => void;
 }
 
@@ -18,7 +21,10 @@ export function attempt(action: Promise<unknown>) {
   action.catch((error: unknown) => toast.error(error instanceof Error ? error.message : String(error)));
 }
 
-export function VerbButton({ verb: { label, icon: Icon, perform }, primary }: { verb: Verb; primary?: boolean }) {
+export function VerbButton({ verb, primary }: { verb: Verb; primary?: boolean }) {
+  const offered = useOffered();
+  if (!offered(verb)) return null;
+  const { label, icon: Icon, perform } = verb;
   return (
     <button type="button" className={primary ? "button primary" : "button"} onClick={perform}>
       <Icon />
@@ -40,6 +46,8 @@ export function IconButton({
 }
 
 export function Menu({ label, verbs, icon = Ellipsis }: { label: string; verbs: Verb[]; icon?: LucideIcon }) {
+  const offered = verbs.filter(useOffered());
+  if (offered.length === 0) return null;
   return (
     <Dropdown.Root modal={false}>
       <Dropdown.Trigger asChild>
@@ -47,7 +55,7 @@ export function Menu({ label, verbs, icon = Ellipsis }: { label: string; verbs: 
       </Dropdown.Trigger>
       <Dropdown.Portal>
         <Dropdown.Content className="menu" align="end" sideOffset={4} collisionPadding={8}>
-          {verbs.map(({ label, icon: Icon, danger, perform }) => (
+          {offered.map(({ label, icon: Icon, danger, perform }) => (
             <Dropdown.Item key={label} className="menu-item" data-danger={danger} onSelect={perform}>
               <Icon />
               {label}

@@ -14,6 +14,7 @@ import { Queue } from "./Queue";
 const setPool = (pool?: Pool): Verb => ({
   label: pool ? "Resize" : "New pool",
   icon: pool ? SlidersHorizontal : Plus,
+  needs: "admin",
   perform: () =>
     openDialog(
       <Confirm

@@ -8,9 +8,11 @@ import { plural } from "../kit/format";
 import { LongList } from "../kit/LongList";
 import { Failure } from "../kit/states";
 import { RunLink } from "../runs/RunLink";
+import { useMay } from "../shell/caller";
 
 /** A pool's runs, front first, with the buttons that reorder them. */
 export function Queue({ pool }: { pool: Pool }) {
+  const operator = useMay("operator");
   const move = useMutation({
     mutationFn: ({ run, index }: { run: string; index: number }) =>
       call("POST", path`/runs/${run}/position`, { index }),
@@ -32,9 +34,13 @@ export function Queue({ pool }: { pool: Pool }) {
               <span className="badge" data-status={holds > 0 ? "running" : "queued"}>
                 {holds > 0 ? `using ${plural(holds, "slot")}` : `waiting for ${plural(wants, "slot")}`}
               </span>
-              <IconButton icon={ArrowUpToLine} label="Move to the front" {...to(0)} />
-              <IconButton icon={ArrowUp} label="Move up" {...to(i - 1)} />
-              <IconButton icon={ArrowDown} label="Move down" {...to(i + 1)} />
+              {operator && (
+                <>
+                  <IconButton icon={ArrowUpToLine} label="Move to the front" {...to(0)} />
+                  <IconButton icon={ArrowUp} label="Move up" {...to(i - 1)} />
+                  <IconButton icon={ArrowDown} label="Move down" {...to(i + 1)} />
+                </>
+              )}
             </div>
           );
         }}

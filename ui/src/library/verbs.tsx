@@ -48,7 +48,12 @@ function Registration({ workflow }: { workflow?: Workflow }) {
   );
 }
 
-export const addWorkflow: Verb = { label: "Add workflow", icon: FilePlus, perform: () => openDialog(<Registration />) };
+export const addWorkflow: Verb = {
+  label: "Add workflow",
+  icon: FilePlus,
+  needs: "admin",
+  perform: () => openDialog(<Registration />),
+};
 
 function remove(name: string) {
   async function act(field: (name: string) => string) {
@@ -68,8 +73,13 @@ function remove(name: string) {
 
 export function workflowVerbs(workflow: Workflow): Verb[] {
   if (workflow.remote) return [];
-  const reload = { label: "Reload", icon: RefreshCw, perform: () => openDialog(<Registration workflow={workflow} />) };
-  const removal = { label: "Remove", icon: Trash2, perform: () => remove(workflow.name) };
+  const reload: Verb = {
+    label: "Reload",
+    icon: RefreshCw,
+    needs: "admin",
+    perform: () => openDialog(<Registration workflow={workflow} />),
+  };
+  const removal: Verb = { label: "Remove", icon: Trash2, needs: "admin", perform: () => remove(workflow.name) };
   return workflow.target ? [reload, removal] : [removal];
 }
 

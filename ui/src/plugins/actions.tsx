@@ -48,6 +48,7 @@ export function actionVerbs(plugin: Plugin | undefined, place: Place): Verb[] {
     return {
       label: action.title,
       icon: Zap,
+      needs: "operator",
       perform: () => (asks ? openDialog(<ActionForm action={action} invoke={invoke} />) : attempt(invoke())),
     };
   });

@@ -13,6 +13,7 @@ import { Failure, Notice } from "../kit/states";
 export const forkTask = (run: Run, task: Task): Verb => ({
   label: "Fork from here",
   icon: GitFork,
+  needs: "operator",
   perform: () => openDialog(<Fork run={run} task={task} />),
 });
 

@@ -9,6 +9,7 @@ import { useSelection } from "../kit/environment";
 import { Failure, Notice } from "../kit/states";
 import { createStore, useStore } from "../kit/store";
 import { Time } from "../kit/Time";
+import { useMay } from "../shell/caller";
 
 interface Draft {
   key: string;
@@ -56,6 +57,7 @@ function fate({ duplicate, task_id }: Signalled, task: Task) {
 /** What a task awaits, with the form that sends it. */
 export function Signal({ run, task }: { run: Run; task: Task }) {
   const field = useId();
+  const operator = useMay("operator");
   const { href } = useSelection();
   const place = `${run.id} ${run.created_at} ${task.id}`;
   const draft = useStore(drafts)[place] ?? (task.awaits ? { key: task.awaits, text: "" } : undefined);
@@ -95,46 +97,48 @@ export function Signal({ run, task }: { run: Run; task: Task }) {
           {text.trim() && <Code text={text.trim()} />}
         </>
       ) : (
-        <form
-          className="stack"
-          onSubmit={(event) => {
-            event.preventDefault();
-            if (!pending && !stale) void send(run.id, place, draft);
-          }}
-        >
-          <div className="field">
-            <label htmlFor={field}>Value of {key}, as JSON</label>
-            <textarea
-              id={field}
-              className="json"
-              placeholder="Optional"
-              spellCheck={false}
-              readOnly={pending || unsure}
-              value={text}
-              onChange={({ target }) => keep(place, target.value ? { key, text: target.value } : undefined)}
-              onKeyDown={(event) => {
-                if (event.key === "Enter" && (event.ctrlKey || event.metaKey))
-                  event.currentTarget.form?.requestSubmit();
-              }}
-            />
-          </div>
-          {!!error && <Failure error={error} />}
-          {unsure && !pending && (
-            <Notice tone="waiting" action={forget("Discard")}>
-              The signal may have arrived. Sending it again is safe: the run takes it only once.
-            </Notice>
-          )}
-          {stale && (
-            <Notice tone="waiting" action={forget("Discard")}>
-              The task no longer awaits this signal. What you typed has not been sent.
-            </Notice>
-          )}
-          <div className="buttons">
-            <button className="button primary" disabled={pending || stale}>
-              {pending ? "Working…" : unsure ? "Send again" : "Send signal"}
-            </button>
-          </div>
-        </form>
+        operator && (
+          <form
+            className="stack"
+            onSubmit={(event) => {
+              event.preventDefault();
+              if (!pending && !stale) void send(run.id, place, draft);
+            }}
+          >
+            <div className="field">
+              <label htmlFor={field}>Value of {key}, as JSON</label>
+              <textarea
+                id={field}
+                className="json"
+                placeholder="Optional"
+                spellCheck={false}
+                readOnly={pending || unsure}
+                value={text}
+                onChange={({ target }) => keep(place, target.value ? { key, text: target.value } : undefined)}
+                onKeyDown={(event) => {
+                  if (event.key === "Enter" && (event.ctrlKey || event.metaKey))
+                    event.currentTarget.form?.requestSubmit();
+                }}
+              />
+            </div>
+            {!!error && <Failure error={error} />}
+            {unsure && !pending && (
+              <Notice tone="waiting" action={forget("Discard")}>
+                The signal may have arrived. Sending it again is safe: the run takes it only once.
+              </Notice>
+            )}
+            {stale && (
+              <Notice tone="waiting" action={forget("Discard")}>
+                The task no longer awaits this signal. What you typed has not been sent.
+              </Notice>
+            )}
+            <div className="buttons">
+              <button className="button primary" disabled={pending || stale}>
+                {pending ? "Working…" : unsure ? "Send again" : "Send signal"}
+              </button>
+            </div>
+          </form>
+        )
       )}
     </section>
   );

@@ -8,6 +8,7 @@ import { count, dollars, plural } from "../kit/format";
 import { Failure, Notice } from "../kit/states";
 import { createStore, useStore } from "../kit/store";
 import { Time } from "../kit/Time";
+import { useMay } from "../shell/caller";
 
 interface Draft {
   text: string;
@@ -50,6 +51,7 @@ function Gauges({ session }: { session: Session }) {
 /** What follows a transcript: the messages that are not in it yet, and for the sessions under way, gauges and a message box. */
 export function Steering({ run, task }: { run: string; task: Task }) {
   const field = useId();
+  const operator = useMay("operator");
   const place = `${run} ${task.id} ${task.created_at}`;
   const draft = useStore(drafts)[place] ?? { text: "" };
   const sessions = task.sessions ?? [];
@@ -83,7 +85,8 @@ export function Steering({ run, task }: { run: string; task: Task }) {
             ),
         ),
       )}
-      {(open.length > 0 || draft.text) && (
+      {!operator && open.map((session) => <Gauges key={session.key} session={session} />)}
+      {operator && (open.length > 0 || draft.text) && (
         <form
           className="stack"
           aria-label="Steering"

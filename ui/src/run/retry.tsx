@@ -14,6 +14,7 @@ export const JoinAgain = () => (
 export const retryTask = (run: Run, task: string, label = "Retry"): Verb => ({
   label,
   icon: RotateCcw,
+  needs: "operator",
   perform: () => attempt(post(run, path`/tasks/${task}/retry`)),
 });
 
@@ -21,6 +22,7 @@ export const retryTask = (run: Run, task: string, label = "Retry"): Verb => ({
 export const retryBranch = (run: Run, task: Task): Verb => ({
   label: "Retry",
   icon: RotateCcw,
+  needs: "operator",
   perform: () =>
     openDialog(
       <Confirm title={`Retry task ${task.id}?`} verb="Retry" act={() => post(run, path`/tasks/${task.id}/retry`)}>
@@ -33,12 +35,14 @@ export const retryBranch = (run: Run, task: Task): Verb => ({
 export const retryAll = (run: Run): Verb => ({
   label: run.status === "cancelled" ? "Retry cancelled tasks" : "Retry all dead branches",
   icon: RotateCcw,
+  needs: "operator",
   perform: () => attempt(post(run, "/retry")),
 });
 
 export const retryTolerated = (run: Run): Verb => ({
   label: "Retry tolerated tasks",
   icon: RotateCcw,
+  needs: "operator",
   perform: () =>
     openDialog(
       <Confirm
@@ -60,6 +64,7 @@ export function retrySaying(run: Run, task: Task): Verb {
   return {
     label: "Retry and say",
     icon: MessageSquare,
+    needs: "operator",
     perform: () =>
       openDialog(
         <Confirm

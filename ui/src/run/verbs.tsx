@@ -15,11 +15,13 @@ import { forkTask } from "./Fork";
 import { reportKept } from "./Kept";
 import { JoinAgain, retryAll, retryBranch, retrySaying, retryTask, retryTolerated } from "./retry";
 
-const allowed = (...verbs: (Verb | false)[]) => verbs.filter((verb) => !!verb);
+const allowed = (...verbs: (Verb | false)[]) =>
+  verbs.filter((verb) => !!verb).map((verb): Verb => ({ ...verb, needs: "operator" }));
 
 export const editRun = (run: Run, label = "Edit title or budget"): Verb => ({
   label,
   icon: Pencil,
+  needs: "operator",
   perform: () =>
     openDialog(
       <Confirm

@@ -19,6 +19,7 @@ import { placeOf, worktreesDir, type Place } from "./place";
 export const newRun = (workflow = ""): Verb => ({
   label: "New run",
   icon: Plus,
+  needs: "operator",
   perform: () => openDialog(<NewRun first={workflow} place={{ workspace: "", worktree: false }} />),
 });
 
@@ -26,6 +27,7 @@ export const newRun = (workflow = ""): Verb => ({
 export const runAgain = (run: Run): Verb => ({
   label: "Run again",
   icon: CopyPlus,
+  needs: "operator",
   perform: () =>
     openDialog(<NewRun first={run.workflow} input={JSON.stringify(run.input, null, 2)} place={placeOf(run)} />),
 });

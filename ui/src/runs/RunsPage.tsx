@@ -9,6 +9,7 @@ import { Page } from "../kit/Page";
 import { Pager } from "../kit/Pager";
 import { Empty, Loaded } from "../kit/states";
 import { Queue } from "../library/Queue";
+import { useMay } from "../shell/caller";
 import { newRun } from "./NewRun";
 import { RunTable, statusOptions } from "./RunTable";
 
@@ -50,15 +51,18 @@ export function RunsPage() {
   const workflowOptions = [["", "Any workflow"], ...sorted.map((name) => [name])];
   const choose = (param: string) => (value: string) => set({ [param]: value, page: "" });
 
+  const operator = useMay("operator");
   const nothing = filtered ? (
     <Empty icon={SearchX} title={runs.data?.next ? "No match among the runs searched so far" : "No runs match"}>
       <Link href="/">Clear the filters</Link>
     </Empty>
   ) : (
     <Empty icon={Workflow} title="No runs yet">
-      <p>
-        Start one with New run, or from a terminal with <code>trellis run</code>.
-      </p>
+      {operator && (
+        <p>
+          Start one with New run, or from a terminal with <code>trellis run</code>.
+        </p>
+      )}
     </Empty>
   );
 

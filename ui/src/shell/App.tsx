@@ -18,13 +18,16 @@ import { WorkflowPage } from "../library/WorkflowPage";
 import { ReloadNotice } from "../plugins/PluginElement";
 import { RunPage } from "../run/RunPage";
 import { RunsPage } from "../runs/RunsPage";
+import { TokensPage } from "../tokens/TokensPage";
 import { TriggersPage } from "../triggers/TriggersPage";
 import { useShortcuts } from "./keyboard";
 import { Sidebar } from "./Sidebar";
 import { SignIn } from "./SignIn";
+import { refusal } from "./signing";
 
 export function App() {
   const state = useStore(caller);
+  const refused = useStore(refusal);
   const session = useQuery({
     queryKey: ["caller"],
     queryFn: () => readCaller().then(() => true),
@@ -38,7 +41,7 @@ export function App() {
       </main>
     );
   }
-  return state ? <Dashboard /> : <SignIn />;
+  return state && refused === undefined ? <Dashboard /> : <SignIn />;
 }
 
 function Dashboard() {
@@ -73,6 +76,7 @@ function Dashboard() {
             <Route path="/library/:name">{({ name }) => <WorkflowPage name={name} />}</Route>
             <Route path="/pools" component={PoolsPage} />
             <Route path="/triggers" component={TriggersPage} />
+            <Route path="/tokens" component={TokensPage} />
             <Route>
               <Page title="Not found">
                 <Empty icon={SearchX} title="There is no such page">

@@ -9,6 +9,7 @@ import { closeDialog, Dialog, openDialog } from "../kit/Dialog";
 import { createStore, useStore } from "../kit/store";
 import { addWorkflow } from "../library/verbs";
 import { newRun } from "../runs/NewRun";
+import { useOffered } from "./caller";
 import { sections, useWorkflowPanels } from "./places";
 import { settings } from "./settings";
 
@@ -35,6 +36,7 @@ function Palette() {
     const timer = setTimeout(() => setSettled(text.trim()), 250);
     return () => clearTimeout(timer);
   }, [text]);
+  const offered = useOffered();
   const runs = useRuns({ q: settled });
   const workflows = useWorkflows().data ?? [];
 
@@ -81,7 +83,7 @@ function Palette() {
             {runs.isFetching || settled !== text.trim() ? "Searching…" : "Nothing matches."}
           </Command.Empty>
           {Object.entries(groups).map(([heading, entries]) => {
-            const found = entries.filter(matches).slice(0, 10);
+            const found = entries.filter(offered).filter(matches).slice(0, 10);
             return (
               found.length > 0 && (
                 <Command.Group key={heading} heading={heading}>

@@ -1,10 +1,11 @@
-import { Scale, Search, Settings } from "lucide-react";
+import { Scale, Search, Settings, UserRound } from "lucide-react";
 import { Link, useLocation, useSearch } from "wouter";
 import { connection } from "../api/live";
 import { useHealth, useQuestions } from "../api/queries";
 import { Menu } from "../kit/controls";
 import { count, words } from "../kit/format";
 import { useStore } from "../kit/store";
+import { useCaller } from "./caller";
 import { openPalette } from "./Palette";
 import { sections, useWorkflowPanels } from "./places";
 import { settings } from "./settings";
@@ -18,6 +19,7 @@ export function Sidebar() {
   const waiting = useQuestions().data?.length ?? 0;
   const panels = useWorkflowPanels();
   const state = useStore(connection);
+  const who = useCaller();
   const version = useHealth().data?.version;
   return (
     <header className="sidebar">
@@ -49,6 +51,14 @@ export function Sidebar() {
             </Link>
           ))}
         </nav>
+      )}
+      {who && (
+        <p className="caller row" title={`Signed in as ${who.name}, with the role ${who.role}`}>
+          <span className="unseen">Signed in as</span>
+          <UserRound />
+          <span className="clip grow">{who.name}</span>
+          <span className="badge">{who.role}</span>
+        </p>
       )}
       <div className="sidebar-foot row">
         <span className="connection grow" data-state={state} title={version && `Trellis ${version}`}>

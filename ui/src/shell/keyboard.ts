@@ -2,6 +2,7 @@ import { useEffect } from "react";
 import { navigate } from "wouter/use-browser-location";
 import { hasDialog } from "../kit/Dialog";
 import { newRun } from "../runs/NewRun";
+import { may } from "./caller";
 import { openPalette } from "./Palette";
 import { sections } from "./places";
 
@@ -32,7 +33,9 @@ export function useShortcuts() {
       const section = previous === "g" && sections.find(({ key }) => key === event.key);
       previous = event.key;
       if (section) return () => navigate(section.href);
-      return { "/": search, n: newRun().perform, j: () => step(1), k: () => step(-1) }[event.key];
+      return { "/": search, n: may("operator") ? newRun().perform : undefined, j: () => step(1), k: () => step(-1) }[
+        event.key
+      ];
     }
     function pressed(event: KeyboardEvent) {
       const action = actionFor(event);

@@ -1,7 +1,8 @@
-import { LogOut, Monitor, Moon, Sun } from "lucide-react";
-import { call } from "../api/client";
+import { KeyRound, LogOut, Monitor, Moon, Sun } from "lucide-react";
+import { navigate } from "wouter/use-browser-location";
 import { attempt, type Verb } from "../kit/controls";
 import { createPreference } from "../kit/store";
+import { signOut } from "./signing";
 
 const theme = createPreference("theme", "system");
 const applyTheme = () => (document.documentElement.dataset.theme = theme.get());
@@ -9,13 +10,9 @@ theme.subscribe(applyTheme);
 applyTheme();
 
 export const settings: Verb[] = [
+  { label: "Tokens", icon: KeyRound, needs: "admin", perform: () => navigate("/tokens") },
   { label: "Light theme", icon: Sun, perform: () => theme.set("light") },
   { label: "Dark theme", icon: Moon, perform: () => theme.set("dark") },
   { label: "System theme", icon: Monitor, perform: () => theme.set("system") },
-  // Loading the page anew forgets all that it has read.
-  {
-    label: "Sign out",
-    icon: LogOut,
-    perform: () => attempt(call("DELETE", "/session").then(() => location.assign("/"))),
-  },
+  { label: "Sign out", icon: LogOut, perform: () => attempt(signOut()) },
 ];

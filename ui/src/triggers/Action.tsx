@@ -4,6 +4,7 @@ import type { ReactNode } from "react";
 import { refresh } from "../api/cache";
 import { call } from "../api/client";
 import { Failure } from "../kit/states";
+import { useMay } from "../shell/caller";
 
 interface Action<T> {
   button: (label: string, icon: LucideIcon) => ReactNode;
@@ -11,22 +12,24 @@ interface Action<T> {
   outcome: (describe?: (reply: T) => ReactNode) => ReactNode;
 }
 
-/** A POST with no body. It gives a button, and the reply or the failure of the last press, which stays in view. */
+/** An operator's POST with no body. It gives a button, and the reply or the failure of the last press, which stays in view. */
 export function useAction<T = unknown>(route: string, queryKey: string): Action<T> {
+  const operator = useMay("operator");
   const action = useMutation({ mutationFn: () => call<T>("POST", route), onSettled: () => refresh(queryKey) });
-  const button = (label: string, Icon: LucideIcon) => (
-    <button
-      type="button"
-      className="button"
-      disabled={action.isPending}
-      onClick={({ detail: clicks }) => {
-        if (clicks < 2) action.mutate();
-      }}
-    >
-      <Icon />
-      {label}
-    </button>
-  );
+  const button = (label: string, Icon: LucideIcon) =>
+    operator && (
+      <button
+        type="button"
+        className="button"
+        disabled={action.isPending}
+        onClick={({ detail: clicks }) => {
+          if (clicks < 2) action.mutate();
+        }}
+      >
+        <Icon />
+        {label}
+      </button>
+    );
   return {
     button,
     outcome: (describe) =>
