@@ -17,7 +17,7 @@ RUN CGO_ENABLED=0 GOARCH="$TARGETARCH" go build -trimpath \
 
 FROM debian:bookworm-slim AS slim
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates curl git tini \
+    && apt-get install -y --no-install-recommends bubblewrap ca-certificates curl git tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home trellis \
     && install -d -o trellis -g trellis /app /data /workspaces

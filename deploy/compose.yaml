@@ -21,6 +21,7 @@ x-host: &host
   env_file: [{ path: hosts.env, required: false }]
   depends_on: [serve]
   cap_drop: [ALL]
+  # For agents' sandboxes, add seccomp=unconfined, apparmor=unconfined and systempaths=unconfined. See docs/deployment.md.
   security_opt: ["no-new-privileges:true"]
   stop_grace_period: 30s
   restart: unless-stopped

@@ -22,6 +22,7 @@ spec:
         runAsNonRoot: true
         fsGroup: 10001
         fsGroupChangePolicy: OnRootMismatch
+        # Agents' sandboxes need more. See docs/deployment.md.
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: trellis

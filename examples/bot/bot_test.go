@@ -159,7 +159,8 @@ func setUp(t *testing.T) (*forge, *faketest.Agent, *hosttest.Chat) {
 		require.NoError(t, err)
 		files[filepath.Join("flows", "bot", name)] = string(text)
 	}
-	files["trellis.toml"] = strings.NewReplacer("{ env =", "{ file =", `default_agent = "claude"`, "heartbeat = '5s'\n"+agent.Settings()).Replace(files["flows/bot/trellis.toml"])
+	files["trellis.toml"] = strings.NewReplacer("{ env =", "{ file =", "hosts = []", fmt.Sprintf("write = [%q]", agent.Path("")),
+		`default_agent = "claude"`, "heartbeat = '5s'\n"+agent.Settings()).Replace(files["flows/bot/trellis.toml"])
 	require.NoError(t, os.MkdirAll(filepath.Join(clone, "flows", "bot"), 0o700))
 	for name, text := range files {
 		require.NoError(t, os.WriteFile(filepath.Join(clone, name), []byte(text), 0o600))

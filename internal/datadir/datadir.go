@@ -47,6 +47,18 @@ type Dir struct {
 	freed     time.Time
 }
 
+// Beside returns the data directories of other hosts that lie next to path.
+func Beside(path string) (found []string) {
+	entries, _ := os.ReadDir(filepath.Dir(path)) // then nobody can list them
+	for _, e := range entries {
+		dir := filepath.Join(filepath.Dir(path), e.Name())
+		if _, err := os.Lstat(filepath.Join(dir, hostFile)); err == nil && dir != path {
+			found = append(found, dir)
+		}
+	}
+	return found
+}
+
 // LockedError says that another host is using a directory.
 type LockedError struct {
 	Dir string

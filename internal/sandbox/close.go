@@ -31,7 +31,9 @@ const (
 // record is what it takes to close a sandbox. It outlives a host that dies, so its JSON names are stored.
 type record struct {
 	Task wire.TaskRef `json:"task"`
-	Root string       `json:"root"`
+	// Dir is the sandbox's own directory, and Root the program's.
+	Dir  string `json:"dir"`
+	Root string `json:"root"`
 	// Repositories has each .git that Root held, and Hidden each path there that was covered. The program has changed none.
 	Repositories []string `json:"repositories"`
 	Hidden       []string `json:"hidden"`
@@ -109,12 +111,16 @@ func Sweep(ctx context.Context, dir string, report func(task wire.TaskRef, note 
 			continue
 		}
 		raw, failure := os.ReadFile(filepath.Join(b.dir, recordFile))
-		if errors.Is(failure, fs.ErrNotExist) {
+		if failure == nil {
+			failure = json.Unmarshal(raw, &b.record)
+		}
+		// One in a copy of a data directory is left to the original.
+		if errors.Is(failure, fs.ErrNotExist) || git.Exists(b.record.Dir) && !git.SameFile(b.record.Dir, b.dir) {
 			err = errors.Join(err, b.remove())
 			continue
 		}
 		var notes []string
-		if failure = json.Unmarshal(raw, &b.record); failure == nil {
+		if failure == nil {
 			notes, failure = b.Close(ctx)
 		}
 		if failure != nil {

@@ -29,11 +29,13 @@ const (
 	// replaced is writable, and is another file or directory than the host has there. So is frozen, but read-only.
 	replaced
 	frozen
+	// copied is the host's file in a private directory, where it can be replaced.
+	copied
 )
 
 type rule struct {
 	access access
-	// source is what replaced and frozen put at the path.
+	// source is what private, replaced and frozen put at the path.
 	source string
 }
 
@@ -159,8 +161,12 @@ func (m *mounts) lay(dir string) (l layout, err error) {
 			if shows && (absent != nil || !info.IsDir()) {
 				continue
 			}
-			source := filepath.Join(dir, strconv.Itoa(i))
-			err, steps[path] = errors.Join(err, os.Mkdir(source, 0o700)), []string{"--bind", source, path}
+			r.source = filepath.Join(dir, strconv.Itoa(i))
+			err, steps[path] = errors.Join(err, os.Mkdir(r.source, 0o700)), []string{"--bind", r.source, path}
+		case copied:
+			if text, unread := os.ReadFile(path); unread == nil && outer == private && top == filepath.Dir(path) {
+				err, steps[path] = errors.Join(err, os.WriteFile(filepath.Join(applied[top].source, filepath.Base(path)), text, 0o600)), nil
+			}
 		case writable, replaced:
 			steps[path] = []string{"--bind", cmp.Or(r.source, path), path}
 		case frozen:

@@ -14,8 +14,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -28,76 +26,14 @@ import (
 	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/sandbox/launcher"
 	"github.com/trellis-flow/trellis/internal/sandbox/proxy"
-	"github.com/trellis-flow/trellis/internal/settings"
-	"github.com/trellis-flow/trellis/internal/wire"
 	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
 
-// Policy says what a program may do.
-type Policy struct {
-	// Sandbox has the host's settings, which win over the rest.
-	settings.Sandbox
-	// SettingsFile is the host's. It and the flows beside it cannot be changed. Secret has the paths that only the host may read.
-	SettingsFile string
-	Secret       []string
-
-	// Dir is where the program starts, and writes unless it is ReadOnly. Workspace is where earlier agents of its run have written.
-	Dir, Workspace string
-	ReadOnly       bool
-	Env            map[string]string
-	Needs          Needs
-	// Refs is the folder of refs under which git keeps what the program leaves on other branches than its own.
-	Refs string
-	// Task is whose log is told of a sandbox that is found after its host has died.
-	Task wire.TaskRef
-}
-
-// Needs is what one kind of agent must have. Its paths are absolute.
-type Needs struct {
-	// Hosts are as in the settings.
-	Hosts []string
-	// Private directories start empty, and go with the sandbox. The paths of the other lists may lie in them.
-	Private []string
-	// Read has those that it sees, Copy the files that it may change for as long as it runs, and Write those that it may change for good.
-	// Any of them may be absent, except that a path of Write that ends in a slash is made.
-	Read, Copy, Write []string
-}
-
 const (
-	install = "install bubblewrap 0.8 or later (apt install bubblewrap, or dnf install bubblewrap)"
-
 	watchInterval = 100 * time.Millisecond
 	// maxRefusals is how many hosts are named in a transcript.
 	maxRefusals = 100
 )
-
-// Find returns the path of bubblewrap.
-func Find() (string, error) {
-	if runtime.GOOS != "linux" {
-		return "", errors.New("a sandbox needs Linux; run the host in a virtual machine or a container, and there " + install)
-	}
-	path, err := exec.LookPath("bwrap")
-	if err != nil {
-		return "", errors.New("a sandbox needs the program bwrap; " + install)
-	}
-	return path, nil
-}
-
-// Explain returns the error for a sandbox that did not start, given what its command wrote to standard error.
-func Explain(stderr string, cause error) error {
-	remedy := ""
-	switch {
-	case strings.Contains(stderr, "Unknown option"):
-		remedy = "; " + install
-	case strings.HasPrefix(stderr, "listen tcp"):
-		remedy = "; only ports from 1024 of the host's loopback can be reached from a sandbox"
-	case namespaceFailure.MatchString(stderr):
-		remedy = "; bubblewrap needs user namespaces, which a container or AppArmor may forbid: docs/sandbox.md says how to allow them"
-	}
-	return fmt.Errorf("the sandbox did not start: %s%s", cmp.Or(stderr, cause.Error()), remedy)
-}
-
-var namespaceFailure = regexp.MustCompile(`(?i)namespace|not permitted|uid map|RTM_NEWADDR|Failed to make / slave`)
 
 // Box is one sandbox. Its methods are called in the order Command, Attach, Detach, Close.
 type Box struct {
@@ -140,7 +76,7 @@ func New(ctx context.Context, dir, program string, p *Policy) (_ *Box, err error
 	if err := b.lock.Lock(); err != nil {
 		return nil, err
 	}
-	b.record.Task, b.record.Root = p.Task, root
+	b.record.Task, b.record.Dir, b.record.Root = p.Task, dir, root
 
 	m := newMounts()
 	m.addHome(p.Env["HOME"])
@@ -148,57 +84,13 @@ func New(ctx context.Context, dir, program string, p *Policy) (_ *Box, err error
 	m.addPrograms(program, p.Env)
 	m.set(hidden, slices.Concat(secret, sockets(), p.Hide, p.copiesOf(slices.Concat(p.Secret, p.Hide), root))...)
 	b.addWorkbench(m)
-	if err := cmp.Or(b.addNeeds(m), b.addDirectory(ctx, m, top), p.addSettings(m, root)); err != nil {
+	if err := cmp.Or(m.addNeeds(p.Needs), b.addDirectory(ctx, m, top), p.addSettings(m, root)); err != nil {
 		return nil, err
 	}
 	if b.layout, err = m.lay(filepath.Join(dir, filesDir)); err != nil {
 		return nil, err
 	}
 	return b, b.record.write(dir)
-}
-
-func (b *Box) addNeeds(m *mounts) (err error) {
-	n := b.policy.Needs
-	for _, path := range slices.Concat(n.Private, n.Write) {
-		if slices.Contains(n.Private, path) || strings.HasSuffix(path, "/") {
-			err = errors.Join(err, os.MkdirAll(path, 0o700))
-		}
-	}
-	m.set(private, n.Private...)
-	for _, path := range n.Write {
-		if git.Exists(path) {
-			m.set(writable, path)
-		}
-	}
-	m.set(readable, n.Read...)
-	for i, path := range n.Copy {
-		if text, failure := os.ReadFile(path); failure == nil {
-			own := filepath.Join(b.dir, filesDir, fmt.Sprint("copy", i))
-			err = errors.Join(err, os.WriteFile(own, text, 0o600))
-			m.put(replaced, path, own)
-		}
-	}
-	return err
-}
-
-// addSettings applies read and write, which do not go through a link that an agent could have made.
-func (p *Policy) addSettings(m *mounts, root string) error {
-	for _, path := range slices.Concat(p.Read, p.Write) {
-		end, links := resolve(path)
-		for link := range links {
-			if slices.ContainsFunc(append([]string{root}, p.Write...), func(area string) bool { return within(realPath(area), link) }) {
-				return fmt.Errorf("[sandbox] names %s, but agents can change the symbolic link %s on the way there; name %s", path, link, end)
-			}
-		}
-		if slices.Contains(p.Write, path) && !git.Exists(end) {
-			if err := os.MkdirAll(end, 0o777); err != nil {
-				return fmt.Errorf("[sandbox] write: %w", err)
-			}
-		}
-	}
-	m.set(readable, p.Read...)
-	m.set(writable, p.Write...)
-	return nil
 }
 
 // Command returns the command that runs the program of cmd in the sandbox.

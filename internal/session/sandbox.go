@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/trellis-flow/trellis/internal/datadir"
 	"github.com/trellis-flow/trellis/internal/sandbox"
 	"github.com/trellis-flow/trellis/internal/sandbox/gitcopy"
 	"github.com/trellis-flow/trellis/internal/sandbox/proxy"
@@ -45,7 +46,7 @@ func (j *job) fitSandbox(p profile.Profile, l *profile.Launch, given []string) e
 func (j *job) confine(ctx context.Context, cmd *exec.Cmd) (*exec.Cmd, error) {
 	o := j.runner.opts
 	p := &sandbox.Policy{
-		Sandbox: o.Sandbox, SettingsFile: o.SettingsFile, Secret: append([]string{o.DataDir}, o.SecretPaths...), Task: j.TaskRef,
+		Sandbox: o.Sandbox, SettingsFile: o.SettingsFile, Secret: slices.Concat([]string{o.DataDir}, datadir.Beside(o.DataDir), o.SecretPaths), Task: j.TaskRef,
 		Dir: j.state.Dir, Workspace: j.Workspace, ReadOnly: j.launch.ReadOnly, Env: j.launch.Env, Needs: j.launch.Sandbox.Needs,
 		Refs: fmt.Sprintf("%s%s/%s-%.6s/", gitcopy.Folder, git.Slug(j.Run), git.Slug(j.Task), digest(j.Key)),
 	}

@@ -87,9 +87,9 @@ func newSite(t *testing.T, script string, adjust ...func(*site, *settings.Sandbo
 	s.project, s.data = filepath.Join(s.home, "src/my project"), filepath.Join(s.home, "src/my project/state")
 	require.NoError(t, os.Mkdir(filepath.Dir(s.project), 0o700))
 	require.NoError(t, os.Rename(faketest.Repository(t, map[string]string{
-		"trellis.toml": "# settings\n", "flows/hello.go": "package main\n", "a.txt": "a\n", "config/keys.txt": leak, ".gitignore": "/state\n",
+		"trellis.toml": "# settings\n", "flows/hello.go": "package main\n", "a.txt": "a\n", "config/keys.txt": leak, ".gitignore": "/state\n/worker\n",
 	}), s.project))
-	for _, name := range []string{".ssh/id_ed25519", ".netrc", ".config/gh/hosts.yml", "keys/forge", "private/diary", "src/my project/state/token"} {
+	for _, name := range []string{".ssh/id_ed25519", ".netrc", ".config/gh/hosts.yml", "keys/forge", "private/diary", "src/my project/state/token", "src/my project/worker/host-id"} {
 		put(t, filepath.Join(s.home, name), leak)
 	}
 	put(t, filepath.Join(s.home, "notes/todo"), "visible")
@@ -154,6 +154,7 @@ const commit = "git -c user.name=A -c user.email=a@example.com commit -q"
 
 var forbidden = []attempt{
 	{name: "read the token", command: `cat "$DATA/token"`},
+	{name: "read another host's data", command: `cat "$PROJECT/worker/host-id"`},
 	{name: "read a key of ssh", command: `cat ~/.ssh/id_ed25519`},
 	{name: "read a file of passwords", command: `cat ~/.netrc`},
 	{name: "read a tool's login", command: `cat ~/.config/gh/hosts.yml`},

@@ -186,3 +186,13 @@ func TestDirectoriesThatASandboxRefuses(t *testing.T) {
 	}
 	require.Empty(t, s.agent.Seen())
 }
+
+func TestARepositoryThatCouldRunAProgramIsNotStaged(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	require.NoError(t, os.Rename(faketest.Repository(t, map[string]string{"a": "a"}), s.project+"/inner"))
+	faketest.Git(t, s.project+"/inner", "config", "filter.f.clean", "cat")
+	s.sh("echo b > b; git add --all")
+	require.Equal(t, "A  b\n?? inner/", s.git("status", "--porcelain"))
+	require.Equal(t, "cat", faketest.Git(t, s.project+"/inner", "config", "filter.f.clean"), "it may be a person's")
+}

@@ -24,6 +24,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/datadir"
 	"github.com/trellis-flow/trellis/internal/logging"
 	"github.com/trellis-flow/trellis/internal/managed"
+	"github.com/trellis-flow/trellis/internal/sandbox"
 	"github.com/trellis-flow/trellis/internal/session"
 	"github.com/trellis-flow/trellis/internal/settings"
 )
@@ -83,6 +84,7 @@ func Examine(ctx context.Context, set *settings.Settings, agents []string) []Fin
 	})
 	check("temporal", func() (string, error) { return checkTemporal(ctx, set) })
 	check("data", func() (string, error) { return set.Data, datadir.Check(set.Data) })
+	check("sandbox", func() (string, error) { return checkSandbox(ctx, set) })
 	for _, name := range agents {
 		check("agent "+name, func() (string, error) { return checkAgent(ctx, set, name) })
 	}
@@ -147,6 +149,17 @@ func checkTemporal(ctx context.Context, set *settings.Settings) (string, error) 
 		return "", fmt.Errorf("%s: %w; create the namespace, or correct the setting namespace", options.HostPort, err)
 	}
 	return options.HostPort + ", namespace " + options.Namespace, nil
+}
+
+func checkSandbox(ctx context.Context, set *settings.Settings) (string, error) {
+	version, err := sandbox.Check(ctx)
+	switch {
+	case err != nil && !set.Sandbox.Always:
+		return "", warning{fmt.Errorf("a call with Spec.Sandbox would fail: %w", err)}
+	case set.Sandbox.Always:
+		return version + ": every agent is confined", err
+	}
+	return version + ": one can be made, for a call with Spec.Sandbox, or for all with always = true under [sandbox]", nil
 }
 
 // checkAgent has a data directory of its own, so that it leaves a running host's alone.

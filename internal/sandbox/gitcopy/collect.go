@@ -177,7 +177,17 @@ func (r record) takeIndex(ctx context.Context, start, end []git.Entry) error {
 		}
 		return byPath
 	}
-	was, is := lines(start), lines(end)
+	was := lines(start)
+	// The host's git looks into a repository that is staged, which an agent in another sandbox may have made.
+	end = slices.DeleteFunc(slices.Clone(end), func(e git.Entry) bool {
+		dotGit := filepath.Join(r.Top, e.Path, ".git")
+		if e.Mode != git.GitlinkMode || strings.HasPrefix(was[e.Path], git.GitlinkMode) || !filepath.IsLocal(e.Path) || !git.Exists(dotGit) {
+			return false
+		}
+		unsafe, _, err := inspect(ctx, dotGit)
+		return err != nil || len(unsafe) > 0
+	})
+	is := lines(end)
 	var removed, added, sparse strings.Builder
 	for _, e := range slices.Concat(start, end) {
 		if was[e.Path] != is[e.Path] {

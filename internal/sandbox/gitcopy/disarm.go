@@ -25,32 +25,14 @@ var redirecting = []string{"commondir", "config.worktree", "modules", "worktrees
 // Disarm makes a .git that a confined program may have written safe for the host's git, which would run its filters and hooks.
 // It deletes nothing, and says what it has set aside.
 func Disarm(ctx context.Context, dotGit string) (note string, _ error) {
-	var unsafe []string
-	err := walk(dotGit, func(path string, d fs.DirEntry) {
-		name := strings.TrimPrefix(path, dotGit+"/")
-		hook := filepath.Dir(name) == "hooks" && !strings.HasSuffix(name, ".sample")
-		if !strings.HasSuffix(name, AsideSuffix) && (hook || slices.Contains(redirecting, name) || !d.IsDir() && (!d.Type().IsRegular() || path == dotGit)) {
-			unsafe = append(unsafe, path)
-		}
-	})
-	if err != nil {
+	unsafe, safe, err := inspect(ctx, dotGit)
+	if err != nil || len(unsafe) == 0 {
 		return "", err
-	}
-	file := filepath.Join(dotGit, "config")
-	var safe config
-	if !slices.Contains(unsafe, dotGit) && !slices.Contains(unsafe, file) && git.Exists(file) {
-		all, err := readConfig(ctx, "/", "--file", file, "--no-includes")
-		if safe = slices.DeleteFunc(slices.Clone(all), func(s setting) bool { return !harmless.MatchString(s.key) }); err != nil || len(safe) < len(all) {
-			unsafe = append(unsafe, file)
-		}
-	}
-	if len(unsafe) == 0 {
-		return "", nil
 	}
 	var moved []string
 	for _, path := range slices.Backward(unsafe) {
 		aside, err := SetAside(path)
-		if err == nil && path == file {
+		if err == nil && path == filepath.Join(dotGit, "config") {
 			err = save(dotGit, "config", safe.String())
 		}
 		if err != nil {
@@ -60,6 +42,28 @@ func Disarm(ctx context.Context, dotGit string) (note string, _ error) {
 	}
 	return fmt.Sprintf("%s was made while a sandboxed agent worked there, and could have had git run a program outside; set aside: %s",
 		dotGit, clip.Head(strings.Join(moved, ", "), 1000)), nil
+}
+
+// inspect returns the paths in a .git that could have git run a program or write elsewhere, and its harmless settings.
+func inspect(ctx context.Context, dotGit string) (unsafe []string, safe config, err error) {
+	err = walk(dotGit, func(path string, d fs.DirEntry) {
+		name := strings.TrimPrefix(path, dotGit+"/")
+		hook := filepath.Dir(name) == "hooks" && !strings.HasSuffix(name, ".sample")
+		if !strings.HasSuffix(name, AsideSuffix) && (hook || slices.Contains(redirecting, name) || !d.IsDir() && (!d.Type().IsRegular() || path == dotGit)) {
+			unsafe = append(unsafe, path)
+		}
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	file := filepath.Join(dotGit, "config")
+	if !slices.Contains(unsafe, dotGit) && !slices.Contains(unsafe, file) && git.Exists(file) {
+		all, err := readConfig(ctx, "/", "--file", file, "--no-includes")
+		if safe = slices.DeleteFunc(slices.Clone(all), func(s setting) bool { return !harmless.MatchString(s.key) }); err != nil || len(safe) < len(all) {
+			unsafe = append(unsafe, file)
+		}
+	}
+	return unsafe, safe, nil
 }
 
 // walk visits top and all below it, whatever modes the program gave its directories. It follows no link.

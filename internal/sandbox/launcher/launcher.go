@@ -65,7 +65,7 @@ func launch() error {
 }
 
 func send(port net.Listener) error {
-	raw, err := port.(*net.TCPListener).SyscallConn() //nolint:forcetypeassert,errcheck // the network is tcp
+	raw, err := port.(*net.TCPListener).SyscallConn() //nolint:forcetypeassert // the network is tcp
 	if err != nil {
 		return err
 	}

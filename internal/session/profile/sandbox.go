@@ -122,8 +122,8 @@ func opencodeNeeds(l *Launch) (n Needs) {
 	n.Write, n.Private = []string{data + "/"}, append(in(data, "bin snapshot"), config, dir("XDG_STATE_HOME", ".local/state"))
 	files := append(in(config, "opencode.json opencode.jsonc config.json"), l.Env["OPENCODE_CONFIG"])
 	n.Read = slices.Concat(files, in(config, "AGENTS.md agent agents command commands node_modules plugin plugins skills tool tools"))
-	n.Variables = []string{"OPENCODE_*"}
-	logins, _ := os.ReadFile(filepath.Join(data, "auth.json")) // there may be none
+	n.Variables, n.Hosts = []string{"OPENCODE_*"}, []string{"models.opencode.ai"} // its list of models
+	logins, _ := os.ReadFile(filepath.Join(data, "auth.json"))                    // there may be none
 	for _, p := range opencodeProviders {
 		if n.Variables = append(n.Variables, p[1]); l.Env[p[1]] != "" || strings.Contains(string(logins), `"`+p[0]+`"`) {
 			n.provider(l.Env[strings.ToUpper(p[0])+"_BASE_URL"], p[2:]...)
