@@ -15,6 +15,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/trellis-flow/trellis/internal/access"
 	"github.com/trellis-flow/trellis/internal/schema"
 	"github.com/trellis-flow/trellis/internal/view"
 )
@@ -74,7 +75,8 @@ func (c call) body(limit int64) ([]byte, error) {
 	} else if err != nil {
 		return nil, view.Errorf(view.CodeBadRequest, "the request's body could not be read to its end: %v", err)
 	}
-	return body, withdrawn(c.ctx()) // a body that is sent slowly can outlast its sender's token
+	pass, _ := c.Get(passKey).(access.Pass)
+	return body, pass.Check(c.ctx()) // a body that is sent slowly can outlast its sender's token
 }
 
 // decode reads the body as a JSON object, whatever its Content-Type. No body is an empty object.

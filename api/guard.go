@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"net/netip"
@@ -54,21 +53,18 @@ func (s *server) require(role view.Role) echo.MiddlewareFunc {
 			ctx, stop := pass.Watch(view.WithCaller(c.Request().Context(), pass.Caller))
 			defer stop()
 			c.SetRequest(c.Request().WithContext(ctx))
-			if err := next(c); err != nil {
-				return cmp.Or(withdrawn(ctx), err)
+			c.Set(passKey, pass)
+			err = next(c)
+			if cause := context.Cause(ctx); err != nil && view.CodeOf(cause) != "" {
+				return cause
 			}
-			return nil
+			return err
 		}
 	}
 }
 
-// withdrawn returns the refusal that has ended a request's context, if one has.
-func withdrawn(ctx context.Context) error {
-	if cause := context.Cause(ctx); view.CodeOf(cause) != "" {
-		return cause
-	}
-	return nil
-}
+// passKey is where an echo.Context has its access.Pass, unless the route is public.
+const passKey = "pass"
 
 // admit finds the caller by a bearer token, or else by a session's cookie.
 func (s *server) admit(r *http.Request) (none access.Pass, _ error) {

@@ -99,7 +99,9 @@ func TestEachRouteAdmitsItsRolesOnTwoHosts(t *testing.T) {
 	callers := map[string][]string{"nobody": nil, "deleted": bearer(a.addToken("deleted", view.RoleAdmin))}
 	require.Equal(t, 200, b.open("GET", "/api/tokens", nil, callers["deleted"]...).StatusCode, "another host honours a token at once")
 	require.NoError(t, a.DeleteToken(a.ctx, "deleted"))
-	b.eventually("the deletion", func() bool { return b.open("GET", "/api/tokens", nil, callers["deleted"]...).StatusCode == http.StatusUnauthorized })
+	b.eventually("the deletion", func() bool {
+		return b.open("GET", "/api/tokens", nil, callers["deleted"]...).StatusCode == http.StatusUnauthorized
+	})
 	for _, role := range ranks[1:] {
 		callers[role] = bearer(a.addToken("the-"+role, view.Role(role)))
 	}

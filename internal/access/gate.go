@@ -67,6 +67,14 @@ type Pass struct {
 	check func(context.Context) error
 }
 
+// Check fails if the pass has been withdrawn since the caller was admitted.
+func (p Pass) Check(ctx context.Context) error {
+	if p.check == nil {
+		return nil
+	}
+	return p.check(ctx)
+}
+
 // Watch returns a context that also ends within seconds of the pass being withdrawn, with the refusal as its cause.
 func (p Pass) Watch(parent context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(parent)
