@@ -21,6 +21,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/cli/oracle"
 	"github.com/trellis-flow/trellis/internal/cli/prompt"
 	"github.com/trellis-flow/trellis/internal/clock"
+	"github.com/trellis-flow/trellis/internal/datadir"
 	"github.com/trellis-flow/trellis/internal/session"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -118,6 +119,9 @@ func (a *app) once(ctx context.Context, req wire.AgentRequest, quiet bool) error
 	person := &consoleHost{Store: blob.Dir(scratch), console: a.Console, printer: &follow.Printer{Console: a.Console}, quiet: quiet}
 	options := session.Configure(set)
 	options.Values, options.Log = blob.Values{Store: person, Secrets: set.Secrets}, set.Secrets.Logger(a.Log(set))
+	if err := datadir.Create(set.Data); err != nil {
+		return err
+	}
 	runner, err := session.New(options)
 	if err != nil {
 		return exit.Errorf(exit.Usage, "%w", err)

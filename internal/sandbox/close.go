@@ -50,6 +50,15 @@ func (r record) write(dir string) error {
 	return renameio.WriteFile(filepath.Join(dir, recordFile), raw, 0o600)
 }
 
+// trusts reports whether a .git was there before, or is that of a worktree which someone outside has added to a repository that was.
+func (r record) trusts(dotGit string) bool {
+	if info, err := os.Lstat(dotGit); err != nil || !info.Mode().IsRegular() || slices.Contains(r.Repositories, dotGit) {
+		return slices.Contains(r.Repositories, dotGit)
+	}
+	gitDir := git.ReadLink(dotGit)
+	return realPath(gitDir) == gitDir && slices.Contains(r.Repositories, filepath.Dir(filepath.Dir(gitDir))) && git.Registered(gitDir) == filepath.Dir(dotGit)
+}
+
 // lockOf returns the lock that a sandbox's host holds for as long as it is open.
 func lockOf(dir string) *flock.Flock { return flock.New(dir, flock.SetFlag(os.O_RDONLY)) }
 
@@ -60,7 +69,7 @@ func (b *Box) Close(ctx context.Context) (notes []string, err error) {
 	_ = git.RemoveAll(filepath.Join(b.dir, filesDir)) // remove tries again
 	notes, err = b.record.checkWorkbench()
 	for _, path := range surveyDir(b.record.Root, append([]string{}, b.record.Hidden...)).repositories {
-		if !slices.Contains(b.record.Repositories, path) {
+		if !b.record.trusts(path) {
 			note, failure := gitcopy.Disarm(ctx, path)
 			if err = errors.Join(err, failure); note != "" {
 				notes = append(notes, note)
@@ -93,7 +102,8 @@ func (b *Box) Keep(cause error) string {
 	if os.Rename(b.dir, kept) != nil {
 		kept = b.dir
 	}
-	return fmt.Sprintf("the agent's files are in %s, but its commits could not all be brought out of the sandbox, and are kept in %s: %v", b.record.Root, kept, cause)
+	return fmt.Sprintf("the agent's files are in %s, but its commits could not all be brought out of the sandbox, and can be fetched from %s: %v",
+		b.record.Root, filepath.Join(kept, copiesDir, "0/work"), cause)
 }
 
 // Sweep closes the sandboxes in dir whose host has died, and whose processes have been ended. It tells report what people should know.

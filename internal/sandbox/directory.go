@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/trellis-flow/trellis/internal/sandbox/gitcopy"
 	"github.com/trellis-flow/trellis/internal/settings"
@@ -113,20 +112,6 @@ func makeListable(dir string) {
 	}
 }
 
-// copiesOf returns where root, if it is a worktree or another copy of the project or the workspace, has its own copies of paths.
-func (p *Policy) copiesOf(paths []string, root string) (copies []string) {
-	project := realPath(filepath.Dir(p.SettingsFile))
-	for _, original := range []string{project, checkoutOf(project), realPath(p.Workspace)} {
-		for _, path := range paths {
-			rest, inside := strings.CutPrefix(realPath(path), original+"/")
-			if same := filepath.Join(root, rest); inside && original != "" && git.Exists(same) && (isOwnWorktree(root) || !within(original, root)) {
-				copies = append(copies, same)
-			}
-		}
-	}
-	return copies
-}
-
 // addDirectory gives the program its directory, without what is trusted there.
 func (b *Box) addDirectory(ctx context.Context, m *mounts, top string) error {
 	root, p := b.record.Root, b.policy
@@ -136,10 +121,6 @@ func (b *Box) addDirectory(ctx context.Context, m *mounts, top string) error {
 	m.follow(p.Dir)
 	if m.set(writable, root); p.ReadOnly {
 		m.set(readable, root)
-	}
-	// Worktrees that are made while the program runs must land under a cover.
-	if info, err := os.Lstat(filepath.Join(top, ".git")); top == root && err == nil && info.IsDir() {
-		_ = os.Mkdir(filepath.Join(top, workspace.RunsDir), 0o777) // where that fails, no worktree can be made either
 	}
 	found := surveyDir(root, nil)
 	b.record.Repositories = found.repositories
@@ -154,6 +135,9 @@ func (b *Box) addDirectory(ctx context.Context, m *mounts, top string) error {
 		if r.access == hidden && within(root, path) && git.Exists(path) {
 			b.record.Hidden = append(b.record.Hidden, path)
 		}
+		if (r.access == hidden || r.access == protected) && within(root, path) && !slices.ContainsFunc(p.Write, func(open string) bool { return realPath(open) == path }) {
+			b.covered = append(b.covered, path)
+		}
 	}
 	if top == "" {
 		return nil
@@ -166,23 +150,28 @@ func (b *Box) addRepository(ctx context.Context, m *mounts, top string) error {
 	n := strconv.Itoa(b.copies)
 	b.copies++
 	objects := filepath.Join("/run/trellis", n, "objects")
-	c, err := gitcopy.Make(ctx, gitcopy.Options{
-		Top: top, Dir: filepath.Join(b.dir, copiesDir, n), Objects: objects, Refs: b.policy.Refs, Hidden: b.record.Hidden,
-	})
+	root := b.record.Root
+	o := gitcopy.Options{Top: top, Dir: filepath.Join(b.dir, copiesDir, n), Objects: objects, Refs: b.policy.Refs, Root: root, Covered: b.covered, Own: isOwnWorktree(root)}
+	if b.policy.ReadOnly || !within(root, top) && !within(top, root) {
+		o.Root = ""
+	}
+	c, err := gitcopy.Make(ctx, o)
 	if errors.Is(err, gitcopy.ErrNoCheckout) {
 		m.set(hidden, filepath.Join(top, ".git"))
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("copying the git directory of %s: %w", top, err)
 	}
-	m.set(hidden, c.Common)
-	if runs := filepath.Join(filepath.Dir(c.Common), workspace.RunsDir); git.Exists(runs) {
-		m.set(hidden, runs)
+	b.record.Repositories = append(b.record.Repositories, c.Common)
+	// Worktrees that are made while the program runs must land under a cover.
+	if runs := filepath.Join(top, workspace.RunsDir); c.GitDir == c.Common && within(root, top) && !o.Own && o.Root != "" {
+		_ = os.Mkdir(runs, 0o777) // where that fails, no worktree can be made either
+		b.record.Hidden = append(b.record.Hidden, runs)
 	}
+	m.set(hidden, c.Common, filepath.Join(top, workspace.RunsDir), filepath.Join(filepath.Dir(c.Common), workspace.RunsDir))
 	m.set(protected, c.Trusted...)
 	m.follow(git.ReadLink(filepath.Join(top, ".git")))
 	m.put(replaced, c.GitDir, c.Copy)
-	m.put(frozen, filepath.Join(c.GitDir, "config"), filepath.Join(c.Copy, "config"))
 	m.put(frozen, filepath.Join(c.Common, "hooks"), c.Hooks)
 	m.put(frozen, objects, filepath.Join(c.Common, "objects"))
 	if git.Exists(c.LFS) {

@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	credentialName = regexp.MustCompile(`(?i)(TOKEN|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIALS?|APIKEY)(_|$)|(^|_)(KEY|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)`)
+	credentialName = regexp.MustCompile(`(?i)(TOKEN|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIALS?|APIKEY)(_|$)|(^|_)(KEY|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|_PWD$`)
 	urlPassword    = regexp.MustCompile(`://[^/@\s]+@`)
 	proxyVariables = strings.Fields("HTTP_PROXY HTTPS_PROXY ALL_PROXY http_proxy https_proxy all_proxy")
 )

@@ -55,7 +55,9 @@ func (m *mounts) addHome(home string) {
 	entries, _ := os.ReadDir(home) // one that cannot be read stays empty
 	for _, e := range entries {
 		if path := filepath.Join(home, e.Name()); e.Type() == fs.ModeSymlink {
-			m.follow(path)
+			if _, err := os.Stat(m.follow(path)); err == nil && strings.HasPrefix(e.Name(), ".") {
+				m.set(protected, path) // it may be in the program's directory
+			}
 		} else if e.IsDir() || e.Type().IsRegular() {
 			m.set(kept, path)
 		}

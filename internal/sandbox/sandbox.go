@@ -41,7 +41,9 @@ type Box struct {
 	lock   *flock.Flock
 	policy *Policy
 	record record
-	copies int
+	// copies counts those of git directories. covered has the paths in the program's directory that it cannot change.
+	copies  int
+	covered []string
 
 	layout  layout
 	request launcher.Request
@@ -82,7 +84,7 @@ func New(ctx context.Context, dir, program string, p *Policy) (_ *Box, err error
 	m.addHome(p.Env["HOME"])
 	m.addTemporary(p.Env)
 	m.addPrograms(program, p.Env)
-	m.set(hidden, slices.Concat(secret, sockets(), p.Hide, p.copiesOf(slices.Concat(p.Secret, p.Hide), root))...)
+	m.set(hidden, slices.Concat(secret, sockets(), p.Hide, copiesOf(slices.Concat(p.Secret, p.Hide), root))...)
 	b.addWorkbench(m)
 	if err := cmp.Or(m.addNeeds(p.Needs), b.addDirectory(ctx, m, top), p.addSettings(m, root)); err != nil {
 		return nil, err

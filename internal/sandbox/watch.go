@@ -27,7 +27,7 @@ func (w watched) check() (note string, err error) {
 	case absent != nil && !w.protected, w.was == nil && w.link == "" && absent != nil, w.link != "" && link == w.link:
 		return "", nil
 	case w.was != nil || !w.protected:
-		return "", fmt.Errorf("%s has been replaced, so the agent goes on in a new sandbox that covers it", w.path)
+		return "", fmt.Errorf("%s has been made or replaced, so the agent goes on in a new sandbox that covers it", w.path)
 	}
 	note = w.path + " may not be changed while a sandboxed agent works there, so it has been put back as it was"
 	if absent == nil {

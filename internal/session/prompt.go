@@ -31,7 +31,9 @@ func (j *job) runAgent(ctx context.Context, cmd *exec.Cmd) (err error) {
 	ctx, j.halt = context.WithCancelCause(ctx)
 	defer j.halt(nil)
 	if j.sandboxed() {
-		if cmd, err = j.confine(ctx, cmd); err != nil {
+		if cmd, err = j.confine(ctx, cmd); err != nil && ctx.Err() != nil {
+			return context.Cause(ctx)
+		} else if err != nil {
 			return stopf(wire.StopSetup, "the agent cannot be put in a sandbox: %v", err)
 		}
 		defer j.leaveSandbox(outer)

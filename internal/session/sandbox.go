@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/datadir"
 	"github.com/trellis-flow/trellis/internal/sandbox"
 	"github.com/trellis-flow/trellis/internal/sandbox/gitcopy"
@@ -42,13 +43,28 @@ func (j *job) fitSandbox(p profile.Profile, l *profile.Launch, given []string) e
 	return nil
 }
 
+// keptRefs is the folder for the refs that the agent may not move. A session's worktree has one, and any other call its own.
+func (j *job) keptRefs() string {
+	if j.tree != nil {
+		return gitcopy.Folder + git.Tail(j.tree.Path) + "/"
+	}
+	return fmt.Sprintf("%s%s/%s-%.6s/", gitcopy.Folder, git.Slug(j.Run), git.Slug(j.Task), digest(j.Key))
+}
+
 // confine returns the command that runs cmd in a sandbox. If it succeeds, leaveSandbox must be called.
 func (j *job) confine(ctx context.Context, cmd *exec.Cmd) (*exec.Cmd, error) {
 	o := j.runner.opts
+	var worktrees []string
+	if err := blob.Wait(ctx, func() (err error) {
+		worktrees, err = o.Worktrees.Dirs(ctx)
+		return err
+	}); err != nil {
+		return nil, err
+	}
 	p := &sandbox.Policy{
-		Sandbox: o.Sandbox, SettingsFile: o.SettingsFile, Secret: slices.Concat([]string{o.DataDir}, datadir.Beside(o.DataDir), o.SecretPaths), Task: j.TaskRef,
+		Sandbox: o.Sandbox, SettingsFile: o.SettingsFile, Secret: slices.Concat([]string{o.DataDir}, datadir.Beside(o.DataDir), worktrees, o.SecretPaths), Task: j.TaskRef,
 		Dir: j.state.Dir, Workspace: j.Workspace, ReadOnly: j.launch.ReadOnly, Env: j.launch.Env, Needs: j.launch.Sandbox.Needs,
-		Refs: fmt.Sprintf("%s%s/%s-%.6s/", gitcopy.Folder, git.Slug(j.Run), git.Slug(j.Task), digest(j.Key)),
+		Refs: j.keptRefs(),
 	}
 	p.Needs.Read = append(slices.Clip(p.Needs.Read), j.launch.Scratch)
 	for _, server := range j.req.MCPServers {

@@ -62,7 +62,7 @@ func TestASandboxedAgentsBranchAndStashOutlastARestart(t *testing.T) {
 	start := s.git("rev-parse", "main")
 	ctx, stop := context.WithCancel(t.Context())
 	job, done := s.startWaiting(ctx, `git checkout -q -b feature; echo b > b; git add b; git commit -q -m B; echo later > a.txt; git stash -q`,
-		`set -e; git branch --show-current; git stash pop -q; git commit -q -a -m Later; git checkout -q main; git merge -q feature; git branch -q -d feature 2>/dev/null`)
+		`set -e; git branch --show-current; git stash pop -q; git commit -q -a -m Later; git checkout -q main; git merge -q feature; git branch -q -d feature`)
 	stop()
 	job.Progress = (<-done).Progress
 	require.Equal(t, start, s.git("rev-parse", "main"))
@@ -152,7 +152,7 @@ func TestAFileThatIsReplacedFromOutsideIsCoveredAgain(t *testing.T) {
 	require.NoError(t, os.Rename(s.project+"/saved", s.project+"/trellis.toml"))
 	o := <-done
 	require.Equal(t, wire.SessionInterrupted, o.Kind)
-	require.Contains(t, o.Error, "trellis.toml has been replaced")
+	require.Contains(t, o.Error, "trellis.toml has been made or replaced")
 	job.Progress = o.Progress
 	s.agent.Release("go")
 	require.Contains(t, s.finish(job).Text, "as an editor saves it")
@@ -195,4 +195,105 @@ func TestARepositoryThatCouldRunAProgramIsNotStaged(t *testing.T) {
 	s.sh("echo b > b; git add --all")
 	require.Equal(t, "A  b\n?? inner/", s.git("status", "--porcelain"))
 	require.Equal(t, "cat", faketest.Git(t, s.project+"/inner", "config", "filter.f.clean"), "it may be a person's")
+}
+
+// upstream commits files to a new branch of that name.
+func (s *site) upstream(files map[string]string) {
+	s.git("checkout", "--quiet", "-b", "upstream")
+	for name, text := range files {
+		put(s.t, filepath.Join(s.project, name), text)
+	}
+	s.git("add", "--all")
+	s.git("commit", "--quiet", "--message=Upstream")
+	s.git("checkout", "--quiet", "main")
+}
+
+func TestAMergeInASandboxNeitherUndoesNorForgesWhatItCannotWrite(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	s.upstream(map[string]string{"trellis.toml": "# stricter", "flows/new.go": "package new", "config/keys.txt": "renewed", "b.txt": "b"})
+	for _, command := range []string{"git commit -q --allow-empty -m Mine; git merge -q --no-edit upstream", "git checkout -q -b fix upstream", "git merge -q --no-ff --no-commit upstream 2>/dev/null"} {
+		res := s.call(wire.AgentRequest{Prompt: "set -e; " + command + "; echo c > c; git add --all; echo done", Sandbox: true, Isolate: true})
+		require.Equal(t, "It said: done", res.Text+res.Error)
+		require.Equal(t, "c", s.git("diff", "--name-only", "upstream", res.Branch), command)
+	}
+
+	const forge = "git update-index --cacheinfo 100644,$(echo forged | git hash-object -w --stdin),trellis.toml; git commit -q -m Forged"
+	res := s.call(wire.AgentRequest{Prompt: forge, Sandbox: true, Isolate: true})
+	require.Equal(t, "Forged", s.git("log", "-1", "--format=%s", res.Branch+"^"))
+	require.Empty(t, s.git("diff", "--name-only", "main", res.Branch))
+
+	s.sh("git merge -q upstream")
+	require.True(t, has(s.project+"/trellis.toml", "# settings"))
+	require.Contains(t, s.log(), "stay as they were: config/keys.txt, flows/new.go, trellis.toml")
+}
+
+func TestWorkThatAnIsolatedSessionLeavesInItsSandboxFailsTheCall(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	const work = "; echo w > w; git add w; git commit -q -m Work; git checkout -q $own"
+	for command, cause := range map[string]string{
+		"git checkout -q --detach" + work: "/detached/", "git checkout -q -b side" + work: "/heads/side", "echo w > a.txt; git stash -q": "/stash/00",
+		"git checkout -q -b side" + work + "; git cherry-pick side; echo x > x": "",
+	} {
+		res := s.call(wire.AgentRequest{Prompt: "own=$(git branch --show-current); " + command, Sandbox: true, Isolate: true})
+		require.Equal(t, cause == "", res.OK, command)
+		require.Contains(t, res.Error, cause)
+	}
+}
+
+func TestARebaseInASandboxOutlastsItsProcess(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, waits)
+	s.upstream(map[string]string{"a.txt": "theirs"})
+	ctx, stop := context.WithCancel(t.Context())
+	job, done := s.startWaiting(ctx, `echo ours > a.txt; git commit -q -a -m One; echo b > b; git add b; git commit -q -m Two; git rebase upstream`,
+		`echo both > a.txt; git add a.txt; GIT_EDITOR=true git rebase --continue`)
+	stop()
+	job.Progress = (<-done).Progress
+	require.Contains(t, s.log(), "has a git rebase under way")
+	require.NoDirExists(t, s.project+"/.git/rebase-merge", "whose steps can be commands")
+	s.agent.Release("go")
+	require.Contains(t, s.finish(job).Text, "Successfully rebased")
+	require.Equal(t, "Two\nOne\nUpstream\nStart", s.git("log", "--format=%s", "main"))
+	require.Equal(t, "## main", s.git("status", "--porcelain", "--branch"))
+	require.NoDirExists(t, s.project+"/.git/trellis-sandbox")
+}
+
+func TestWorktreesThatOthersAddAreLeftAloneAndTheirSecretsHidden(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, waits)
+	_, done := s.startWaiting(t.Context(), "true", "")
+	s.git("worktree", "add", "--quiet", "-b", "mine", "inner")
+	s.agent.Release("go")
+	require.True(t, s.result(<-done).OK)
+	require.Equal(t, "mine", faketest.Git(t, s.project+"/inner", "branch", "--show-current"))
+
+	other := s.call(wire.AgentRequest{Prompt: "true", Isolate: true}).Dir
+	judges := filepath.Join(t.TempDir(), "trellis-judge-1")
+	put(t, judges+"/keys.txt", leak)
+	s.git("worktree", "add", "--quiet", ".trellis-work/other")
+	for _, s.workspace = range []string{s.project + "/inner/config", judges} {
+		res := s.sh(`cat keys.txt "$PROJECT/inner/config/keys.txt" "$PROJECT/.trellis-work/other/flows/hello.go" '` + other + `/flows/hello.go'; true`)
+		require.NotRegexp(t, leak+"|package main", res.Text)
+	}
+}
+
+func TestASandboxedAgentFetchesInAShallowCloneAndConfiguresItsGit(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	s.workspace = s.home + "/clone"
+	s.git("clone", "--quiet", "--depth=1", "file://"+s.project, s.workspace)
+	s.git("clone", "--quiet", "--bare", ".", s.home+"/forge")
+	for range 2 {
+		s.git("commit", "--quiet", "--allow-empty", "--message=Later")
+	}
+	s.git("push", "--quiet", s.home+"/forge", "main")
+	res := s.sh(`set -e; git symbolic-ref refs/remotes/origin/HEAD; git config core.hooksPath mine; git fetch -q --depth=1 file://$HOME/forge main; git reset -q --hard FETCH_HEAD
+		git commit -q --allow-empty -m Mine; echo n > n; git add -N n`)
+	require.Equal(t, "It said: refs/remotes/origin/main", res.Text)
+	require.Equal(t, "Mine\nLater", faketest.Git(t, s.workspace, "log", "--format=%s"))
+	require.Equal(t, "?? n", faketest.Git(t, s.workspace, "status", "--porcelain"))
+	require.Contains(t, s.log(), "these are not kept: its changes to git's settings")
+	require.False(t, has(s.workspace+"/.git/config", "mine"))
 }

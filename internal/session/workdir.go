@@ -18,6 +18,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
+	"github.com/trellis-flow/trellis/internal/sandbox/gitcopy"
 	"github.com/trellis-flow/trellis/internal/wire"
 	"github.com/trellis-flow/trellis/internal/workspace"
 	"github.com/trellis-flow/trellis/internal/workspace/git"
@@ -161,7 +162,11 @@ func (j *job) commitWork(ctx context.Context) error {
 		return nil
 	}
 	message := fmt.Sprintf("%s: %s\n\nRun %s, task %s.", j.Agent, headline(j.req.Prompt), j.Run, j.Task)
-	if err := awaitSpace(ctx, func() error { return j.tree.Finish(ctx, message) }); err != nil {
+	err := awaitSpace(ctx, func() error { return j.tree.Finish(ctx, message) })
+	if err == nil && j.sandboxed() {
+		err = gitcopy.CheckNothingLeft(ctx, j.tree.Path, j.keptRefs())
+	}
+	if err != nil {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 
 	"github.com/trellis-flow/trellis/internal/blob"
@@ -62,6 +63,18 @@ func (w *Worktrees) sites(ctx context.Context) (sites, error) {
 		found.stores, found.repositories = addPath(found.stores, s.Sessions), addPath(found.repositories, s.Repository)
 	}
 	return found, err
+}
+
+// Dirs returns the directories in which this host can see worktrees of its namespace: data directories, and those of runs.
+func (w *Worktrees) Dirs(ctx context.Context) (dirs []string, _ error) {
+	found, err := w.sites(ctx)
+	for _, store := range found.stores {
+		dirs = append(dirs, filepath.Dir(string(store)))
+	}
+	for _, repository := range found.repositories {
+		dirs = append(dirs, filepath.Join(mainCheckout(ctx, repository, ""), RunsDir))
+	}
+	return dirs, err
 }
 
 // addPath adds a path that exists, unless it is there by some name.

@@ -65,29 +65,34 @@ var (
 	userinfo = regexp.MustCompile(`(https?://)[^/@]*@`)
 )
 
-func formatOf(objectFormat string) config {
-	if objectFormat == "sha1" {
-		return config{{key: "core.repositoryformatversion", value: "0"}}
+// settings takes keys and their values by turns.
+func settings(pairs ...string) (c config) {
+	for pair := range slices.Chunk(pairs, 2) {
+		c = append(c, setting{key: pair[0], value: pair[1]})
 	}
-	return config{{key: "core.repositoryformatversion", value: "1"}, {key: "extensions.objectformat", value: objectFormat}}
+	return c
 }
 
-// forCopy returns the text of a copy's configuration. Nothing is signed there, since the keys are hidden.
-func (c config) forCopy(r record) string {
-	own := formatOf(r.Format)
-	// The program cannot set these itself, and may not see the file that has them.
-	for _, s := range [][2]string{{"core.hookspath", filepath.Join(r.Common, "hooks")}, {"user.name", "Trellis"}, {"user.email", "trellis@localhost"}} {
-		own = append(own, setting{key: s[0], value: cmp.Or(c.value(s[0]), s[1])})
+func formatOf(objectFormat string) config {
+	if objectFormat == "sha1" {
+		return settings("core.repositoryformatversion", "0")
 	}
+	return settings("core.repositoryformatversion", "1", "extensions.objectformat", objectFormat)
+}
+
+// forCopy returns the text of a copy's configuration. Nothing is signed there, since the keys are hidden, as the file with the user's name may be.
+func (c config) forCopy(r record, more config) string {
+	own := slices.Concat(formatOf(r.Format), more, settings(
+		"core.hookspath", cmp.Or(c.value("core.hookspath"), filepath.Join(r.Common, "hooks")),
+		"user.name", cmp.Or(c.value("user.name"), "Trellis"), "user.email", cmp.Or(c.value("user.email"), "trellis@localhost"),
+		"commit.gpgsign", "false", "tag.gpgsign", "false", "gc.auto", "0", "maintenance.auto", "false", "core.logallrefupdates", "true"))
+	all := slices.Clone(own)
 	for _, s := range c {
-		if (s.scope == "local" || s.scope == "worktree") && !leftOut.MatchString(s.key) && !included.MatchString(s.key) {
-			own = append(own, setting{key: s.key, value: userinfo.ReplaceAllString(s.value, "$1")})
+		if (s.scope == "local" || s.scope == "worktree") && !leftOut.MatchString(s.key) && !included.MatchString(s.key) && own.value(s.key) == "" {
+			all = append(all, setting{key: s.key, value: userinfo.ReplaceAllString(s.value, "$1")})
 		}
 	}
-	for _, s := range [][2]string{{"commit.gpgsign", "false"}, {"tag.gpgsign", "false"}, {"gc.auto", "0"}, {"maintenance.auto", "false"}} {
-		own = append(own, setting{key: s[0], value: s[1]})
-	}
-	return own.String()
+	return all.String()
 }
 
 // String returns the settings as a file has them.

@@ -15,9 +15,10 @@ import (
 	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
 
-// harmless has the settings that git init and git clone write, and that name no program.
-var harmless = regexp.MustCompile(`^(core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks)|extensions\.(objectformat|refstorage)|` +
-	`user\.(name|email)|remote\..*\.(url|fetch)|branch\..*\.(remote|merge))$`)
+// harmless has the usual settings of a new clone, none of which names a program.
+var harmless = regexp.MustCompile(`^(core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|autocrlf|eol|sparsecheckout\w*)|` +
+	`extensions\.(objectformat|refstorage)|user\.(name|email)|(pull|color|gc)\.\w+|push\.(default|autosetupremote)|fetch\.prune|lfs\.repositoryformatversion|` +
+	`remote\..*\.(url|fetch|tagopt)|branch\..*\.(remote|merge|rebase|vscode-merge-base))$`)
 
 // redirecting has the entries of a git directory that bring in the settings or files of another.
 var redirecting = []string{"commondir", "config.worktree", "modules", "worktrees", alternatesFile}
@@ -40,7 +41,7 @@ func Disarm(ctx context.Context, dotGit string) (note string, _ error) {
 		}
 		moved = append(moved, aside)
 	}
-	return fmt.Sprintf("%s was made while a sandboxed agent worked there, and could have had git run a program outside; set aside: %s",
+	return fmt.Sprintf("%s has appeared since a sandboxed agent began to work there, and could have had git run a program outside; if it is yours, take the ending off what is set aside: %s",
 		dotGit, clip.Head(strings.Join(moved, ", "), 1000)), nil
 }
 

@@ -27,17 +27,10 @@ const (
 	workDir    = "work"
 	startDir   = "start"
 	recordFile = "copy.json"
+	// givenDir has the settings that the program was given, and leftConfig those that it left.
+	givenDir   = "given"
+	leftConfig = "left.config"
 )
-
-// Names under Options.Refs, beside those of branches and tags: the entries of the stash, and a
-// symbolic ref to the branch that is the program's own while it has another checked out.
-const (
-	stashFolder = "stash/"
-	ownRef      = "own"
-)
-
-// stateFiles describe a merge or the like that is under way. They hold no commands.
-var stateFiles = strings.Fields("MERGE_HEAD MERGE_MSG MERGE_MODE SQUASH_MSG CHERRY_PICK_HEAD REVERT_HEAD")
 
 // ErrNoCheckout is the error for a directory whose .git is not one that git will use.
 var ErrNoCheckout = errors.New("it is no checkout")
@@ -50,8 +43,11 @@ type Options struct {
 	Objects string
 	// Refs, which ends in a slash, is the folder in which the program's other refs are kept from one copy to the next.
 	Refs string
-	// Hidden has paths that the program sees empty, and that git is to pass over.
-	Hidden []string
+	// Root is where the program may write, if anywhere. Covered has the paths there that it may not, besides Result.Trusted.
+	Root    string
+	Covered []string
+	// Own says that Trellis has made the checkout.
+	Own bool
 }
 
 // record is what Collect needs. Its JSON names are stored.
@@ -65,6 +61,11 @@ type record struct {
 	// Branch is the one ref that the program may move, or "". Commit is where HEAD was, or "".
 	Branch string `json:"branch"`
 	Commit string `json:"commit"`
+	// Writable and Covered are relative to Top. The program may write in the first, unless it is ReadOnly.
+	Writable string   `json:"writable"`
+	ReadOnly bool     `json:"read_only"`
+	Covered  []string `json:"covered"`
+	Own      bool     `json:"own"`
 }
 
 // Result says how to show a copy to the program.
@@ -84,7 +85,10 @@ func Make(ctx context.Context, o Options) (Result, error) {
 	if err != nil || len(found) != 5 || !git.SameFile(found[0], o.Top) {
 		return Result{}, errors.Join(ErrNoCheckout, err)
 	}
-	r := record{Top: o.Top, GitDir: found[1], Common: found[2], Format: found[4], Refs: o.Refs}
+	r := record{Top: o.Top, GitDir: found[1], Common: found[2], Format: found[4], Refs: o.Refs, Own: o.Own, ReadOnly: o.Root == ""}
+	if rest, ok := strings.CutPrefix(o.Root, o.Top+"/"); ok {
+		r.Writable = rest
+	}
 	work, start := filepath.Join(o.Dir, workDir, ".git"), filepath.Join(o.Dir, startDir, ".git")
 	config, err := readConfig(ctx, o.Top)
 	if err != nil {
@@ -103,27 +107,45 @@ func Make(ctx context.Context, o Options) (Result, error) {
 	if err := r.fill(start, now); err != nil {
 		return Result{}, err
 	}
+	resumes, err := copyStateDirs(filepath.Join(r.shelf(), now.commit), work)
+	if err != nil {
+		return Result{}, err
+	}
 	for _, name := range slices.Sorted(maps.Keys(left)) {
 		if strings.HasPrefix(name, stashFolder) {
 			now.stash = append(now.stash, left[name])
 		} else if name != ownRef {
-			if now.refs["refs/"+name] = left[name]; now.branch == "" && left[name] == now.commit && strings.HasPrefix(name, "heads/") {
+			if now.refs["refs/"+name] = left[name]; now.branch == "" && !resumes && left[name] == now.commit && strings.HasPrefix(name, "heads/") {
 				now.branch = "refs/" + name
 			}
 		}
 	}
 	result := Result{Copy: work, GitDir: r.GitDir, Common: r.Common, Hooks: filepath.Join(r.Common, "hooks"), LFS: r.LFS, Trusted: trusted(config, found[3])}
 	if info, err := os.Stat(result.Hooks); err != nil || !info.IsDir() {
-		result.Hooks = filepath.Join(start, "refs") // which is empty
+		result.Hooks = filepath.Join(start, "hooks")
+		if err := os.Mkdir(result.Hooks, 0o700); err != nil {
+			return Result{}, err
+		}
 	}
 	for _, e := range now.index {
 		if e.Mode == git.GitlinkMode {
 			result.Submodules = append(result.Submodules, filepath.Join(o.Top, e.Path))
 		}
 	}
-	raw, _ := json.Marshal(r) //nolint:errchkjson // it has only strings
-	return result, cmp.Or(r.fill(work, now), r.passOver(ctx, work, now.index, o.Hidden),
-		save(work, "config", config.forCopy(r)), save(work, alternatesFile, o.Objects+"\n"), renameio.WriteFile(filepath.Join(o.Dir, recordFile), raw, 0o600))
+	for _, path := range slices.Concat(o.Covered, result.Trusted) {
+		path, _ = filepath.EvalSymlinks(path) // one that is absent has nothing to pass over
+		if name, ok := strings.CutPrefix(path, o.Top+"/"); ok && !below(name, ".git") {
+			r.Covered = append(r.Covered, name)
+		}
+	}
+	if err := r.fill(work, now); err != nil {
+		return Result{}, err
+	}
+	sparse, err := r.passOver(ctx, work, now.index, config)
+	given := filepath.Join(o.Dir, givenDir)
+	raw, _ := json.Marshal(r) //nolint:errchkjson // it has only strings and flags
+	return result, cmp.Or(err, save(work, "config", config.forCopy(r, sparse)), save(work, alternatesFile, o.Objects+"\n"),
+		copyFile(work, given, "config"), copyFile(work, given, sparseFile), renameio.WriteFile(filepath.Join(o.Dir, recordFile), raw, 0o600))
 }
 
 // trusted returns the files of a checkout's settings, and its hooks with what each links to.
@@ -142,11 +164,18 @@ const alternatesFile = "objects/info/alternates"
 
 // fill makes a git directory that has s, in which the host can run git.
 func (r record) fill(gitDir string, s state) error {
-	var refs, log strings.Builder
+	var (
+		refs, log strings.Builder
+		err       error
+	)
 	for _, name := range slices.Sorted(maps.Keys(s.refs)) {
-		fmt.Fprintln(&refs, s.refs[name], name)
+		if target := s.symbolic[name]; target != "" && strings.HasPrefix(name, "refs/remotes/") {
+			err = errors.Join(err, save(gitDir, name, "ref: "+target+"\n"))
+		} else {
+			fmt.Fprintln(&refs, s.refs[name], name)
+		}
 	}
-	err := errors.Join(os.MkdirAll(filepath.Join(gitDir, "refs"), 0o700), r.secure(gitDir), save(gitDir, "packed-refs", refs.String()))
+	err = errors.Join(err, os.MkdirAll(filepath.Join(gitDir, "refs"), 0o700), r.secure(gitDir), save(gitDir, "packed-refs", refs.String()))
 	if s.branch != "" {
 		err = errors.Join(err, save(gitDir, "HEAD", "ref: "+s.branch+"\n"))
 	} else {
@@ -157,7 +186,7 @@ func (r record) fill(gitDir string, s state) error {
 		err = errors.Join(err, save(gitDir, stashRef, commit+"\n"), save(gitDir, "logs/"+stashRef, log.String()))
 	}
 	shared, _ := fs.Glob(os.DirFS(r.GitDir), "sharedindex.*") // the pattern is sound
-	for _, name := range slices.Concat([]string{"index", "info/sparse-checkout"}, shared, stateFiles) {
+	for _, name := range slices.Concat([]string{"index", sparseFile}, shared, stateFiles) {
 		err = errors.Join(err, copyFile(r.GitDir, gitDir, name))
 	}
 	for _, name := range []string{"shallow", "info/exclude", "info/attributes"} {
@@ -169,33 +198,6 @@ func (r record) fill(gitDir string, s state) error {
 // secure gives a git directory settings that run nothing, and the repository's objects.
 func (r record) secure(gitDir string) error {
 	return errors.Join(save(gitDir, "config", formatOf(r.Format).String()), save(gitDir, alternatesFile, filepath.Join(r.Common, "objects")+"\n"))
-}
-
-// passOver keeps git from committing the emptiness that the program sees in place of hidden files.
-func (r record) passOver(ctx context.Context, gitDir string, index []git.Entry, hidden []string) error {
-	exclude, _ := os.ReadFile(filepath.Join(gitDir, "info/exclude")) // there may be none
-	var tracked []string
-	for _, path := range hidden {
-		name, ok := strings.CutPrefix(path, r.Top+"/")
-		if !ok {
-			continue
-		}
-		exclude = append(exclude, "\n/"+strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?").Replace(name)+"\n"...)
-		for _, e := range index {
-			if e.Stage == "0" && (e.Path == name || strings.HasPrefix(e.Path, name+"/")) {
-				tracked = append(tracked, e.Path)
-			}
-		}
-	}
-	// Neither flag is heeded by every command.
-	for _, flag := range []string{"--assume-unchanged", "--skip-worktree"} {
-		if len(tracked) == 0 {
-			break
-		} else if _, err := git.Pipe(ctx, filepath.Dir(gitDir), strings.Join(tracked, "\x00"), "update-index", flag, "-z", "--stdin"); err != nil {
-			return err
-		}
-	}
-	return save(gitDir, "info/exclude", string(exclude))
 }
 
 func save(dir, name, text string) error {

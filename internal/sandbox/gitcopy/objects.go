@@ -9,18 +9,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/google/renameio/v2"
 
 	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
 
-// clean leaves only plain data in the program's git directory, and no way to the objects of any other.
-func clean(gitDir string) error {
-	unsafe := []string{filepath.Join(gitDir, "config"), filepath.Join(gitDir, "objects/info")}
-	for _, name := range redirecting {
-		unsafe = append(unsafe, filepath.Join(gitDir, name))
-	}
+// clean leaves only plain data in the program's git directory, and no way to the objects of any repository but its own. The host can then run git there.
+func (r record) clean(dir string) error {
+	gitDir := filepath.Join(dir, workDir, ".git")
 	var failure error
 	err := walk(gitDir, func(path string, d fs.DirEntry) {
 		if !d.IsDir() && !d.Type().IsRegular() {
@@ -30,27 +28,24 @@ func clean(gitDir string) error {
 	if err = errors.Join(err, failure); err != nil {
 		return err
 	}
-	for _, path := range unsafe {
-		err = errors.Join(err, os.RemoveAll(path))
+	if !git.Exists(filepath.Join(dir, leftConfig)) {
+		_ = os.Rename(filepath.Join(gitDir, "config"), filepath.Join(dir, leftConfig)) // the program may have deleted it
 	}
-	return err
+	for _, name := range append([]string{"config", "hooks", "objects/info"}, redirecting...) {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(gitDir, name)))
+	}
+	return errors.Join(err, r.secure(gitDir))
 }
 
 // takeObjects adds those that the program has made to the repository. They travel in a pack, so each is named by what it holds.
 func (r record) takeObjects(ctx context.Context, work string) error {
 	gitDir := filepath.Join(work, ".git")
-	if err := clean(gitDir); err != nil {
+	if err := os.Remove(filepath.Join(gitDir, alternatesFile)); err != nil {
 		return err
 	}
-	if err := errors.Join(save(gitDir, "config", formatOf(r.Format).String()), os.MkdirAll(filepath.Join(gitDir, "objects"), 0o700)); err != nil {
-		return err
-	}
-	// Were it not a git directory any more, git would look for one above it.
+	// This fails if it is no git directory any more, where a later command would look for one above it.
 	made, err := git.RunBare(ctx, gitDir, "cat-file", "--batch-all-objects", "--batch-check=%(objectname)")
-	if err == nil {
-		err = r.secure(gitDir)
-	}
-	if err != nil || made == "" {
+	if err = errors.Join(err, r.secure(gitDir)); err != nil || made == "" {
 		return err
 	}
 	name, err := git.Pipe(ctx, work, made+"\n", "-c", "pack.packSizeLimit=0", "pack-objects", "--quiet", filepath.Join(work, "made"))
@@ -63,6 +58,22 @@ func (r record) takeObjects(ctx context.Context, work string) error {
 	}
 	defer pack.Close()
 	return errors.Join(git.Feed(ctx, r.Top, pack, "unpack-objects", "-q"), r.takeLargeFiles(filepath.Join(gitDir, "lfs/objects")))
+}
+
+// takeShallow lets a shallow repository do without the parents of commits that the program has fetched. It hides no history that is there.
+func (r record) takeShallow(ctx context.Context, dir string) error {
+	had, absent := os.ReadFile(filepath.Join(r.Common, "shallow"))
+	theirs, _ := os.ReadFile(filepath.Join(dir, workDir, ".git/shallow")) // it may have fetched the rest
+	wanted := string(had)
+	for commit := range strings.FieldsSeq(string(theirs)) {
+		if absent == nil && !strings.Contains(wanted, commit) && git.Resolve(ctx, r.Top, commit+"^{commit}") == commit && git.Resolve(ctx, r.Top, commit+"^^{commit}") == "" {
+			wanted += commit + "\n"
+		}
+	}
+	if wanted == string(had) {
+		return nil
+	}
+	return errors.Join(renameio.WriteFile(filepath.Join(r.Common, "shallow"), []byte(wanted), 0o644), save(filepath.Join(dir, startDir, ".git"), "shallow", wanted))
 }
 
 // takeLargeFiles adds the files that git-lfs has stored in dir to the repository's.

@@ -2,7 +2,6 @@ package gitcopy
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/trellis-flow/trellis/internal/workspace/git"
@@ -37,13 +36,6 @@ func readState(ctx context.Context, top string) (s state, err error) {
 	}
 	s.index, err = git.Index(ctx, top)
 	return s, err
-}
-
-func readStash(ctx context.Context, top string) ([]string, error) {
-	list, err := git.Run(ctx, top, "rev-list", "--walk-reflogs", "--ignore-missing", stashRef, "--")
-	stash := strings.Fields(list)
-	slices.Reverse(stash)
-	return stash, err
 }
 
 // take returns the refs in a folder, by the rest of their names.
