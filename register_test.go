@@ -79,7 +79,7 @@ func began(t *testing.T, c *hosttest.Client, run string) int {
 	t.Helper()
 	var pid int
 	c.Until("the body has begun", func() bool {
-		_, err := fmt.Sscanf(c.Log(run), "began in %d", &pid)
+		_, err := fmt.Sscanf(c.Log(run), "started the run\nbegan in %d", &pid)
 		return err == nil
 	})
 	return pid

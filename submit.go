@@ -50,7 +50,7 @@ func (s *Server) Handle(id string) *Handle { return &Handle{ID: id, server: s} }
 
 // Submit starts a run, and returns once that is durable. input is encoded as
 // JSON and is the start node's payload; nil is none. If it does not fit, the
-// error wraps ErrInput and nothing is started.
+// error wraps ErrInput and nothing is started. The run is by "admin".
 func (s *Server) Submit(ctx context.Context, workflow string, input any, options ...SubmitOption) (*Handle, error) {
 	var submission view.Submission
 	for _, o := range options {
@@ -67,7 +67,7 @@ func (s *Server) Submit(ctx context.Context, workflow string, input any, options
 	}
 	var run view.Run
 	err := s.whileServing(ctx, func(ctx context.Context) (err error) {
-		run, _, err = s.runs.Submit(ctx, workflow, submission)
+		run, _, err = s.runs.Submit(view.WithCaller(ctx, view.Admin), workflow, submission)
 		return err
 	})
 	if err != nil {

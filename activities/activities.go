@@ -76,6 +76,9 @@ func (h *Host) Register(r worker.ActivityRegistry) {
 	register(protocol.DeliverPermission, h.deliverPermission)
 	register(protocol.Nudge, h.nudge)
 	register(protocol.ArchiveTasks, h.archiveTasks)
+	register(protocol.ArchiveEntries, func(ctx context.Context, entries []*machine.Entry) (wire.Value, error) {
+		return h.archive(ctx, entries)
+	})
 	register(protocol.CloseFiles, h.closeFiles)
 	register(protocol.TellPool, tellPool)
 	register(protocol.CheckLeases, checkLeases)

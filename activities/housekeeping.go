@@ -27,7 +27,12 @@ func (h *Host) releaseBody(_ context.Context, tokens []string) error {
 }
 
 func (h *Host) archiveTasks(ctx context.Context, call protocol.ArchiveCall) (wire.Value, error) {
-	raw, err := schema.Encode(call.Tasks)
+	return h.archive(ctx, call.Tasks)
+}
+
+// archive stores a part of a run's state as JSON.
+func (h *Host) archive(ctx context.Context, part any) (wire.Value, error) {
+	raw, err := schema.Encode(part)
 	if err != nil {
 		return wire.Value{}, err
 	}

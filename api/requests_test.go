@@ -29,6 +29,9 @@ func TestBranchesThatAskAlikeGetTheirOwnAnswers(t *testing.T) {
 	assert.Len(t, must(h.Requests(h.ctx, view.RequestQuery{}))(t).Requests, 2)
 	h.answer(byTask["t3"], `"second"`)
 	h.answer(byTask["t2"], `"first"`)
+	closed := must(h.ClosedRequests(h.ctx, id))(t)
+	require.Len(t, closed, 3)
+	assert.Equal(t, []string{"t4", "admin", `"third"`}, []string{closed[0].TaskID, closed[0].By, string(closed[0].Value)})
 	assert.JSONEq(t, `["a:first","b:second","c:third"]`, string(h.ends(id, machine.Completed).Output))
 }
 

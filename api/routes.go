@@ -124,7 +124,9 @@ func (s *server) routes() []route {
 		raw(viewer, "GET /runs/{id}/tasks/{task}/stream", "streamTranscript", "Stream a task's transcript", reflect.TypeFor[view.Chunk](), s.transcript,
 			stream, resumable, with(query("follow", boolean, "False ends the stream with what is stored, not with the task."))),
 
-		op(s, viewer, "GET /requests", "listRequests", "List the open requests", paged(s.listRequests), pages, with(query("run", text, "A run's id, for its requests and its descendants'."))),
+		op(s, viewer, "GET /requests", "listRequests", "List the open requests, or a run's closed ones", paged(s.listRequests), pages,
+			with(query("run", text, "A run's id, for its requests and its descendants'."),
+				query("status", enum(view.StatusOpen, view.StatusClosed), "open by default. closed needs run."))),
 		op(s, viewer, "GET /requests/{id}", "getRequest", "Read an open request", s.getRequest),
 		op(s, answerer, "POST /requests/{id}/answer", "answerRequest", "Answer a request", s.answer),
 

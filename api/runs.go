@@ -139,7 +139,11 @@ func (s *server) getTask(c call, _ nothing) (view.Task, error) {
 }
 
 func (s *server) listRequests(c call, page view.Page) (view.RequestList, error) {
-	return s.Runs.Requests(c.ctx(), view.RequestQuery{Page: page, Run: c.QueryParam("run")})
+	status := c.QueryParam("status")
+	if status != "" && status != view.StatusOpen && status != view.StatusClosed {
+		return view.RequestList{}, view.Errorf(view.CodeBadRequest, "status is %q; it must be open or closed", status)
+	}
+	return s.Runs.Requests(c.ctx(), view.RequestQuery{Page: page, Run: c.QueryParam("run"), Closed: status == view.StatusClosed})
 }
 
 func (s *server) getRequest(c call, _ nothing) (view.Request, error) {

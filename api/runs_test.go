@@ -52,7 +52,7 @@ func TestARunIsReadInEveryView(t *testing.T) {
 	first := must(h.Log(h.ctx, run.ID, view.Page{Limit: 2}))(t)
 	rest := must(h.Log(h.ctx, run.ID, view.Page{Token: first.NextPageToken}))(t)
 	assert.Len(t, first.Entries, 2)
-	assert.Len(t, rest.Entries, 1)
+	assert.Len(t, rest.Entries, 2)
 	assert.Empty(t, rest.NextPageToken)
 	assert.Empty(t, must(h.Log(h.ctx, run.ID, view.Page{Token: rest.Cursor}))(t).Entries)
 	refused(h.Log(h.ctx, run.ID, view.Page{Token: "x"}))(t, 400, "page token")

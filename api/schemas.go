@@ -38,6 +38,7 @@ var scalars = map[reflect.Type]*jsonschema.Schema{
 	reflect.TypeFor[wire.Scheme]():         enum(wire.SchemeGitHub, wire.SchemeGitLab, wire.SchemeStandardWebhooks, wire.SchemeBearer),
 	reflect.TypeFor[wire.ChunkKind]():      enum(wire.ChunkPrompt, wire.ChunkText, wire.ChunkThought, wire.ChunkToolCall, wire.ChunkToolResult, wire.ChunkMessage, wire.ChunkNotice),
 	reflect.TypeFor[wire.Source]():         enum(wire.FromBody, wire.FromAgent, wire.FromPerson, wire.FromEngine),
+	reflect.TypeFor[wire.Closure]():        enum(wire.Answered, wire.TimedOut, wire.Withdrawn),
 	reflect.TypeFor[wire.Mode]():           enum(wire.ModeText, wire.ModeConfirm, wire.ModeChoice, wire.ModeForm, wire.ModePermission),
 	reflect.TypeFor[wire.Scope]():          enum(wire.ScopeRun, wire.ScopeNode, wire.ScopeWorkflow),
 	reflect.TypeFor[wire.PanelKind]():      enum(wire.PanelMarkdown, wire.PanelKeyValue, wire.PanelTable, wire.PanelChart, wire.PanelElement),

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -20,14 +21,9 @@ var ErrNoSignal = flow.ErrNoSignal
 //
 // Its one option is [Within]. Like [Ask], it holds no slot, stops the node's [Timeout], and waits anew in a retry.
 func Await[T any](ctx context.Context, key string, options ...AskOption) (value T, _ error) {
-	var q wire.Question
-	for _, o := range options {
-		if o.apply != nil {
-			o.apply(&q)
-		}
-	}
-	if q.Mode != "" {
-		return value, flow.Fault(ctx, "graph.Await: graph.Options is for questions; its one option is graph.Within")
+	var q asking
+	if q.apply(options); q.Mode != "" || q.aboutPeople != "" {
+		return value, flow.Fault(ctx, "graph.Await: %s is for questions; its one option is graph.Within", cmp.Or(q.aboutPeople, "graph.Options"))
 	}
 	if err := wire.CheckKey(key); err != nil {
 		return value, flow.Fault(ctx, "graph.Await: %v", err)

@@ -74,8 +74,10 @@ func (s *steered) run(wf *graph.Workflow) {
 	}
 }
 
-func (s *steered) answer(value string) {
-	s.Answer(machine.Answer{Request: s.Requests[0].ID, Value: wire.Inline([]byte(value))})
+func (s *steered) answer(value string) { s.answerAs("admin", value) }
+
+func (s *steered) answerAs(name, value string) machine.Receipt {
+	return s.Answer(machine.Answer{Request: s.Requests[0].ID, By: name, Value: wire.Inline([]byte(value))}, time.Now())
 }
 
 func (s *steered) last() *machine.Task { return s.Tasks[len(s.Tasks)-1] }

@@ -22,12 +22,13 @@ type listing struct {
 	// calls says only whether there are children, since thousands may be called.
 	calls        bool
 	limitedUntil int64
+	lastEntry    int64
 }
 
 func listingOf(s machine.Summary) listing {
 	l := listing{status: s.Status, title: s.Title, blocked: s.Blocked, position: s.Position, requests: s.Requests}
 	l.ending, l.heldBy, l.finallyError, l.childRequests, l.calls = s.Ending, s.HeldBy, s.FinallyError, s.ChildRequests, s.Children > 0
-	l.limitedUntil = s.LimitedUntil.Unix()
+	l.limitedUntil, l.lastEntry = s.LimitedUntil.Unix(), s.Entered.Last
 	if s.CostUSD != nil {
 		l.cost = *s.CostUSD
 	}

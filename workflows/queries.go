@@ -17,6 +17,8 @@ func (r *interpreter) serveQueries() error {
 		onQueryWith(r.ctx, protocol.QueryRequests, func(q machine.RequestQuery) []*machine.Request { return q.Select(r.m.Requests) }),
 		onQuery(r.ctx, protocol.QueryState, func() *machine.State { return r.m.State }),
 		onQueryWith(r.ctx, protocol.QueryTasks, r.m.ListTasks),
+		onQueryWith(r.ctx, protocol.QueryEntries, r.m.ListEntries),
+		onQuery(r.ctx, protocol.QueryChildren, r.m.ChildIDs),
 		onQueryWith(r.ctx, protocol.QueryBudget, r.m.Budget),
 		onQueryWith(r.ctx, protocol.QueryPermit, r.m.PermitReply),
 		onQueryWith(r.ctx, protocol.QueryMessages, r.m.Messages),

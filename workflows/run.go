@@ -18,6 +18,7 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 // Registry is a Temporal worker or replayer.
@@ -47,14 +48,15 @@ type interpreter struct {
 	m      *machine.Machine
 	tuning protocol.Tuning
 
-	cancels    map[int]workflow.CancelFunc // by activity
-	worked     bool                        // whether this execution has started an activity
-	reporting  bool                        // whether a report is on its way to the parent
-	announcing bool                        // whether notices are on their way
-	placement  placement
-	drain      drain
-	lease      lease
-	published  listing
+	cancels      map[int]workflow.CancelFunc // by activity
+	worked       bool                        // whether this execution has started an activity
+	reporting    bool                        // whether a report is on its way to the parent
+	announcing   bool                        // whether notices are on their way
+	placement    placement
+	drain        drain
+	entryArchive entryArchive
+	lease        lease
+	published    listing
 }
 
 func (h host) run(ctx workflow.Context, start protocol.Start) (*protocol.Final, error) {
@@ -68,7 +70,7 @@ func (h host) run(ctx workflow.Context, start protocol.Start) (*protocol.Final, 
 		return nil, err
 	}
 	r.listen()
-	r.onCancel(ctx, func() { r.m.Apply(machine.Command{Verb: machine.Cancel}, r.now()) })
+	r.onCancel(ctx, func() { r.m.Apply(machine.Command{Verb: machine.Cancel, By: wire.ByTemporal}, r.now()) })
 	for _, a := range r.m.Reattach() {
 		r.execute(a, false)
 	}
@@ -143,6 +145,7 @@ func (r *interpreter) act(continuing bool) (drained bool, _ error) {
 	}
 	r.report()
 	r.announce()
+	r.archiveEntries()
 	r.wakeAt(plan.Wake)
 
 	// An execution that is about to continue as new leaves its leases to its successor.

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 
 	"go.temporal.io/sdk/workflow"
@@ -33,13 +34,22 @@ func (r *interpreter) listen() {
 	onSignal(&r.loop, protocol.SignalReport, func(news machine.Report) { r.m.Hear(news) })
 }
 
+// sender names who is behind a signal. Only a host sends a nonce, and one of the first release, which had one token, sends no name.
+func sender(nonce, by string) string {
+	if nonce == "" {
+		return wire.ByTemporal
+	}
+	return cmp.Or(by, "admin")
+}
+
 // signal takes a reference only from the API, which has stored the value: one that leads nowhere would block the task.
 func (r *interpreter) signal(s protocol.Signal) {
 	value := wire.Inline(s.Value)
 	if s.Nonce != "" && !s.Stored.IsZero() {
 		value = wire.Value{Blob: s.Stored.Blob, Offset: s.Stored.Offset, Size: s.Stored.Size}
 	}
-	if receipt := r.m.Signal(machine.Signal{Key: s.Key, Value: value}, s.ID, s.Nonce); receipt.Refusal != "" && s.Nonce == "" {
+	receipt := r.m.Signal(machine.Signal{Key: s.Key, Value: value}, s.ID, s.Nonce, sender(s.Nonce, s.By), r.now())
+	if receipt.Refusal != "" && s.Nonce == "" {
 		workflow.GetLogger(r.ctx).Warn("A signal was refused.", "reason", receipt.Message)
 	}
 }
@@ -49,13 +59,14 @@ func (r *interpreter) command(c protocol.Command) {
 	var ours bool
 	verdict := workflow.SideEffect(r.ctx, func(ctx workflow.Context) any { return c.Execution == workflow.GetInfo(ctx).WorkflowExecution.RunID })
 	if verdict.Get(&ours) == nil && ours {
+		c.By = sender(c.Nonce, c.By)
 		r.m.Apply(c.Command, r.now())
 	}
 }
 
 // answer checks the value itself, since anyone may send the signal.
 func (r *interpreter) answer(a protocol.Answer) {
-	reply := machine.Answer{Nonce: a.Nonce, Request: a.Request, Value: a.Stored}
+	reply := machine.Answer{Nonce: a.Nonce, By: sender(a.Nonce, a.By), Request: a.Request, Value: a.Stored}
 	if a.Stored.IsZero() {
 		reply.Value = wire.Inline(a.Value)
 	}
@@ -76,7 +87,7 @@ func (r *interpreter) answer(a protocol.Answer) {
 			reply.Value = wire.Inline(v.Respelt)
 		}
 	}
-	if receipt := r.m.Answer(reply); receipt.Refusal != "" && a.Nonce == "" {
+	if receipt := r.m.Answer(reply, r.now()); receipt.Refusal != "" && a.Nonce == "" {
 		workflow.GetLogger(r.ctx).Warn("An answer sent by signal was refused.", "reason", receipt.Message)
 	}
 }

@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,10 +22,11 @@ import (
 )
 
 func (a *app) newRequestsCommand() *cobra.Command {
-	return a.withJSON(&cobra.Command{
+	var closed bool
+	cmd := &cobra.Command{
 		Use:     "requests [RUN]",
 		Short:   "List the open questions and permission requests",
-		Example: "  trellis requests\n  trellis requests 4f2a --json",
+		Example: "  trellis requests\n  trellis requests 4f2a --json\n  trellis requests 4f2a --closed",
 		Args:    takes("[RUN]"), ValidArgsFunction: a.complete(runIDs),
 		RunE: a.online(func(ctx context.Context, c *apiclient.Client, args []string) (err error) {
 			var run string
@@ -32,16 +35,28 @@ func (a *app) newRequestsCommand() *cobra.Command {
 					return err
 				}
 			}
-			requests, err := c.AllRequests(ctx, run)
+			list, which := c.AllRequests, view.StatusOpen
+			if closed {
+				list, which = c.ClosedRequests, view.StatusClosed
+			}
+			requests, err := list(ctx, run)
 			if err != nil {
 				return err
 			}
 			if len(requests) == 0 && !a.json {
-				a.Console.Print(console.Faint.Of("No open requests."))
+				a.Console.Print(console.Faint.Of("No %s requests.", which))
 			}
 			return a.result(view.RequestList{Requests: requests}, a.describeRequests(requests))
 		}),
-	})
+	}
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+		if closed && len(args) == 0 {
+			return misuse(cmd, errors.New("--closed needs a RUN"))
+		}
+		return nil
+	}
+	cmd.Flags().BoolVar(&closed, "closed", false, "list the closed ones of RUN and its children, with who answered what")
+	return a.withJSON(cmd)
 }
 
 func (a *app) describeRequests(requests []view.Request) string {
@@ -53,7 +68,16 @@ func (a *app) describeRequests(requests []view.Request) string {
 		}
 		r.Node = r.Workflow + "/" + follow.Asker(r, "")
 		prompt.Show(out.Print, r)
-		out.Print(console.Plain.Of("  %s answer %s %s", a.Command(), r.ID, prompt.Sample(r)))
+		switch at := r.ClosedAt.Local().Format(time.DateTime); {
+		case r.Outcome == wire.Answered:
+			out.Print(console.Plain.Of("  %s answered at %s: %s", r.By, at, clip(logging.CleanJSON(string(r.Value)), 1000)))
+		case r.Outcome != "":
+			out.Print(console.Plain.Of("  %s at %s", strings.ReplaceAll(string(r.Outcome), "_", " "), at))
+		case r.CannotAnswer != "":
+			out.Print(console.Plain.Of("  %s Its id is %s", r.CannotAnswer, r.ID))
+		default:
+			out.Print(console.Plain.Of("  %s answer %s %s", a.Command(), r.ID, prompt.Sample(r)))
+		}
 	}
 	return b.String()
 }
@@ -77,6 +101,9 @@ the question is asked here.`,
 			r, named, err := a.findRequest(ctx, c, args[0])
 			if err != nil {
 				return err
+			}
+			if r.CannotAnswer != "" { // before anything is typed
+				return view.Errorf(view.CodeForbidden, "you cannot answer request %s. %s", r.ID, r.CannotAnswer)
 			}
 			value, err := a.readAnswer(ctx, r, named, args[1:], file)
 			if err != nil {

@@ -133,7 +133,7 @@ func (d *driver) turn() error {
 	}
 	if after := d.script.cancel; after != nil && *after <= d.now.Sub(d.began) {
 		d.script.cancel = nil
-		d.root.m.Apply(machine.Command{Verb: machine.Cancel}, d.now)
+		d.root.m.Apply(machine.Command{Verb: machine.Cancel, By: admin}, d.now)
 		d.touch(d.root)
 		return nil
 	}

@@ -21,6 +21,8 @@ type Question struct {
 	Node    string
 	Prompt  string
 	Options []string
+	// Approvers is what graph.Approvers was given.
+	Approvers []string
 }
 
 // Session is an agent session that a body asked for.
@@ -70,6 +72,18 @@ func Answer(match string, value any) Option {
 func Answers(answer func(Question) any) Option {
 	return Option{func(d *driver) { d.script.answer = answer }}
 }
+
+// By is a value for [Answer] or [Answers] that the named person gives. Any other is given by "admin".
+// An answer from someone who is not among the question's approvers fails the test.
+func By(name string, value any) any { return signed{name, value} }
+
+type signed struct {
+	name  string
+	value any
+}
+
+// admin is who acts unless the script names someone.
+const admin = "admin"
 
 // Agent scripts one session whose agent is named match, or whose prompt contains it. They are tried in the order given.
 func Agent(match string, reply Reply) Option {
@@ -151,7 +165,7 @@ func unanswered(r *run, request *machine.Request) error {
 }
 
 func (d *driver) ask(r *run, request *machine.Request) error {
-	q := Question{Node: request.Node, Options: request.Options}
+	q := Question{Node: request.Node, Options: request.Options, Approvers: request.Approvers}
 	if err := json.Unmarshal(request.Prompt.JSON, &q.Prompt); err != nil {
 		return err
 	}
@@ -168,6 +182,10 @@ func (d *driver) ask(r *run, request *machine.Request) error {
 	if !scripted {
 		value = d.script.answer(q)
 	}
+	by := admin
+	if s, ok := value.(signed); ok {
+		by, value = s.name, s.value
+	}
 	if value == nil {
 		d.script.ignored[request.ID] = true
 		return nil
@@ -176,7 +194,9 @@ func (d *driver) ask(r *run, request *machine.Request) error {
 	if err != nil {
 		return fmt.Errorf("the answer to %q does not fit: %w", q.Prompt, err)
 	}
-	r.m.Answer(machine.Answer{Request: request.ID, Value: wire.Inline(raw)})
+	if r.m.Answer(machine.Answer{Request: request.ID, By: by, Value: wire.Inline(raw)}, d.now).Refusal == machine.Forbidden {
+		return fmt.Errorf("only %s may answer %q, and the script's answer is by %s; name who answers with graphtest.By", request.Approvers, q.Prompt, by)
+	}
 	return nil
 }
 

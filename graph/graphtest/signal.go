@@ -57,7 +57,7 @@ func (d *driver) deliverSignal() bool {
 		for r, t := range d.awaiting {
 			if t.Wait.Key == s.key {
 				d.script.signals = slices.Delete(d.script.signals, i, i+1)
-				r.m.Signal(machine.Signal{Key: s.key, Value: s.value}, "", "")
+				r.m.Signal(machine.Signal{Key: s.key, Value: s.value}, "", "", admin, d.now)
 				d.touch(r)
 				return true
 			}

@@ -44,7 +44,10 @@ type entry struct {
 
 // CallPlugin implements wire.PluginCode.
 func (c *code) CallPlugin(ctx context.Context, call wire.PluginCall, host wire.PluginHost) (wire.PluginReply, error) {
-	ctx = context.WithValue(ctx, hostKey{}, host)
+	ctx = context.WithValue(ctx, hostKey{}, wire.PluginHost(func(ctx context.Context, q wire.PluginQuery) (wire.PluginAnswer, error) {
+		q.Caller = call.Caller
+		return host(ctx, q)
+	}))
 	if call.Kind == wire.CallRoute {
 		return c.route(ctx, call.Request)
 	}

@@ -78,7 +78,8 @@ type Submission struct {
 	BudgetUSD float64
 }
 
-// Submit starts a run of the plugin's workflow, and does not wait for it.
+// Submit starts a run of the plugin's workflow, and does not wait for it. In a panel, an action or
+// a route, the run is by the person who called that, and it is refused unless they are an operator or an admin.
 func Submit(ctx context.Context, s Submission) (Run, error) {
 	h := handlingOf(ctx)
 	q := wire.PluginQuery{Kind: wire.QuerySubmit, Run: cmp.Or(s.ID, h.nextID()), Title: s.Title, Workspace: s.Workspace, Worktree: s.Worktree}

@@ -120,6 +120,7 @@ var ErrEnded = flow.Final(errors.New("the run has ended"))
 
 // Signal sends a value to the [graph.Await] of a key, in a run of the plugin's workflow or a descendant of one.
 // A run keeps a signal that it does not await yet. For any other run, the error wraps [ErrNoRun].
+// It is held to the caller's role as [Submit] is.
 func Signal(ctx context.Context, runID, key string, value any) error {
 	h := handlingOf(ctx)
 	q := wire.PluginQuery{Kind: wire.QuerySignal, Run: runID, Key: key, ID: h.nextID()}

@@ -60,7 +60,7 @@ func TestAFullDataDirectoryIsNamedAndHasAWayOut(t *testing.T) {
 	waiting := h.Submit("errand", order{"asks": 1})
 	question := h.Questions(waiting, 1)[0]
 	busy := h.Submit("errand", order{"until": filepath.Join(dir, "go-on"), "pad": 100_000})
-	h.Until("the body runs", func() bool { return h.Log(busy) != "" })
+	h.Until("the body runs", func() bool { return strings.Count(h.Log(busy), "\n") > 1 }) // the first line is of its start
 
 	h.Until("the reserve is held", func() bool {
 		info, err := os.Stat(filepath.Join(data, "reserve"))

@@ -174,7 +174,7 @@ func (c *cluster) handOver(front, first *host) (second *host) {
 		assert.Equal(t, 1, front.Tasks(id, view.TaskQuery{})[0].Attempt)
 		assert.Zero(t, c.unclaimed(id), "work has waited for the host that left")
 	}
-	assert.Equal(t, fmt.Sprintf("began on %d\nbegan on %d\n", first.cmd.Process.Pid, second.cmd.Process.Pid), front.Log(body))
+	assert.Equal(t, fmt.Sprintf("started the run\nbegan on %d\nbegan on %d\n", first.cmd.Process.Pid, second.cmd.Process.Pid), front.Log(body))
 	assert.Regexp(t, `(?s)Before\..*Interrupted.*After\.`, front.transcript(t, session))
 	return second
 }

@@ -65,8 +65,11 @@ func enterNewer(ctx context.Context, call string) (*scope, error) {
 }
 
 // NeedsNewer fails in a body whose host is of the first release, and would misread or ignore what.
-func NeedsNewer(ctx context.Context, what string) error {
-	if s, err := scopeOf(ctx, what); err == nil && s.attempt.ref.Format < 2 {
+func NeedsNewer(ctx context.Context, what string) error { return NeedsFormat(ctx, what, 2) }
+
+// NeedsFormat fails in a body whose run is held in an earlier format, or whose host passes none on.
+func NeedsFormat(ctx context.Context, what string, format int) error {
+	if s, err := scopeOf(ctx, what); err == nil && s.attempt.ref.Format < format {
 		return Misfit(ctx, "%s", needsNewerHost(what))
 	}
 	return nil

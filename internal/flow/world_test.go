@@ -106,7 +106,7 @@ func (w *world) turn() {
 		r := w.m.Requests[0]
 		w.events = append(w.events, fmt.Sprintf("asked %s", r.Prompt.JSON))
 		if r.Deadline.IsZero() || w.dice.IntN(2) == 0 {
-			w.m.Answer(machine.Answer{Request: r.ID, Value: wire.Text(fmt.Sprint("answer ", len(w.events)))})
+			w.m.Answer(machine.Answer{Request: r.ID, Value: wire.Text(fmt.Sprint("answer ", len(w.events)))}, time.Now())
 			return
 		}
 	}
@@ -121,7 +121,7 @@ func (w *world) signal(key string) {
 			value = wire.Inline([]byte("7"))
 		}
 		w.events = append(w.events, fmt.Sprintf("sent %q with %s", key, value.JSON))
-		if r := w.m.Signal(machine.Signal{Key: key, Value: value}, "", ""); r.Refusal != "" {
+		if r := w.m.Signal(machine.Signal{Key: key, Value: value}, "", "", "ana", time.Now()); r.Refusal != "" {
 			w.t.Fatal(r.Message)
 		}
 	}

@@ -136,7 +136,7 @@ func (m *Machine) retrySaying(t *Task, c Command, now time.Time) Receipt {
 	if s == nil {
 		return r
 	}
-	message, again, kept := wire.Message{Text: c.Text, Created: now}, &Again{Session: s.Key}, *l
+	message, again, kept := wire.Message{Text: c.Text, Created: now, By: c.By}, &Again{Session: s.Key}, *l
 	if t.Again != nil && t.Again.Session == s.Key { // the last retry failed on its way
 		again.Messages = t.Again.Messages
 	}

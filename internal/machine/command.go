@@ -17,7 +17,7 @@ const (
 	Resume     Verb = "resume"
 	Cancel     Verb = "cancel"      // Force
 	Edit       Verb = "edit"        // Title, BudgetUSD
-	Reposition Verb = "position"    // Position
+	Reposition Verb = "position"    // Position, Index
 	Rerun      Verb = "rerun"       // Node
 	RetryTask  Verb = "retry"       // Task, AcceptLoss
 	RetrySay   Verb = "retry_say"   // Task, AcceptLoss, Session, Text
@@ -35,13 +35,17 @@ const (
 // Command is an operator's request.
 type Command struct {
 	// Nonce names the Receipt. A second command with the same nonce is ignored.
-	Nonce     string   `json:"nonce,omitempty"`
+	Nonce string `json:"nonce,omitempty"`
+	// By is who gives it.
+	By        string   `json:"by,omitempty"`
 	Verb      Verb     `json:"verb"`
 	Task      string   `json:"task,omitempty"`
 	Node      string   `json:"node,omitempty"`
 	Title     *string  `json:"title,omitempty"`
 	BudgetUSD *float64 `json:"budget_usd,omitempty"`
 	Position  float64  `json:"position,omitempty"`
+	// Index is the place in the queue that Position stands for.
+	Index *int `json:"index,omitempty"`
 	// AcceptLoss lets the task go on without the fields for which its types have no place.
 	AcceptLoss bool `json:"accept_loss,omitempty"`
 	// Force cuts the Finally node short, here and in the run's descendants.
@@ -61,8 +65,9 @@ type Command struct {
 
 // Answer is a person's reply to a Request.
 type Answer struct {
-	// Nonce is as in Command.
+	// Nonce and By are as in Command.
 	Nonce   string
+	By      string
 	Request string
 	Value   wire.Value
 	// Problem says why Value does not fit the request's schema; the driver has checked.
@@ -74,14 +79,15 @@ type Refusal string
 
 // The kinds of refusal.
 const (
-	NotFound Refusal = "not_found"
-	Conflict Refusal = "conflict"
-	Invalid  Refusal = "invalid"
+	NotFound  Refusal = "not_found"
+	Conflict  Refusal = "conflict"
+	Invalid   Refusal = "invalid"
+	Forbidden Refusal = "forbidden"
 )
 
 // Receipt says what became of a command or an answer. A run keeps the newest 256.
 type Receipt struct {
-	Nonce string `json:"nonce"`
+	Nonce string `json:"nonce,omitempty"`
 	// Refusal is empty when it was carried out. A Message is then a warning.
 	Refusal Refusal `json:"refusal,omitempty"`
 	Message string  `json:"message,omitempty"`
@@ -101,7 +107,11 @@ func (m *Machine) Apply(c Command, now time.Time) Receipt {
 	if r, ok := m.Receipt(c.Nonce); ok {
 		return r
 	}
+	worth := m.worthAnEntry(c)
 	r := m.apply(c, now)
+	if worth && r.Refusal == "" {
+		m.enterCommand(c, r, now)
+	}
 	m.conclude(now)
 	return m.keepReceipt(c.Nonce, r)
 }
@@ -208,7 +218,8 @@ func (m *Machine) cancel(force bool, now time.Time) {
 	case m.inFinally():
 		m.end(m.live.tasks[0], TaskCancelled, "cut short by a forced cancel", now)
 	case m.live.len() > 0:
-		m.Cancelled, m.Requests = true, nil
+		m.Cancelled = true
+		m.withdrawRequests(func(*Request) bool { return true }, now)
 		for _, t := range slices.Backward(slices.Collect(m.live.all())) {
 			journal := t.Journal
 			m.stop(t, TaskCancelled, "cancelled with its run", now)

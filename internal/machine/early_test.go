@@ -164,10 +164,10 @@ func TestAResultThatCameInTimeOutlastsAHoldPastTheDeadline(t *testing.T) {
 	}
 	r.dispatch()
 	r.do(machine.Command{Verb: machine.Pause})
-	r.Signal(machine.Signal{Key: "t2"}, "", "")
-	r.Signal(machine.Signal{Key: "t3"}, "", "")
+	r.Signal(machine.Signal{Key: "t2"}, "", "", "ana", r.now)
+	r.Signal(machine.Signal{Key: "t3"}, "", "", "ana", r.now)
 	r.pass(2 * time.Hour)
-	r.Signal(machine.Signal{Key: "t4"}, "", "")
+	r.Signal(machine.Signal{Key: "t4"}, "", "", "ana", r.now)
 	r.pass(time.Hour)
 	r.do(machine.Command{Verb: machine.Resume})
 	r.arrive("t2", "in time")
@@ -183,7 +183,7 @@ func TestAChildThatItsParentCancelledGoesOnWithItsRecords(t *testing.T) {
 	parent := machine.Parent{Caller: machine.Caller{Ancestors: []string{"p"}}}
 	r.Parent = new(parent)
 	for _, key := range []string{"first", "second"} {
-		r.Signal(machine.Signal{Key: "first"}, "one", "")
+		r.Signal(machine.Signal{Key: "first"}, "one", "", "ana", r.now)
 		r.complete("t2", wire.Outcome{Kind: wire.Yielded, Yield: &wire.Yield{Kind: wire.EffectSignal, Token: key, Await: &wire.Await{Key: key}}})
 	}
 	parent.Cancel = true

@@ -29,8 +29,8 @@ type effect interface {
 	// due reports whether the wait has an activity to start, and start starts some, up to limit pending in all.
 	due(m *Machine, t *Task, now time.Time) bool
 	start(m *Machine, t *Task, now time.Time, limit int)
-	// answer takes the answer to a request that the wait opened; a zero value if the time ran out.
-	answer(m *Machine, t *Task, r *Request, value wire.Value)
+	// answer takes the answer to a request that the wait opened, and who gave it; a zero value if the time ran out.
+	answer(m *Machine, t *Task, r *Request, value wire.Value, by string)
 	// cancel gives the wait up, as its attempt or its time ends. The machine cancels an attempt's activities and closes its requests.
 	cancel(m *Machine, t *Task)
 	// asks reports whether a task that is waiting for this effect waits for a person.
@@ -40,12 +40,12 @@ type effect interface {
 // passive gives an effect the methods of one that has no values, activities or requests.
 type passive struct{}
 
-func (passive) values(*wire.Yield) ([]*wire.Value, int)      { return nil, 0 }
-func (passive) due(*Machine, *Task, time.Time) bool          { return false }
-func (passive) start(*Machine, *Task, time.Time, int)        {}
-func (passive) answer(*Machine, *Task, *Request, wire.Value) {}
-func (passive) cancel(*Machine, *Task)                       {}
-func (passive) asks(*Machine, *Task) bool                    { return false }
+func (passive) values(*wire.Yield) ([]*wire.Value, int)              { return nil, 0 }
+func (passive) due(*Machine, *Task, time.Time) bool                  { return false }
+func (passive) start(*Machine, *Task, time.Time, int)                {}
+func (passive) answer(*Machine, *Task, *Request, wire.Value, string) {}
+func (passive) cancel(*Machine, *Task)                               {}
+func (passive) asks(*Machine, *Task) bool                            { return false }
 
 func (w *Wait) effect() effect { return effects[w.Kind] }
 

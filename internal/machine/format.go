@@ -13,7 +13,8 @@ import (
 //	2  The machine makes every retry. A run is submitted as a State with no tasks. Errors are recorded,
 //	   a host's fault blocks a task, only a task's own crashes dead-letter it, and activities are carried.
 //	   A branch that is done again runs its join again.
-//	3  The run gives notices of its questions, its budget and its end.
+//	3  The run gives notices of its questions, its budget and its end. It archives its entries, holds
+//	   a question to its approvers, and tells a body who answered.
 const Format = 3
 
 // New starts a run at its graph's start node.

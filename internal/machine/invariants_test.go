@@ -54,7 +54,33 @@ func (p *player) dispatch() machine.Plan {
 	p.require(len(p.pending) == p.m.Pending() && len(p.pending) <= 6, "%d activities are pending", len(p.pending))
 	p.checkTasks()
 	p.checkTotals()
+	p.checkEntries()
 	return plan
+}
+
+// checkEntries finds each request either open or closed once, from when it is first seen.
+func (p *player) checkEntries() {
+	requests, last := map[string]int{}, int64(0)
+	for _, e := range p.m.Entries {
+		p.require(e.Seq > last, "entry %d follows %d", e.Seq, last)
+		if last = e.Seq; e.Request != nil {
+			requests[e.Request.ID]++
+			p.seen[string(e.Closure)]++
+		}
+	}
+	p.require(p.m.Entered.Last == last && p.m.Entered.Requests == len(requests), "the entries are summed up as %+v", p.m.Entered)
+	for _, r := range p.m.Requests {
+		requests[r.ID]++
+	}
+	for id, n := range requests {
+		p.require(n == 1, "request %s is there %d times", id, n)
+	}
+	if p.checked == p.m { // a reset takes requests back
+		for id := range p.requests {
+			p.require(requests[id] == 1, "request %s has gone without an entry", id)
+		}
+	}
+	p.checked, p.requests = p.m, requests
 }
 
 func (p *player) checkTasks() {

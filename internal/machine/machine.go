@@ -131,7 +131,7 @@ func (m *Machine) stop(t *Task, status TaskStatus, reason string, now time.Time)
 // end is stop without the joins.
 func (m *Machine) end(t *Task, status TaskStatus, reason string, now time.Time) {
 	t.keepMarks()
-	m.endAttempt(t)
+	m.endAttempt(t, now)
 	m.cancelChildren(func(c *Child) bool { return c.calledBy(t) })
 	m.live.remove(t)
 	m.setStatus(t, status)
@@ -157,7 +157,7 @@ func (m *Machine) halt(t *Task, reason string, now time.Time) {
 }
 
 // endAttempt cancels all that belongs to a task's current attempt.
-func (m *Machine) endAttempt(t *Task) {
+func (m *Machine) endAttempt(t *Task, now time.Time) {
 	if t.activities > 0 {
 		for _, a := range m.activities {
 			if a.task == t && !a.cancelled {
@@ -171,7 +171,7 @@ func (m *Machine) endAttempt(t *Task) {
 	}
 	if t.Wait != nil {
 		t.Wait.effect().cancel(m, t)
-		m.closeRequests(func(r *Request) bool { return r.Task == t.N })
+		m.withdrawRequests(func(r *Request) bool { return r.Task == t.N }, now)
 	}
 	t.Journal, t.Parked, t.Wait, t.Spent, t.Furthest, t.Woken = nil, nil, nil, 0, 0, false
 	t.unblock()

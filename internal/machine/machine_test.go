@@ -277,7 +277,7 @@ func TestRemakingADroppedRecordIsNoProgress(t *testing.T) {
 		}
 		r.now = r.now.Add(time.Minute)
 		r.complete("t2", wire.Outcome{Kind: wire.Yielded, Yield: &wire.Yield{Token: "x", Call: "ask", DropTo: 1, Question: &wire.Question{Prompt: wire.Text("?")}}})
-		r.Answer(machine.Answer{Request: r.Requests[0].ID, Value: wire.Text("yes")})
+		r.Answer(machine.Answer{Request: r.Requests[0].ID, Value: wire.Text("yes")}, r.now)
 		r.complete("t2", wire.Outcome{Kind: wire.Lost, Crashed: true})
 	}
 	if e := r.Summary().Error; e == nil || !strings.Contains(e.Message, "lost 10 times") {

@@ -30,8 +30,9 @@ type Notice struct {
 
 	Request string `json:"request,omitempty"`
 	// Prompt is a JSON string.
-	Prompt wire.Value `json:"prompt,omitzero"`
-	Error  string     `json:"error,omitempty"`
+	Prompt    wire.Value     `json:"prompt,omitzero"`
+	Approvers wire.Approvers `json:"approvers,omitempty"`
+	Error     string         `json:"error,omitempty"`
 }
 
 // Noticed holds the end and the spent budget that were last reported.
@@ -63,7 +64,7 @@ func (m *Machine) Notices() (notices []Notice) {
 	}
 	for _, r := range m.Requests[first:min(len(m.Requests), first+maxNotices)] {
 		r.Noticed = true
-		add(Notice{Type: NoticeQuestion, Key: r.ID, Request: r.ID, Prompt: r.Prompt})
+		add(Notice{Type: NoticeQuestion, Key: r.ID, Request: r.ID, Prompt: r.Prompt, Approvers: r.Approvers})
 	}
 	if last := m.Noticed.BudgetUSD; m.OverBudget() && (last == nil || *last != *m.BudgetUSD) && m.Status() == Paused {
 		m.Noticed.BudgetUSD = new(*m.BudgetUSD)

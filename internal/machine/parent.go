@@ -69,10 +69,16 @@ func (m *Machine) Obey(from Parent, c Command, now time.Time) {
 	switch {
 	case from.Cancel && (from.Force || !status.Ended()):
 		p.Stopped = p.Stopped || (!status.Ended() && !m.ending())
+		if cancel := (Command{Verb: Cancel, Force: from.Force, By: wire.ByRun(p.Run())}); !status.Ended() && m.worthAnEntry(cancel) {
+			m.enterCommand(cancel, Receipt{}, now)
+		}
 		m.cancel(from.Force, now)
 	case !from.Awaited:
 	case (status == Failed || status == Cancelled) && (p.Stopped || (from.Reopen && from.Token != p.Token)):
-		p.Resumed = m.retryRun(c, now).Refusal == ""
+		r := m.retryRun(c, now)
+		if p.Resumed = r.Refusal == ""; p.Resumed {
+			m.enterCommand(Command{Verb: RetryRun, By: wire.ByRun(p.Run())}, r, now)
+		}
 	}
 	if from.Position != p.Position { // or else the run keeps a place that an operator has given it
 		m.Position = from.Position

@@ -18,7 +18,7 @@ func (m *Machine) Permit(key, nonce, host string, q *wire.Question, now time.Tim
 	id := m.requestID(nonce)
 	_, answered := a.session.Permits[id]
 	if q == nil {
-		m.closeRequests(func(r *Request) bool { return r.ID == id })
+		m.withdrawRequests(func(r *Request) bool { return r.ID == id }, now)
 	} else if !answered && m.Request(id) == nil {
 		m.openRequest(a.task, key, nonce, *q, now)
 	}

@@ -7,12 +7,15 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// questionEffect is graph.Ask. Its record holds the answer, or nothing if the time ran out.
+// questionEffect is graph.Ask. Its record holds the answer and who gave it, or nothing if the time ran out.
 type questionEffect struct{ passive }
 
 func (questionEffect) check(y *wire.Yield) error {
 	if y.Question == nil || y.Question.Prompt.IsZero() {
 		return errors.New("it has no prompt")
+	}
+	if y.Question.Approvers != nil {
+		return y.Question.Approvers.Check()
 	}
 	return nil
 }
@@ -27,11 +30,14 @@ func (questionEffect) begin(m *Machine, t *Task, y *wire.Yield, now time.Time) {
 	m.setStatus(t, TaskWaiting)
 }
 
-func (questionEffect) answer(m *Machine, t *Task, _ *Request, value wire.Value) {
-	if value.IsZero() {
+func (questionEffect) answer(m *Machine, t *Task, _ *Request, value wire.Value, by string) {
+	switch {
+	case value.IsZero():
 		m.record(t, nil)
-	} else {
+	case m.Format < 3:
 		m.record(t, []wire.Value{value})
+	default:
+		m.record(t, []wire.Value{value, inline(by)})
 	}
 }
 

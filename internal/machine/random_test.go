@@ -39,6 +39,10 @@ type world struct {
 
 // player plays the host, the program, the agents and the operator of one run. New verbs and effects get a move here.
 type player struct {
+	// requests holds those that checkEntries last found in the machine checked.
+	requests map[string]int
+	checked  *machine.Machine
+
 	*world
 	m     *machine.Machine
 	slots int
@@ -155,7 +159,7 @@ func (p *player) move() {
 func (p *player) answer(r *machine.Request) {
 	p.note("answer %s", r.ID)
 	first, second := machine.Answer{Request: r.ID, Value: wire.Text("yes")}, machine.Answer{Request: r.ID, Value: wire.Text("no")}
-	p.require(p.m.Answer(first).Refusal == "" && p.m.Answer(second).Refusal == machine.Conflict, "a request takes exactly one answer")
+	p.require(p.m.Answer(first, p.now).Refusal == "" && p.m.Answer(second, p.now).Refusal == machine.Conflict, "a request takes exactly one answer")
 }
 
 func (p *player) command() {
@@ -192,7 +196,7 @@ func (p *player) signal() {
 	s, id := machine.Signal{Key: pick(p, keys), Value: wire.Text(p.token())}, p.token()
 	p.note("signal %s", s.Key)
 	unread, ended := len(p.m.Signals), p.m.Status().Ended()
-	first, second := p.m.Signal(s, id, ""), p.m.Signal(s, id, "")
+	first, second := p.m.Signal(s, id, "", "ana", p.now), p.m.Signal(s, id, "", "ana", p.now)
 	p.require((first.Refusal != "") == ended && second.Duplicate == !ended, "a signal got %+v, and its repeat %+v", first, second)
 	p.require(ended || (first.Task != "") != (len(p.m.Signals) == unread+1), "a signal is either taken or kept")
 }
@@ -334,6 +338,7 @@ func TestRandomVerbsReloadsAndRemovalsKeepTheInvariants(t *testing.T) {
 	for _, want := range []string{
 		"completed", "failed", "cancelled", "carried", "rerun", "retry", "retry_run", "move", "cancel_task",
 		"joined", "lost", "redone", "finally", "signalled", "child", "grandchild", "held", "reset", "closed", "fork", "fork in a branch", "steer", "retry_say",
+		"answered", "timed_out", "withdrawn",
 	} {
 		if *cases >= 100 && seen[want] < 3 {
 			t.Errorf("too few runs had %s: %v", want, seen)
@@ -377,7 +382,7 @@ func (p *player) help() bool {
 	case len(p.m.Requests) > 0:
 		p.answer(p.m.Requests[0])
 	case awaiting >= 0:
-		p.m.Signal(machine.Signal{Key: p.m.Tasks[awaiting].Wait.Key, Value: wire.Text(p.token())}, "", "")
+		p.m.Signal(machine.Signal{Key: p.m.Tasks[awaiting].Wait.Key, Value: wire.Text(p.token())}, "", "", "ana", p.now)
 	default:
 		return false
 	}

@@ -19,8 +19,26 @@ func (m *Machine) openRequest(t *Task, session, nonce string, q wire.Question, n
 	m.Requests = append(m.Requests, r)
 }
 
-func (m *Machine) closeRequests(match func(*Request) bool) {
-	m.Requests = slices.DeleteFunc(m.Requests, match)
+// closeRequests gives each request that matches an entry like how, and returns them.
+func (m *Machine) closeRequests(match func(*Request) bool, how Entry, now time.Time) (closed []*Request) {
+	m.Requests = slices.DeleteFunc(m.Requests, func(r *Request) bool {
+		if !match(r) {
+			return false
+		}
+		closed = append(closed, r)
+		return true
+	})
+	for _, r := range closed {
+		e := how
+		e.Request = new(*r)
+		e.Request.Shape = nil // only an answer needs it
+		m.enter(&e, r.Task, now)
+	}
+	return closed
+}
+
+func (m *Machine) withdrawRequests(match func(*Request) bool, now time.Time) {
+	m.closeRequests(match, Entry{Closure: wire.Withdrawn}, now)
 }
 
 // Request returns the open request with this id, or nil.
@@ -61,8 +79,8 @@ func (q RequestQuery) Select(open []*Request) []*Request {
 	return chosen[:min(len(chosen), cmp.Or(q.Limit, len(chosen)))]
 }
 
-// Answer closes a request with a person's reply. One that does not fit leaves the request open.
-func (m *Machine) Answer(a Answer) Receipt {
+// Answer closes a request with a person's reply. One that does not fit, or is not an approver's, leaves the request open.
+func (m *Machine) Answer(a Answer, now time.Time) Receipt {
 	if r, ok := m.Receipt(a.Nonce); ok {
 		return r
 	}
@@ -70,30 +88,30 @@ func (m *Machine) Answer(a Answer) Receipt {
 	switch {
 	case r == nil:
 		return m.keepReceipt(a.Nonce, refuse(Conflict, "request %s is not open: it has been answered, has run out of time, or was withdrawn", a.Request))
+	case !r.Approvers.Admit(a.By):
+		return m.keepReceipt(a.Nonce, r.RefuseAnswerer(a.By))
 	case a.Problem != "":
 		return m.keepReceipt(a.Nonce, refuse(Invalid, "the answer does not fit: %s", a.Problem))
 	}
-	m.closeRequests(func(o *Request) bool { return o == r })
-	m.reply(r, a.Value)
+	m.closeRequests(func(o *Request) bool { return o == r }, Entry{Closure: wire.Answered, By: a.By, Value: a.Value}, now)
+	m.reply(r, a.Value, a.By)
 	return m.keepReceipt(a.Nonce, Receipt{})
 }
 
+// RefuseAnswerer is the receipt for an answer from someone who is not an approver.
+func (r *Request) RefuseAnswerer(name string) Receipt {
+	return refuse(Forbidden, "only %s may answer request %s, and you are %s; it is still open", r.Approvers, r.ID, name)
+}
+
 func (m *Machine) expireRequests(now time.Time) {
-	var expired []*Request
-	m.closeRequests(func(r *Request) bool {
-		over := !r.Deadline.IsZero() && m.reached(r.Deadline, now)
-		if over {
-			expired = append(expired, r)
-		}
-		return over
-	})
-	for _, r := range expired {
-		m.reply(r, wire.Value{})
+	over := func(r *Request) bool { return !r.Deadline.IsZero() && m.reached(r.Deadline, now) }
+	for _, r := range m.closeRequests(over, Entry{Closure: wire.TimedOut}, now) {
+		m.reply(r, wire.Value{}, "")
 	}
 }
 
 // reply hands a value, zero if the time ran out, to whoever made a request that has been closed.
-func (m *Machine) reply(r *Request, value wire.Value) {
+func (m *Machine) reply(r *Request, value wire.Value, by string) {
 	t := m.task(r.Task)
-	t.Wait.effect().answer(m, t, r, value)
+	t.Wait.effect().answer(m, t, r, value, by)
 }

@@ -65,7 +65,7 @@ func (sessionsEffect) start(m *Machine, t *Task, now time.Time, limit int) {
 }
 
 // A job that is still running asked for a permission. Any other asked a question, and starts again with the answer.
-func (sessionsEffect) answer(m *Machine, t *Task, r *Request, value wire.Value) {
+func (sessionsEffect) answer(m *Machine, t *Task, r *Request, value wire.Value, _ string) {
 	s := t.session(r.Session)
 	if m.jobActivity(s.Key) != nil {
 		m.answerPermission(t, s, r, wire.Reply{Value: value})
@@ -139,7 +139,7 @@ func (m *Machine) CompleteJob(a *Activity, o wire.SessionOutcome, now time.Time)
 	if o.Kind != wire.SessionBlocked {
 		t.unblock()
 	}
-	m.closeRequests(func(r *Request) bool { return r.Session == s.Key })
+	m.withdrawRequests(func(r *Request) bool { return r.Session == s.Key }, now)
 	s.Permits, s.Host = nil, ""
 	switch o.Kind {
 	case wire.SessionEnded:

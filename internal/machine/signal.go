@@ -51,13 +51,17 @@ func (signalEffect) begin(m *Machine, t *Task, y *wire.Yield, now time.Time) {
 	}
 }
 
-// Signal hands s to the task that has waited longest for its key, or else keeps it. nonce is as in Command.
+// Signal hands s to the task that has waited longest for its key, or else keeps it. nonce and by are as in Command.
 // id, unless it is empty, is the sender's name for the signal, which is dropped if it has come before.
-func (m *Machine) Signal(s Signal, id, nonce string) Receipt {
+func (m *Machine) Signal(s Signal, id, nonce, by string, now time.Time) Receipt {
 	if r, ok := m.Receipt(nonce); ok {
 		return r
 	}
-	return m.keepReceipt(nonce, m.signal(s, id))
+	r := m.signal(s, id)
+	if r.Refusal == "" && !r.Duplicate {
+		m.enter(&Entry{By: by, Signal: &s}, ParseTaskID(r.Task), now)
+	}
+	return m.keepReceipt(nonce, r)
 }
 
 func (m *Machine) signal(s Signal, id string) (r Receipt) {

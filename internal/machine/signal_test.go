@@ -21,7 +21,7 @@ func TestTheTaskThatHasWaitedLongestGetsASignal(t *testing.T) {
 	r.await("t2", wire.Await{Key: "ci"})
 	r.is(machine.Running)
 	for _, want := range []string{"t3", "t2", ""} {
-		if got := r.Signal(machine.Signal{Key: "ci"}, "", ""); got != (machine.Receipt{Task: want}) {
+		if got := r.Signal(machine.Signal{Key: "ci"}, "", "", "ana", r.now); got != (machine.Receipt{Task: want}) {
 			t.Errorf("got %+v, want the task %q", got, want)
 		}
 	}
@@ -30,12 +30,12 @@ func TestTheTaskThatHasWaitedLongestGetsASignal(t *testing.T) {
 func TestEarlySignalsAreKeptInOrderUpToALimit(t *testing.T) {
 	r := newRig(t, false)
 	for i := range 1000 {
-		r.Signal(machine.Signal{Key: "ci", Value: wire.Text(strconv.Itoa(i))}, strconv.Itoa(i), "")
+		r.Signal(machine.Signal{Key: "ci", Value: wire.Text(strconv.Itoa(i))}, strconv.Itoa(i), "", "ana", r.now)
 	}
-	if got := r.Signal(machine.Signal{Key: "ci"}, "last", ""); got.Refusal != machine.Conflict || r.Signalled("last") {
+	if got := r.Signal(machine.Signal{Key: "ci"}, "last", "", "ana", r.now); got.Refusal != machine.Conflict || r.Signalled("last") {
 		t.Errorf("one more got %+v", got)
 	}
-	if got := r.Signal(machine.Signal{Key: "ci"}, "7", ""); !got.Duplicate {
+	if got := r.Signal(machine.Signal{Key: "ci"}, "7", "", "ana", r.now); !got.Duplicate {
 		t.Errorf("a repeat got %+v", got)
 	}
 	r.await("t2", wire.Await{Key: "ci"})
@@ -51,7 +51,7 @@ func TestADroppedSignalDoesNotExtendTheWait(t *testing.T) {
 	end := r.now.Add(time.Hour)
 	r.await("t2", wire.Await{Key: "ci", Within: time.Hour})
 	r.pass(time.Minute)
-	r.Signal(machine.Signal{Key: "ci"}, "", "")
+	r.Signal(machine.Signal{Key: "ci"}, "", "", "ana", r.now)
 	r.await("t2", wire.Await{Key: "ci", Within: time.Hour, Again: true})
 	if wake := r.dispatch().Wake; !wake.Equal(end) {
 		t.Errorf("the wait ends at %v, want %v", wake, end)

@@ -42,6 +42,11 @@ type State struct {
 	Requests   []*Request     `json:"requests,omitempty"`
 	Receipts   []Receipt      `json:"receipts,omitempty"`
 
+	// Entries holds the newest, oldest first, and EntryPages the others. Entered sums up them all.
+	Entries    []*Entry    `json:"entries,omitempty"`
+	EntryPages []EntryPage `json:"entry_pages,omitempty"`
+	Entered    EntryRange  `json:"entered,omitzero"`
+
 	// Signals holds those that no task has taken, oldest first. SignalIDs holds digests of the newest ids.
 	Signals   []Signal `json:"signals,omitempty"`
 	SignalIDs []string `json:"signal_ids,omitempty"`
@@ -95,6 +100,8 @@ type Submission struct {
 	Fork   *wire.Fork `json:"fork,omitempty"`
 	// Trigger is set for a run that a schedule or a webhook has started.
 	Trigger wire.Trigger `json:"trigger,omitzero"`
+	// By is who started it. The first release did not say.
+	By string `json:"by,omitempty"`
 }
 
 // Limits bound a run. Zero is no bound.
@@ -365,7 +372,7 @@ type BranchEnd struct {
 	Value  wire.Value    `json:"value"`
 }
 
-// Request is an open question.
+// Request is a question, which is open unless an Entry holds it.
 type Request struct {
 	wire.Question
 	// ID is the run's id, a dot and a nonce. RunOfRequest reads it.

@@ -36,7 +36,7 @@ func (m *Machine) steer(t *Task, c Command, now time.Time) Receipt {
 	if len(s.Messages) >= MaxMessages {
 		return refuse(Conflict, "the session %s has had %d messages, which is the limit", s.Key, MaxMessages)
 	}
-	message := wire.Message{Text: c.Text, Interrupt: c.Interrupt, Created: now}
+	message := wire.Message{Text: c.Text, Interrupt: c.Interrupt, Created: now, By: c.By}
 	s.Messages = append(slices.Clip(s.Messages), message)
 	t.remember(t.Wait.Call, slices.Index(t.awaited(), s), message)
 	m.nudge(s)

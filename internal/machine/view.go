@@ -86,6 +86,9 @@ type Summary struct {
 	Branch  string       `json:"branch,omitempty"`
 	Origin  *Origin      `json:"origin,omitempty"`
 	Trigger wire.Trigger `json:"trigger,omitzero"`
+	By      string       `json:"by,omitempty"`
+	// Entered lets a reader that has seen the newest entry do without a query.
+	Entered EntryRange `json:"entered,omitzero"`
 }
 
 // Detail is a run without its tasks.
@@ -226,13 +229,16 @@ func (m *Machine) waitsOnlyForPeople() bool {
 // Summary returns the run at a glance.
 func (m *Machine) Summary() Summary {
 	s := Summary{
-		ID: m.ID, Workflow: m.Graph.Name, Version: m.Graph.Version, Title: m.Title, Workspace: m.Workspace, Trigger: m.Trigger,
+		ID: m.ID, Workflow: m.Graph.Name, Version: m.Graph.Version, Title: m.Title, Workspace: m.Workspace, Trigger: m.Trigger, By: m.By,
 		Status: m.Status(), Created: m.Created, Ended: m.Ended, Pool: m.Pool, Position: m.Position,
 		Spend: m.Spend, BudgetUSD: m.BudgetUSD, Requests: len(m.Requests), Tasks: m.LastTask,
 		Children: len(m.Children), ChildRequests: m.childRequests(), Signals: len(m.Signals), FinallyError: clip.Head(m.finallyError(), 1000),
 	}
 	if s.Branch, s.Origin = m.Branch, m.Origin; m.Origin != nil {
 		s.Tasks -= m.Origin.Gaps
+	}
+	if m.Format > 2 {
+		s.Entered = m.Entered
 	}
 	if m.Parent != nil {
 		s.Parent = new(m.Parent.Caller)

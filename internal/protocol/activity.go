@@ -22,6 +22,8 @@ const (
 	// Nudge runs on the HostQueue of a job whose session has new messages.
 	Nudge        = "Nudge"     // machine.Nudge
 	ArchiveTasks = "SealTasks" // ArchiveCall → wire.Value
+	// ArchiveEntries is a local activity.
+	ArchiveEntries = "ArchiveEntries" // []machine.Entry → wire.Value
 	// TellPool sends nothing if the demand names another execution than its own.
 	TellPool    = "TellPool"    // PoolCall → the execution's id
 	CheckLeases = "CheckLeases" // LeaseCheck → the ids of the executions that have ended

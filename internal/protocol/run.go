@@ -85,9 +85,10 @@ type Signal struct {
 	Key   string          `json:"key"`
 	Value json.RawMessage `json:"value,omitempty"`
 	ID    string          `json:"id,omitempty"`
-	// Stored and Nonce are as in Answer.
+	// Stored, Nonce and By are as in Answer.
 	Stored wire.Value `json:"stored,omitzero"`
 	Nonce  string     `json:"nonce,omitempty"`
+	By     string     `json:"by,omitempty"`
 }
 
 // Orders is a parent's message to an open child.
@@ -118,6 +119,8 @@ type Answer struct {
 	Stored wire.Value `json:"stored,omitzero"`
 	// Nonce names the receipt.
 	Nonce string `json:"nonce,omitempty"`
+	// By is who answers. It counts only with a Nonce, which every host sends.
+	By string `json:"by,omitempty"`
 }
 
 // SessionSignal is sent by a running session job.
@@ -137,6 +140,8 @@ const (
 	QueryDetail   = "detail"   // → machine.Detail
 	QueryTasks    = "tasks"    // machine.TaskQuery → machine.TaskList
 	QueryRequests = "requests" // machine.RequestQuery → []machine.Request
+	QueryEntries  = "entries"  // machine.EntryQuery → machine.EntryList
+	QueryChildren = "children" // → their ids, in order
 	QueryReceipt  = "receipt"  // nonce → *machine.Receipt, nil if unknown
 	QueryPermit   = "permit"   // nonce → *wire.Reply, nil while open
 	QueryMessages = "messages" // a running session's key → []wire.Message

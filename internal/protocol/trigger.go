@@ -96,6 +96,8 @@ type Wake struct {
 	Alarm bool `json:"alarm,omitempty"`
 	// Nonce asks for a run now, and ends the tick's ID.
 	Nonce string `json:"nonce,omitempty"`
+	// By is who asks for that run.
+	By string `json:"by,omitempty"`
 	// Written is when the schedule was created or changed.
 	Written time.Time `json:"written,omitzero"`
 }
@@ -132,6 +134,8 @@ type Tick struct {
 	ID     string    `json:"id"`
 	At     time.Time `json:"at"`
 	Manual bool      `json:"manual,omitempty"`
+	// By is who asked for a manual tick.
+	By string `json:"by,omitempty"`
 	// Outcome is empty until the tick has been tried.
 	Outcome TickOutcome `json:"outcome,omitempty"`
 	// Overlaps is the run for which it was skipped or queued.

@@ -101,7 +101,7 @@ func (s *Service) startChild(ctx context.Context, sync machine.Sync) (*wire.Chil
 			return nil, err
 		}
 	}
-	checked.Parent, checked.Fork = &sync.Parent, sync.Fork
+	checked.Parent, checked.Fork, checked.By = &sync.Parent, sync.Fork, wire.ByRun(sync.Parent.Run())
 	_, _, err = s.launch(ctx, checked)
 	return nil, err
 }

@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -29,7 +30,7 @@ func (s *Service) Act(ctx context.Context, id string, c machine.Command) (view.A
 	if err != nil {
 		return view.Acted{}, err
 	}
-	s.o.Log.Info().Str("run", id).Str("verb", string(c.Verb)).Str("task", receipt.Task).Msg("operator's command")
+	s.o.Log.Info().Str("run", id).Str("verb", string(c.Verb)).Str("task", receipt.Task).Str("by", actor(ctx)).Msg("operator's command")
 	run, err := s.Get(ctx, id)
 	if run.ID != "" { // an input or output that cannot be read must not pass for the command's failure
 		err = nil
@@ -45,7 +46,7 @@ func (s *Service) command(ctx context.Context, id string, c machine.Command) (ma
 	if err != nil {
 		return machine.Receipt{}, err
 	}
-	c.Nonce = rand.Text()
+	c.Nonce, c.By = rand.Text(), cmp.Or(c.By, actor(ctx))
 	if c.Verb == machine.Enlist {
 		c.Limits = &s.o.Limits
 	}
@@ -97,6 +98,8 @@ func refusal(r machine.Receipt, invalid view.Code) error {
 		return nil
 	case machine.NotFound:
 		return view.Errorf(view.CodeNotFound, "%s", r.Message)
+	case machine.Forbidden:
+		return view.Errorf(view.CodeForbidden, "%s", r.Message)
 	case machine.Invalid:
 		return view.Errorf(invalid, "%s", r.Message)
 	default:

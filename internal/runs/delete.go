@@ -2,6 +2,7 @@ package runs
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -107,7 +108,7 @@ func (s *Service) delete(ctx context.Context, id string, lost losers) error {
 		}
 		s.finalCache.Remove(execution)
 	}
-	s.o.Log.Info().Str("run", id).Msg("run deleted")
+	s.o.Log.Info().Str("run", id).Str("by", actor(ctx)).Msg("run deleted")
 	if err := s.tombstones.add(ctx, tombstone{Run: id, Executions: append(executions, e.deletion), At: time.Now().UTC()}); err != nil {
 		return err
 	}
@@ -133,7 +134,7 @@ func (s *Service) discard(ctx context.Context, id, execution string) error {
 }
 
 func (s *Service) stop(ctx context.Context, e *execution) error {
-	force := protocol.Command{Command: machine.Command{Verb: machine.Cancel, Force: true}, Execution: e.id}
+	force := protocol.Command{Command: machine.Command{Verb: machine.Cancel, Force: true, Nonce: rand.Text(), By: actor(ctx)}, Execution: e.id}
 	if err := s.o.Client.SignalWorkflow(ctx, e.run, e.id, protocol.SignalCommand, force); err != nil {
 		return err
 	}

@@ -56,7 +56,7 @@ func (s *Service) Fork(ctx context.Context, id, task string, f view.Fork) (run v
 	}
 	s.Changed(f.ID)
 	s.Changed(id)
-	s.o.Log.Info().Str("run", f.ID).Str("original", id).Str("task", task).Msg("run forked")
+	s.o.Log.Info().Str("run", f.ID).Str("original", id).Str("task", task).Str("by", actor(ctx)).Msg("run forked")
 	run, err = s.Get(ctx, f.ID)
 	return run, true, err
 }
@@ -90,6 +90,7 @@ func (s *Service) planFork(ctx context.Context, id, task string, f view.Fork) (*
 	}
 	sub := machine.Submission{
 		ID: f.ID, Title: state.Title, Workspace: state.Workspace, Fresh: state.Fresh, Graph: w.Description.Graph, Pool: w.Pool, Limits: s.o.Limits,
+		By: actor(ctx),
 	}
 	if sub.BudgetUSD, err = s.budgetOver(ctx, state); err != nil {
 		return nil, err

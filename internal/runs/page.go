@@ -21,13 +21,13 @@ func errBadToken() *view.Error {
 	return view.Errorf(view.CodeBadRequest, "invalid page token or position; pass one that this list returned, or leave it out to start from the beginning")
 }
 
-func writeToken[T cursor | requestCursor | diffCursor | int](position T) string {
+func writeToken[T cursor | requestCursor | closedCursor | diffCursor | int](position T) string {
 	raw, _ := json.Marshal(position) //nolint:errchkjson // each of these types encodes
 	return base64.RawURLEncoding.EncodeToString(raw)
 }
 
 // readToken returns the zero position for an empty token.
-func readToken[T cursor | requestCursor | diffCursor | int](token string) (position T, err error) {
+func readToken[T cursor | requestCursor | closedCursor | diffCursor | int](token string) (position T, err error) {
 	if token == "" {
 		return position, nil
 	}

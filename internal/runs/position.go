@@ -7,6 +7,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 // Position moves a run to an index in its pool's queue. An index past the end is the end.
@@ -30,12 +31,12 @@ func (s *Service) Position(ctx context.Context, id string, index int) (view.Acte
 	}
 	moves := insertAt(status.Queue, protocol.QueueEntry{Run: id, Position: d.Position}, index)
 	for _, move := range moves[1:] {
-		_, err := s.command(ctx, move.Run, machine.Command{Verb: machine.Reposition, Position: move.Position})
+		_, err := s.command(ctx, move.Run, machine.Command{Verb: machine.Reposition, Position: move.Position, By: wire.ByHost})
 		if err != nil && view.CodeOf(err) == "" { // a neighbour that has ended is no longer in the way
 			return view.Acted{}, err
 		}
 	}
-	return s.Act(ctx, id, machine.Command{Verb: machine.Reposition, Position: moves[0].Position})
+	return s.Act(ctx, id, machine.Command{Verb: machine.Reposition, Position: moves[0].Position, Index: &index})
 }
 
 // insertAt returns the new positions that put run at index: its own, and then

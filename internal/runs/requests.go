@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -55,8 +56,11 @@ type requestCursor struct {
 	Turn   machine.Turn `json:"q,omitzero"`
 }
 
-// Requests returns a page of open requests.
+// Requests returns a page of requests.
 func (s *Service) Requests(ctx context.Context, q view.RequestQuery) (view.RequestList, error) {
+	if q.Closed {
+		return s.closedRequests(ctx, q)
+	}
 	after, err := readToken[requestCursor](q.Token)
 	if err != nil {
 		return view.RequestList{}, err
@@ -140,7 +144,7 @@ func (s *Service) presentRequest(ctx context.Context, e *execution, r machine.Re
 	shown := view.Request{
 		ID: r.ID, RunID: e.run, RunTitle: e.summary.Title, Workflow: e.summary.Workflow, TaskID: machine.TaskID(r.Task), Node: r.Node,
 		Mode: r.Mode, Options: append([]string{}, r.Options...), Schema: r.Schema, Detail: r.Detail.JSON, Session: r.Session,
-		Created: r.Created, Deadline: r.Deadline,
+		Created: r.Created, Deadline: r.Deadline, Approvers: r.Approvers, CannotAnswer: cannotAnswer(ctx, &r),
 	}
 	if task, ok := r.ReviewTask(); ok {
 		shown.Changes = &view.Changes{TaskID: task}
@@ -149,9 +153,16 @@ func (s *Service) presentRequest(ctx context.Context, e *execution, r machine.Re
 	return shown, err
 }
 
-func errNotOpen(code view.Code, id string) error {
-	return view.Errorf(code, "request %s is not open: it was answered, timed out or ended with its task; "+
-		"`trellis requests` lists the open ones", id)
+// cannotAnswer says why the caller may not answer r, if that is so.
+func cannotAnswer(ctx context.Context, r *machine.Request) string {
+	switch c := view.CallerOf(ctx); {
+	case c.Name == "":
+	case !r.Approvers.Admit(c.Name):
+		return fmt.Sprintf("Only %s may answer this.", r.Approvers)
+	case !c.Role.Allows(view.RoleAnswerer):
+		return fmt.Sprintf("Answering needs the role %s, and yours is %s.", view.RoleAnswerer, c.Role)
+	}
+	return ""
 }
 
 // request finds an open request. For one that may once have been open, its error has the code gone.
@@ -169,7 +180,7 @@ func (s *Service) request(ctx context.Context, id string, gone view.Code) (machi
 		return *requests[0], e, nil
 	}
 	if err == nil || missing(err) {
-		err = errNotOpen(gone, id)
+		err = s.errClosedRequest(ctx, gone, id)
 	}
 	return machine.Request{}, nil, err
 }
@@ -189,6 +200,10 @@ func (s *Service) Answer(ctx context.Context, id string, value json.RawMessage) 
 	if err != nil {
 		return view.Answered{}, err
 	}
+	by := actor(ctx)
+	if !r.Approvers.Admit(by) { // as the run would say, but before anything is stored
+		return view.Answered{}, refusal(r.RefuseAnswerer(by), view.CodeInvalidAnswer)
+	}
 	if value, err = s.compact("answer", value); err != nil {
 		return view.Answered{}, err
 	}
@@ -202,20 +217,23 @@ func (s *Service) Answer(ctx context.Context, id string, value json.RawMessage) 
 	if err != nil {
 		return view.Answered{}, err
 	}
-	answer := protocol.Answer{Request: id, Value: stored.JSON, Nonce: rand.Text()}
+	answer := protocol.Answer{Request: id, Value: stored.JSON, Nonce: rand.Text(), By: by}
 	if stored.Blob != "" {
 		answer.Stored = stored
 	}
 	receipt, err := s.deliver(ctx, e, message{
 		signal: protocol.SignalAnswer, body: func(*execution) any { return answer }, nonce: answer.Nonce,
-		closed: func(*execution) error { return errNotOpen(view.CodeConflict, id) },
+		closed: func(*execution) error { return s.errClosedRequest(ctx, view.CodeConflict, id) },
 	})
 	if err != nil {
 		return view.Answered{}, err
 	}
-	if err := refusal(receipt, view.CodeInvalidAnswer); err != nil {
+	if receipt.Refusal == machine.Conflict {
+		return view.Answered{}, s.errClosedRequest(ctx, view.CodeConflict, id)
+	} else if err := refusal(receipt, view.CodeInvalidAnswer); err != nil {
 		return view.Answered{}, err
 	}
+	s.o.Log.Info().Str("run", e.run).Str("request", id).Str("by", by).Msg("request answered")
 	s.o.Events.Publish(view.Event{Type: view.EventRequest, RunID: e.run, RequestID: id, Status: view.StatusClosed, Ancestors: strings.Join(ancestors(e.summary), " ")})
 	return view.Answered{ID: id, RunID: e.run}, nil
 }

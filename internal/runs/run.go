@@ -127,7 +127,7 @@ func (s *Service) present(m machine.Summary, execution string) view.Run {
 		Spend:        view.NewSpend(m.Spend), BudgetUSD: m.BudgetUSD, OverBudget: m.OverBudget, Blocked: m.Blocked, Pool: m.Pool,
 		Nodes: append([]string{}, m.Nodes...), Requests: m.Requests + m.ChildRequests, Tasks: m.Tasks, Created: m.Created, Ended: m.Ended,
 		HeldBy: m.HeldBy, Children: m.Children, UnreadSignals: m.Signals, Ending: m.Ending, FinallyError: m.FinallyError,
-		Schedule: m.Trigger.Schedule, Webhook: m.Trigger.Webhook, Delivery: m.Trigger.Delivery, LimitedUntil: m.LimitedUntil,
+		Schedule: m.Trigger.Schedule, Webhook: m.Trigger.Webhook, Delivery: m.Trigger.Delivery, LimitedUntil: m.LimitedUntil, By: m.By,
 	}
 	if m.Parent != nil {
 		run.Parent = &view.Parent{RunID: m.Parent.Run(), TaskID: m.Parent.Task}

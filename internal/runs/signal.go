@@ -24,7 +24,7 @@ func (s *Service) Signal(ctx context.Context, id string, in view.Signal) (view.S
 	if err != nil {
 		return view.Signalled{}, err
 	}
-	signal := protocol.Signal{Key: in.Key, ID: in.ID, Nonce: rand.Text()}
+	signal := protocol.Signal{Key: in.Key, ID: in.ID, Nonce: rand.Text(), By: actor(ctx)}
 	if len(in.Value) > 0 {
 		if signal.Value, err = s.compact("value", in.Value); err != nil {
 			return view.Signalled{}, err

@@ -24,7 +24,6 @@ func (s *Service) Steer(ctx context.Context, id, task string, in view.Message) (
 	if err != nil {
 		return view.Steered{}, err
 	}
-	s.logAbout(ctx, id, task, wire.FromPerson, sentLine+in.Text)
 	return view.Steered{RunID: id, TaskID: task, Session: receipt.Session}, nil
 }
 
@@ -40,13 +39,7 @@ func (s *Service) Retry(ctx context.Context, id, task string, in view.Retry) (ac
 	if c.Text, err = s.storeMessage(ctx, id, *in.Say); err != nil {
 		return acted, err
 	}
-	if acted, err = s.Act(ctx, id, c); err == nil {
-		s.logAbout(ctx, id, task, wire.FromPerson, sentLine+*in.Say)
-	}
-	if acted.Warning != "" {
-		s.logAbout(ctx, id, task, wire.FromEngine, acted.Warning)
-	}
-	return acted, err
+	return s.Act(ctx, id, c)
 }
 
 // storeMessage keeps a person's words out of Temporal's history, as a prompt is.
@@ -63,18 +56,6 @@ func (s *Service) storeMessage(ctx context.Context, id, text string) (wire.Value
 	}
 	err := s.o.Values.Shrink(ctx, id, 0, &value)
 	return value, err
-}
-
-const sentLine = "sent the agent a message: "
-
-func (s *Service) logAbout(ctx context.Context, id, task string, source wire.Source, text string) {
-	ref := wire.TaskRef{Task: task}
-	if t, _, err := s.task(ctx, id, task, false); err == nil {
-		ref.Node, ref.Attempt = t.Node, t.Attempt
-	}
-	if err := s.o.Values.Log(ctx, id, ref.LogEntry(source, text)); err != nil {
-		s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot write to the work log") // the run has the message all the same
-	}
 }
 
 // sentMessages reads the messages of the first of some sessions. It leaves out one that a later session has taken over undelivered.
@@ -94,7 +75,7 @@ func (s *Service) sentMessages(ctx context.Context, id string, sessions []*machi
 		if err != nil {
 			return nil, err
 		}
-		sent = append(sent, view.SentMessage{Text: s.o.Values.Secrets.Mask(text), Interrupt: m.Interrupt, Delivered: i < delivered, Created: m.Created})
+		sent = append(sent, view.SentMessage{Text: s.o.Values.Secrets.Mask(text), Interrupt: m.Interrupt, Delivered: i < delivered, Created: m.Created, By: m.By})
 	}
 	return sent, nil
 }

@@ -112,7 +112,7 @@ func (s *Service) launch(ctx context.Context, sub machine.Submission) (summary m
 		return summary, "", fmt.Errorf("starting run %s: %w", sub.ID, err)
 	}
 	s.Changed(sub.ID)
-	s.o.Log.Info().Str("run", sub.ID).Str("workflow", sub.Graph.Name).Msg("run submitted")
+	s.o.Log.Info().Str("run", sub.ID).Str("workflow", sub.Graph.Name).Str("by", sub.By).Msg("run submitted")
 	return summary, execution, nil
 }
 
@@ -163,7 +163,7 @@ func (s *Service) Workflow(name string) (catalog.Workflow, error) {
 
 // check returns the submission with its input inline. It stores nothing.
 func (s *Service) check(ctx context.Context, workflow string, sub view.Submission) (machine.Submission, error) {
-	checked := machine.Submission{ID: sub.ID, Title: sub.Title, Fresh: sub.Fresh, BudgetUSD: sub.BudgetUSD, Limits: s.o.Limits}
+	checked := machine.Submission{ID: sub.ID, Title: sub.Title, Fresh: sub.Fresh, BudgetUSD: sub.BudgetUSD, Limits: s.o.Limits, By: actor(ctx)}
 	w, err := s.Workflow(workflow)
 	if err != nil {
 		return checked, err

@@ -62,6 +62,8 @@ type Error struct {
 	Detail string `json:"detail,omitempty"`
 	// Problems says where an input or an answer does not fit.
 	Problems []Problem `json:"problems,omitempty"`
+	// Closed says what became of a request that is no longer open.
+	Closed
 	// RetryAfter goes with CodeThrottled: the seconds in the header of that name.
 	RetryAfter int `json:"-"`
 }

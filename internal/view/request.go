@@ -7,7 +7,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// Request is an open question or permission request.
+// Request is a question or a permission request.
 type Request struct {
 	ID       string    `json:"id"`
 	RunID    string    `json:"run_id"`
@@ -28,16 +28,33 @@ type Request struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Changes is set if the question follows changes to files.
 	Changes *Changes `json:"changes,omitempty"`
+	// Approvers, if set, are the only ones who may answer.
+	Approvers []string `json:"approvers,omitempty"`
+	// CannotAnswer says, in a sentence, why the caller may not answer an open request. It is empty if they may.
+	CannotAnswer string `json:"cannot_answer,omitempty"`
+	Closed
 }
 
-// RequestQuery selects open requests.
+// Closed says how a request has closed. It is zero for one that is open.
+type Closed struct {
+	Outcome  wire.Closure `json:"outcome,omitempty"`
+	ClosedAt time.Time    `json:"closed_at,omitzero"`
+	// By and Value are set if it was answered.
+	By    string          `json:"by,omitempty"`
+	Value json.RawMessage `json:"value,omitempty"`
+}
+
+// RequestQuery selects requests.
 type RequestQuery struct {
 	Page
 	// Run is a run's id, or empty for all runs.
 	Run string
+	// Closed asks for a run's closed requests in place of the open ones.
+	Closed bool
 }
 
-// RequestList is a page of requests: those of the newest run first, and each run's oldest first.
+// RequestList is a page of requests. Of open ones, the newest run's come first, and each run's oldest first.
+// Of closed ones, a run's come in the order in which they closed, and before its children's.
 type RequestList struct {
 	Requests      []Request `json:"requests"`
 	NextPageToken string    `json:"next_page_token"`

@@ -62,6 +62,8 @@ type Run struct {
 	// Branch is set for a run in a worktree of its own, and ForkedFrom for a fork.
 	Branch     string  `json:"branch,omitempty"`
 	ForkedFrom *Parent `json:"forked_from,omitempty"`
+	// By is who started the run. One that the first release started has none.
+	By string `json:"by,omitempty"`
 	// Schedule is set if one started the run. Webhook and Delivery are, if a delivery did.
 	Schedule string `json:"schedule,omitempty"`
 	Webhook  string `json:"webhook,omitempty"`
@@ -77,15 +79,17 @@ type Run struct {
 	TemporalURL string `json:"temporal_url,omitempty"`
 }
 
-// StartedBy names the schedule or the delivery that started the run, if one did.
+// StartedBy says in words who or what started the run, if that is known.
 func (r Run) StartedBy() string {
 	switch {
+	case r.Schedule != "" && r.By != "" && r.By != "schedule:"+r.Schedule:
+		return r.By + ", from schedule " + r.Schedule
 	case r.Schedule != "":
 		return "schedule " + r.Schedule
 	case r.Webhook != "":
 		return "webhook " + r.Webhook + ", delivery " + r.Delivery
 	}
-	return ""
+	return r.By
 }
 
 // Parent is the task from which a run came: that which called a child, or at which a fork began.
@@ -243,5 +247,7 @@ type LogEntry struct {
 	Node    string      `json:"node,omitempty"`
 	Attempt int         `json:"attempt,omitempty"`
 	Source  wire.Source `json:"source"`
-	Text    string      `json:"text"`
+	// By is who did what the line tells of, if its Source is a person.
+	By   string `json:"by,omitempty"`
+	Text string `json:"text"`
 }

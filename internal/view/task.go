@@ -137,6 +137,8 @@ type SentMessage struct {
 	// Delivered says that the agent has it.
 	Delivered bool      `json:"delivered"`
 	Created   time.Time `json:"created_at"`
+	// By is who sent it.
+	By string `json:"by,omitempty"`
 }
 
 // Manifest accounts for a run's agent sessions. Its totals cover the whole run, on every page.

@@ -63,6 +63,15 @@ type PluginCall struct {
 	Question QuestionInfo    `json:"question,omitzero"`
 	Request  HTTPRequest     `json:"request,omitzero"`
 	Delivery WebhookRequest  `json:"delivery,omitzero"`
+	Caller   PluginCaller    `json:"caller,omitzero"`
+}
+
+// PluginCaller is on whose behalf a declaration is called. Its queries pass that back to the host.
+type PluginCaller struct {
+	Name string `json:"name"`
+	Role string `json:"role"`
+	// Delivery is the host's id for the one that a webhook's handler is called with.
+	Delivery string `json:"delivery,omitempty"`
 }
 
 // PluginReply has a Failure, Problems, or the field that goes with its call's kind.
@@ -161,6 +170,8 @@ type PluginQuery struct {
 	// Key and ID are a signal's.
 	Key string `json:"key,omitempty"`
 	ID  string `json:"id,omitempty"`
+	// Caller is that of the call. A program of the first release leaves it out.
+	Caller PluginCaller `json:"caller,omitzero"`
 }
 
 // PluginAnswer answers a PluginQuery.

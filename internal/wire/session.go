@@ -53,6 +53,8 @@ type Message struct {
 	// Interrupt says that the agent's turn is to be cancelled first.
 	Interrupt bool      `json:"interrupt,omitempty"`
 	Created   time.Time `json:"created,omitzero"`
+	// By is who sent it.
+	By string `json:"by,omitempty"`
 	// Earlier says that it was sent to the same call in an earlier attempt.
 	Earlier bool `json:"earlier,omitempty"`
 }

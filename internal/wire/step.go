@@ -82,8 +82,8 @@ type Record struct {
 	// Scope names the Once calls that the call was inside, outermost first, each in quotes.
 	Scope string `json:"scope,omitempty"`
 	End   End    `json:"end,omitempty"`
-	// Values holds the answer or the signal (none if the time ran out), one AgentResult for each session,
-	// a Once's error, or a ChildResult and the values with which the child's branches ended.
+	// Values holds the answer and, from format 3, who gave it, or the signal (none if the time ran out),
+	// one AgentResult for each session, a Once's error, or a ChildResult and the values with which the child's branches ended.
 	Values []Value `json:"values,omitempty"`
 }
 
@@ -231,5 +231,6 @@ type Question struct {
 	// Detail is the tool call that a permission is about.
 	Detail Value `json:"detail,omitzero"`
 	// Within is the time limit; zero is none.
-	Within time.Duration `json:"within,omitempty"`
+	Within    time.Duration `json:"within,omitempty"`
+	Approvers Approvers     `json:"approvers,omitempty"`
 }

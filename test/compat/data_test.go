@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -65,6 +67,15 @@ func finish(t *testing.T, h *host) {
 	h.Answer(question, "Dawn")
 	assert.Equal(t, `"true Drafted. true Dawn true"`, h.Output("waiting"))
 	assert.Equal(t, new(0.5), h.Run("waiting").CostUSD)
+
+	// Each answer is logged once, whether the release took it or this version.
+	closed, err := h.API.ClosedRequests(t.Context(), "waiting")
+	require.NoError(t, err)
+	require.NotEmpty(t, closed)
+	assert.Equal(t, "admin", closed[len(closed)-1].By)
+	for _, r := range closed {
+		assert.Equal(t, 1, strings.Count(h.Log("waiting"), "answered "+strconv.Quote(r.Prompt)), h.Log("waiting"))
+	}
 }
 
 // The steps are those of the manual.

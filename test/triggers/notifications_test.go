@@ -26,6 +26,18 @@ func told(c *hosttest.Client, chat *hosttest.Chat, n int, texts ...string) []hos
 	return chat.Taken(texts...)
 }
 
+func TestANotificationNamesTheApprovers(t *testing.T) {
+	t.Parallel()
+	chat := hosttest.NewChat(t)
+	h := hosttest.Start(t, fmt.Sprintf("[notify.plain]\nurl = %q\n[notify.slack]\nurl = %[1]q\nformat = 'slack'\n", chat.URL),
+		graph.New("w", graph.Node(func(ctx context.Context) (bool, error) {
+			return graph.Ask[bool](ctx, "Deploy?", graph.Approvers("ana", "bo"))
+		}, graph.Name("a"), graph.Start())))
+	h.Submit("w", nil)
+	told(h.Client, chat, 1, `"approvers":["ana","bo"]`)
+	told(h.Client, chat, 1, `asks ana or bo:\nDeploy?`)
+}
+
 func TestANotificationOutlastsAnOutageAndARestart(t *testing.T) {
 	t.Parallel()
 	chat := hosttest.NewChat(t)

@@ -73,6 +73,7 @@ func TestATickIsSkippedWhileARunIsOpen(t *testing.T) {
 	next := must(h.API.RunSchedule(t.Context(), "s"))(t)
 	assert.Equal(t, view.TickStarted, next.Outcome)
 	assert.Equal(t, "s", h.Run(next.RunID).Schedule)
+	assert.Equal(t, []string{"schedule:s", "admin"}, []string{run.By, h.Run(next.RunID).By}, "a tick by hand is by whoever asked")
 }
 
 func TestAQueueHoldsOneTickThroughARestart(t *testing.T) {

@@ -35,7 +35,7 @@ test("what is being typed outlasts updates, other pages, a restart and its quest
   await expect(box).toHaveValue("Half a thought");
 
   await host.api("POST", `/runs/${id}/cancel`);
-  await expect(page.getByText("answered elsewhere or withdrawn")).toBeVisible();
+  await expect(page.getByText(/^Withdrawn/)).toBeVisible();
   await expect(box).toHaveValue("Half a thought");
   await button(page, "Discard").click();
   await expect(page.getByRole("article")).toHaveCount(2);

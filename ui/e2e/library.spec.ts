@@ -67,7 +67,7 @@ test("a plugin's panels and action work, and a change to its script asks for a r
   await expect(dialog(page).getByRole("textbox")).toHaveAccessibleDescription(/is no Go file/);
   await dialog(page).getByRole("textbox").fill("three.go");
   await confirm(page, "Recheck a file");
-  await expect(page.getByText(/^Started \w+$/)).toBeVisible();
+  await expect(page.getByText(/^Started \w{12}$/)).toBeVisible();
 
   await link(page, "Gauge").click();
   await expect(region(page, "Gauge")).toHaveText("2 files measured");

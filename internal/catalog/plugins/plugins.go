@@ -36,6 +36,8 @@ type Service struct {
 	Runs     Runs
 	Secrets  *secret.Set
 	Log      zerolog.Logger
+
+	active activeCalls
 }
 
 // List returns the plugins of all workflows that declare one.
@@ -151,13 +153,13 @@ func (s *Service) Route(ctx context.Context, workflow string, r wire.HTTPRequest
 	return reply.Response, view.Errorf(view.CodeNotFound, "workflow %s has no such route; /api/plugins lists them", workflow)
 }
 
-// Deliver calls a webhook's handler, whose queries pass through wrap. With an error too, the reply has Final and Runs.
+// Deliver calls a webhook's handler, whose submissions and signals pass through wrap. With an error too, the reply has Final and Runs.
 func (s *Service) Deliver(ctx context.Context, workflow, webhook string, r wire.WebhookRequest, wrap func(wire.PluginHost) wire.PluginHost) (wire.PluginReply, error) {
 	return s.callThrough(ctx, workflow, wire.PluginCall{Kind: wire.CallWebhook, Name: webhook, Delivery: r}, wrap)
 }
 
 func (s *Service) call(ctx context.Context, workflow string, call wire.PluginCall) (wire.PluginReply, error) {
-	return s.callThrough(ctx, workflow, call, func(host wire.PluginHost) wire.PluginHost { return host })
+	return s.callThrough(ctx, workflow, call, nil)
 }
 
 // callThrough runs a declaration of the code that is current, and keeps that code open until it has returned.
@@ -177,7 +179,9 @@ func (s *Service) callThrough(ctx context.Context, workflow string, call wire.Pl
 	defer cancel()
 	defer context.AfterFunc(life, cancel)()
 
-	reply, err := w.Plugin.CallPlugin(calling, call, wrap(s.host(w)))
+	call.Caller = callerFor(ctx, workflow, call)
+	defer s.active.begin(&activeCall{workflow, call.Caller, wrap})()
+	reply, err := w.Plugin.CallPlugin(calling, call, s.onBehalf(workflow, s.host(w)))
 	switch {
 	case err == nil:
 	case ctx.Err() != nil:

@@ -68,8 +68,18 @@ func (c *Client) AllTasks(ctx context.Context, run string, status machine.TaskSt
 
 // AllRequests returns the open requests of a run, or of all runs if run is empty.
 func (c *Client) AllRequests(ctx context.Context, run string) ([]view.Request, error) {
+	return c.allRequests(ctx, view.RequestQuery{Run: run})
+}
+
+// ClosedRequests returns every closed request of a run and its descendants.
+func (c *Client) ClosedRequests(ctx context.Context, run string) ([]view.Request, error) {
+	return c.allRequests(ctx, view.RequestQuery{Run: run, Closed: true})
+}
+
+func (c *Client) allRequests(ctx context.Context, q view.RequestQuery) ([]view.Request, error) {
 	requests, _, err := collect(0, func(page view.Page) ([]view.Request, string, error) {
-		list, err := c.Requests(ctx, view.RequestQuery{Page: page, Run: run})
+		q.Page = page
+		list, err := c.Requests(ctx, q)
 		return list.Requests, list.NextPageToken, err
 	})
 	return requests, err

@@ -134,7 +134,11 @@ func (c *Client) Manifest(ctx context.Context, id string) (view.Manifest, error)
 
 // Requests returns a page of open requests. Only an empty NextPageToken marks the last page.
 func (c *Client) Requests(ctx context.Context, q view.RequestQuery) (view.RequestList, error) {
-	return get[view.RequestList](ctx, c, "/requests"+query(q.Page, "run", q.Run))
+	status := ""
+	if q.Closed {
+		status = view.StatusClosed
+	}
+	return get[view.RequestList](ctx, c, "/requests"+query(q.Page, "run", q.Run, "status", status))
 }
 
 // Request returns an open request.

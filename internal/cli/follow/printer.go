@@ -143,6 +143,9 @@ func (p *Printer) lines(item Item, style console.Style, text string) {
 	if item.Chunk != nil && item.Chunk.Agent != "" {
 		label += item.Chunk.Agent + " "
 	}
+	if item.Log != nil && item.Log.By != "" {
+		label += "by " + item.Log.By + " "
+	}
 	for line := range strings.Lines(text) {
 		if line = strings.TrimRight(line, " \r\n"); line != "" {
 			p.Console.Print(console.Faint.Of("%s│ ", label), style.Of("%s", line))

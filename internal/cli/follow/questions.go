@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/cli/console"
 	"github.com/trellis-flow/trellis/internal/cli/prompt"
 	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 var errWithdrawn = errors.New("the question is no longer open")
@@ -37,6 +39,10 @@ func (q *questions) update(ctx context.Context, c *apiclient.Client, open []view
 		r.Node = Asker(r, q.run)
 		switch {
 		case q.handled[r.ID] || q.finished != nil:
+		case r.CannotAnswer != "":
+			prompt.Show(q.console.Print, r)
+			q.console.Print(console.Faint.Of("  %s Waiting for an answer from elsewhere.", r.CannotAnswer))
+			q.handled[r.ID] = true
 		case q.atEOF:
 			prompt.Show(q.console.Print, r)
 			q.console.Print(q.answerHint(r))
@@ -69,7 +75,7 @@ func (q *questions) ask(ctx, asking context.Context, c *apiclient.Client, r view
 		switch {
 		case err == nil:
 		case errors.Is(context.Cause(asking), errWithdrawn):
-			d.Say(console.Faint.Of("  That question was answered elsewhere, or withdrawn."))
+			d.Say(console.Faint.Of("  That question %s.", fate(ctx, c, r.ID)))
 			return nil
 		case asking.Err() != nil:
 			return err
@@ -89,11 +95,32 @@ func (q *questions) ask(ctx, asking context.Context, c *apiclient.Client, r view
 		case code == view.CodeConflict || code == view.CodeNotFound:
 			d.Say(console.Yellow.Of("  That answer came too late: %v", err))
 			return nil
+		case code == view.CodeForbidden:
+			d.Say(console.Red.Of("  That answer was refused: %v", err))
+			return nil
 		default:
 			d.Say(console.Red.Of("  That answer may not have been recorded: %v", err))
 			return err
 		}
 	}
+}
+
+// fate says what became of a question that has closed.
+func fate(ctx context.Context, c *apiclient.Client, id string) string {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	_, err := c.Request(ctx, id)
+	if refusal, ok := errors.AsType[*view.Error](err); ok {
+		switch refusal.Outcome {
+		case wire.Answered:
+			return "was answered elsewhere, by " + refusal.By
+		case wire.TimedOut:
+			return "has timed out"
+		case wire.Withdrawn:
+			return "was withdrawn"
+		}
+	}
+	return "was answered elsewhere, or withdrawn"
 }
 
 // finish takes the result of ask. After any other error the question is asked again, if it is still open.

@@ -40,7 +40,7 @@ func Prepare(ctx context.Context, p *project.Project, id string, req *wire.Agent
 			for _, item := range items {
 				switch chunk, was := item.Chunk, prose; {
 				case chunk == nil:
-					activity, prose = append(activity, fmt.Sprintf("%s log: %s", item.Node, item.Log.Text)), ""
+					activity, prose = append(activity, fmt.Sprintf("%s %s: %s", item.Node, cmp.Or(item.Log.By, "log"), item.Log.Text)), ""
 				case chunk.Kind == wire.ChunkText && chunk.Session == was:
 					activity[len(activity)-1] += chunk.Text
 				case chunk.Kind != wire.ChunkThought:

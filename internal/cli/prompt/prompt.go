@@ -50,6 +50,9 @@ func Sample(r view.Request) string {
 // Show prints a question, with the tool call that it is about and its options.
 func Show(say func(...console.Span), r view.Request) {
 	who := r.Node + " asks"
+	if len(r.Approvers) > 0 {
+		who += " " + wire.Approvers(r.Approvers).String()
+	}
 	if r.Mode == wire.ModePermission {
 		who = r.Node // The prompt says which agent asks.
 	}

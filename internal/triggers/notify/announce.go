@@ -125,7 +125,7 @@ func (s *Service) shorten(ctx context.Context, n machine.Notice) machine.Notice 
 
 func (s *Service) start(ctx context.Context, n protocol.Notification) error {
 	record := n
-	record.Prompt, record.Error = wire.Value{}, ""
+	record.Prompt, record.Error, record.Approvers = wire.Value{}, "", nil
 	// The SDK takes an id that has been used for success.
 	_, err := s.Client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID: protocol.NotificationPrefix + n.ID, TaskQueue: protocol.TriggerQueue, StaticSummary: string(n.Type) + " to " + n.Channel,
@@ -148,6 +148,7 @@ func (s *Service) AnnounceOpen(ctx context.Context) error {
 	for _, r := range open.Requests {
 		notices = append(notices, machine.Notice{
 			Type: machine.NoticeQuestion, Key: r.ID, Run: r.RunID, Workflow: r.Workflow, Title: r.RunTitle, Request: r.ID, Prompt: wire.Text(r.Prompt),
+			Approvers: r.Approvers,
 		})
 	}
 	return s.Announce(ctx, notices)

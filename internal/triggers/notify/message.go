@@ -9,6 +9,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/schema"
+	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 // testNotice is the type of the notification that an operator sends to try a channel.
@@ -23,6 +24,7 @@ type message struct {
 	URL       string             `json:"url"`
 	RequestID string             `json:"request_id,omitempty"`
 	Prompt    string             `json:"prompt,omitempty"`
+	Approvers wire.Approvers     `json:"approvers,omitempty"`
 	Error     string             `json:"error,omitempty"`
 	Schedule  string             `json:"schedule,omitempty"`
 	Webhook   string             `json:"webhook,omitempty"`
@@ -31,7 +33,7 @@ type message struct {
 
 func newMessage(n protocol.Notification, dashboard string) message {
 	m := message{
-		Type: n.Type, RunID: n.Run, Workflow: n.Workflow, Title: n.Title, RequestID: n.Request, Error: n.Error,
+		Type: n.Type, RunID: n.Run, Workflow: n.Workflow, Title: n.Title, RequestID: n.Request, Approvers: n.Approvers, Error: n.Error,
 		Schedule: n.Trigger.Schedule, Webhook: n.Trigger.Webhook, Delivery: n.Trigger.Delivery,
 	}
 	_ = json.Unmarshal(n.Prompt.JSON, &m.Prompt) // only a question has one
@@ -79,6 +81,8 @@ func (m message) headline() string {
 		return "Schedule " + m.Schedule + " could not start a run of " + m.Workflow + ":"
 	case m.RunID == "":
 		return "A delivery to workflow " + m.Workflow + " has failed:"
+	case len(m.Approvers) > 0:
+		return run + " asks " + m.Approvers.String() + ":"
 	case m.Type == machine.NoticeQuestion:
 		return run + " asks:"
 	case m.Type == machine.NoticeBudget:

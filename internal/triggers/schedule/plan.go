@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 // lateLimit is how late a tick may be handled before it counts as missed, although a host was running at its time.
@@ -13,9 +14,9 @@ func (s stored) tick(at time.Time) protocol.Tick {
 	return protocol.Tick{ID: s.Name + "-" + at.UTC().Format("20060102T150405Z"), At: at.UTC()}
 }
 
-func (s stored) manualTick(at time.Time, nonce string) protocol.Tick {
+func (s stored) manualTick(at time.Time, nonce, by string) protocol.Tick {
 	t := s.tick(at)
-	t.ID, t.Manual = t.ID+"-"+nonce, true
+	t.ID, t.Manual, t.By = t.ID+"-"+nonce, true, by
 	return t
 }
 
@@ -32,10 +33,10 @@ func (s stored) plan(call protocol.PlanCall, now, up time.Time) protocol.Plan {
 	for _, w := range append(s.passedAlarms(call, now), call.Wakes...) {
 		switch {
 		case w.Nonce != "":
-			manual = append(manual, s.manualTick(now.Truncate(time.Second), w.Nonce))
+			manual = append(manual, s.manualTick(now.Truncate(time.Second), w.Nonce, w.By))
 		case w.At.IsZero() || (w.Alarm && paused):
 		case !w.Alarm && w.At.After(s.Since) && !s.isDue(w.At) && !s.mayMisfire(w.At): // from Temporal's own tools
-			manual = append(manual, s.manualTick(w.At, "now"))
+			manual = append(manual, s.manualTick(w.At, "now", wire.ByTemporal))
 		case first.IsZero() || w.At.Before(first):
 			first = w.At
 			fallthrough

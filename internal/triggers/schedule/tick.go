@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"slices"
@@ -83,7 +84,8 @@ func (s *Service) Start(ctx context.Context, call protocol.TickCall) (protocol.T
 
 func (s *Service) submit(ctx context.Context, found stored, t protocol.Tick) (protocol.Tick, error) {
 	by := wire.Trigger{Schedule: found.Name}
-	_, _, err := s.Runs.SubmitFor(ctx, by, found.Spec.Workflow, submission(found.spec(), t.ID))
+	caller := view.Caller{Name: cmp.Or(t.By, "schedule:"+found.Name), Role: view.RoleOperator}
+	_, _, err := s.Runs.SubmitFor(view.WithCaller(ctx, caller), by, found.Spec.Workflow, submission(found.spec(), t.ID))
 	if err == nil {
 		t.Outcome = protocol.TickStarted
 		return t, nil
@@ -118,7 +120,7 @@ func (s *Service) RunNow(ctx context.Context, name string) (view.Tick, error) {
 	}
 	nonce := strings.ToLower(rand.Text()[:6])
 	if err == nil {
-		err = s.Wake(ctx, protocol.Wake{Schedule: name, Nonce: nonce})
+		err = s.Wake(ctx, protocol.Wake{Schedule: name, Nonce: nonce, By: view.CallerOf(ctx).Name})
 	}
 	if err != nil {
 		return view.Tick{}, err

@@ -1,5 +1,6 @@
 import { createStore } from "../kit/store";
 import { parseExact } from "./json";
+import type { Closed } from "./model";
 import type { Caller, Error as ErrorBody, Problem } from "./types";
 
 /** Who is signed in: null for nobody, and undefined until the server has said. */
@@ -9,12 +10,15 @@ export class ApiError extends Error {
   readonly code: string;
   readonly detail: string | undefined;
   readonly problems: Problem[];
+  /** What became of the request that the call was about, if that is no longer open. */
+  readonly closed: Closed | undefined;
 
   constructor(body: ErrorBody | { code: "unreachable"; error: string; detail?: never; problems?: never }) {
     super(body.error);
     this.code = body.code;
     this.detail = body.detail;
     this.problems = body.problems ?? [];
+    this.closed = "outcome" in body ? body : undefined;
   }
 }
 

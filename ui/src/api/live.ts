@@ -10,7 +10,18 @@ import type { Event } from "./types";
 export const connection = createStore<"connecting" | "live" | "lost">("connecting");
 
 // Each part is refreshed by itself, so that a slow plugin holds up nothing else.
-const parts = ["runs", "run", "questions", "workflows", "pools", "plugins", "panel", "workflow-panel", "health"];
+const parts = [
+  "runs",
+  "run",
+  "questions",
+  "closed-questions",
+  "workflows",
+  "pools",
+  "plugins",
+  "panel",
+  "workflow-panel",
+  "health",
+];
 
 export function refreshAll() {
   for (const part of parts) refresh(part);
@@ -20,6 +31,7 @@ export function refreshRun(id: string) {
   refresh("runs");
   refresh("run", id);
   refresh("panel", id);
+  refresh("closed-questions", id);
   // A question that was opened before the host began to watch its run closes without an event of its own.
   const queryKey = ["questions"];
   const asks = cache
@@ -39,6 +51,7 @@ function apply({ type, run_id: run = "", workflow = "" }: Event) {
       break;
     case "request":
       refresh("questions");
+      refresh("closed-questions");
       refreshRun(run);
       break;
     case "pool":

@@ -21,4 +21,7 @@ export const hasEnded = ({ status }: Run | Task) =>
 /** A node of a workflow or, with its state, of a run. */
 export type GraphNode = Node & Partial<RunNode>;
 
+/** How a request has closed. */
+export type Closed = Pick<Request, "outcome" | "closed_at" | "by" | "value">;
+
 export type Question = Request & { schema: Schema; detail?: { input?: unknown; paths?: string[]; content?: string } };

@@ -1,5 +1,6 @@
 // What the dashboard reads. The keys are those that live.ts refreshes.
 import { keepPreviousData, useInfiniteQuery, useQuery } from "@tanstack/react-query";
+import { useMemo } from "react";
 import { cache } from "./cache";
 import { get, path, search } from "./client";
 import { hasEnded, type Question } from "./model";
@@ -82,7 +83,8 @@ export function useLog(run: api.Run) {
       let log = cache.getQueryData<Pick<api.Log, "entries" | "cursor">>(queryKey) ?? { entries: [], cursor: "" };
       for (;;) {
         const page = await get<api.Log>(path`/runs/${run.id}/log` + search({ page_token: log.cursor }));
-        if (page.entries.length > 0) log = { entries: log.entries.concat(page.entries), cursor: page.cursor };
+        const entries = page.entries.length > 0 ? log.entries.concat(page.entries) : log.entries;
+        if (page.cursor !== log.cursor) log = { entries, cursor: page.cursor };
         if (!page.next_page_token) return log;
       }
     },
@@ -107,6 +109,27 @@ export const useQuestions = (run = "") =>
       } while (page_token);
       return [...all.values()].sort(byAge);
     },
+  });
+
+export const isMine = (q: Question) => !q.cannot_answer;
+
+/** The open questions that whoever is signed in may answer. */
+export function useMyQuestions() {
+  const { data } = useQuestions();
+  return useMemo(() => data?.filter(isMine), [data]);
+}
+
+/** The closed questions of a run and its descendants. */
+export const useClosedQuestions = (run: string) =>
+  useInfiniteQuery({
+    queryKey: ["closed-questions", run],
+    // A child's question may have closed while no page showed them.
+    staleTime: 0,
+    initialPageParam: "",
+    queryFn: ({ pageParam }) =>
+      get<api.RequestList>(`/requests${search({ run, status: "closed", limit: "50", page_token: pageParam })}`),
+    getNextPageParam: (page) => page.next_page_token || undefined,
+    select: ({ pages }) => pages.flatMap((page) => page.requests as Question[]),
   });
 
 export const byAge = (a: Question, b: Question) => Date.parse(a.created_at) - Date.parse(b.created_at);

@@ -3,17 +3,17 @@ import { MessageCircleQuestion, ShieldAlert } from "lucide-react";
 import { memo } from "react";
 import { Link } from "wouter";
 import { cache, refresh } from "../api/cache";
-import { call, path } from "../api/client";
+import { call, hasCode, path } from "../api/client";
 import { objectText } from "../api/json";
 import type { Question } from "../api/model";
 import { ReviewLink, useArrival } from "../changes/review";
 import { SchemaForm, type Draft } from "../forms/SchemaForm";
-import { Code } from "../kit/Code";
 import { words } from "../kit/format";
-import { Markdown } from "../kit/Markdown";
 import { Failure, Notice } from "../kit/states";
 import { Time } from "../kit/Time";
-import { dropDraft, keepDraft } from "./drafts";
+import { Answer, Outcome, useClosed } from "./closed";
+import { dropDraft, drafts, keepDraft } from "./drafts";
+import { Prompt } from "./Prompt";
 
 /** The buttons of a question that needs no typing. */
 function choices({ mode, options }: Question): { label: string; value: unknown }[] | undefined {
@@ -43,17 +43,16 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
       dropDraft(q.id);
       cache.setQueriesData<Question[]>({ queryKey: ["questions"] }, (all) => all?.filter(({ id }) => id !== q.id));
     },
+    onError(error, value) {
+      // A draft keeps the card, which says who was first. A button has left none.
+      if (hasCode(error, "conflict") && !drafts.get().has(q.id)) keepDraft(q, { json: value ?? '""' }, page);
+    },
     onSettled: () => refresh("questions"),
   });
   const card = useArrival<HTMLElement>("question", { question: q.id });
   const permission = q.mode === "permission";
   const withRun = q.run_id !== page;
   const buttons = choices(q);
-  const discard = (
-    <button className="button" onClick={() => dropDraft(q.id)}>
-      Discard
-    </button>
-  );
 
   return (
     <article
@@ -69,6 +68,7 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
         </Link>
         {page && withRun && <span className="badge">child</span>}
         <span className="muted grow clip question-origin">{withRun && `${q.workflow} / ${q.node}`}</span>
+        {q.approvers && !q.cannot_answer && <span className="muted clip">for {q.approvers.join(", ")}</span>}
         {q.deadline && (
           <span className="badge" data-status="waiting">
             closes <Time at={q.deadline} future />
@@ -78,26 +78,20 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
           <Time at={q.created_at} />
         </span>
       </div>
-      {/* What is to be allowed is shown to the letter: Markdown would hide a command's * and `. */}
-      {permission ? <p className="verbatim">{q.prompt}</p> : <Markdown text={q.prompt} />}
-      {!!q.detail?.paths?.length && <Code text={q.detail.paths.join("\n")} />}
-      {q.detail?.input !== undefined && <Code text={JSON.stringify(q.detail.input, null, 2)} language="json" />}
-      {q.detail?.content && <Code text={q.detail.content} />}
+      <Prompt question={q} />
       <ReviewLink question={q} />
-      {closed && !answer.isPending && (
-        <Notice tone="waiting" action={discard}>
-          This question was answered elsewhere or withdrawn. What you typed has not been sent.
-        </Notice>
-      )}
-      {buttons ? (
+      {closed && !answer.isPending && <TooLate id={q.id} />}
+      {q.cannot_answer ? (
+        <p className="muted">{q.cannot_answer}</p>
+      ) : buttons ? (
         <>
-          {answer.error && <Failure error={answer.error} />}
+          {answer.error && !closed && <Failure error={answer.error} />}
           <div className="buttons choices">
             {buttons.map(({ label, value }, i) => (
               <button
                 key={i}
                 className={i === 0 && q.mode !== "choice" ? "button primary" : "button"}
-                disabled={answer.isPending}
+                disabled={answer.isPending || closed}
                 onClick={({ detail: clicks }) => {
                   // The second click of a double one was not meant for the question that has slid under it.
                   if (clicks < 2) answer.mutate(JSON.stringify(value));
@@ -115,7 +109,7 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
           draft={draft}
           onDraft={(next) => keepDraft(q, next, page)}
           onSubmit={answer.mutate}
-          submission={answer}
+          submission={closed ? { ...answer, error: null } : answer}
           verb="Send answer"
           disabled={closed}
         />
@@ -123,3 +117,20 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
     </article>
   );
 });
+
+/** Says what became of a question whose answer was being given. */
+function TooLate({ id }: { id: string }) {
+  const closed = useClosed(id);
+  const discard = (
+    <button className="button" onClick={() => dropDraft(id)}>
+      Discard
+    </button>
+  );
+  return (
+    <Notice tone="waiting" action={discard}>
+      {closed ? <Outcome closed={closed} /> : "This question was answered elsewhere or withdrawn."} What you gave here
+      has not been recorded.
+      {closed && <Answer closed={closed} />}
+    </Notice>
+  );
+}

@@ -1,7 +1,7 @@
 import { Bell, BellOff } from "lucide-react";
 import { useEffect, useRef } from "react";
 import { navigate } from "wouter/use-browser-location";
-import { useQuestions } from "../api/queries";
+import { useMyQuestions } from "../api/queries";
 import { attempt, type Verb } from "../kit/controls";
 import { plural } from "../kit/format";
 import { createPreference, useStore } from "../kit/store";
@@ -30,7 +30,7 @@ export function useNotificationSwitch(): Verb | undefined {
 
 /** Announces the questions that arrive while the person is looking elsewhere. */
 export function useNotifications() {
-  const questions = useQuestions().data;
+  const questions = useMyQuestions();
   const enabled = useEnabled();
   const seen = useRef<Set<string>>(undefined);
   useEffect(() => {

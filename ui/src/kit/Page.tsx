@@ -1,5 +1,5 @@
 import { useEffect, type ReactNode } from "react";
-import { useQuestions } from "../api/queries";
+import { useMyQuestions } from "../api/queries";
 
 interface Props {
   title: string;
@@ -13,7 +13,7 @@ interface Props {
 
 /** A view, with its heading. It names the browser's tab, with the count of open questions. */
 export function Page({ title, crumbs, badges, actions, narrow = false, children }: Props) {
-  const open = useQuestions().data?.length ?? 0;
+  const open = useMyQuestions()?.length ?? 0;
   useEffect(() => {
     document.title = `${open > 0 ? `(${open}) ` : ""}${title} · Trellis`;
   }, [open, title]);

@@ -16,7 +16,10 @@ export function LogLine({ entry, children }: { entry: LogEntry; children?: React
       </time>
       <span className="log-source">{entry.source}</span>
       {children}
-      <span className="log-text">{entry.text}</span>
+      <span className="log-text">
+        {entry.by && <strong>{entry.by} </strong>}
+        {entry.text}
+      </span>
     </div>
   );
 }

@@ -7,6 +7,7 @@ import { useQuestions, useRun, useRunGraph, useTasks } from "../api/queries";
 import type { Run } from "../api/types";
 import { Changes } from "../changes/Changes";
 import { GraphView } from "../graph/GraphView";
+import { ClosedQuestions } from "../inbox/ClosedQuestions";
 import { Questions } from "../inbox/Questions";
 import { Value } from "../kit/Code";
 import { Facts, Menu, Tabs, VerbButton } from "../kit/controls";
@@ -142,6 +143,7 @@ function RunView({ run, error }: { run: Run; error: ReactNode }) {
           { id: "changes", label: "Changes", content: <Changes run={run.id} /> },
           { id: "output", label: "Output", content: <Output run={run} /> },
           { id: "log", label: "Log", content: <Log run={run} /> },
+          { id: "answers", label: "Answers", content: <ClosedQuestions run={run.id} /> },
           { id: "cost", label: "Cost", content: <Cost run={run} /> },
           ...panelTabs(plugin, { scope: "run", run: run.id }),
         ]}

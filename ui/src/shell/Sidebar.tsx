@@ -1,7 +1,7 @@
 import { Scale, Search, Settings, UserRound } from "lucide-react";
 import { Link, useLocation, useSearch } from "wouter";
 import { connection } from "../api/live";
-import { useHealth, useQuestions } from "../api/queries";
+import { useHealth, useMyQuestions } from "../api/queries";
 import { Menu } from "../kit/controls";
 import { count, words } from "../kit/format";
 import { useStore } from "../kit/store";
@@ -16,7 +16,7 @@ const licences = { label: "Licences", icon: Scale, perform: () => void open("/li
 export function Sidebar() {
   const [pathname] = useLocation();
   const search = useSearch();
-  const waiting = useQuestions().data?.length ?? 0;
+  const waiting = useMyQuestions()?.length ?? 0;
   const panels = useWorkflowPanels();
   const state = useStore(connection);
   const who = useCaller();

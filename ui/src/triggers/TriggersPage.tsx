@@ -23,8 +23,16 @@ export function TriggersPage() {
   );
 }
 
-/** A link to the schedule or the delivery that started a run, if one did. */
-export function startedBy({ schedule, webhook, delivery }: Run) {
-  if (schedule) return <Link href="/triggers?tab=schedules">schedule {schedule}</Link>;
-  return webhook && <Link href={`/triggers${search({ tab: "deliveries", delivery })}`}>webhook {webhook}</Link>;
+/** Who started a run, with a link to the schedule or the delivery. A child's page names its parent instead. */
+export function startedBy({ by, parent, schedule, webhook, delivery }: Run) {
+  if (schedule) {
+    return (
+      <>
+        {by && by !== `schedule:${schedule}` && `${by}, from `}
+        <Link href="/triggers?tab=schedules">schedule {schedule}</Link>
+      </>
+    );
+  }
+  if (webhook) return <Link href={`/triggers${search({ tab: "deliveries", delivery })}`}>webhook {webhook}</Link>;
+  return !parent && by;
 }

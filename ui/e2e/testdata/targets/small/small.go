@@ -12,6 +12,7 @@ import (
 var (
 	Ping   = graph.New("ping", graph.Node(pong, graph.Start()))
 	Survey = graph.New("survey", graph.Node(ask, graph.Start()))
+	Gate   = graph.New("gate", graph.Node(approve, graph.Start()))
 	Chat   = graph.New("chat", graph.Node(talk, graph.Start()))
 	Wide   = graph.New("wide", graph.Node(spread, graph.Start()), graph.Node(square), graph.Node(sum, graph.Join()))
 )
@@ -29,6 +30,10 @@ func ask(ctx context.Context) ([]any, error) {
 	}
 	announce, err := graph.Ask[bool](ctx, "Announce it?")
 	return []any{name, channel, announce}, err
+}
+
+func approve(ctx context.Context) (string, error) {
+	return graph.Ask[string](ctx, "Why deploy?", graph.Approvers("ana", "bo"))
 }
 
 func talk(ctx context.Context, prompt string) (bool, error) {

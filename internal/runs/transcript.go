@@ -2,15 +2,12 @@ package runs
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"io"
 	"slices"
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/clock"
-	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
@@ -25,30 +22,6 @@ func within(lines []blob.Line, budget int) (_ []blob.Line, full bool) {
 		}
 	}
 	return lines, false
-}
-
-// Log returns a page of a run's work log.
-func (s *Service) Log(ctx context.Context, id string, page view.Page) (view.Log, error) {
-	if _, err := s.locate(ctx, id); err != nil {
-		return view.Log{}, err
-	}
-	lines, err := s.o.Values.Read(ctx, id, wire.LogStream, page.Token, pageSize(page, maxPage))
-	if err != nil {
-		return view.Log{}, err
-	}
-	lines, _ = within(lines, logBudget)
-	log := view.Log{Entries: make([]view.LogEntry, len(lines)), Cursor: page.Token}
-	for i, line := range lines {
-		if err := json.Unmarshal(line.Data, &log.Entries[i]); err != nil {
-			return view.Log{}, fmt.Errorf("reading the log of run %s: %w", id, err)
-		}
-		log.Cursor = line.Cursor
-	}
-	more, err := s.o.Values.Read(ctx, id, wire.LogStream, log.Cursor, 1)
-	if len(more) > 0 {
-		log.NextPageToken = log.Cursor
-	}
-	return log, err
 }
 
 // Transcript reads the chunks of a task's agent sessions. It is for one goroutine.
