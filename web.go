@@ -96,7 +96,7 @@ func (s *Server) newAPI(roster *cluster.Roster, storeID cluster.StoreID, trigger
 		Schedules: triggers.schedules, Webhooks: triggers.webhooks, Notifier: triggers.notifier,
 		Agents: view.Agents{Default: s.settings.DefaultAgent, Profiles: session.Profiles(s.settings.Agents)},
 		Runs:   s.runs, Registry: apiRegistry{s.catalog, roster}, Events: s.events, Version: Version(),
-		Hosts: hosts, Static: ui.Handler(), Stopping: s.life.Done(), Log: s.log,
+		Hosts: hosts, Sandbox: s.settings.Sandbox, Static: ui.Handler(), Stopping: s.life.Done(), Log: s.log,
 		MaxBody: max(64<<20, s.settings.MaxPayload+1<<20),
 	})
 	metrics := s.metrics.Handler()

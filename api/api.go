@@ -21,6 +21,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/catalog/plugins"
 	"github.com/trellis-flow/trellis/internal/events"
 	"github.com/trellis-flow/trellis/internal/runs"
+	"github.com/trellis-flow/trellis/internal/settings"
 	"github.com/trellis-flow/trellis/internal/triggers/notify"
 	"github.com/trellis-flow/trellis/internal/triggers/schedule"
 	"github.com/trellis-flow/trellis/internal/triggers/webhook"
@@ -56,6 +57,8 @@ type Options struct {
 	PublicURL string
 	Version   string
 	Agents    view.Agents
+	// Sandbox limits the workspaces that callers may choose.
+	Sandbox settings.Sandbox
 	// Hosts are the names by which the server may be reached, besides localhost and IP addresses.
 	Hosts []string
 	// Static, if set, serves every path outside /api and /hooks, to anyone.

@@ -11,6 +11,10 @@ import (
 )
 
 func (s *server) submit(c call, in view.Submission) (view.Run, error) {
+	if in.Workspace != "" && !view.CallerOf(c.ctx()).Role.Allows(view.RoleAdmin) && !s.Sandbox.Opens(in.Workspace) {
+		return view.Run{}, view.Errorf(view.CodeForbidden,
+			"agents write where a run starts, so only an admin may choose the workspace %q; leave it out, or have it added to workspaces under [sandbox]", in.Workspace)
+	}
 	ctx, cancel := c.ctx(), func() {}
 	if !in.Worktree { // a large repository takes its time to check out
 		ctx, cancel = context.WithTimeout(ctx, callTimeout)

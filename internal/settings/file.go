@@ -177,6 +177,7 @@ func (s *Settings) applyFile(path string, content []byte) error {
 	}
 	top["sandbox"] = func(value any) error {
 		d.apply([]string{"sandbox"}, value, s.Sandbox.fields(filepath.Dir(s.File)), top)
+		s.Sandbox.Workspaces = append(s.Sandbox.Workspaces, filepath.Dir(s.File))
 		return nil
 	}
 	top["oidc"] = s.oidcTable(d, top)

@@ -13,7 +13,7 @@ import (
 type Sandbox struct {
 	// Always confines every agent, whatever its spec says.
 	Always bool
-	// These are absolute paths. Workspaces are the directories in which, under Always, any operator may start a run.
+	// These are absolute paths. Workspaces are the directories in which, under Always, any operator may start a run: the project's is one.
 	Read, Write, Hide, Workspaces []string
 	// Env has patterns for the host's variables that agents get although they look like credentials.
 	Env []string
@@ -26,6 +26,17 @@ func (s *Sandbox) fields(base string) fields {
 		"always": boolean(&s.Always), "hosts": hostPatterns(&s.Hosts), "env": list(&s.Env),
 		"read": paths(&s.Read, base), "write": paths(&s.Write, base), "hide": paths(&s.Hide, base), "workspaces": paths(&s.Workspaces, base),
 	}
+}
+
+// Opens reports whether someone who is no admin may start a run in dir.
+func (s *Sandbox) Opens(dir string) bool {
+	dir, _ = filepath.Abs(dir)          // what cannot be resolved
+	dir, _ = filepath.EvalSymlinks(dir) // is inside nothing
+	return !s.Always || slices.ContainsFunc(s.Workspaces, func(open string) bool {
+		open, _ = filepath.EvalSymlinks(open)
+		rel, err := filepath.Rel(open, dir)
+		return filepath.IsAbs(open) && err == nil && filepath.IsLocal(rel)
+	})
 }
 
 // SecretPaths returns the files and directories that only the host may read.
