@@ -73,7 +73,10 @@ func (s *Server) shutDown() {
 // newAPI returns all that a serving host answers, and fills in the part of s.info that is about it.
 func (s *Server) newAPI(roster *cluster.Roster, storeID cluster.StoreID, triggers triggerServices) (_ http.Handler, err error) {
 	token := s.settings.Token
-	if token == "" {
+	if access.Named(token) && !s.noTriggers {
+		s.log.Warn().Msg("TRELLIS_TOKEN is a named token, which keeps its role; the host's own is the file `token` in its data directory")
+	}
+	if token == "" || access.Named(token) {
 		if token, err = s.dir.Token(); err != nil {
 			return nil, err
 		}

@@ -29,11 +29,11 @@ func TestAScriptSaysWhoAnswers(t *testing.T) {
 	}
 }
 
-func TestOnlyEMailAddressesCompareWithoutCase(t *testing.T) {
+func TestNamesCompareWholeAndWithoutCase(t *testing.T) {
 	wf := approval(graph.Approvers("ana", "kim@example.com"))
 	s := steer(t, wf, "null")
 	s.run(wf)
-	for _, name := range []string{"Ana", "admin", "temporal", "", "ana@example.com", "\u212aim@example.com"} {
+	for _, name := range []string{"anna", "admin", "temporal", "", "ana@example.com", "\u212aim@example.com"} {
 		if r := s.answerAs(name, "true"); r.Refusal != machine.Forbidden {
 			t.Fatalf("%q got %+v", name, r)
 		}

@@ -49,6 +49,9 @@ first, and new words are added to the brief. You can edit the brief, which is
 				return err
 			}
 			h, name, err := a.HostFor(cmd.Context(), f.hosting, catalog.StarterTarget)
+			if view.CodeOf(err) == view.CodeForbidden {
+				h, name, err = starter.Registered(cmd.Context(), &a.Project, f.hosting)
+			}
 			if err != nil {
 				return err
 			}

@@ -41,6 +41,9 @@ func tokenName(secret string) (string, bool) {
 	return "", false
 }
 
+// Named reports whether a secret has the form of a named token, which is never a host's own.
+func Named(secret string) bool { return validSecret.MatchString(secret) }
+
 // holder returns the caller whose token has this name and hash. A token that was added again has another hash.
 func (g *Gate) holder(ctx context.Context, name, hash string) (view.Caller, error) {
 	t, err := g.tokens.get(ctx, name, hash)

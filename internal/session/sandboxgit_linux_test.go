@@ -220,12 +220,33 @@ func TestAMergeInASandboxNeitherUndoesNorForgesWhatItCannotWrite(t *testing.T) {
 
 	const forge = "git update-index --cacheinfo 100644,$(echo forged | git hash-object -w --stdin),trellis.toml; git commit -q -m Forged"
 	res := s.call(wire.AgentRequest{Prompt: forge, Sandbox: true, Isolate: true})
-	require.Equal(t, "Forged", s.git("log", "-1", "--format=%s", res.Branch+"^"))
+	require.Equal(t, wire.StopSetup, res.StopReason)
+	require.Contains(t, res.Error, "files that a sandbox protects: trellis.toml;")
+	require.True(t, has(res.Dir+"/trellis.toml", "# settings"))
+	faketest.Git(t, res.Dir, "add", "trellis.toml")
+	res = s.call(wire.AgentRequest{Prompt: "true", Sandbox: true, Resume: res.SessionID})
+	require.True(t, res.OK, res.Error)
 	require.Empty(t, s.git("diff", "--name-only", "main", res.Branch))
 
 	s.sh("git merge -q upstream")
 	require.True(t, has(s.project+"/trellis.toml", "# settings"))
 	require.Contains(t, s.log(), "stay as they were: config/keys.txt, flows/new.go, trellis.toml")
+}
+
+func TestBothSidesOfAProtectedFileOutlastAMergeAndARebase(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	const middle = "1\n2\n3\n4\n5\n"
+	put(t, s.project+"/trellis.toml", middle)
+	s.git("commit", "--quiet", "--all", "--message=Base")
+	s.upstream(map[string]string{"trellis.toml": middle + "theirs"})
+	put(t, s.project+"/trellis.toml", "ours\n"+middle)
+	s.git("commit", "--quiet", "--all", "--message=Ours")
+	for _, command := range []string{"git merge --no-edit upstream", "git rebase upstream"} {
+		res := s.call(wire.AgentRequest{Prompt: command, Sandbox: true, Isolate: true})
+		require.True(t, res.OK, res.Error)
+		require.Equal(t, "ours\n"+middle+"theirs", s.git("show", res.Branch+":trellis.toml"), res.Text)
+	}
 }
 
 func TestWorkThatAnIsolatedSessionLeavesInItsSandboxFailsTheCall(t *testing.T) {

@@ -158,6 +158,11 @@ func (j *job) agentEnv() (env []string) {
 // commitWork puts a finished session's work on its branch. Paying for the work again would not cure a failure,
 // so that ends the session as StopSetup, which no release of the authoring packages retries.
 func (j *job) commitWork(ctx context.Context) error {
+	if j.tree == nil && j.sandboxed() { // in its run's worktree, which is committed later
+		if err := gitcopy.CheckStale(ctx, j.state.Dir); err != nil {
+			return stopf(wire.StopSetup, "the session finished, but %v", err)
+		}
+	}
 	if j.tree == nil {
 		return nil
 	}

@@ -47,7 +47,7 @@ func (a Approvers) Check() error {
 func (a Approvers) Admit(name string) bool {
 	return len(a) == 0 || slices.ContainsFunc(a, func(approver string) bool {
 		// The lengths keep out a sign, such as that for kelvin, whose lower case is an ASCII letter.
-		return approver == name || (strings.Contains(name, "@") && len(approver) == len(name) && strings.EqualFold(approver, name))
+		return len(approver) == len(name) && strings.EqualFold(approver, name)
 	})
 }
 

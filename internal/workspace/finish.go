@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trellis-flow/trellis/internal/sandbox/gitcopy"
 	"github.com/trellis-flow/trellis/internal/workspace/git"
 )
 
@@ -20,7 +21,7 @@ func (t *Tree) Finish(ctx context.Context, message string) error {
 	if err := t.checkLink(ctx); err != nil {
 		return err
 	}
-	if err := checkIdle(t.Path, t.gitDir()); err != nil {
+	if err := cmp.Or(checkIdle(t.Path, t.gitDir()), gitcopy.CheckStale(ctx, t.Path)); err != nil {
 		return err
 	}
 	if err := t.followHead(ctx); err != nil {

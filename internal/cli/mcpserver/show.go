@@ -81,9 +81,12 @@ func (s *server) addRequests(ctx context.Context, c *apiclient.Client, run strin
 	open, err := c.Requests(ctx, view.RequestQuery{Run: run, Page: view.Page{Limit: maxRows}})
 	for _, q := range open.Requests {
 		label := "question " + q.ID + ", for a person to answer"
+		if len(q.Approvers) > 0 {
+			label = "question " + q.ID + ", for " + wire.Approvers(q.Approvers).String() + " to answer"
+		}
 		if q.Mode == wire.ModePermission {
 			label = "permission request " + q.ID + ", for a person to grant"
-		} else if s.MayAnswer {
+		} else if s.MayAnswer && q.CannotAnswer == "" {
 			label = "question " + q.ID + ", with the schema " + clip.Head(string(q.Schema), 600)
 		}
 		r.add(label, clip.Head(q.Prompt, 600))
@@ -123,7 +126,11 @@ func addLog(ctx context.Context, c *apiclient.Client, run string, r *report) err
 		}
 	}
 	for _, e := range last {
-		r.add(strings.TrimSpace("log "+e.Task), clip.Head(e.Text, 300))
+		label := strings.TrimSpace("log " + e.Task)
+		if e.By != "" {
+			label += " by " + e.By
+		}
+		r.add(label, clip.Head(e.Text, 300))
 	}
 	return nil
 }

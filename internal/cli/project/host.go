@@ -103,7 +103,7 @@ func (h *Host) start(ctx context.Context) error {
 		}
 		return err
 	}
-	h.Own, h.Client = server, apiclient.New(info.URL, info.Token)
+	h.Own, h.Client = server, apiclient.New(info.URL, cmp.Or(h.Settings.Token, info.Token))
 	return nil
 }
 

@@ -2,6 +2,7 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/trellis-flow/trellis/graph/steps"
+	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/cli/console"
 	"github.com/trellis-flow/trellis/internal/cli/exit"
@@ -37,6 +39,19 @@ func CheckIsolate(ctx context.Context, p *project.Project, r steps.Request, s vi
 			dir, first[len("XY "):])
 	}
 	return nil
+}
+
+// Registered is HostFor for someone who may not register the workflow.
+func Registered(ctx context.Context, p *project.Project, flags project.HostFlags) (*project.Host, string, error) {
+	c, err := p.Connect(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	known, err := c.Workflows(ctx)
+	if i := slices.IndexFunc(known, func(w view.Workflow) bool { return w.Target == catalog.StarterTarget }); i >= 0 {
+		return p.HostFor(ctx, flags, known[i].Name)
+	}
+	return nil, "", cmp.Or(err, fmt.Errorf("this server has no workflow for go, and an admin must first run: trellis workflows add %s --persist", catalog.StarterTarget))
 }
 
 // Start returns the run for s, whose input is r: a new one, or an unfinished one that was asked the same.

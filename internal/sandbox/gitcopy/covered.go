@@ -72,15 +72,44 @@ func (r record) catchUp(ctx context.Context, dir string, changed []string, end s
 	if len(stale) == 0 {
 		return "", nil
 	}
+	if r.Own {
+		earlier, _ := os.ReadFile(filepath.Join(r.GitDir, staleFile)) // there is seldom one
+		if err := save(r.GitDir, staleFile, string(earlier)+strings.Join(stale, "\x00")+"\x00"); err != nil {
+			return "", err
+		}
+	}
 	return fmt.Sprintf("in %s, git now has other contents for files that a sandboxed agent may not change, and which stay as they were: %s", r.Top, clip.Head(strings.Join(stale, ", "), 1000)), nil
 }
 
-// othersFiles returns the files of each of the newest commits that the program has built on, and that were on no branch of an agent's.
+// staleFile, in the git directory of a worktree that Trellis has made, lists the files that catchUp has left as they were.
+const staleFile = "trellis-stale"
+
+// CheckStale refuses while a file differs from what a confined program has staged for it, and could not write. A commit of all files would undo that.
+func CheckStale(ctx context.Context, dir string) error {
+	gitDir, _ := git.Run(ctx, dir, "rev-parse", "--absolute-git-dir") // it may be in no repository
+	names, absent := os.ReadFile(filepath.Join(gitDir, staleFile))
+	if gitDir == "" || absent != nil {
+		return nil //nolint:nilerr // nothing is stale
+	}
+	top := git.Registered(gitDir)
+	differ, err := git.List(ctx, top, "ls-files", "-z", "--modified", "--others")
+	if err != nil {
+		return err
+	}
+	stale := strings.Split(string(names), "\x00")
+	if differ = slices.DeleteFunc(differ, func(name string) bool { return !slices.Contains(stale, name) }); len(differ) > 0 {
+		return fmt.Errorf("the agent has given git its own version of files that a sandbox protects: %s; in %s, take that with git checkout -- FILE, or keep the old one with git add FILE",
+			clip.Head(strings.Join(differ, ", "), 1000), top)
+	}
+	return os.Remove(filepath.Join(gitDir, staleFile))
+}
+
+// othersFiles returns the files of the newest commits that the program has built on and that were on no branch of an agent's, and those of their merge.
 func (r record) othersFiles(ctx context.Context, dir string, end state) (all []map[string]string, _ error) {
 	start := filepath.Join(dir, startDir)
 	merging, _ := os.ReadFile(filepath.Join(dir, workDir, ".git/MERGE_HEAD")) // there is seldom one
 	var bases []string
-	for _, tip := range strings.Fields(end.commit + " " + string(merging)) {
+	for _, tip := range strings.Fields(r.Commit + " " + end.commit + " " + string(merging)) {
 		if tip = git.Resolve(ctx, start, tip+"^{commit}"); tip == "" {
 			continue
 		}
@@ -100,7 +129,14 @@ func (r record) othersFiles(ctx context.Context, dir string, end state) (all []m
 		return nil, nil
 	}
 	newest, err := git.Run(ctx, start, append([]string{"merge-base", "--independent"}, bases...)...)
-	for commit := range strings.FieldsSeq(newest) {
+	versions := strings.Fields(newest)
+	if len(versions) == 2 {
+		// It fails for a conflict, and before git 2.38.
+		if tree, failure := git.Run(ctx, start, "merge-tree", "--write-tree", versions[0], versions[1]); failure == nil {
+			versions = []string{tree, versions[0], versions[1]}
+		}
+	}
+	for _, commit := range versions {
 		entries, failure := git.List(ctx, start, "ls-tree", "-r", "-z", commit)
 		files := map[string]string{}
 		for _, entry := range entries {

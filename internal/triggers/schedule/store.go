@@ -133,7 +133,7 @@ func (s *Service) Put(ctx context.Context, name string, spec view.ScheduleSpec) 
 	if err != nil {
 		return view.Schedule{}, err
 	}
-	s.Log.Info().Str("schedule", name).Msg("schedule written")
+	s.Log.Info().Str("schedule", name).Str("by", view.CallerOf(ctx).Name).Msg("schedule written")
 	return s.Get(ctx, name)
 }
 
@@ -234,7 +234,7 @@ func (s *Service) Delete(ctx context.Context, name string) error {
 	} else if err != nil {
 		return fmt.Errorf("deleting schedule %s: %w", name, err)
 	}
-	s.Log.Info().Str("schedule", name).Msg("schedule deleted")
+	s.Log.Info().Str("schedule", name).Str("by", view.CallerOf(ctx).Name).Msg("schedule deleted")
 	if err := s.Client.TerminateWorkflow(ctx, id, "", "the schedule was deleted"); !triggers.Gone(err) {
 		return err
 	}
@@ -255,6 +255,6 @@ func (s *Service) SetPaused(ctx context.Context, name string, paused bool) (view
 	if err != nil {
 		return view.Schedule{}, err
 	}
-	s.Log.Info().Str("schedule", name).Bool("paused", paused).Msg("schedule paused or resumed")
+	s.Log.Info().Str("schedule", name).Bool("paused", paused).Str("by", view.CallerOf(ctx).Name).Msg("schedule paused or resumed")
 	return s.Get(ctx, name)
 }
