@@ -59,7 +59,7 @@ func (s *Server) serve(ctx context.Context) error {
 		announcer.DeclareChannels(triggers.notifier.Own())
 	}
 	running, err := workers.Start(workers.Options{
-		Client: temporal.client, HostID: s.dir.HostID, Programs: s.metrics.Programs(s.registry), Sessions: s.metrics.Sessions(sessions),
+		Client: temporal.client, HostID: s.dir.HostID, Programs: s.metrics.Programs(s.registry), Sessions: s.metrics.Sessions(s.costs.Sessions(sessions)),
 		Runs: service, Values: s.values, MaxPayload: s.settings.MaxPayload, Interceptors: []interceptor.WorkerInterceptor{s.metrics.Endings()}, Log: s.log,
 		Checkpoints: s.checkpoints, Worktrees: s.worktrees, Triggers: triggers.activities(),
 		Changed: func(workflowID string) {
@@ -89,6 +89,7 @@ func (s *Server) serve(ctx context.Context) error {
 	}
 	background.Go(func() { runs.NewWatcher(service).Run(s.life) })
 	background.Go(func() { service.Recheck(s.life) })
+	background.Go(func() { service.CheckCosts(s.life) })
 	background.Go(func() { s.serveOpenChildren(s.life, service) })
 	background.Go(func() { s.registry.Sweep(s.life, sweepInterval, service.Abandoned(sweepInterval)) })
 	background.Go(func() { roster.Follow(s.life, s.events, service.Changed) })
@@ -123,11 +124,12 @@ func (s *Server) serve(ctx context.Context) error {
 	}
 }
 
-// runSpool outlasts ctx, since work that is being stopped still writes lines.
+// runSpool outlasts ctx, since work that is being stopped still writes lines and costs.
 func (s *Server) runSpool(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
 	running.Go(func() { s.spool.Run(ctx) })
+	running.Go(func() { s.costs.Run(ctx) })
 	return func() {
 		cancel()
 		running.Wait()
@@ -145,7 +147,7 @@ func (s *Server) newService(temporal *connection, roster *cluster.Roster, storeI
 	set := s.settings
 	return runs.New(runs.Options{
 		Client: temporal.client, Temporal: temporal.Temporal, Identity: s.identity(), MaxPayload: set.MaxPayload,
-		Values: s.values, Catalog: roster, Events: s.events, Serving: s.ready, FindCalled: s.findCalled(roster), Log: s.log,
+		Values: s.values, Costs: s.costs, Catalog: roster, Events: s.events, Serving: s.ready, FindCalled: s.findCalled(roster), Log: s.log,
 		Checkpoints: s.checkpoints, Worktrees: s.worktrees,
 		Tuning:     protocol.Tuning{Heartbeat: set.Heartbeat, HistoryEvents: set.HistoryEvents},
 		Limits:     machine.Limits{Fanout: set.MaxFanout, Nesting: set.MaxNesting, Tasks: set.MaxTasks, CallDepth: set.MaxCallDepth, Children: set.MaxChildren},

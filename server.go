@@ -19,6 +19,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/catalog/loader"
 	"github.com/trellis-flow/trellis/internal/catalog/registry"
+	"github.com/trellis-flow/trellis/internal/costs"
 	"github.com/trellis-flow/trellis/internal/datadir"
 	"github.com/trellis-flow/trellis/internal/events"
 	"github.com/trellis-flow/trellis/internal/logging"
@@ -92,6 +93,7 @@ type Server struct {
 	monitor  *blob.Monitor
 	spool    *blob.Spool
 	values   blob.Values
+	costs    *costs.Records
 	events   *events.Hub
 	registry *registry.Registry
 	loader   *loader.Loader
@@ -150,6 +152,8 @@ func New(c Config) (*Server, error) {
 	s.monitor = blob.NewMonitor(s.store, s.log)
 	s.spool = blob.NewSpool(s.metrics.Store(s.monitor), s.log)
 	s.values = blob.Values{Store: s.spool, Secrets: set.Secrets}
+	_, onS3 := s.store.(*blob.S3)
+	s.costs = costs.New(costs.Options{Store: s.values, Summaries: onS3, Log: s.log})
 	s.checkpoints = &checkpoint.Recorder{Values: s.values, Off: set.NoCheckpoints, Log: s.log}
 	s.worktrees = &workspace.Worktrees{Sessions: workspace.Store(filepath.Join(set.Data, "worktrees")), Settings: set.Worktrees, Values: s.values, Log: s.log}
 	s.loader = loader.New(loader.Options{

@@ -28,6 +28,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
+	"github.com/trellis-flow/trellis/internal/costs"
 	"github.com/trellis-flow/trellis/internal/events"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
@@ -140,7 +141,7 @@ func (h *host) neighbour(o api.Options) *host {
 	o.Runs = runs.New(runs.Options{
 		Client:   h.temporal.Dial(h.t, client.Options{DataConverter: protocol.Converter(), ExternalStorage: blob.Payloads(store)}),
 		Temporal: view.Temporal{Namespace: h.temporal.Namespace, UI: "http://localhost:8233"}, Identity: "neighbour",
-		Values: blob.Values{Store: store}, Catalog: o.Registry, Events: o.Events, Tuning: protocol.Tuning{Heartbeat: time.Minute},
+		Costs: costs.New(costs.Options{Store: store}), Values: blob.Values{Store: store}, Catalog: o.Registry, Events: o.Events, Tuning: protocol.Tuning{Heartbeat: time.Minute},
 		Worktrees: &workspace.Worktrees{Sessions: workspace.Store(h.t.TempDir()), Values: blob.Values{Store: store}},
 	})
 	var watching sync.WaitGroup

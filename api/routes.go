@@ -134,6 +134,13 @@ func (s *server) routes() []route {
 			with(query("run", text, "A run's id, for its worktrees and its descendants'. The run may have been deleted."))),
 		op(s, operator, "POST /worktrees/remove", "removeWorktrees", "Remove worktrees and their branches", s.removeWorktrees, untimed, needsOneOf(1, "run", "path")),
 
+		op(s, viewer, "GET /costs", "getCosts", "Sum up what agent sessions have cost", paged(s.getCosts), untimed, with(
+			query("by", &jsonschema.Schema{Type: "array", Items: enum(view.CostGroups...)}, "What to group by. Several may share one parameter, with commas between."),
+			query("since", text, "The first date, such as 2026-03-01, or a time in RFC 3339."),
+			query("until", text, "The last date, or the first time that is left out."),
+			query("timezone", text, "That of all dates, such as Europe/Berlin. UTC by default."),
+			query("limit", &jsonschema.Schema{Type: "integer", Minimum: new(1.0)}, "Keep only this many rows, the dearest."))),
+
 		op(s, viewer, "GET /agents", "listAgents", "List the host's agent profiles", func(call, nothing) (view.Agents, error) { return s.Agents, nil }),
 
 		op(s, viewer, "GET /pools", "listPools", "List the pools", s.listPools),

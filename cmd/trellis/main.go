@@ -78,7 +78,7 @@ target that does not load; 3 no server; 130 interrupted, which does not cancel t
 	}
 	group("Write", a.newInitCommand(), a.newCheckCommand(), a.newBuildCommand())
 	group("Run", a.newRunCommand(), a.newSubmitCommand(), a.newAttachCommand(), a.newOnceCommand(), a.newGoCommand())
-	group("Inspect", a.newListCommand(), a.newShowCommand(), a.newLogsCommand(), a.newDiffCommand(), a.newRequestsCommand(), a.newOpenCommand())
+	group("Inspect", a.newListCommand(), a.newShowCommand(), a.newLogsCommand(), a.newDiffCommand(), a.newCostCommand(), a.newRequestsCommand(), a.newOpenCommand())
 	group("Control", a.newAnswerCommand(), a.newSteerCommand(), a.newSignalCommand(), a.newPauseCommand(), a.newResumeCommand(), a.newCancelCommand(), a.newRetryCommand(),
 		a.newRerunCommand(), a.newForkCommand(), a.newMoveCommand(), a.newEditCommand(), a.newRemoveCommand(), a.newWorktreesCommand())
 	group("Trigger", a.newSchedulesCommand(), a.newDeliveriesCommand(), a.newNotificationsCommand())

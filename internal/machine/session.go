@@ -106,6 +106,7 @@ func (m *Machine) job(t *Task, s *Session, now time.Time) *wire.SessionJob {
 	j := &wire.SessionJob{
 		TaskRef: m.ref(t), SessionCall: s.SessionCall, Key: s.Key, Progress: s.Progress, Reply: s.Reply,
 		Interruptions: s.Interruptions, Cause: s.Error, Budgeted: m.budgeted(), Messages: s.Messages, Continues: s.Continues,
+		Created: s.Created, RunCreated: m.Created, Person: m.Person(),
 	}
 	if s.First {
 		j.Say = t.Say

@@ -46,6 +46,14 @@ func (t *Task) Spend() Spend {
 	return total
 }
 
+// Person returns who the run's sessions are counted under: whoever started it, or its root.
+func (s *Submission) Person() string {
+	if s.Parent != nil {
+		return s.RootBy
+	}
+	return s.By
+}
+
 // budgeted reports whether the run or one of its ancestors has a budget.
 func (m *Machine) budgeted() bool { return m.BudgetUSD != nil || m.inherited().Budgeted }
 

@@ -102,6 +102,8 @@ type Submission struct {
 	Trigger wire.Trigger `json:"trigger,omitzero"`
 	// By is who started it. The first release did not say.
 	By string `json:"by,omitempty"`
+	// RootBy, in a child, is who started its root.
+	RootBy string `json:"root_by,omitempty"`
 }
 
 // Limits bound a run. Zero is no bound.

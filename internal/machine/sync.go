@@ -50,6 +50,8 @@ type Sync struct {
 	Fork     *wire.Fork `json:"fork,omitempty"`
 	Fresh    bool       `json:"fresh,omitempty"`
 	Parent   Parent     `json:"parent"`
+	// Person started the root.
+	Person string `json:"person,omitempty"`
 }
 
 // Synced is the end of a Sync. It is zero if the child is open, and so will report by itself.
@@ -85,7 +87,7 @@ func (m *Machine) syncChildren(now time.Time, limit int) {
 		}
 		c.Told, c.Sent, c.syncing = m.orders(c), true, true
 		m.syncs++
-		s := &Sync{Child: c.ID, Workflow: m.Graph.Name, Fresh: m.Fresh, Fork: m.Fork, Parent: Parent{Place: c.Place, Orders: c.Told}}
+		s := &Sync{Child: c.ID, Workflow: m.Graph.Name, Fresh: m.Fresh, Fork: m.Fork, Person: m.Person(), Parent: Parent{Place: c.Place, Orders: c.Told}}
 		if s.Parent.Ancestors = append(slices.Clip(m.ancestors()), m.ID); c.Task > 0 {
 			s.Parent.Task = TaskID(c.Task)
 		}

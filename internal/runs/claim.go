@@ -48,6 +48,9 @@ func (s *Service) claim(ctx context.Context, id string) (*execution, error) {
 		case err != nil || e.deletion != "":
 			return e, err
 		case e.open():
+			if len(s.gauges(ctx, e)) > 0 { // a lost host's last figures are there only while the run is open
+				s.keepCosts(ctx, e)
+			}
 			err = s.stop(ctx, e)
 		default:
 			err = s.startClaim(ctx, e)

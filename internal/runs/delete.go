@@ -79,6 +79,7 @@ func (s *Service) delete(ctx context.Context, id string, lost losers) error {
 		return err
 	}
 	s.cleanUp(ctx, e, trees, lost)
+	s.keepCosts(ctx, e)
 	// From here on, a caller that goes away must not leave half a run.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
@@ -88,9 +89,12 @@ func (s *Service) delete(ctx context.Context, id string, lost losers) error {
 			return err
 		}
 		if row.id != e.id && !row.started.After(e.started) {
-			executions = append(executions, row.id)
+			if executions = append(executions, row.id); row.terminated() && !s.tombstones.has(ctx, row.id) { // as by a reset
+				s.keepCosts(ctx, row)
+			}
 		}
 	}
+	unstored := s.o.Costs.Flush(ctx)
 
 	// The histories go last, since only a run that is still found can be deleted again.
 	if err := s.o.Checkpoints.Delete(ctx, id); err != nil {
@@ -101,6 +105,11 @@ func (s *Service) delete(ctx context.Context, id string, lost losers) error {
 	}
 	if err := s.o.Values.Delete(ctx, id); err != nil {
 		return fmt.Errorf("deleting what run %s stored: %w", id, err)
+	}
+	if unstored != nil { // a store that was full has room now
+		if err := s.o.Costs.Flush(ctx); err != nil {
+			return fmt.Errorf("recording what run %s cost: %w", id, err)
+		}
 	}
 	for _, execution := range executions {
 		if err := s.deleteHistory(ctx, id, execution); err != nil {

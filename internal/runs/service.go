@@ -18,6 +18,7 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/catalog"
+	"github.com/trellis-flow/trellis/internal/costs"
 	"github.com/trellis-flow/trellis/internal/events"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
@@ -45,6 +46,7 @@ type Options struct {
 	// Identity names this host in histories.
 	Identity    string
 	Values      blob.Values
+	Costs       *costs.Records
 	Catalog     Catalog
 	Events      *events.Hub
 	Checkpoints *checkpoint.Recorder
@@ -85,6 +87,8 @@ type Service struct {
 	tombstones   *tombstones
 	// senders keeps the signals that await a receipt fewer than the receipts that a run keeps.
 	senders chan struct{}
+	// costChecks has CheckCosts make a check now, and send its error.
+	costChecks chan chan<- error
 }
 
 // New returns a Service. It does no I/O.
@@ -97,6 +101,7 @@ func New(o Options) *Service {
 		requestCache: newCache[historyPoint, []*machine.Request](2048),
 		tombstones:   &tombstones{o: o, byExecution: map[string]*tombstone{}, cursors: map[string]string{}, since: time.Now()},
 		senders:      make(chan struct{}, 128),
+		costChecks:   make(chan chan<- error),
 	}
 }
 

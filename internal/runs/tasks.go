@@ -183,7 +183,7 @@ func presentSessions(t *machine.Task) []view.Session {
 		p := s.Progress
 		rows[i] = view.Session{
 			Key: s.Key, TaskID: machine.TaskID(t.N), Node: t.Node, Attempt: s.Attempt, Agent: s.Agent, Label: s.Label,
-			Profile: p.Profile, SessionID: p.SessionID, Outcome: s.Status, Error: s.Error, Turns: p.Turns, Interruptions: s.Interruptions,
+			Profile: p.Profile, Model: p.Model, SessionID: p.SessionID, Outcome: s.Status, Error: s.Error, Turns: p.Turns, Interruptions: s.Interruptions,
 			Spend: view.NewSpend(machine.Spend{CostUSD: p.CostUSD, Usage: p.Usage}), DurationMS: p.Duration.Milliseconds(), Created: s.Created,
 			Context: view.Context(p.Context),
 		}

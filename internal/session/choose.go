@@ -49,6 +49,9 @@ func (j *job) chooseProfile(session string) {
 		}
 		break
 	}
+	if s.Profile != "" && s.Profile != j.progress.Profile {
+		j.progress.Model = ""
+	}
 	if j.progress.Profile = cmp.Or(s.Profile, j.progress.Profile, asked); s.Profile != "" && s.Profile != asked {
 		j.req.Model = ""
 	}

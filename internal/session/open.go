@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -250,20 +251,24 @@ func (j *job) configure(ctx context.Context, opened acp.NewSessionResponse) erro
 			return j.openFailure(err, wire.StopSetup, "setting the mode "+mode+", which Permissions needs")
 		}
 	}
+	options := opened.ConfigOptions
 	if j.req.Model != "" && !j.launch.Model {
-		i := slices.IndexFunc(opened.ConfigOptions, func(o acp.SessionConfigOption) bool {
-			return o.Select != nil && (o.Select.Id == "model" || o.Select.Category != nil && *o.Select.Category == acp.SessionConfigOptionCategoryModel)
-		})
-		if i < 0 {
+		option := modelOption(options)
+		if option == nil {
 			return j.refused(profile.Refuse("Model", "the agent offers no choice of model"))
 		}
-		choice := &acp.SetSessionConfigOptionValueId{SessionId: id, ConfigId: opened.ConfigOptions[i].Select.Id, Value: acp.SessionConfigValueId(j.req.Model)}
-		if err := j.agent.Call(ctx, acp.AgentMethodSessionSetConfigOption, acp.SetSessionConfigOptionRequest{ValueId: choice}, nil); err != nil {
+		choice := &acp.SetSessionConfigOptionValueId{SessionId: id, ConfigId: option.Id, Value: acp.SessionConfigValueId(j.req.Model)}
+		var reply json.RawMessage
+		if err := j.agent.Call(ctx, acp.AgentMethodSessionSetConfigOption, acp.SetSessionConfigOptionRequest{ValueId: choice}, &reply); err != nil {
 			return j.openFailure(err, wire.StopSetup, "choosing the Model "+j.req.Model)
 		}
+		var chosen acp.SetSessionConfigOptionResponse
+		_ = json.Unmarshal(reply, &chosen) // an agent that does not say has the spec's model
+		options = chosen.ConfigOptions
 	}
 	j.mu.Lock()
-	j.progress.SessionID = string(id)
+	j.progress.SessionID, j.progress.Model = string(id), j.req.Model
+	j.noteModel(options)
 	j.mu.Unlock()
 	j.writeInfo()
 	return nil

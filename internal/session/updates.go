@@ -142,6 +142,8 @@ func (j *job) apply(n acp.SessionNotification) []wire.Chunk {
 	switch {
 	case u.UsageUpdate != nil:
 		j.applyUsage(u.UsageUpdate)
+	case u.ConfigOptionUpdate != nil:
+		j.noteModel(u.ConfigOptionUpdate.ConfigOptions)
 	case u.AvailableCommandsUpdate != nil:
 		if j.commands == nil {
 			defer close(j.advertised)

@@ -90,6 +90,8 @@ type Session struct {
 	Agent   string `json:"agent"`
 	Label   string `json:"label,omitempty"`
 	Profile string `json:"profile,omitempty"`
+	// Model is the last that the agent said it used, or else the spec's.
+	Model string `json:"model,omitempty"`
 	// SessionID is the agent's own, with which the session can be resumed.
 	SessionID     string                `json:"session_id,omitempty"`
 	Outcome       machine.SessionStatus `json:"outcome"`

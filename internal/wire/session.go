@@ -22,6 +22,10 @@ type SessionJob struct {
 	SessionCall
 	// Key is URL-safe, unique to this call and the same each time it is continued.
 	Key string `json:"key"`
+	// Created is when the call was made, RunCreated when its run was, and Person who started that or its root. The first release did not say.
+	Created    time.Time `json:"created,omitzero"`
+	RunCreated time.Time `json:"run_created,omitzero"`
+	Person     string    `json:"person,omitempty"`
 	// Progress is what earlier jobs of this call achieved.
 	Progress Progress `json:"progress,omitzero"`
 	// Reply answers the session's last question. It is repeated after an interruption.
@@ -83,6 +87,10 @@ type Progress struct {
 	CostUSD   *float64 `json:"cost_usd,omitempty"`
 	Usage     *Usage   `json:"usage,omitempty"`
 	Context   Context  `json:"context,omitzero"`
+	// Model is the one that the agent says it uses, or else the spec's.
+	Model string `json:"model,omitempty"`
+	// Nonce is set by the job that begins the call. A call that a reset has had begun again keeps its key, but is paid for twice.
+	Nonce string `json:"nonce,omitempty"`
 	// Replied says that the agent has said or done something.
 	Replied bool `json:"replied,omitempty"`
 	// Delivered counts the call's messages that the agent has been given.
