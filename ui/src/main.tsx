@@ -13,6 +13,7 @@ import "./styles/lists.css";
 import "./styles/graph.css";
 import "./styles/run.css";
 import "./styles/changes.css";
+import "./styles/costs.css";
 
 followSession();
 createRoot(document.getElementById("root") as HTMLElement).render(

@@ -5,11 +5,11 @@ import { ErrorBoundary } from "react-error-boundary";
 import { get, path, search } from "../api/client";
 import { plain } from "../api/json";
 import type { Panel, PanelContent, Plugin } from "../api/types";
+import { ChartView } from "../kit/ChartView";
 import { Facts, type Tab } from "../kit/controls";
 import { count } from "../kit/format";
 import { Markdown } from "../kit/Markdown";
 import { Empty, Failure, Loaded } from "../kit/states";
-import { ChartView } from "./ChartView";
 import { PluginElement } from "./PluginElement";
 import { placedAt, type Place } from "./plugin";
 

@@ -6,6 +6,7 @@ import { Toaster } from "sonner";
 import { Link, Route, Switch, useLocation } from "wouter";
 import { caller, readCaller } from "../api/client";
 import { connection, useLive } from "../api/live";
+import { CostsPage } from "../costs/CostsPage";
 import { InboxPage } from "../inbox/InboxPage";
 import { useNotifications } from "../inbox/notifications";
 import { DialogOutlet } from "../kit/Dialog";
@@ -75,6 +76,7 @@ function Dashboard() {
             <Route path="/library" component={LibraryPage} />
             <Route path="/library/:name">{({ name }) => <WorkflowPage name={name} />}</Route>
             <Route path="/pools" component={PoolsPage} />
+            <Route path="/costs" component={CostsPage} />
             <Route path="/triggers" component={TriggersPage} />
             <Route path="/tokens" component={TokensPage} />
             <Route>

@@ -1,4 +1,4 @@
-import { Gauge, Inbox, Library, PanelTop, Workflow, Zap } from "lucide-react";
+import { ChartColumn, Gauge, Inbox, Library, PanelTop, Workflow, Zap } from "lucide-react";
 import { path } from "../api/client";
 import { usePlugins } from "../api/queries";
 import { panelTab } from "../plugins/Panel";
@@ -11,6 +11,7 @@ export const sections = [
   { label: "Library", href: "/library", within: /^\/library/, icon: Library, key: "l" },
   { label: "Triggers", href: "/triggers", within: /^\/triggers/, icon: Zap, key: "t" },
   { label: "Pools", href: "/pools", within: /^\/pools/, icon: Gauge, key: "p" },
+  { label: "Costs", href: "/costs", within: /^\/costs/, icon: ChartColumn, key: "c" },
 ];
 
 /** The panels that plugins have for a whole workflow. */

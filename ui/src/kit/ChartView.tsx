@@ -1,4 +1,5 @@
 import type { Chart } from "../api/types";
+import { usePhone } from "./environment";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
@@ -12,16 +13,35 @@ function ticksFor(values: number[]) {
   return Array.from({ length: Math.ceil(high / step) - first + 1 }, (_, i) => (first + i) * step);
 }
 
+interface Props {
+  chart: Chart;
+  /** Puts each series' bars on top of those before it. No value may be negative. */
+  stacked?: boolean;
+  /** Spells a value, and a tick of the axis. */
+  format?: (value: number) => string;
+  formatTick?: (value: number) => string;
+}
+
 /** Bars or lines. Lengths are percentages, so the chart fills any width and its text keeps its size. */
-export function ChartView({ chart: { style, labels, series } }: { chart: Chart }) {
-  const ticks = ticksFor(series.flatMap((s) => s.values));
+export function ChartView({
+  chart,
+  stacked = false,
+  format = String,
+  formatTick = (value) => compact.format(value),
+}: Props) {
+  const { style, labels, series } = chart;
+  const base = (n: number, i: number) =>
+    stacked ? series.slice(0, n).reduce((sum, s) => sum + (s.values[i] ?? 0), 0) : 0;
+  const ticks = ticksFor(series.flatMap((s, n) => s.values.map((value, i) => base(n, i) + value)));
   const [low = 0, high = 1] = [ticks[0], ticks.at(-1)];
   const y = (value: number) => (100 * (high - value)) / (high - low);
   const slot = 100 / labels.length;
   const x = (i: number) => slot * (i + 0.5);
-  const bar = Math.min(slot * 0.7, 14) / series.length;
-  const labelEvery = Math.ceil(labels.length / 8);
-  const reading = (name: string, i: number, value: number) => `${name && `${name}, `}${labels[i] ?? ""}: ${value}`;
+  const abreast = stacked ? 1 : series.length;
+  const bar = Math.min(slot * 0.7, 14) / abreast;
+  const labelEvery = Math.ceil(labels.length / (usePhone() ? 5 : 8));
+  const reading = (name: string, i: number, value: number) =>
+    `${name && `${name}, `}${labels[i] ?? ""}: ${format(value)}`;
 
   return (
     <figure className="chart">
@@ -33,7 +53,7 @@ export function ChartView({ chart: { style, labels, series } }: { chart: Chart }
           <g key={tick} className="tick">
             <line x2="100%" y1={`${y(tick)}%`} y2={`${y(tick)}%`} />
             <text x={-8} y={`${y(tick)}%`}>
-              {compact.format(tick)}
+              {formatTick(tick)}
             </text>
           </g>
         ))}
@@ -51,11 +71,11 @@ export function ChartView({ chart: { style, labels, series } }: { chart: Chart }
                   <circle cx={`${x(i)}%`} cy={`${y(value)}%`} r={labels.length > 60 ? 1 : 3} />
                 ) : (
                   <rect
-                    x={`${x(i) + bar * (n - series.length / 2)}%`}
-                    y={`${y(Math.max(value, 0))}%`}
+                    x={`${x(i) + bar * ((n % abreast) - abreast / 2)}%`}
+                    y={`${y(base(n, i) + Math.max(value, 0))}%`}
                     width={`${bar * 0.92}%`}
                     height={`${Math.abs(y(value) - y(0))}%`}
-                    rx={2}
+                    rx={stacked ? 0 : 2}
                   />
                 )}
               </g>
