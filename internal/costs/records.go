@@ -102,11 +102,12 @@ func (r *Records) Flush(ctx context.Context) error {
 
 func (r *Records) write(ctx context.Context, name string, readings []reading) error {
 	var lines [][]byte
-	listed := false
+	listed, added := false, map[string]bool{}
 	err := r.withDay(ctx, name, summaryLines, func(d *day) {
 		listed = d.Lines > 0
 		for _, reading := range readings {
-			if !d.has(reading) {
+			if added[reading.Key] || !d.has(reading) { // d knows nothing of the lines before this one
+				added[reading.Key] = true
 				line, _ := json.Marshal(reading) //nolint:errchkjson // its cost was read as JSON
 				lines = append(lines, line)
 			}

@@ -236,6 +236,7 @@ func (c *cluster) check() {
 	c.checkTrees()
 	c.checkLedger()
 	c.checkDeleted()
+	c.checkCosts()
 	if c.t.Failed() {
 		return
 	}

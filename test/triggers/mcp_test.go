@@ -100,8 +100,8 @@ func TestAnAgentWritesStartsFollowsAndRetriesAWorkflow(t *testing.T) {
 	script := hosttest.ScriptedAgent(t, t.TempDir(), `reply = [{ steps = [{ run = "true", permission = true }], say = "Done." }]`)
 	write(t, dir, "trellis.toml", "temporal = '"+env.Address+"'\nnamespace = '"+env.Namespace+"'\n"+script)
 	reader, plain, trusted := connect(t, dir, "--read-only"), connect(t, dir), connect(t, dir, "--may-answer")
-	assert.Equal(t, []string{"check", "list", "reference", "show"}, reader.tools())
-	assert.Equal(t, []string{"check", "control", "list", "reference", "register", "show", "signal", "start", "steer"}, plain.tools())
+	assert.Equal(t, []string{"check", "cost", "list", "reference", "show"}, reader.tools())
+	assert.Equal(t, []string{"check", "control", "cost", "list", "reference", "register", "show", "signal", "start", "steer"}, plain.tools())
 	assert.Equal(t, append([]string{"answer"}, plain.tools()...), trusted.tools())
 	assert.Contains(t, reader.call("list", nil), "Start one with `trellis serve`")
 	assert.NoDirExists(t, filepath.Join(dir, ".trellis"))
@@ -134,6 +134,7 @@ func TestAnAgentWritesStartsFollowsAndRetriesAWorkflow(t *testing.T) {
 
 	plain.follow("r1", "(?s)^run r1 of draft: failed.*task t2 at last failed: broken")
 	assert.Contains(t, reader.call("show", args{"run": "r1", "task": "t1"}), "session of agent: ok")
+	assert.Regexp(t, `(?m)^r1, agent: \$[\d.]+, sessions: 1`, reader.call("cost", args{"by": []string{"run", "agent"}}))
 	write(t, dir, "draft.go", strings.Replace(source, `errors.New("broken")`, "", 1))
 	plain.call("register", file)
 	plain.call("control", args{"run": "r1", "action": "retry"})
@@ -145,7 +146,7 @@ func TestTheToolsAreThoseOfTheCallersRole(t *testing.T) {
 	t.Parallel()
 	h := hosttest.Start(t, "")
 	flags := []string{"--may-answer", "--server", h.Info.URL}
-	reading := []string{"check", "list", "reference", "show"}
+	reading := []string{"check", "cost", "list", "reference", "show"}
 	want := reading
 	for i, more := range [][]string{nil, {"answer"}, {"control", "signal", "start", "steer"}, {"register"}} {
 		role := view.Roles[i]

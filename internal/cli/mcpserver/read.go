@@ -19,6 +19,7 @@ func (s *server) offerReading() {
 	offer(s, "check", "Build a workflow, and report its compile errors and the defects of its graph. It runs no node.", view.RoleViewer, s.check)
 	offer(s, "list", "List the registered workflows and the latest runs.", view.RoleViewer, online(s, list))
 	offer(s, "show", "Show a run: its state, output, questions, the tasks that need attention and the end of its log. Or show one task.", view.RoleViewer, online(s, s.show))
+	offer(s, "cost", "Sum up what agents have cost, deleted runs included.", view.RoleViewer, online(s, cost))
 }
 
 func reference(context.Context, struct{}) (string, error) {

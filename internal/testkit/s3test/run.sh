@@ -13,4 +13,4 @@ if ! command -v weed >/dev/null; then
 	fi
 	micromamba create --yes --quiet --prefix "$tools" --override-channels --channel conda-forge seaweedfs=4.18
 fi
-exec go test -count=1 -tags e2e -run S3 "$@" ./internal/blob ./internal/cluster
+exec go test -count=1 -tags e2e -run S3 "$@" ./internal/blob ./internal/cluster ./internal/costs
