@@ -38,6 +38,7 @@ func (s *Server) serve(ctx context.Context) error {
 		return err
 	}
 	defer temporal.close()
+	s.tracer.Start()
 
 	storeID, err := s.join(ctx, temporal)
 	if err != nil {
@@ -62,6 +63,7 @@ func (s *Server) serve(ctx context.Context) error {
 		Client: temporal.client, HostID: s.dir.HostID, Programs: s.metrics.Programs(s.registry), Sessions: s.metrics.Sessions(s.costs.Sessions(sessions)),
 		Runs: service, Values: s.values, MaxPayload: s.settings.MaxPayload, Interceptors: []interceptor.WorkerInterceptor{s.metrics.Endings()}, Log: s.log,
 		Checkpoints: s.checkpoints, Worktrees: s.worktrees, Triggers: triggers.activities(),
+		Tracer: s.tracer.Runs(),
 		Changed: func(workflowID string) {
 			service.Changed(workflowID)
 			announcer.Changed(workflowID)
@@ -140,6 +142,7 @@ func (s *Server) newRunner() (*session.Runner, error) {
 	o := session.Configure(s.settings)
 	o.Values, o.DataDir, o.Log = s.values, s.dir.Path, s.log
 	o.Checkpoints, o.Worktrees = s.checkpoints, s.worktrees
+	o.ToolCalls = s.tracer.ToolCalls()
 	return session.New(o)
 }
 

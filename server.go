@@ -26,6 +26,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/metrics"
 	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/settings"
+	"github.com/trellis-flow/trellis/internal/tracing"
 	"github.com/trellis-flow/trellis/internal/workspace"
 	"github.com/trellis-flow/trellis/internal/workspace/checkpoint"
 )
@@ -88,6 +89,7 @@ type Server struct {
 	noTriggers bool
 	log        zerolog.Logger
 	metrics    *metrics.Metrics
+	tracer     *tracing.Tracer
 	// values is store, by way of spool, the metrics and monitor.
 	store    blob.Store
 	monitor  *blob.Monitor
@@ -149,6 +151,9 @@ func New(c Config) (*Server, error) {
 		return nil, err
 	}
 	s.log = set.Secrets.Logger(s.log)
+	if s.tracer, err = tracing.New(Version(), s.log); err != nil {
+		return nil, err
+	}
 	s.monitor = blob.NewMonitor(s.store, s.log)
 	s.spool = blob.NewSpool(s.metrics.Store(s.monitor), s.log)
 	s.values = blob.Values{Store: s.spool, Secrets: set.Secrets}
@@ -227,6 +232,7 @@ func (s *Server) finish(err error) {
 	s.stop(nil)
 	s.catalog.Close()
 	s.registry.Close()
+	s.tracer.Close()
 	if s.dir != nil {
 		s.shutDown()
 		err = errors.Join(err, s.loader.Close(), s.dir.Close())

@@ -71,6 +71,7 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 	options.Logger, options.ExternalStorage = logging.Temporal(s.log), blob.Payloads(s.values.Store)
 	options.DataConverter, options.MetricsHandler = protocol.Converter(), s.metrics.Temporal()
 	options.RPCTimeout = callTimeout
+	options.ConnectionOptions.DialOptions = append(options.ConnectionOptions.DialOptions, s.tracer.DialOptions()...)
 
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()

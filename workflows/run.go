@@ -27,14 +27,17 @@ type Registry interface {
 }
 
 // Register registers the interpreter and the pool. changed, which must not block, is given
-// the Workflow Id whenever one of them changes, except in a replay.
-func Register(r Registry, changed func(workflowID string)) {
-	h := host{changed: changed}
+// the Workflow Id whenever one of them changes, except in a replay. It and tracer may be nil.
+func Register(r Registry, changed func(workflowID string), tracer Tracer) {
+	h := host{changed: changed, tracer: tracer}
 	r.RegisterWorkflowWithOptions(h.run, workflow.RegisterOptions{Name: protocol.RunWorkflow})
 	r.RegisterWorkflowWithOptions(h.pool, workflow.RegisterOptions{Name: protocol.PoolWorkflow})
 }
 
-type host struct{ changed func(workflowID string) }
+type host struct {
+	changed func(workflowID string)
+	tracer  Tracer
+}
 
 func (h host) hint(ctx workflow.Context) {
 	if h.changed != nil && !workflow.IsReplaying(ctx) {
@@ -69,6 +72,7 @@ func (h host) run(ctx workflow.Context, start protocol.Start) (*protocol.Final, 
 	if err := r.serveQueries(); err != nil {
 		return nil, err
 	}
+	handOverSpans := h.trace(r)
 	r.listen()
 	r.onCancel(ctx, func() { r.m.Apply(machine.Command{Verb: machine.Cancel, By: wire.ByTemporal}, r.now()) })
 	for _, a := range r.m.Reattach() {
@@ -84,6 +88,7 @@ func (h host) run(ctx workflow.Context, start protocol.Start) (*protocol.Final, 
 			return nil, err
 		}
 		h.hint(ctx)
+		handOverSpans()
 		switch {
 		case !r.idle():
 		case r.m.Finished():

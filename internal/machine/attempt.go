@@ -115,6 +115,7 @@ func (m *Machine) fail(t *Task, cause string, final bool, now time.Time) {
 	}
 	t.keepMarks()
 	m.endAttempt(t, now)
+	m.endAttemptSpan(t, TaskDeadLetter)
 	t.resetMarks()
 	t.NotBefore = now.Add(backoff(retryDelay, maxRetryDelay, t.Retried))
 	t.Attempt, t.Retried, t.Losses, t.Error = t.Attempt+1, t.Retried+1, 0, cause

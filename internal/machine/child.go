@@ -87,7 +87,7 @@ func (childEffect) values(y *wire.Yield) ([]*wire.Value, int) {
 
 func (childEffect) begin(m *Machine, t *Task, y *wire.Yield, now time.Time) {
 	id, place := ChildPrefix(m.ID)+digest(m.ID+" "+t.name()+" "+y.Child.Name, 12), t.name()+digest(y.Child.Place, 6)
-	w := t.wait(y)
+	w := t.wait(y, now)
 	m.cancelChildren(func(c *Child) bool { return c.Place == place && c.ID != id })
 	c := m.Children[id]
 	if c == nil {

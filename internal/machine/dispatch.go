@@ -26,6 +26,7 @@ type Activity struct {
 	cancelled bool
 	woken     bool // whether its task was back from a wait
 	declined  bool
+	span      *Span // of its session, if that was cancelled
 }
 
 // Ref identifies the attempt that the activity is part of.
@@ -177,6 +178,9 @@ func (m *Machine) launch(t *Task, now time.Time, maxActivities int) {
 	m.takeSlot(t)
 	if t.Started.IsZero() {
 		t.Started = now
+	}
+	if t.AttemptStarted.IsZero() {
+		t.AttemptStarted = now
 	}
 	woken := t.Woken
 	m.Started, t.Woken, t.Revived, t.NotBefore = true, false, false, time.Time{}

@@ -49,8 +49,8 @@ func (passive) asks(*Machine, *Task) bool                            { return fa
 
 func (w *Wait) effect() effect { return effects[w.Kind] }
 
-func (t *Task) wait(y *wire.Yield) *Wait {
-	t.Wait = &Wait{Kind: kindOf(y), Call: y.Call, Scope: y.Scope, End: y.End}
+func (t *Task) wait(y *wire.Yield, now time.Time) *Wait {
+	t.Wait = &Wait{Kind: kindOf(y), Call: y.Call, Scope: y.Scope, End: y.End, Since: now}
 	return t.Wait
 }
 
@@ -67,6 +67,7 @@ func (m *Machine) yield(t *Task, y *wire.Yield, now time.Time) {
 // record ends a task's wait with the values that its body is to get.
 func (m *Machine) record(t *Task, values []wire.Value) {
 	t.Journal = append(t.Journal, wire.Record{Call: t.Wait.Call, Scope: t.Wait.Scope, End: t.Wait.End, Values: values})
+	m.endWaitSpan(t, t.Wait.outcome(values))
 	t.Wait = nil
 	if t.Parked != nil {
 		t.Parked.Values = values

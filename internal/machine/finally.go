@@ -61,6 +61,7 @@ func (m *Machine) refuseSessions(t *Task) {
 		if s.Status == SessionPending {
 			s.Status, s.Error, s.Limited = SessionFailed, reason, false
 			s.Result = inline(wire.AgentResult{StopReason: wire.StopMaxCost, Error: reason, SessionID: s.Progress.SessionID, CostUSD: s.Progress.CostUSD})
+			m.endSessionSpan(t, s)
 		}
 	}
 	m.reviewSessions(t)

@@ -16,6 +16,8 @@ type Origin struct {
 	Checkpoint wire.Checkpoint `json:"checkpoint,omitzero"`
 	// Gaps counts the numbers that the fork's tasks skip.
 	Gaps int `json:"gaps,omitempty"`
+	// Span is the original's.
+	Span wire.SpanRef `json:"span,omitzero"`
 }
 
 // ForkPoint says where and how a fork begins.
@@ -57,7 +59,7 @@ func (s *State) StartOf(t *Task) (wire.Change, bool) {
 // Fork turns the state of a run, with its archived tasks, into that of a new run that goes on from the beginning of
 // one task. The values in it are still the original's, and its files are for MoveTo to set.
 func Fork(s *State, sub Submission, at ForkPoint, now time.Time) (*Machine, Receipt) {
-	sub.Origin = &Origin{Run: s.ID, Task: at.Task}
+	sub.Origin = &Origin{Run: s.ID, Task: at.Task, Span: s.firstSpan()}
 	sub.Input, sub.Fork = s.Input, &wire.Fork{Run: sub.ID, Workspace: sub.Workspace, Origins: []string{s.Workspace}}
 	if s.Fork != nil {
 		sub.Fork.Origins = append(append(sub.Fork.Origins, s.Fork.Workspace), s.Fork.Origins...)

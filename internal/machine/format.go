@@ -49,6 +49,9 @@ func Restore(s *State) (*Machine, error) {
 		case t.Status.Live():
 			m.rank(t)
 			m.live.add(t)
+			if s.Format < 3 && t.AttemptStarted.IsZero() && t.Status != TaskReady { // an earlier release did not note it
+				t.AttemptStarted = t.Started
+			}
 		case t.Status != TaskDone && !t.Excused:
 			m.dead.add(t)
 		}

@@ -24,6 +24,8 @@ type Machine struct {
 	activities []*Activity
 	slots      int  // held by tasks
 	plan       Plan // for the next Dispatch
+
+	spanEnded func(Span) // or nil
 }
 
 // Finished reports whether the run has ended, its activities have completed, and it has no more business with its children.
@@ -45,6 +47,7 @@ func (m *Machine) held() bool {
 
 // conclude notes the time at which a run ends, once its files are closed and its Finally node has run, and forgets it when the run reopens.
 func (m *Machine) conclude(now time.Time) {
+	hadEnded := !m.Ended.IsZero()
 	if m.live.len() == 0 && m.Ended.IsZero() && !m.beginClosing() {
 		m.Ended, m.Paused = now, false
 		m.cancelChildren(func(c *Child) bool { return c.Task == 0 })
@@ -52,6 +55,11 @@ func (m *Machine) conclude(now time.Time) {
 	}
 	if m.live.len() > 0 {
 		m.Ended = time.Time{}
+	}
+	if hadEnded && m.Ended.IsZero() {
+		m.Reopened = now
+	} else if !hadEnded && !m.Ended.IsZero() {
+		m.endRunSpan()
 	}
 }
 
@@ -132,6 +140,7 @@ func (m *Machine) stop(t *Task, status TaskStatus, reason string, now time.Time)
 func (m *Machine) end(t *Task, status TaskStatus, reason string, now time.Time) {
 	t.keepMarks()
 	m.endAttempt(t, now)
+	m.endAttemptSpan(t, status)
 	m.cancelChildren(func(c *Child) bool { return c.calledBy(t) })
 	m.live.remove(t)
 	m.setStatus(t, status)
@@ -170,6 +179,7 @@ func (m *Machine) endAttempt(t *Task, now time.Time) {
 		m.plan.Release = append(m.plan.Release, Parked{Token: t.Parked.Token, Host: t.Parked.Host})
 	}
 	if t.Wait != nil {
+		m.endWaitSpan(t, string(TaskCancelled))
 		t.Wait.effect().cancel(m, t)
 		m.withdrawRequests(func(r *Request) bool { return r.Task == t.N }, now)
 	}

@@ -12,6 +12,8 @@ type Parent struct {
 	Caller
 	// Place is as in Child.
 	Place string `json:"place"`
+	// Span is that of the first call, under which the run is traced.
+	Span wire.SpanRef `json:"span,omitzero"`
 	Orders
 	// Stopped says that it was the parent that cancelled the run, so that its next call goes on with it.
 	Stopped bool `json:"stopped,omitempty"`

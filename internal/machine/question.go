@@ -25,7 +25,7 @@ func (questionEffect) values(y *wire.Yield) ([]*wire.Value, int) {
 }
 
 func (questionEffect) begin(m *Machine, t *Task, y *wire.Yield, now time.Time) {
-	t.wait(y)
+	t.wait(y, now)
 	m.openRequest(t, "", y.Token, *y.Question, now)
 	m.setStatus(t, TaskWaiting)
 }

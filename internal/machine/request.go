@@ -29,6 +29,7 @@ func (m *Machine) closeRequests(match func(*Request) bool, how Entry, now time.T
 		return true
 	})
 	for _, r := range closed {
+		m.endRequestSpan(r, how.Closure)
 		e := how
 		e.Request = new(*r)
 		e.Request.Shape = nil // only an answer needs it

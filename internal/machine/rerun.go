@@ -107,7 +107,9 @@ func (m *Machine) retryRun(c Command, now time.Time) (r Receipt) {
 		return refusal
 	case m.Status() == Cancelled || m.Status() == Failed && m.CloseError != "": // only its Closing or its Finally node was left
 		m.reopen(c)
-		m.Ended = time.Time{}
+		if !m.Ended.IsZero() {
+			m.Ended, m.Reopened = time.Time{}, now
+		}
 		return r
 	case m.finallyError() != "" && m.Status().Ended():
 		r = m.repeatFinally(m.task(m.Finally), c, now)

@@ -29,7 +29,7 @@ func (sessionsEffect) values(y *wire.Yield) (values []*wire.Value, _ int) {
 }
 
 func (sessionsEffect) begin(m *Machine, t *Task, y *wire.Yield, now time.Time) {
-	t.wait(y).Sessions = len(y.Sessions)
+	t.wait(y, now).Sessions = len(y.Sessions)
 	if y.Timeout > 0 {
 		t.Wait.TimeLeft = new(y.Timeout - y.Spent)
 	}
@@ -58,6 +58,7 @@ func (sessionsEffect) start(m *Machine, t *Task, now time.Time, limit int) {
 			if s.Limited {
 				s.Limited, s.Error = false, ""
 			}
+			m.endLimitSpan(t, s, "done")
 			s.Status, s.Told = SessionRunning, len(s.Messages)
 			m.schedule(t, &Activity{Job: m.job(t, s, now), session: s})
 		}
@@ -75,10 +76,11 @@ func (sessionsEffect) answer(m *Machine, t *Task, r *Request, value wire.Value, 
 	m.reviewSessions(t)
 }
 
-func (sessionsEffect) cancel(_ *Machine, t *Task) {
+func (sessionsEffect) cancel(m *Machine, t *Task) {
 	for _, s := range t.awaited() {
 		if s.Status.Open() {
 			s.Status = SessionCancelled
+			m.endSessionSpan(t, s)
 		}
 		s.Result, s.Permits, s.Limited = wire.Value{}, nil, false
 	}
@@ -108,6 +110,7 @@ func (m *Machine) job(t *Task, s *Session, now time.Time) *wire.SessionJob {
 		Interruptions: s.Interruptions, Cause: s.Error, Budgeted: m.budgeted(), Messages: s.Messages, Continues: s.Continues,
 		Created: s.Created, RunCreated: m.Created, Person: m.Person(),
 	}
+	j.Span = m.sessionSpan(t, s.Key)
 	if s.First {
 		j.Say = t.Say
 	}
@@ -129,6 +132,7 @@ func (m *Machine) CompleteJob(a *Activity, o wire.SessionOutcome, now time.Time)
 	t, s := a.task, a.session
 	m.checkpoint(t, s, o.Progress)
 	if !m.complete(a) {
+		m.endCancelledJobSpan(a)
 		return
 	}
 	if o.Kind == wire.SessionEnded && o.Error == "" && s.Progress.Delivered < len(s.Messages) {
@@ -148,6 +152,7 @@ func (m *Machine) CompleteJob(a *Activity, o wire.SessionOutcome, now time.Time)
 		if o.Error != "" {
 			s.Status, s.Setup = SessionFailed, o.Setup
 		}
+		m.endSessionSpan(t, s)
 		if o.Result.IsZero() { // the engine could not run it at all
 			m.fail(t, o.Error, false, now)
 			return
@@ -162,6 +167,7 @@ func (m *Machine) CompleteJob(a *Activity, o wire.SessionOutcome, now time.Time)
 		}
 		if o.Until.After(now) {
 			s.Limited, s.NotBefore, s.Error, s.Slept = true, o.Until, o.Error, s.Slept+o.Until.Sub(now)
+			s.LimitedSince = now
 		}
 	case wire.SessionBlocked:
 		s.Status, s.Stalled, s.NotBefore = SessionPending, time.Time{}, t.block(o.Error, now)

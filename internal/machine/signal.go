@@ -34,8 +34,8 @@ func (signalEffect) check(y *wire.Yield) error {
 }
 
 func (signalEffect) begin(m *Machine, t *Task, y *wire.Yield, now time.Time) {
-	w := t.wait(y)
-	w.Key, w.Since = y.Await.Key, now
+	w := t.wait(y, now)
+	w.Key = y.Await.Key
 	if y.Await.Within > 0 {
 		w.Until = now.Add(y.Await.Within)
 	}

@@ -18,6 +18,6 @@ func (sleepEffect) check(y *wire.Yield) error {
 }
 
 func (sleepEffect) begin(m *Machine, t *Task, y *wire.Yield, now time.Time) {
-	t.wait(y).Until = now.Add(*y.Sleep)
+	t.wait(y, now).Until = now.Add(*y.Sleep)
 	m.setStatus(t, TaskWaiting)
 }

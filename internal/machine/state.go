@@ -19,6 +19,8 @@ type State struct {
 	Submission
 	Created time.Time `json:"created,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
+	// Reopened is when the run last went on after it had ended.
+	Reopened time.Time `json:"reopened,omitzero"`
 
 	Paused    bool `json:"paused,omitempty"`
 	Cancelled bool `json:"cancelled,omitempty"`
@@ -173,8 +175,9 @@ type Task struct {
 	Arrivals []wire.Arrival `json:"arrivals,omitempty"`
 	Closes   int            `json:"closes,omitempty"`
 
-	// Attempt is the number of the current or last attempt, from 1.
-	Attempt int `json:"attempt"`
+	// Attempt is the number of the current or last attempt, from 1. AttemptStarted is zero unless one is under way.
+	Attempt        int       `json:"attempt"`
+	AttemptStarted time.Time `json:"attempt_started,omitzero"`
 	// Retried counts the retries spent since the task was created or an operator revived it.
 	Retried int `json:"retried,omitempty"`
 	// Revivals counts an operator's retries. Revived says that the task has not started since the last.
@@ -276,7 +279,7 @@ type Wait struct {
 	Sessions int `json:"sessions,omitempty"`
 	// TimeLeft is what remained of the node's Timeout when they were called for.
 	TimeLeft *time.Duration `json:"time_left,omitempty"`
-	// Key is that of the signal, and Since when the wait for it began.
+	// Key is that of the signal, and Since when the wait began.
 	Key   string    `json:"key,omitempty"`
 	Since time.Time `json:"since,omitzero"`
 	// Child is the id of the run that was called.
@@ -324,9 +327,10 @@ type Session struct {
 
 	// Setup is as in wire.SessionOutcome.
 	Setup bool `json:"setup,omitempty"`
-	// Limited says that NotBefore is the end of a usage limit. Slept totals such waits.
-	Limited bool          `json:"limited,omitempty"`
-	Slept   time.Duration `json:"slept,omitempty"`
+	// Limited says that NotBefore is the end of a usage limit, met at LimitedSince. Slept totals such waits.
+	Limited      bool          `json:"limited,omitempty"`
+	LimitedSince time.Time     `json:"limited_since,omitzero"`
+	Slept        time.Duration `json:"slept,omitempty"`
 
 	// Messages holds what people have sent to it. The running job has been told of the first Told.
 	Messages []wire.Message `json:"messages,omitempty"`

@@ -87,7 +87,10 @@ func (m *Machine) syncChildren(now time.Time, limit int) {
 		}
 		c.Told, c.Sent, c.syncing = m.orders(c), true, true
 		m.syncs++
-		s := &Sync{Child: c.ID, Workflow: m.Graph.Name, Fresh: m.Fresh, Fork: m.Fork, Person: m.Person(), Parent: Parent{Place: c.Place, Orders: c.Told}}
+		s := &Sync{
+			Child: c.ID, Workflow: m.Graph.Name, Fresh: m.Fresh, Fork: m.Fork, Person: m.Person(),
+			Parent: Parent{Place: c.Place, Span: m.callerSpan(c), Orders: c.Told},
+		}
 		if s.Parent.Ancestors = append(slices.Clip(m.ancestors()), m.ID); c.Task > 0 {
 			s.Parent.Task = TaskID(c.Task)
 		}

@@ -129,11 +129,11 @@ func serverVersion(ctx context.Context, cli string) (string, error) {
 	return string(m[1]), nil
 }
 
-// environment is this process's, less the host's credentials.
+// environment is this process's, less the host's credentials, and the settings for traces, which Temporal would take for its own.
 func environment() []string {
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return settings.Secret(name)
+		return settings.Secret(name) || strings.HasPrefix(name, "OTEL_")
 	})
 }
 

@@ -173,6 +173,7 @@ func (j *job) afterPrompt(ctx context.Context, resp acp.PromptResponse, err erro
 func (j *job) afterStop(cause error) (again bool, _ error) {
 	s, restart := &j.state, errors.Is(cause, errRestart) || (j.launch.ToolsOutliveCancel && j.reply.called > 0)
 	for id, call := range j.tools {
+		j.reportTool(id, call, ToolInterrupted)
 		if delete(j.tools, id); call.announced {
 			j.transcript.write(wire.Chunk{Kind: wire.ChunkToolResult, Tool: string(id), Text: "Stopped.", Failed: true, Parent: call.parent})
 		}

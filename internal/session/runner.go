@@ -44,7 +44,9 @@ type Options struct {
 	Sandbox      settings.Sandbox
 	SettingsFile string
 	SecretPaths  []string
-	Log          zerolog.Logger
+	// ToolCalls, if set, is told of each tool call as it ends. It must not block.
+	ToolCalls func(wire.SessionJob, ToolCall)
+	Log       zerolog.Logger
 }
 
 // Agent is a configured profile.
@@ -136,6 +138,7 @@ func (j *job) perform(ctx context.Context) wire.SessionOutcome {
 		return j.ended(stopf(wire.StopError, "reading the session's request: %v", err))
 	}
 	outcome := j.run(ctx)
+	j.reportUnfinishedTools()
 	outcome.Error = j.secrets.Mask(outcome.Error)
 	return outcome
 }

@@ -95,6 +95,7 @@ func (j *job) restore(ctx context.Context) error {
 		err = json.Unmarshal(raw, &j.state)
 	}
 	if err == nil && !j.state.Since.IsZero() {
+		j.reportLostTools(ctx)
 		var lost string
 		lost, err = textSince(ctx, j.runner.opts.Values, j.SessionJob, j.state.Since)
 		if j.state.Since = (time.Time{}); !j.state.Noting {

@@ -51,6 +51,8 @@ type toolCall struct {
 
 	parent    string
 	announced bool
+	// prompted is when the prompt was sent that the call is part of.
+	prompted, started time.Time
 }
 
 // listener takes an agent's messages for as long as its process lives.
@@ -230,7 +232,7 @@ func (j *job) applyTool(u acp.ToolCallUpdate) (chunks []wire.Chunk) {
 	amended := call != nil
 	if !amended {
 		meta, _ := u.Meta.Value()
-		call = &toolCall{parent: parentOf(meta)}
+		call = &toolCall{parent: parentOf(meta), prompted: j.state.Since, started: time.Now()}
 		j.tools[u.ToolCallId] = call
 		if call.parent == "" {
 			r.endMessage()
@@ -249,6 +251,7 @@ func (j *job) applyTool(u acp.ToolCallUpdate) (chunks []wire.Chunk) {
 		return chunks
 	}
 	delete(j.tools, u.ToolCallId)
+	j.reportTool(u.ToolCallId, call, ToolOutcome(status))
 	j.noteWork()
 	j.stopIfFull()
 	if call.parent == "" {

@@ -218,14 +218,14 @@ func (s *Settings) secrets() map[string]*string {
 	}
 }
 
-// Secret reports whether a variable holds one of Trellis's own credentials, which no child of a host may inherit.
+// Secret reports whether a variable holds one of Trellis's own credentials, or a collector's, which no child of a host may inherit.
 func Secret(name string) bool {
 	for key := range new(Settings).secrets() {
 		if name == variable(key) {
 			return true
 		}
 	}
-	return false
+	return strings.HasPrefix(name, "OTEL_EXPORTER_OTLP_") && strings.HasSuffix(name, "_HEADERS")
 }
 
 // fields returns the top-level settings by key. Relative paths start at base.

@@ -26,6 +26,8 @@ type SessionJob struct {
 	Created    time.Time `json:"created,omitzero"`
 	RunCreated time.Time `json:"run_created,omitzero"`
 	Person     string    `json:"person,omitempty"`
+	// Span is the session's, under which its tool calls are traced.
+	Span SpanRef `json:"span,omitzero"`
 	// Progress is what earlier jobs of this call achieved.
 	Progress Progress `json:"progress,omitzero"`
 	// Reply answers the session's last question. It is repeated after an interruption.

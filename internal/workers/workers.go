@@ -44,6 +44,8 @@ type Options struct {
 	MaxPayload int64
 	// Changed is told of each change to a run or a pool that is interpreted here. It must not block.
 	Changed func(workflowID string)
+	// Tracer is nil for a host that does not trace.
+	Tracer workflows.Tracer
 	// Interceptors see the interpreter and the pool.
 	Interceptors []interceptor.WorkerInterceptor
 	Log          zerolog.Logger
@@ -73,7 +75,7 @@ func Start(o Options) (*Workers, error) {
 	options.StickyScheduleToStartTimeout = stickyTimeout
 	options.DeadlockDetectionTimeout = time.Minute // encoding a large state on a busy machine takes seconds
 	shared := worker.New(o.Client, protocol.SharedQueue, options)
-	workflows.Register(shared, o.Changed)
+	workflows.Register(shared, o.Changed, o.Tracer)
 
 	if err := errors.Join(w.start(protocol.SharedQueue, shared), w.poll(protocol.HostQueue(o.HostID))); err != nil {
 		w.Stop()

@@ -7,12 +7,12 @@ import (
 )
 
 // Inherit returns the part of a host's environment that an agent may have. It
-// leaves out the means to control the host, and the variables by which an
+// leaves out the means to control the host, its collector's key, and the variables by which an
 // agent that started the host would have this one pass for its own child.
 // Providers' keys and settings stay.
 func Inherit(environ []string) map[string]string {
 	withheld := strings.Fields(`
-		TRELLIS_* TEMPORAL_* PWD OLDPWD AGENT AI_AGENT
+		TRELLIS_* TEMPORAL_* OTEL_EXPORTER_OTLP_*HEADERS PWD OLDPWD AGENT AI_AGENT
 		CLAUDECODE CLAUDE_PID CLAUDE_PROJECT_DIR CLAUDE_ENV_FILE CLAUDE_AGENT_SDK_*
 		CLAUDE_CODE_ENTRYPOINT CLAUDE_CODE_EXECPATH CLAUDE_CODE_SSE_PORT CLAUDE_CODE_*SESSION*
 		CLAUDE_CODE_MESSAGING_* CLAUDE_CODE_REMOTE* CLAUDE_CODE_*_FILE_DESCRIPTOR
