@@ -91,6 +91,8 @@ linters:
           deny:
             - pkg: go.temporal.io
               desc: flow programs link this, and must build in about a second
+            - pkg: go.opentelemetry.io
+              desc: flow programs link this, and must build in about a second
             - pkg: github.com/labstack/echo
               desc: flow programs link this, and must build in about a second
         deterministic:
@@ -104,6 +106,7 @@ linters:
             - { pkg: math/rand, desc: workflow code is replayed }
             - { pkg: crypto/rand, desc: workflow code is replayed }
             - { pkg: github.com/rs/zerolog, desc: use workflow.GetLogger }
+            - { pkg: go.opentelemetry.io, desc: workflow code is replayed; use its Tracer }
             - { pkg: go.temporal.io/sdk/client, desc: workflow code does no I/O }
             - { pkg: github.com/trellis-flow/trellis/internal/blob, desc: workflow code carries references only }
             - { pkg: github.com/trellis-flow/trellis/activities, desc: name activities through internal/protocol }

@@ -20,7 +20,7 @@ endif
 
 .DEFAULT_GOAL := build
 .PHONY: build test test-short properties lint demo ui e2e chaos bench sizes dist tools clean
-.PHONY: ui-check deploy-check e2e-agents e2e-browser e2e-s3 e2e-install e2e-limits
+.PHONY: ui-check deploy-check e2e-agents e2e-browser e2e-s3 e2e-install e2e-limits e2e-traces
 
 build:
 	CGO_ENABLED=0 go build -o bin/trellis ./cmd/trellis
@@ -56,7 +56,7 @@ ui-check:
 deploy-check:
 	deploy/validate.sh
 
-e2e: e2e-agents e2e-browser e2e-s3 e2e-install e2e-limits
+e2e: e2e-agents e2e-browser e2e-s3 e2e-install e2e-limits e2e-traces
 
 e2e-agents: $(NEEDS_TEMPORAL)
 	$(WITH_TEMPORAL) test/e2e/run.sh
@@ -69,6 +69,9 @@ e2e-s3: $(NEEDS_TEMPORAL)
 
 e2e-install: $(NEEDS_TEMPORAL)
 	$(WITH_TEMPORAL) go test -tags e2e -count=1 -timeout 30m ./test/e2e/install
+
+e2e-traces: $(NEEDS_TEMPORAL)
+	$(WITH_TEMPORAL) test/traces/run.sh
 
 dist:
 	deploy/dist.sh

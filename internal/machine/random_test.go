@@ -53,6 +53,7 @@ type player struct {
 	// takers holds, for the value of each signal, the call that took it.
 	takers map[string]string
 	post
+	traced
 }
 
 func (w *world) begin(s machine.Submission) *player {
@@ -62,6 +63,7 @@ func (w *world) begin(s machine.Submission) *player {
 		s.Worktree = "tree"
 	}
 	p.slots, p.m = pick(p, []int{1, 2, 100}), machine.New(s, w.now)
+	p.trace()
 	w.runs = append(w.runs, p)
 	return p
 }
@@ -120,6 +122,7 @@ func (p *player) reload() {
 }
 
 func (p *player) move() {
+	p.now = p.now.Add(time.Nanosecond)
 	switch roll := p.IntN(44); {
 	case p.IntN(3) == 0 && p.deliver(false):
 	case p.IntN(40) == 0:
@@ -210,6 +213,7 @@ func (p *player) restore(s *machine.State) {
 		p.m, err = machine.Restore(&state)
 	}
 	p.require(err == nil, "restoring: %v", err)
+	p.trace()
 }
 
 func (p *player) continueAsNew() {
@@ -241,6 +245,7 @@ func (p *player) terminate() {
 	working := slices.ContainsFunc(p.pending, func(a *machine.Activity) bool { return !p.cancelled[a.Name()] })
 	p.restore(p.m.State)
 	p.m.Terminate(p.now, time.Minute)
+	p.cut = true
 	p.pending, p.post = nil, post{steered: p.steered}
 	p.m.Apply(machine.Command{Verb: machine.Recheck}, p.now)
 	p.require(!working || p.m.NotBefore.After(p.now), "work could start beside that of the terminated execution")
@@ -339,6 +344,7 @@ func TestRandomVerbsReloadsAndRemovalsKeepTheInvariants(t *testing.T) {
 		"completed", "failed", "cancelled", "carried", "rerun", "retry", "retry_run", "move", "cancel_task",
 		"joined", "lost", "redone", "finally", "signalled", "child", "grandchild", "held", "reset", "closed", "fork", "fork in a branch", "steer", "retry_say",
 		"answered", "timed_out", "withdrawn",
+		"span of session", "span of question", "span of sleep", "span of signal", "span of child", "span of usage_limit",
 	} {
 		if *cases >= 100 && seen[want] < 3 {
 			t.Errorf("too few runs had %s: %v", want, seen)
@@ -370,6 +376,9 @@ func (p *player) finish() {
 		}
 	}
 	p.checkTree()
+	for _, run := range p.runs {
+		run.checkSpans()
+	}
 }
 
 // help gives a run one thing that it waits for, if there is any.

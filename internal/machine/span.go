@@ -66,7 +66,7 @@ func (m *Machine) runSpan() wire.SpanRef {
 }
 
 func (m *Machine) attemptSpan(t *Task) wire.SpanRef {
-	return m.runSpan().Derive(TaskID(t.N), stamp(t.AttemptStarted))
+	return m.runSpan().Derive(TaskID(t.N), strconv.Itoa(t.Attempt), stamp(t.AttemptStarted))
 }
 
 // waitSpan is that of the wait which the task's body is parked for.

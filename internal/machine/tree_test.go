@@ -124,6 +124,7 @@ func (p *player) reset() {
 		return
 	}
 	p.note("reset")
+	p.cut = true
 	p.restoreText(p.saved)
 	since := p.since
 	p.archived, p.pending, p.post, p.wasReset = p.savedArchived, nil, post{steered: p.steered}, true

@@ -1,0 +1,2 @@
+// Package traces tests what real hosts send to an OpenTelemetry collector.
+package traces
