@@ -49,6 +49,7 @@ func TestInJaegerARunWithAChildAQuestionAndACrashIsOneTrace(t *testing.T) {
 		chunk, err = transcript.Next()
 		require.NoError(t, err)
 	}
+	east.Until("the planner's spans have been sent", func() bool { return len(c.all().named("invoke_agent planner")) > 0 })
 	killed := time.Now()
 	east.Signal(syscall.SIGKILL)
 	west := spawn("west")

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -158,6 +159,31 @@ func TestAReopenedRunKeepsItsTraceAndAForkOrANewRunOfItsIDDoesNot(t *testing.T) 
 	assert.Equal(t, []string{root.id}, fork.one(t, "invoke_workflow flaky").links)
 	assert.Equal(t, "dead_letter", root.attributes["error.type"])
 	assert.NotContains(t, string(c.raw), flows.Private)
+}
+
+func TestARunThatIsResetKeepsItsTrace(t *testing.T) {
+	c := collect(t, "http/protobuf")
+	h := hosttest.Start(t, "", flows.Flaky)
+	id := h.Submit("flaky", nil)
+	h.Ended(id)
+	h.Temporal.CLI(t, "workflow", "reset", "-w", id, "--type", "FirstWorkflowTask", "--reason", "test")
+	h.Until("the run has ended twice", func() bool { return len(c.all().named("invoke_workflow flaky")) == 2 })
+
+	all := c.all()
+	require.Len(t, all, 4)
+	runs, attempts := all.named("invoke_workflow flaky"), all.named("attempt try")
+	assert.NotEqual(t, attempts[0].id, attempts[1].id)
+	assert.Equal(t, "\ninvoke_workflow flaky: failed\n  attempt try: failed\n  attempt try: failed\n", append(attempts, runs[1]).tree(t))
+}
+
+// Temporal's server reads the same variables, and does not start with any protocol but gRPC.
+func TestAHostThatRunsItsOwnTemporalSendsOnlyItsOwnSpans(t *testing.T) {
+	c := collect(t, "http/protobuf")
+	setVariables(t, "TRACES_EXPORTER=otlp EXPORTER_OTLP_TRACES_PROTOCOL=http/protobuf")
+	h := hosttest.Spawn(t, t.TempDir(), filepath.Join(hosttest.Root(), "test", "traces", "internal", "flows")+":Flaky")
+	h.Ended(h.Submit("flaky", nil))
+	h.Signal(syscall.SIGTERM)
+	assert.Equal(t, "\ninvoke_workflow flaky: failed\n  attempt try: failed\n", c.all().tree(t))
 }
 
 func TestASpanThatBeganOnAHostThatDoesNotTraceIsWhole(t *testing.T) {
