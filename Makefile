@@ -89,6 +89,7 @@ e2e-limits: $(NEEDS_TEMPORAL)
 
 sizes: $(NEEDS_TEMPORAL)
 	$(MEASURE) Size
+	$(WITH_TEMPORAL) go test -count=1 -v -timeout 1h ./test/prune -run LeaveOnly -runs 1000
 
 tools: $(GOLANGCI_LINT) $(WORKFLOWCHECK) $(NEEDS_TEMPORAL)
 

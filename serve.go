@@ -13,6 +13,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/managed"
 	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/prune"
 	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/session"
 	"github.com/trellis-flow/trellis/internal/workers"
@@ -83,10 +84,12 @@ func (s *Server) serve(ctx context.Context) error {
 	if err := s.catalog.Attach(ctx, catalog.Engine{Runs: service, Pools: service.Pools, Workers: running}); err != nil {
 		return err
 	}
+	pruner := &prune.Pruner{Runs: service, Webhooks: triggers.webhooks, Sessions: sessions, Store: s.values, DataDir: s.dir.Path, Log: s.log}
 	if !s.noTriggers {
 		if err := s.startTriggers(ctx, triggers, running); err != nil {
 			return err
 		}
+		background.Go(func() { pruner.Run(s.life, s.settings.Retention) })
 		background.Go(func() { s.catchUpTriggers(s.life, triggers) })
 	}
 	background.Go(func() { runs.NewWatcher(service).Run(s.life) })
@@ -106,7 +109,7 @@ func (s *Server) serve(ctx context.Context) error {
 	s.runs = service
 	s.info = Info{Temporal: temporal.Address, Namespace: temporal.Namespace, TemporalUI: temporal.UI}
 
-	if s.handler, err = s.newAPI(roster, storeID, triggers); err != nil {
+	if s.handler, err = s.newAPI(roster, storeID, triggers, pruner); err != nil {
 		return err
 	}
 	defer s.shutDown()
@@ -150,7 +153,7 @@ func (s *Server) newService(temporal *connection, roster *cluster.Roster, storeI
 	set := s.settings
 	return runs.New(runs.Options{
 		Client: temporal.client, Temporal: temporal.Temporal, Identity: s.identity(), MaxPayload: set.MaxPayload,
-		Values: s.values, Costs: s.costs, Catalog: roster, Events: s.events, Serving: s.ready, FindCalled: s.findCalled(roster), Log: s.log,
+		Values: s.values, StoreID: storeID.Blob, Costs: s.costs, Catalog: roster, Events: s.events, Serving: s.ready, FindCalled: s.findCalled(roster), Log: s.log,
 		Checkpoints: s.checkpoints, Worktrees: s.worktrees,
 		Tuning:     protocol.Tuning{Heartbeat: set.Heartbeat, HistoryEvents: set.HistoryEvents},
 		Limits:     machine.Limits{Fanout: set.MaxFanout, Nesting: set.MaxNesting, Tasks: set.MaxTasks, CallDepth: set.MaxCallDepth, Children: set.MaxChildren},

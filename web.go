@@ -13,6 +13,7 @@ import (
 	"github.com/trellis-flow/trellis/api"
 	"github.com/trellis-flow/trellis/internal/access"
 	"github.com/trellis-flow/trellis/internal/cluster"
+	"github.com/trellis-flow/trellis/internal/prune"
 	"github.com/trellis-flow/trellis/internal/session"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/ui"
@@ -71,7 +72,7 @@ func (s *Server) shutDown() {
 }
 
 // newAPI returns all that a serving host answers, and fills in the part of s.info that is about it.
-func (s *Server) newAPI(roster *cluster.Roster, storeID cluster.StoreID, triggers triggerServices) (_ http.Handler, err error) {
+func (s *Server) newAPI(roster *cluster.Roster, storeID cluster.StoreID, triggers triggerServices, pruner *prune.Pruner) (_ http.Handler, err error) {
 	token := s.settings.Token
 	if access.Named(token) && !s.noTriggers {
 		s.log.Warn().Msg("TRELLIS_TOKEN is a named token, which keeps its role; the host's own is the file `token` in its data directory")
@@ -96,7 +97,7 @@ func (s *Server) newAPI(roster *cluster.Roster, storeID cluster.StoreID, trigger
 	})
 	rest := api.New(api.Options{
 		Access: gate, Installation: storeID.Blob[:8], PublicURL: s.settings.PublicURL,
-		Schedules: triggers.schedules, Webhooks: triggers.webhooks, Notifier: triggers.notifier,
+		Schedules: triggers.schedules, Webhooks: triggers.webhooks, Notifier: triggers.notifier, Pruner: pruner,
 		Agents: view.Agents{Default: s.settings.DefaultAgent, Profiles: session.Profiles(s.settings.Agents)},
 		Runs:   s.runs, Registry: apiRegistry{s.catalog, roster}, Events: s.events, Version: Version(),
 		Hosts: hosts, Sandbox: s.settings.Sandbox, Static: ui.Handler(), Stopping: s.life.Done(), Log: s.log,

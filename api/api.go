@@ -20,6 +20,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/catalog"
 	"github.com/trellis-flow/trellis/internal/catalog/plugins"
 	"github.com/trellis-flow/trellis/internal/events"
+	"github.com/trellis-flow/trellis/internal/prune"
 	"github.com/trellis-flow/trellis/internal/runs"
 	"github.com/trellis-flow/trellis/internal/settings"
 	"github.com/trellis-flow/trellis/internal/triggers/notify"
@@ -50,6 +51,7 @@ type Options struct {
 	Schedules *schedule.Service
 	Webhooks  *webhook.Service
 	Notifier  *notify.Service
+	Pruner    *prune.Pruner
 	Access    *access.Gate
 	// Installation is a few letters and digits that all hosts of a namespace share, and others do not. It names their cookie.
 	Installation string

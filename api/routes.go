@@ -133,6 +133,7 @@ func (s *server) routes() []route {
 		op(s, viewer, "GET /worktrees", "listWorktrees", "List the worktrees on disk", s.listWorktrees, untimed,
 			with(query("run", text, "A run's id, for its worktrees and its descendants'. The run may have been deleted."))),
 		op(s, operator, "POST /worktrees/remove", "removeWorktrees", "Remove worktrees and their branches", s.removeWorktrees, untimed, needsOneOf(1, "run", "path")),
+		op(s, admin, "POST /prune", "prune", "Delete the runs that ended long ago, and all that they left", s.prune, untimed, needsOneOf(1, "older_than")),
 
 		op(s, viewer, "GET /costs", "getCosts", "Sum up what agent sessions have cost", paged(s.getCosts), untimed, with(
 			query("by", &jsonschema.Schema{Type: "array", Items: enum(view.CostGroups...)}, "What to group by. Several may share one parameter, with commas between."),

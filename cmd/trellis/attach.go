@@ -17,6 +17,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/cli/exit"
 	"github.com/trellis-flow/trellis/internal/cli/follow"
 	"github.com/trellis-flow/trellis/internal/cli/project"
+	"github.com/trellis-flow/trellis/internal/datadir"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/view"
 )
@@ -112,7 +113,7 @@ func (a *app) follow(ctx context.Context, h *project.Host, run view.Run, quiet b
 	if err != nil {
 		a.Console.Print(console.Yellow.Of("The list of the run's agent sessions could not be saved: %v", err))
 	} else if !quiet && len(manifest.Sessions) > 0 {
-		a.Console.Print(console.Faint.Of("Its agent sessions are listed in %s", project.ManifestFile(h.Settings.Data, run.ID)))
+		a.Console.Print(console.Faint.Of("Its agent sessions are listed in %s", datadir.ManifestFile(h.Settings.Data, run.ID)))
 	}
 	if run.Branch != "" && run.Status == machine.Completed {
 		a.Console.Print(console.Plain.Of("Its work is on the branch %s", run.Branch), console.Faint.Of(", in %s", run.Workspace))

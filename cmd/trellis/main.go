@@ -80,7 +80,7 @@ target that does not load; 3 no server; 130 interrupted, which does not cancel t
 	group("Run", a.newRunCommand(), a.newSubmitCommand(), a.newAttachCommand(), a.newOnceCommand(), a.newGoCommand())
 	group("Inspect", a.newListCommand(), a.newShowCommand(), a.newLogsCommand(), a.newDiffCommand(), a.newCostCommand(), a.newRequestsCommand(), a.newOpenCommand())
 	group("Control", a.newAnswerCommand(), a.newSteerCommand(), a.newSignalCommand(), a.newPauseCommand(), a.newResumeCommand(), a.newCancelCommand(), a.newRetryCommand(),
-		a.newRerunCommand(), a.newForkCommand(), a.newMoveCommand(), a.newEditCommand(), a.newRemoveCommand(), a.newWorktreesCommand())
+		a.newRerunCommand(), a.newForkCommand(), a.newMoveCommand(), a.newEditCommand(), a.newRemoveCommand(), a.newPruneCommand(), a.newWorktreesCommand())
 	group("Trigger", a.newSchedulesCommand(), a.newDeliveriesCommand(), a.newNotificationsCommand())
 	group("Host", a.newServeCommand(), a.newWorkerCommand(), a.newWorkflowsCommand(), a.newPoolsCommand(), a.newTokensCommand(),
 		a.newMCPCommand(), a.newDoctorCommand(), a.newFakeAgentCommand())

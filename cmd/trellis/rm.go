@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
-	"github.com/trellis-flow/trellis/internal/cli/project"
+	"github.com/trellis-flow/trellis/internal/datadir"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -60,7 +60,7 @@ Those of branches that an early join cancelled go, merged or not, unless someone
 					return err
 				}
 				for _, run := range append(trees[id], view.Run{ID: id}) {
-					if err := os.Remove(project.ManifestFile(set.Data, run.ID)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+					if err := os.Remove(datadir.ManifestFile(set.Data, run.ID)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 						return err
 					}
 				}

@@ -75,14 +75,8 @@ is in use is always kept. If any is kept, the exit code is 1.`,
 			if err != nil {
 				return err
 			}
-			var text strings.Builder
-			for _, w := range done.Removed {
-				fmt.Fprintf(&text, "removed %s and the branch %s\n", oneLine(w.Path), oneLine(w.Branch))
-			}
-			if len(done.Removed)+len(done.Kept) == 0 {
-				fmt.Fprintf(&text, "run %s has no worktrees that the server can see\n", request.Run)
-			}
-			if err := a.result(done, text.String()+describeKept(done.Kept)); err != nil || len(done.Kept) == 0 {
+			text := describeRemoved("removed", done.Removed) + describeKept("kept", done.Kept)
+			if err := a.result(done, cmp.Or(text, "run "+request.Run+" has no worktrees that the server can see\n")); err != nil || len(done.Kept) == 0 {
 				return err
 			}
 			remedy := "try again once that has changed"
@@ -128,14 +122,22 @@ func worktreeRuns(ctx context.Context, c *apiclient.Client, _ []string) []string
 	return owners(list)
 }
 
-func describeKept(kept []view.Worktree) string {
+func describeRemoved(verb string, removed []view.Worktree) string {
+	var text strings.Builder
+	for _, w := range removed {
+		fmt.Fprintf(&text, "%s %s and the branch %s\n", verb, oneLine(w.Path), oneLine(w.Branch))
+	}
+	return text.String()
+}
+
+func describeKept(verb string, kept []view.Worktree) string {
 	var text strings.Builder
 	for _, w := range kept {
 		why := cmp.Or(w.InUse, "it could not be removed at the time")
 		if w.InUse == "" && w.Holds != "" {
 			why = "it holds " + w.Holds
 		}
-		fmt.Fprintf(&text, "kept %s and the branch %s: %s\n", oneLine(w.Path), oneLine(w.Branch), oneLine(why))
+		fmt.Fprintf(&text, "%s %s and the branch %s: %s\n", verb, oneLine(w.Path), oneLine(w.Branch), oneLine(why))
 	}
 	return text.String()
 }
@@ -149,7 +151,7 @@ func (a *app) reportKept(ctx context.Context, c *apiclient.Client, id string) er
 	if len(list.Worktrees) == 0 {
 		return nil
 	}
-	if err := a.printf("%s", describeKept(list.Worktrees)); err != nil {
+	if err := a.printf("%s", describeKept("kept", list.Worktrees)); err != nil {
 		return err
 	}
 	a.Console.Print(console.Faint.Of("Once the work is merged, `%s worktrees rm %s` removes what was kept. With --force, it gives the work up.", a.Command(), id))

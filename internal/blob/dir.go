@@ -23,17 +23,22 @@ import (
 // Dir is a Store in a directory, with a subdirectory for each run. It never makes the directory itself.
 type Dir string
 
-func (d Dir) path(run string, elems ...string) (string, error) {
-	dir := run
+const streamSuffix = ".jsonl"
+
+func dirName(run string) string {
 	if run != strings.ToLower(run) { // some file systems would take PR-7 for pr-7
-		dir += "~" + hashOf([]byte(run))[:8]
+		return run + "~" + hashOf([]byte(run))[:8]
 	}
-	return filepath.Join(append([]string{string(d), dir}, elems...)...), checkNames(append([]string{run}, elems...)...)
+	return run
+}
+
+func (d Dir) path(run string, elems ...string) (string, error) {
+	return filepath.Join(append([]string{string(d), dirName(run)}, elems...)...), checkNames(append([]string{run}, elems...)...)
 }
 
 func (d Dir) streamPath(run, stream string) (string, error) {
 	path, err := d.path(run, stream)
-	return path + ".jsonl", err
+	return path + streamSuffix, err
 }
 
 // Put implements Store.

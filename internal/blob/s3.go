@@ -155,6 +155,10 @@ func (s *S3) Delete(ctx context.Context, run string) error {
 	if err != nil {
 		return err
 	}
+	return s.deleteUnder(ctx, dir)
+}
+
+func (s *S3) deleteUnder(ctx context.Context, dir string) error {
 	var listing, removal error
 	results, err := s.client.RemoveObjectsWithIter(ctx, s.bucket, func(yield func(minio.ObjectInfo) bool) {
 		for object := range s.list(ctx, dir, "") {

@@ -49,6 +49,7 @@ type Store interface {
 	Notes(ctx context.Context) (map[string][]byte, error)
 
 	Tables
+	Lister
 }
 
 // Line is one line of a stream.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,7 +25,7 @@ func suite(t *testing.T, open func() blob.Store, overwrite func(name string, dat
 	t.Run("damage", func(t *testing.T) { testDamage(t, open(), overwrite) })
 	for name, test := range map[string]func(t *testing.T, a, b blob.Store){
 		"blobs": testBlobs, "streams": testStreams, "writers": testWritersOnTwoHosts, "deletion": testDeletion,
-		"notes": testNotes, "tables": testTables, "names": testNames, "budget": testReadsAreBounded,
+		"notes": testNotes, "tables": testTables, "names": testNames, "budget": testReadsAreBounded, "lists": testLists,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, open(), open()) })
 	}
@@ -48,6 +49,34 @@ func readAll(t *testing.T, s blob.Store, run, stream, cursor string, limit int) 
 func add(t *testing.T, s blob.Store, run, stream string, lines ...string) {
 	t.Helper()
 	assert.NoError(t, s.Append(t.Context(), run, stream, bytes.Fields([]byte(strings.Join(lines, " ")))...))
+}
+
+func testLists(t *testing.T, a, b blob.Store) {
+	ctx := t.Context()
+	hash, err := a.Put(ctx, "List-7", []byte("data"))
+	require.NoError(t, err)
+	add(t, a, "List-7", "log", "1")
+	add(t, a, "List-7", "log", "2")
+	add(t, a, "List-7", "log2", "3")
+	names, err := b.Names(ctx)
+	require.NoError(t, err)
+	assert.Contains(t, names, "List-7")
+
+	list := func(run string) (found []string) {
+		items, err := b.List(ctx, run)
+		require.NoError(t, err)
+		for _, item := range items {
+			assert.WithinDuration(t, time.Now(), item.Written, time.Hour)
+			found = append(found, fmt.Sprint(item.Name, " ", item.Blob, item.Stream))
+		}
+		return found
+	}
+	assert.ElementsMatch(t, []string{hash + " true false", "log false true", "log2 false true"}, list("List-7"))
+	assert.Empty(t, list("List"))
+	for _, name := range []string{hash, "log", "log"} {
+		require.NoError(t, a.Remove(ctx, "List-7", name))
+	}
+	assert.Equal(t, []string{"log2 false true"}, list("List-7"))
 }
 
 func testBlobs(t *testing.T, a, b blob.Store) {

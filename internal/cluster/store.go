@@ -98,5 +98,9 @@ func createStoreID(ctx context.Context, c client.Client, store blob.Store, locat
 	if err != nil {
 		return StoreID{}, err
 	}
-	return findStoreID(ctx, c)
+	storeID, err := findStoreID(ctx, c)
+	if err == nil && storeID.Blob != hash { // it would look like another namespace's
+		err = store.Remove(ctx, blob.IdentityDir, hash)
+	}
+	return storeID, err
 }

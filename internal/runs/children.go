@@ -103,7 +103,9 @@ func (s *Service) startChild(ctx context.Context, sync machine.Sync) (*wire.Chil
 	}
 	checked.Parent, checked.Fork, checked.By = &sync.Parent, sync.Fork, wire.ByRun(sync.Parent.Run())
 	checked.RootBy = sync.Person
-	_, _, err = s.launch(ctx, checked)
+	if err = s.clearLeftovers(ctx, checked.ID); err == nil {
+		_, _, err = s.launch(ctx, checked)
+	}
 	return nil, err
 }
 

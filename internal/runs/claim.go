@@ -105,7 +105,7 @@ func (s *Service) unlessDeleted(ctx context.Context, e *execution, reopen func()
 		return errors.Join(errNoRun(e.run), s.o.Values.Delete(ctx, e.run)) // the state that was to start the successor
 	case err == nil && deleted && current.summary.Created.Equal(e.summary.Created):
 		// The successor came so late that the claim had gone too, so it is deleted in its turn.
-		return errors.Join(errNoRun(e.run), s.delete(ctx, e.run, losers{}))
+		return errors.Join(errNoRun(e.run), s.delete(ctx, e.run, losers{}, nil))
 	}
 	return failure
 }

@@ -38,11 +38,11 @@ func (s *Service) Delete(ctx context.Context, id string) error {
 			return err
 		}
 	}
-	return s.delete(ctx, id, losers{})
+	return s.delete(ctx, id, losers{}, nil)
 }
 
 // deleteChildren takes them from the run's state, which does not lag, and from Temporal's lists, which need no blob.
-func (s *Service) deleteChildren(ctx context.Context, e *execution, lost losers) error {
+func (s *Service) deleteChildren(ctx context.Context, e *execution, lost losers, p *pruning) error {
 	if e.summary.Children == 0 && !e.terminated() {
 		return nil
 	}
@@ -57,7 +57,7 @@ func (s *Service) deleteChildren(ctx context.Context, e *execution, lost losers)
 	}
 	slices.Sort(children)
 	_, err = each(ctx, slices.Compact(children), func(ctx context.Context, child string) (none struct{}, err error) {
-		if err = s.delete(ctx, child, lost.below(child)); missing(err) {
+		if err = s.delete(ctx, child, lost.below(child), p); missing(err) {
 			err = nil
 		}
 		return none, err
@@ -66,28 +66,34 @@ func (s *Service) deleteChildren(ctx context.Context, e *execution, lost losers)
 }
 
 // delete is told by lost.all whether the run was called from a branch that an early join cancelled.
-func (s *Service) delete(ctx context.Context, id string, lost losers) error {
+// As a part of p, unless that is nil, it leaves the worktrees and the space of checkpoints to that.
+func (s *Service) delete(ctx context.Context, id string, lost losers, p *pruning) error {
 	e, err := s.claim(ctx, id)
 	if err != nil {
 		return err
 	}
 	trees := s.treesOf(ctx, id)
-	if !lost.all && (len(trees) > 0 || e.summary.Children > 0) {
+	if p == nil && !lost.all && (len(trees) > 0 || e.summary.Children > 0) {
 		lost = s.losersOf(ctx, id)
 	}
-	if err := s.deleteChildren(ctx, e, lost); err != nil {
+	if err := s.deleteChildren(ctx, e, lost, p); err != nil {
 		return err
 	}
-	s.cleanUp(ctx, e, trees, lost)
+	if p == nil {
+		s.cleanUp(ctx, e, trees, lost)
+	} else if err := markDeleted(trees, ancestors(e.summary)); err != nil {
+		return err
+	}
 	s.keepCosts(ctx, e)
 	// From here on, a caller that goes away must not leave half a run.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
+	rows, err := s.executionsOf(ctx, e, p)
+	if err != nil {
+		return err
+	}
 	executions := []string{e.id}
-	for row, err := range s.rows(ctx, isRun+" AND WorkflowId = '"+id+"'", maxPage) {
-		if err != nil {
-			return err
-		}
+	for _, row := range rows {
 		if row.id != e.id && !row.started.After(e.started) {
 			if executions = append(executions, row.id); row.terminated() && !s.tombstones.has(ctx, row.id) { // as by a reset
 				s.keepCosts(ctx, row)
@@ -97,14 +103,8 @@ func (s *Service) delete(ctx context.Context, id string, lost losers) error {
 	unstored := s.o.Costs.Flush(ctx)
 
 	// The histories go last, since only a run that is still found can be deleted again.
-	if err := s.o.Checkpoints.Delete(ctx, id); err != nil {
-		s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot delete the checkpoints of a deleted run")
-	}
-	if err := s.o.Worktrees.Unpin(ctx, id); err != nil {
-		s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot delete the pins of a deleted run")
-	}
-	if err := s.o.Values.Delete(ctx, id); err != nil {
-		return fmt.Errorf("deleting what run %s stored: %w", id, err)
+	if err := s.deleteStored(ctx, id, p); err != nil {
+		return err
 	}
 	if unstored != nil { // a store that was full has room now
 		if err := s.o.Costs.Flush(ctx); err != nil {
@@ -122,6 +122,45 @@ func (s *Service) delete(ctx context.Context, id string, lost losers) error {
 		return err
 	}
 	return s.discard(ctx, id, e.deletion)
+}
+
+// executionsOf spares pruning a list for each run, since Temporal allows only a few a second.
+func (s *Service) executionsOf(ctx context.Context, e *execution, p *pruning) (rows []*execution, _ error) {
+	if p != nil && p.executions[e.run] != nil && p.taken.Sub(e.closed) > visibilityLag {
+		return p.executions[e.run], nil
+	}
+	for row, err := range s.rows(ctx, isRun+" AND WorkflowId = '"+e.run+"'", maxPage) {
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, row)
+	}
+	return rows, nil
+}
+
+// deleteStored deletes a run's checkpoints, pins and blobs.
+func (s *Service) deleteStored(ctx context.Context, id string, p *pruning) error {
+	var err error
+	if p == nil {
+		err = s.o.Checkpoints.Delete(ctx, id)
+	} else {
+		err = s.o.Checkpoints.Release(ctx, id, func(repository string) error {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.repositories[repository] = true
+			return nil
+		})
+	}
+	if err != nil {
+		s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot delete the checkpoints of a deleted run")
+	}
+	if err := s.o.Worktrees.Unpin(ctx, id); err != nil {
+		s.o.Log.Warn().Err(err).Str("run", id).Msg("cannot delete the pins of a deleted run")
+	}
+	if err := s.o.Values.Delete(ctx, id); err != nil {
+		return fmt.Errorf("deleting what run %s stored: %w", id, err)
+	}
+	return nil
 }
 
 func (s *Service) deleteHistory(ctx context.Context, id, execution string) error {

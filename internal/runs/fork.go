@@ -33,6 +33,9 @@ func (s *Service) Fork(ctx context.Context, id, task string, f view.Fork) (run v
 		return run, false, err
 	}
 	plan, err := s.planFork(ctx, id, task, f)
+	if err == nil {
+		err = s.clearLeftovers(ctx, f.ID)
+	}
 	if err != nil {
 		return run, false, err
 	}

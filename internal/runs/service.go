@@ -44,8 +44,10 @@ type Options struct {
 	Client   client.Client
 	Temporal view.Temporal
 	// Identity names this host in histories.
-	Identity    string
-	Values      blob.Values
+	Identity string
+	Values   blob.Values
+	// StoreID is the blob that ties the store to the namespace.
+	StoreID     string
 	Costs       *costs.Records
 	Catalog     Catalog
 	Events      *events.Hub

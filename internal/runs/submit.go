@@ -45,7 +45,8 @@ func (s *Service) SubmitFor(ctx context.Context, by wire.Trigger, workflow strin
 	if err := s.CheckDisk(); err != nil {
 		return run, false, err
 	}
-	if sub.ID == "" {
+	chosen := sub.ID != ""
+	if !chosen {
 		sub.ID = newID()
 	} else if err := checkID(sub.ID); err != nil {
 		return run, false, err
@@ -53,6 +54,9 @@ func (s *Service) SubmitFor(ctx context.Context, by wire.Trigger, workflow strin
 		return run, false, err
 	}
 	checked, err := s.check(ctx, workflow, sub)
+	if err == nil && chosen {
+		err = s.clearLeftovers(ctx, sub.ID)
+	}
 	if err != nil {
 		return run, false, err
 	}

@@ -125,3 +125,14 @@ func (t *tombstones) record(line []byte) {
 		t.o.Events.Publish(view.Event{Type: view.EventRun, RunID: deleted.Run, Status: view.StatusDeleted})
 	}
 }
+
+// removeOld removes the streams that no host reads any more.
+func (t *tombstones) removeOld(ctx context.Context) error {
+	streams, err := t.o.Values.List(ctx, tombstoneDir)
+	for _, stream := range streams {
+		if err == nil && stream.Stream && stream.Name < tombstoneStream(time.Now().Add(-2*tombstoneTTL)) {
+			err = t.o.Values.Remove(ctx, tombstoneDir, stream.Name)
+		}
+	}
+	return err
+}

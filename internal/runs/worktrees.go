@@ -3,6 +3,7 @@ package runs
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -311,4 +312,14 @@ func (s *Service) cleanUp(ctx context.Context, e *execution, trees []*workspace.
 				Str("holds", o.Holds).Str("in_use", o.InUse).Msg("keeping a worktree of a deleted run")
 		}
 	}
+}
+
+// markDeleted keeps the worktrees of a run that is gone from any later one of its id.
+func markDeleted(trees []*workspace.Tree, ancestors []string) (err error) {
+	for _, t := range trees {
+		if !t.Deleted {
+			err = errors.Join(err, t.MarkDeleted(ancestors))
+		}
+	}
+	return err
 }

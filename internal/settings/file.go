@@ -175,6 +175,10 @@ func (s *Settings) applyFile(path string, content []byte) error {
 		d.apply([]string{"worktrees"}, value, fields{"copy": patterns(&s.Worktrees.Copy), "setup": list(&s.Worktrees.Setup)}, top)
 		return nil
 	}
+	top["retention"] = func(value any) error {
+		d.apply([]string{"retention"}, value, fields{"runs": age(&s.Retention)}, top)
+		return nil
+	}
 	top["sandbox"] = func(value any) error {
 		d.apply([]string{"sandbox"}, value, s.Sandbox.fields(filepath.Dir(s.File)), top)
 		s.Sandbox.Workspaces = append(s.Sandbox.Workspaces, filepath.Dir(s.File))

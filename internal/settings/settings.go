@@ -73,6 +73,8 @@ type Settings struct {
 	Agents    map[string]Agent
 	Worktrees Worktrees
 	Sandbox   Sandbox
+	// Retention is the age past which runs are pruned. Zero keeps them.
+	Retention time.Duration
 
 	// Secrets is nil without that table. Those that are not set, and mistakes in
 	// Schedules and Notify, matter only to a host that uses them; see Mistakes.

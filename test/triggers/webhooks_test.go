@@ -287,3 +287,26 @@ func TestAThousandDeliveriesAtOnceAreEachHandledOnce(t *testing.T) {
 	})
 	assert.Equal(t, want, slices.Sorted(strings.FieldsSeq(string(must(os.ReadFile(filepath.Join(dir, "handled")))(t)))))
 }
+
+func TestPruningTakesAHandledRequestAndStillKnowsItsDuplicate(t *testing.T) {
+	t.Parallel()
+	var mended atomic.Bool
+	workflow := single("pruned", func(context.Context, *int) (int, error) { return 1, nil }, hook(func(_ context.Context, d plugin.Delivery) error {
+		if bytes.Contains(d.Body, []byte("stuck")) && !mended.Load() {
+			return errors.New("not yet")
+		}
+		return nil
+	}))
+	h := hosttest.Start(t, secrets, workflow)
+	large := `{"text": "` + strings.Repeat("x", 20_000) + `"}`
+	handled, stuck := deliver(t, h, "pruned", "d1", large).ID, deliver(t, h, "pruned", "d2", strings.Replace(large, "text", "stuck", 1)).ID
+	settled(t, h, handled)
+	assert.Zero(t, must(h.API.Prune(t.Context(), view.Prune{OlderThan: "1d"}))(t).Deliveries)
+	assert.Equal(t, 1, must(h.API.Prune(t.Context(), view.Prune{OlderThan: "0"}))(t).Deliveries)
+	assert.NoDirExists(t, filepath.Join(h.Dir, "data", "blobs", "trellis-delivery:"+handled))
+
+	mended.Store(true)
+	h.Restart(workflow)
+	assert.True(t, deliver(t, h, "pruned", "d1", large).Duplicate)
+	assert.Equal(t, view.DeliveryHandled, settled(t, h, stuck).Status)
+}

@@ -36,3 +36,8 @@ func (c *Client) Worktrees(ctx context.Context, run string) (view.WorktreeList, 
 func (c *Client) RemoveWorktrees(ctx context.Context, r view.WorktreeRemoval) (view.WorktreesRemoved, error) {
 	return call[view.WorktreesRemoved](ctx, c, http.MethodPost, "/worktrees/remove", r)
 }
+
+// Prune deletes old runs, and all that they have left.
+func (c *Client) Prune(ctx context.Context, p view.Prune) (view.Pruned, error) {
+	return call[view.Pruned](ctx, c, http.MethodPost, "/prune", p)
+}

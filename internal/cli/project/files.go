@@ -27,11 +27,6 @@ func targetFile(data, workflow string) string {
 	return filepath.Join(data, "targets", url.PathEscape(workflow)+".json")
 }
 
-// ManifestFile holds the manifest of a run that was followed to its end.
-func ManifestFile(data, run string) string {
-	return filepath.Join(data, "manifests", url.PathEscape(run)+".json")
-}
-
 func writeJSON(path string, v any) error {
 	data, err := json.MarshalIndent(v, "", "  ")
 	if err != nil {
@@ -46,11 +41,11 @@ func writeJSON(path string, v any) error {
 	return renameio.WriteFile(path, append(data, '\n'), 0o600)
 }
 
-// SaveManifest writes a run's manifest to its ManifestFile.
+// SaveManifest writes a run's manifest to its datadir.ManifestFile.
 func (h *Host) SaveManifest(ctx context.Context, run string) (view.Manifest, error) {
 	manifest, err := h.Manifest(ctx, run)
 	if err == nil {
-		err = writeJSON(ManifestFile(h.Settings.Data, run), manifest)
+		err = writeJSON(datadir.ManifestFile(h.Settings.Data, run), manifest)
 	}
 	return manifest, err
 }

@@ -27,7 +27,10 @@ func demoCommand() []string {
 	return []string{"trellis", "fake-agent"}
 }
 
-func demoSessions(l *Launch) string { return filepath.Join(l.DataDir, "demo-sessions") }
+// DemoSessions is the folder of the data directory in which it keeps a file for each session.
+const DemoSessions = "demo-sessions"
+
+func demoSessions(l *Launch) string { return filepath.Join(l.DataDir, DemoSessions) }
 
 func demo(l *Launch, _ *wire.AgentRequest) error {
 	script, err := l.file("demo.toml", "sessions = "+settings.Quote(demoSessions(l))+"\n"+demoScript)

@@ -20,28 +20,36 @@ const freeLimit = 30 * time.Second
 
 // Delete deletes the checkpoints of a run that no other holds. It comes before the run's blobs go.
 func (r *Recorder) Delete(ctx context.Context, run string) error {
+	ctx, cancel := context.WithTimeout(ctx, freeLimit)
+	defer cancel()
+	return r.Release(ctx, run, func(repository string) error { return r.Free(ctx, repository) })
+}
+
+// Release is Delete, but leaves freeing the space to then, which is told of each repository.
+func (r *Recorder) Release(ctx context.Context, run string, then func(repository string) error) error {
 	if r == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, freeLimit)
-	defer cancel()
 	all, err := r.holders(ctx, run)
 	for _, h := range all {
-		if failed := h.delete(ctx); failed != nil {
+		s := h.store()
+		if h.Name == "" || !git.Exists(string(s)) {
+			continue
+		}
+		failed := errors.Join(os.RemoveAll(s.path("holders", h.Name)), os.RemoveAll(s.path("refs", "holders", h.Name)))
+		if failed == nil {
+			failed = then(h.Repository)
+		}
+		if failed != nil {
 			err = errors.Join(err, fmt.Errorf("in %s: %w", h.Repository, failed))
 		}
 	}
 	return err
 }
 
-func (h holder) delete(ctx context.Context) error {
-	s := h.store()
-	if h.Name == "" || !git.Exists(string(s)) {
-		return nil
-	}
-	if err := errors.Join(os.RemoveAll(s.path("holders", h.Name)), os.RemoveAll(s.path("refs", "holders", h.Name))); err != nil {
-		return err
-	}
+// Free deletes the checkpoints in a repository that no run holds.
+func (*Recorder) Free(ctx context.Context, repository string) error {
+	s := storeOf(repository)
 	unlock, err := s.lock(ctx, (*flock.Flock).TryLockContext)
 	if err != nil {
 		return err
