@@ -104,6 +104,8 @@ func Cause(err error) string {
 	switch {
 	case errors.Is(err, errGone):
 		return errGone.Error()
+	case errors.Is(err, errNoCredentials):
+		return errNoCredentials.Error()
 	case errors.Is(err, ErrMissing):
 		return "the blob that ties it to the namespace is missing or damaged"
 	case errors.Is(err, context.DeadlineExceeded):

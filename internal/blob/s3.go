@@ -27,7 +27,7 @@ const requestTimeout = 2 * time.Minute
 
 // S3Options say how to reach a bucket.
 type S3Options struct {
-	// Endpoint is the URL of a server other than Amazon's. An empty Region is asked of the server.
+	// Endpoint is the server's URL, and Amazon's if it is empty. An empty Region is asked of the server.
 	Endpoint, Region string
 	// Without these, credentials are looked for where Amazon's tools keep them.
 	AccessKeyID, SecretAccessKey string
@@ -37,6 +37,7 @@ type S3Options struct {
 type S3 struct {
 	client         *minio.Client
 	bucket, prefix string
+	index          noteIndex
 
 	mu sync.Mutex
 	// writers holds the streams that this process has appended to recently.
@@ -45,33 +46,19 @@ type S3 struct {
 
 // NewS3 returns the store at a location such as s3://bucket/prefix. It makes no request.
 func NewS3(location string, o S3Options) (*S3, error) {
-	s := &S3{}
+	s := &S3{index: noteIndex{maxAge: relistAfter}}
 	s.bucket, s.prefix, _ = strings.Cut(strings.TrimPrefix(location, "s3://"), "/")
 	s.writers, _ = lru.New[string, *streamWriter](4096) // fails only for a size below 1
 	endpoint, err := url.Parse(cmp.Or(o.Endpoint, "https://s3.amazonaws.com"))
 	if err = cmp.Or(err, s3utils.CheckValidBucketName(s.bucket)); err == nil {
 		s.client, err = minio.New(endpoint.Host, &minio.Options{
-			Creds: credentials.NewChainCredentials(o.providers()), Secure: endpoint.Scheme == "https", Region: o.Region, MaxRetries: 5,
+			Creds: credentials.New(newCredentialChain(o, endpoint)), Secure: endpoint.Scheme == "https", Region: o.Region, MaxRetries: 5,
 		})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot use %s as the blob store: %w", location, err)
 	}
 	return s, nil
-}
-
-// providers asks for a machine's or a pod's role only on behalf of Amazon's own server, as no other would honour it.
-func (o S3Options) providers() []credentials.Provider {
-	if o.AccessKeyID != "" {
-		return []credentials.Provider{&credentials.Static{Value: credentials.Value{
-			AccessKeyID: o.AccessKeyID, SecretAccessKey: o.SecretAccessKey, SignerType: credentials.SignatureV4,
-		}}}
-	}
-	chain := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}
-	if o.Endpoint == "" {
-		chain = append(chain, &credentials.IAM{})
-	}
-	return chain
 }
 
 func (s *S3) key(names ...string) (string, error) {
@@ -174,21 +161,6 @@ func (s *S3) deleteUnder(ctx context.Context, dir string) error {
 	}
 	return fault(errors.Join(err, listing, removal, ctx.Err()), "delete %s", s.url(dir))
 }
-
-// SetNote implements Store.
-func (s *S3) SetNote(ctx context.Context, name string, data []byte) error {
-	key, err := s.key(notes, name)
-	switch {
-	case err != nil:
-		return err
-	case data == nil:
-		return fault(s.client.RemoveObject(ctx, s.bucket, key, minio.RemoveObjectOptions{}), "remove %s", s.url(key))
-	}
-	return fault(s.put(ctx, key, data, minio.PutObjectOptions{}), "store %s", s.url(key))
-}
-
-// Notes implements Store.
-func (s *S3) Notes(ctx context.Context) (map[string][]byte, error) { return s.Rows(ctx, notes) }
 
 // maxFetches bounds the requests that one read makes at once.
 const maxFetches = 16

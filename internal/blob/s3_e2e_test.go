@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -68,5 +69,50 @@ func TestS3(t *testing.T) {
 		got, _ := readAll(t, s, "lossy", "log", "", 10)
 		assert.True(t, lost.Load())
 		assert.Equal(t, []string{"1", "2"}, got)
+	})
+	t.Run("notes are listed only when there is a new one", func(t *testing.T) {
+		var lists atomic.Int32
+		reader := behind(t, func(p *httputil.ReverseProxy) {
+			p.ModifyResponse = func(r *http.Response) error {
+				if r.Request.URL.Query().Has("list-type") {
+					lists.Add(1)
+				}
+				return nil
+			}
+		})
+		reader.RelistAfter(time.Hour)
+		writer, want := open("s3://"+s3test.Bucket, server), map[string][]byte{}
+		expect := func(wantLists int) {
+			t.Helper()
+			for range 5 {
+				got, err := reader.Notes(t.Context())
+				require.NoError(t, err)
+				require.Equal(t, want, got)
+			}
+			assert.EqualValues(t, wantLists, lists.Swap(0))
+		}
+		set := func(name string, data []byte) {
+			require.NoError(t, writer.SetNote(t.Context(), name, data))
+			if want[name] = data; data == nil {
+				delete(want, name)
+			}
+		}
+		expect(1)
+		set("a", []byte("joins"))
+		expect(1)
+		set("a", []byte("renews"))
+		expect(0)
+		set("a", nil)
+		expect(0)
+		set("b", []byte("joins"))
+		expect(1)
+		set("a", []byte("is back"))
+		expect(1)
+
+		require.NoError(t, writer.Overwrite(t.Context(), ".notes/older", []byte("says nothing of it")))
+		expect(0)
+		want["older"] = []byte("says nothing of it")
+		reader.RelistAfter(0)
+		expect(5)
 	})
 }

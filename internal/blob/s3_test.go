@@ -5,11 +5,10 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path"
-	"slices"
 	"testing"
+	"time"
 
 	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -19,17 +18,8 @@ func (s *S3) Overwrite(ctx context.Context, name string, data []byte) error {
 	return s.put(ctx, path.Join(s.prefix, name), data, minio.PutObjectOptions{})
 }
 
-func TestARoleIsAskedForOnlyOnBehalfOfAmazon(t *testing.T) {
-	asks := func(o S3Options) bool {
-		return slices.ContainsFunc(o.providers(), func(p credentials.Provider) bool {
-			_, role := p.(*credentials.IAM)
-			return role
-		})
-	}
-	assert.True(t, asks(S3Options{}))
-	assert.False(t, asks(S3Options{Endpoint: "http://127.0.0.1:1"}))
-	assert.False(t, asks(S3Options{AccessKeyID: "id", SecretAccessKey: "key"}))
-}
+// RelistAfter sets how long a listing of the notes is used.
+func (s *S3) RelistAfter(d time.Duration) { s.index.maxAge = d }
 
 func TestAServerThatOverwritesIsRefused(t *testing.T) {
 	agreeable := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

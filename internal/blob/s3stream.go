@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"path"
@@ -152,6 +153,8 @@ func (s *S3) Check(ctx context.Context) error {
 		err = s.client.RemoveObject(ctx, s.bucket, key, minio.RemoveObjectOptions{})
 	}
 	switch where := s.url(s.prefix) + " at " + s.client.EndpointURL().String(); {
+	case errors.Is(err, errNoCredentials):
+		return fmt.Errorf("cannot use the blob store %s: %w; mend one of those, or set TRELLIS_S3_ACCESS_KEY_ID and TRELLIS_S3_SECRET_ACCESS_KEY", where, err)
 	case err != nil:
 		return fmt.Errorf("cannot write to the blob store %s: %s; the bucket must exist, so check it, s3_endpoint, s3_region, "+
 			"TRELLIS_S3_ACCESS_KEY_ID and TRELLIS_S3_SECRET_ACCESS_KEY", where, strings.TrimSuffix(err.Error(), "."))

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -170,21 +169,11 @@ func (s *S3) Rows(ctx context.Context, table string) (map[string][]byte, error) 
 	if err != nil {
 		return nil, err
 	}
-	var keys []string
-	for object := range s.list(ctx, dir, "") {
-		if object.Err != nil {
-			return nil, fault(object.Err, "list %s", s.url(dir))
-		}
-		keys = append(keys, object.Key)
+	keys, err := s.listKeys(ctx, dir)
+	if err != nil {
+		return nil, err
 	}
-	texts, err := s.getAll(ctx, keys)
-	found := map[string][]byte{}
-	for i, text := range texts {
-		if text != nil {
-			found[path.Base(keys[i])] = text
-		}
-	}
-	return found, fault(cmp.Or(err, ctx.Err()), "read %s", s.url(dir))
+	return s.getByName(ctx, dir, keys)
 }
 
 // RemoveRow implements Tables.
