@@ -25,8 +25,9 @@ func TestHandlersRefuseWhatTheDocumentDoes(t *testing.T) {
 	doc := readDocument(h)
 	// These have a meaning beyond their form, and so are only given a string that the host knows.
 	known := map[string]string{"token": token, "target": "./absent.go", "workspace": faketest.Repository(t, nil), "page_token": "", "after": "", "path": "/absent", "pool": ""}
+	known["since"], known["until"], known["timezone"] = "2026-03-01", "2026-03-01T09:00:00Z", "Europe/Berlin"
 	good := map[string]any{"input": 1, "value": 1, "key": "k", "text": "x", "say": "x", "run": "absent", "node": "echo", "index": 0, "capacity": 1, "title": "x", "token": token, "target": known["target"]}
-	good["name"], good["role"] = "ana", "viewer"
+	good["name"], good["role"], good["workflow"], good["every"] = "ana", "viewer", "echo", "24h"
 	good["workspace"] = known["workspace"] // the default is in this project's repository, which must get no worktree
 	values := []any{
 		nil, true, -1, 0, 1.5, 2000, []any{}, map[string]any{}, "", "x", "a b", "30s", "1h2.5m", "-1s", "done", "paused", "waiting",
@@ -42,8 +43,8 @@ func TestHandlersRefuseWhatTheDocumentDoes(t *testing.T) {
 
 	for path, operations := range doc.Paths {
 		for method, op := range operations {
-			// A plugin has its own rules; events are endless and the sign-in link redirects, whatever is sent; and no schema can say what a cron expression or a zone is.
-			if strings.Contains(path, "{path}") || path == "/events" || path == "/sign-in" || op.OperationID == "putSchedule" {
+			// A plugin has its own rules; events are endless and the sign-in link redirects, whatever is sent.
+			if strings.Contains(path, "{path}") || path == "/events" || path == "/sign-in" {
 				continue
 			}
 			name := map[string]string{"submitRun": "echo"}[op.OperationID]
@@ -78,6 +79,10 @@ func TestHandlersRefuseWhatTheDocumentDoes(t *testing.T) {
 				body = string(must(json.Marshal(base))(t))
 				require.NoError(t, doc.validate(schema, []byte(body)), op.OperationID)
 				try(func(object map[string]any) { object["unknown"] = 1 })
+				if op.OperationID == "putSchedule" { // no schema can say what a cron expression or a zone is
+					try(func(object map[string]any) { delete(object, "workflow") })
+					continue
+				}
 				for name := range fields {
 					try(func(object map[string]any) { delete(object, name) })
 					for _, value := range valuesOf(name) {

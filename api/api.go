@@ -53,6 +53,8 @@ type Options struct {
 	Notifier  *notify.Service
 	Pruner    *prune.Pruner
 	Access    *access.Gate
+	// Tokens are those that the operator chose, and that may so look like any word. They are kept out of the log.
+	Tokens []string
 	// Installation is a few letters and digits that all hosts of a namespace share, and others do not. It names their cookie.
 	Installation string
 	// PublicURL, if set, is where people reach the dashboard.
@@ -95,6 +97,9 @@ func (s *server) mount(e *echo.Echo, r route) {
 		guards = append(guards, s.require(r.role))
 	} else if r.role != public {
 		panic("api: the route " + r.method + " " + r.path + " has no role")
+	}
+	if !r.foreignQuery {
+		guards = append(guards, s.logUnknown(r))
 	}
 	if !r.untimed {
 		guards = append(guards, limitTime)

@@ -29,7 +29,9 @@ type route struct {
 	untimed, stream bool
 	// proxied says that a plugin chooses the bodies and the status.
 	proxied bool
-	handle  echo.HandlerFunc
+	// foreignQuery says that a plugin or a provider chooses the query's parameters.
+	foreignQuery bool
+	handle       echo.HandlerFunc
 }
 
 // Who may call a route. public is no role: it needs no token.
@@ -68,7 +70,7 @@ func (s *server) routes() []route {
 		op(s, public, "GET /oidc", "getSingleSignOn", "Say where single sign-on begins, if the host has it", s.singleSignOn),
 		raw(public, "GET /oidc/start", "startSingleSignOn", "Send a browser to the provider", nil, s.startOIDC, replies(http.StatusSeeOther)),
 		raw(public, "GET /oidc/callback", "finishSingleSignOn", "Begin the session of a browser that the provider has sent back", nil, s.finishOIDC,
-			replies(http.StatusSeeOther), with(query("code", text, "From the provider."), query("state", text, "From the provider."))),
+			replies(http.StatusSeeOther), foreignQuery, with(query("code", text, "From the provider."), query("state", text, "From the provider."))),
 
 		op(s, admin, "GET /tokens", "listTokens", "List the named tokens", s.listTokens),
 		op(s, admin, "POST /tokens", "addToken", "Make a named token, and show it once", s.addToken, replies(http.StatusCreated)),
@@ -182,9 +184,10 @@ func (s *server) routes() []route {
 
 type routeOption func(*route)
 
-func untimed(r *route) { r.untimed = true }
-func stream(r *route)  { r.stream, r.untimed = true, true }
-func proxied(r *route) { r.proxied, r.untimed = true, true }
+func untimed(r *route)      { r.untimed = true }
+func stream(r *route)       { r.stream, r.untimed = true, true }
+func proxied(r *route)      { r.proxied, r.untimed, r.foreignQuery = true, true, true }
+func foreignQuery(r *route) { r.foreignQuery = true }
 
 func replies(statuses ...int) routeOption { return func(r *route) { r.statuses = statuses } }
 func with(p ...parameter) routeOption {
