@@ -73,12 +73,24 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 	options.RPCTimeout = callTimeout
 	options.ConnectionOptions.DialOptions = append(options.ConnectionOptions.DialOptions, s.tracer.DialOptions()...)
 
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	namespace := managed.NamespaceOf(options)
+	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	if c.client, err = client.DialContext(ctx, options); err != nil {
+	if c.client, err = client.DialContext(dialing, options); err != nil {
 		c.close()
+		if refusal := namespace.Refusal(err); refusal != nil {
+			return nil, refusal
+		}
 		return nil, fmt.Errorf("cannot reach Temporal at %s: %w; start it, or let Trellis run its own by removing the address "+
 			"from --temporal, trellis.toml, TRELLIS_TEMPORAL, TEMPORAL_ADDRESS and temporal.toml", c.Address, err)
+	}
+	warning, err := namespace.Check(ctx, c.client)
+	if err != nil {
+		c.close()
+		return nil, err
+	}
+	if warning != "" && c.managed == nil && !s.noTriggers { // a host that serves one command would say it each time
+		s.log.Warn().Msg(warning)
 	}
 	return c, nil
 }

@@ -38,27 +38,43 @@ func raiseRetention(ctx context.Context, c client.Client, name string) error {
 	return nil
 }
 
+var attributes = []temporal.SearchAttributeKey{protocol.AttrWorkflow, protocol.AttrStatus, protocol.AttrAsking}
+
+// probeAttributes uses them in a list, which takes no more rights than reading runs does.
+func probeAttributes(ctx context.Context, c client.Client, name string, keys ...temporal.SearchAttributeKey) error {
+	var terms []string
+	for _, key := range keys {
+		terms = append(terms, key.GetName()+" IS NOT NULL")
+	}
+	_, err := c.WorkflowService().ListWorkflowExecutions(ctx, &workflowservice.ListWorkflowExecutionsRequest{
+		Namespace: name, PageSize: 1, Query: strings.Join(terms, " AND "),
+	})
+	return err
+}
+
+func unknownAttribute(err error) bool {
+	_, unknown := errors.AsType[*serviceerror.InvalidArgument](err)
+	return unknown
+}
+
 // AddAttributes gives a namespace of any Temporal server the search attributes
 // of runs, and returns once they can be used. It needs an operator's rights only if they are missing.
 func AddAttributes(ctx context.Context, c client.Client, name string) error {
-	keys := []temporal.SearchAttributeKey{protocol.AttrWorkflow, protocol.AttrStatus, protocol.AttrAsking}
 	types := map[string]enums.IndexedValueType{}
-	var terms, flags []string
-	for _, key := range keys {
+	var flags []string
+	for _, key := range attributes {
 		types[key.GetName()] = key.GetValueType()
-		terms = append(terms, key.GetName()+" IS NOT NULL")
 		flags = append(flags, fmt.Sprintf("--name %s --type %s", key.GetName(), key.GetValueType()))
 	}
-	probe := &workflowservice.ListWorkflowExecutionsRequest{Namespace: name, PageSize: 1, Query: strings.Join(terms, " AND ")}
 
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for added := false; ; added = true {
-		_, err := c.WorkflowService().ListWorkflowExecutions(ctx, probe)
+		err := probeAttributes(ctx, c, name, attributes...)
 		if err == nil {
 			return nil
 		}
-		if _, unknown := errors.AsType[*serviceerror.InvalidArgument](err); !unknown {
+		if !unknownAttribute(err) {
 			return fmt.Errorf("list the runs of namespace %s: %w", name, err)
 		}
 		if added {

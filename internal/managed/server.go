@@ -1,5 +1,5 @@
 // Package managed runs `temporal server start-dev` on a database file, and
-// keeps it running for as long as its host lives.
+// keeps it running for as long as its host lives. It also checks the namespace of any server.
 package managed
 
 import (

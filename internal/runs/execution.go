@@ -139,6 +139,11 @@ func notStarted(err error) bool {
 // query asks an open execution, and fails with errClosed if it is no longer that.
 func query[T any](ctx context.Context, b *backend, e *execution, name string, args ...any) (T, error) {
 	var result T
+	key, lasting := keyOfReply(e, name, args)
+	if known, ok := b.replies.Get(key); ok && lasting {
+		err := known.Get(&result)
+		return result, err
+	}
 	request := &client.QueryWorkflowWithOptionsRequest{
 		WorkflowID: e.run, RunID: e.id, QueryType: name, Args: args, QueryRejectCondition: enums.QUERY_REJECT_CONDITION_NOT_OPEN,
 	}
@@ -155,6 +160,8 @@ func query[T any](ctx context.Context, b *backend, e *execution, name string, ar
 		return result, fmt.Errorf("reading run %s: %w", e.run, err)
 	case !reply.QueryResult.HasValue():
 		return result, nil
+	case lasting:
+		b.rememberReply(key, reply.QueryResult)
 	}
 	err = reply.QueryResult.Get(&result)
 	return result, err

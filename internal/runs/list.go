@@ -141,7 +141,12 @@ func (s *Service) refreshSummaries(ctx context.Context, found []*execution) {
 			continue
 		}
 		g.Go(func() error {
-			if now, err := query[machine.Summary](ctx, s.backend, e, protocol.QuerySummary); err == nil && now.Status == machine.Running {
+			// A row does not say how long the history is, by which a reply is remembered.
+			current, err := s.locate(ctx, e.run)
+			if err != nil || current.id != e.id || !current.open() {
+				return nil
+			}
+			if now, err := query[machine.Summary](ctx, s.backend, current, protocol.QuerySummary); err == nil && now.Status == machine.Running {
 				e.summary = now
 			}
 			return nil

@@ -14,7 +14,9 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/rs/zerolog"
 	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
 
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/catalog"
@@ -76,6 +78,7 @@ type Options struct {
 type backend struct {
 	o       Options
 	changes *changes
+	replies *lru.Cache[replyKey, converter.EncodedValue]
 }
 
 // Service reads and steers the runs of one namespace. It is safe for concurrent use.
@@ -95,7 +98,7 @@ type Service struct {
 
 // New returns a Service. It does no I/O.
 func New(o Options) *Service {
-	b := &backend{o: o, changes: newChanges()}
+	b := &backend{o: o, changes: newChanges(), replies: newCache[replyKey, converter.EncodedValue](maxReplies)}
 	return &Service{
 		backend:      b,
 		Pools:        &Pools{backend: b, declared: map[string]int{}},
@@ -121,7 +124,8 @@ func (s *Service) Ready(ctx context.Context) (warning string, _ error) {
 	if s.CheckDisk() != nil {
 		return "", view.Errorf(view.CodeUnavailable, "the disk of the data directory is full; free some space, for instance with `trellis rm`")
 	}
-	if _, err := s.o.Client.CheckHealth(ctx, nil); err != nil {
+	// CheckHealth is about the whole server, so Temporal Cloud refuses it to a namespace's key.
+	if _, err := s.o.Client.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: s.o.Temporal.Namespace}); err != nil {
 		return "", s.unavailable(err)
 	}
 	if s.o.CheckStore != nil {
@@ -144,7 +148,7 @@ func (s *Service) Explain(err error) *view.Error {
 	switch {
 	case blob.Unavailable(err):
 		return view.Errorf(view.CodeUnavailable, "%v", err)
-	case transient(err):
+	case transient(err), protocol.Refused(err):
 		return s.unavailable(err)
 	case errors.Is(err, blob.ErrCursor):
 		return errBadToken()
@@ -165,6 +169,9 @@ func (s *Service) CheckDisk() error {
 func (s *Service) unavailable(err error) *view.Error {
 	if full, ok := errors.AsType[*view.Error](s.CheckDisk()); ok {
 		return full
+	}
+	if protocol.Refused(err) {
+		return view.Errorf(view.CodeUnavailable, "Temporal at %s refuses this host (%v); renew its TEMPORAL_API_KEY or its certificate, and restart it", s.o.Temporal.Address, err)
 	}
 	return view.Errorf(view.CodeUnavailable, "Temporal at %s is not responding (%v); try again once it is back", s.o.Temporal.Address, err)
 }

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
 
@@ -140,13 +139,18 @@ func checkTemporal(ctx context.Context, set *settings.Settings) (string, error) 
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	options.Logger = logging.Temporal(zerolog.Nop())
+	namespace := managed.NamespaceOf(options)
 	c, err := client.DialContext(ctx, options)
-	if err != nil {
+	if refusal := namespace.Refusal(err); refusal != nil {
+		return "", refusal
+	} else if err != nil {
 		return "", fmt.Errorf("cannot reach %s: %w; start that server, or correct the setting temporal", options.HostPort, err)
 	}
 	defer c.Close()
-	if _, err := c.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: options.Namespace}); err != nil {
-		return "", fmt.Errorf("%s: %w; create the namespace, or correct the setting namespace", options.HostPort, err)
+	if short, err := namespace.Check(ctx, c); err != nil {
+		return "", err
+	} else if short != "" {
+		return "", warning{errors.New(short)}
 	}
 	return options.HostPort + ", namespace " + options.Namespace, nil
 }
