@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/worker"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/machine"
@@ -57,9 +58,10 @@ type Host struct {
 	MaxPayload int64
 	Log        zerolog.Logger
 
-	permissions sync.Map      // of chan wire.Reply, by nonce: the jobs that wait for an answer
-	listeners   sync.Map      // of chan struct{}, by session key: the jobs that take messages
-	suspect     chan struct{} // holds the turn of the one suspect that runs in this process
+	permissions sync.Map           // of chan wire.Reply, by nonce: the jobs that wait for an answer
+	listeners   sync.Map           // of chan struct{}, by session key: the jobs that take messages
+	suspect     chan struct{}      // holds the turn of the one suspect that runs in this process
+	looks       singleflight.Group // by execution: the descriptions that are being fetched
 }
 
 // Register registers every activity with a worker. Calls must not overlap.

@@ -15,8 +15,10 @@ import (
 // errNoHeartbeat is the cause with which work stops when Temporal may have given it to someone else.
 var errNoHeartbeat = errors.New("its host could not reach Temporal")
 
-// maxBeat bounds the time between heartbeats, and so how long a cancellation takes to arrive.
-const maxBeat = 2 * time.Second
+// beatInterval is a tenth of the timeout. Under 20 s it is lookInterval, or a fifth if that is less.
+func beatInterval(timeout time.Duration) time.Duration {
+	return max(timeout/10, min(timeout/5, lookInterval))
+}
 
 // keepAlive heartbeats until stop is called. It sets l.work, which ends
 // when the activity is cancelled or gone, its worker stops, life ends, or Temporal
@@ -27,7 +29,7 @@ const maxBeat = 2 * time.Second
 // activity at the first heartbeat that fails: a restart of Temporal would then cut off hours of work.
 func (l *link) keepAlive(ctx, life context.Context, details func() any) (stop func()) {
 	info := l.info
-	interval := min(info.HeartbeatTimeout/5, maxBeat)
+	interval := beatInterval(info.HeartbeatTimeout)
 	validFor := info.HeartbeatTimeout - interval
 
 	// The timeout has been running since Temporal handed the activity out.
@@ -59,11 +61,17 @@ func (l *link) keepAlive(ctx, life context.Context, details func() any) (stop fu
 	if left() <= 0 {
 		cancel(errNoHeartbeat)
 	}
+	doubted := make(chan struct{})
+	if interval > lookInterval {
+		go l.watchForWithdrawal(doubted)
+	}
 	go func() {
 		ticker := time.NewTicker(interval)
 		defer ticker.Stop()
 		for {
 			select {
+			case <-doubted:
+				beat()
 			case <-ticker.C:
 				beat() // also while cancelled work winds down
 			case <-beating.Done():

@@ -15,6 +15,14 @@ import (
 	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 )
 
+func TestHeartbeatsFollowTheirTimeout(t *testing.T) {
+	for timeout, want := range map[time.Duration]time.Duration{
+		time.Second: 200 * time.Millisecond, 15 * time.Second: 2 * time.Second, 20 * time.Second: 2 * time.Second, 5 * time.Minute: 30 * time.Second,
+	} {
+		require.Equal(t, want, beatInterval(timeout))
+	}
+}
+
 // A frozen host's polls are still answered, and it finds the activities when it thaws.
 func TestActivityThatTimedOutOnItsWayIsNotBegun(t *testing.T) {
 	t.Parallel()
@@ -24,7 +32,7 @@ func TestActivityThatTimedOutOnItsWayIsNotBegun(t *testing.T) {
 	w.RegisterActivityWithOptions(func(ctx context.Context) error {
 		close(arrived)
 		<-thaw
-		l := newLink(ctx, 2)
+		l := new(Host).newLink(ctx, 2)
 		defer l.keepAlive(ctx, context.Background(), func() any { return nil })()
 		verdict <- l.work.Err()
 		return nil

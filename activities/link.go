@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/clip"
@@ -24,6 +25,7 @@ import (
 type link struct {
 	client client.Client
 	info   activity.Info
+	looks  *singleflight.Group
 	// carried says that the run's format has Reattach.
 	carried bool
 
@@ -35,9 +37,9 @@ type link struct {
 	moved     chan struct{} // closed when execution changes
 }
 
-func newLink(ctx context.Context, format int) *link {
+func (h *Host) newLink(ctx context.Context, format int) *link {
 	info := activity.GetInfo(ctx)
-	return &link{client: activity.GetClient(ctx), info: info, carried: format >= 2, execution: info.WorkflowExecution.RunID, moved: make(chan struct{})}
+	return &link{client: activity.GetClient(ctx), info: info, looks: &h.looks, carried: format >= 2, execution: info.WorkflowExecution.RunID, moved: make(chan struct{})}
 }
 
 // reattach only has to start, so that its heartbeat timeout runs.

@@ -31,7 +31,7 @@ func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.St
 		return protocol.StepResult{Outcome: wire.Outcome{Kind: wire.Interrupted, Attempt: step.Attempt}, Refusal: refusal}, nil
 	}
 	var suspect atomic.Bool
-	l := newLink(ctx, step.Format)
+	l := h.newLink(ctx, step.Format)
 	defer l.keepAlive(ctx, life, func() any { return suspect.Load() })()
 	if step.Losses >= machine.SuspectLosses && h.Programs.InProcess(step.Workflow) {
 		defer h.runAsSuspect(l, &suspect)()

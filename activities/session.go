@@ -19,7 +19,7 @@ func (h *Host) agentSession(ctx context.Context, call protocol.JobCall) (protoco
 	if life == nil {
 		return protocol.JobResult{SessionOutcome: wire.SessionOutcome{Kind: wire.SessionHeld}, Refusal: refusal}, nil
 	}
-	l := &jobLink{link: newLink(ctx, job.Format), host: h, job: &job, progress: job.Progress, told: costOf(job.Progress), nudged: make(chan struct{}, 1)}
+	l := &jobLink{link: h.newLink(ctx, job.Format), host: h, job: &job, progress: job.Progress, told: costOf(job.Progress), nudged: make(chan struct{}, 1)}
 	defer l.keepAlive(ctx, life, func() any { return protocol.JobBeat{Progress: l.latest(), Key: job.Key} })()
 	_, l.asked = l.current()
 	h.listeners.Store(job.Key, l.nudged)

@@ -25,6 +25,8 @@ type pool struct {
 const (
 	checkContended = 3 * time.Second
 	checkQuiet     = time.Minute
+	// checkHeartbeat is the heartbeat above which both grow in proportion.
+	checkHeartbeat = 20 * time.Second
 	// checkWaiting is the number of tenants without a slot that one check covers.
 	checkWaiting = 20
 )
@@ -183,6 +185,10 @@ func (p *pool) check() {
 	interval := checkQuiet
 	if p.inUse() > 0 && slices.ContainsFunc(p.Tenants, func(t *protocol.Tenant) bool { return t.Wants > holds(t) }) {
 		interval = checkContended
+	}
+	// Each check is a timer and an activity, which Temporal Cloud bills. A lease outlasts its run by a heartbeat anyway.
+	if p.Tuning.Heartbeat > checkHeartbeat && workflow.GetVersion(p.ctx, "checks follow the heartbeat", workflow.DefaultVersion, 1) == 1 {
+		interval = time.Duration(float64(interval) * float64(p.Tuning.Heartbeat) / float64(checkHeartbeat))
 	}
 	if due := p.checked.Add(interval); due.After(workflow.Now(p.ctx)) {
 		p.wakeAt(due)
