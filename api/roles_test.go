@@ -29,7 +29,7 @@ var ranks = []string{"public", "viewer", "answerer", "operator", "admin"}
 // lowest has the routes that each is the lowest to be allowed. It is written apart from the server's table, so that a mistake there shows.
 var lowest = map[string]string{
 	"public": `GET /health, GET /health/ready, GET /sign-in, POST /session, GET /oidc, GET /oidc/start, GET /oidc/callback`,
-	"viewer": `GET /openapi.json, GET /session, DELETE /session, GET /caller, GET /events, GET /agents, GET /pools, GET /worktrees,
+	"viewer": `GET /openapi.json, GET /session, DELETE /session, GET /caller, GET /events, GET /agents, GET /pools, GET /worktrees, GET /costs,
 		GET /workflows, GET /workflows/{name}, GET /workflows/{name}/source, GET /requests, GET /requests/{id},
 		GET /runs, GET /runs/{id}, GET /runs/{id}/graph, GET /runs/{id}/log, GET /runs/{id}/manifest, GET /runs/{id}/diff,
 		GET /runs/{id}/tasks, GET /runs/{id}/tasks/{task}, GET /runs/{id}/tasks/{task}/stream,

@@ -46,7 +46,8 @@ func probeAttributes(ctx context.Context, c client.Client, name string, keys ...
 	for _, key := range keys {
 		terms = append(terms, key.GetName()+" IS NOT NULL")
 	}
-	_, err := c.WorkflowService().ListWorkflowExecutions(ctx, &workflowservice.ListWorkflowExecutionsRequest{
+	// Unlike the bare service, the client waits when a server limits lists.
+	_, err := c.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{
 		Namespace: name, PageSize: 1, Query: strings.Join(terms, " AND "),
 	})
 	return err
