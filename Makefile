@@ -73,6 +73,21 @@ e2e-install: $(NEEDS_TEMPORAL)
 e2e-traces: $(NEEDS_TEMPORAL)
 	$(WITH_TEMPORAL) test/traces/run.sh
 
+# These three stay out of e2e, since their first use builds a Temporal server.
+.PHONY: e2e-postgres chaos-postgres bench-postgres
+ON_POSTGRES = $(WITH_TEMPORAL) test/postgres/run.sh
+
+e2e-postgres: $(NEEDS_TEMPORAL)
+	$(ON_POSTGRES) go test -tags e2e -count=1 -p 1 -timeout 20m ./test/postgres ./test/backup
+	$(ON_POSTGRES) go test -count=1 -p 1 -parallel 4 -timeout 20m . ./api ./workflows ./internal/runs ./internal/cluster ./test/costs ./test/triggers ./test/worktrees
+	$(MAKE) chaos-postgres
+
+chaos-postgres: $(NEEDS_TEMPORAL)
+	$(ON_POSTGRES) $(MAKE) chaos
+
+bench-postgres: $(NEEDS_TEMPORAL)
+	$(ON_POSTGRES) go test ./test/bench -run '^$$' -benchtime 1x -timeout 30m -bench Postgres
+
 dist:
 	deploy/dist.sh
 

@@ -45,7 +45,7 @@ func (s *Server) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := managed.AddAttributes(ctx, temporal.client, temporal.Namespace); err != nil {
+	if err := managed.AddAttributesInTurn(ctx, temporal.client, temporal.Namespace); err != nil {
 		return err
 	}
 	defer s.runSpool(ctx)()

@@ -157,6 +157,7 @@ configs:
     content: |
       history.transferProcessorMaxPollRPS: [{ value: 500 }]
       system.enableActivityEagerExecution: [{ value: true }]
+      frontend.namespaceRPS.visibility: [{ value: 100 }]
 
 networks:
   database: { internal: true }

@@ -60,7 +60,28 @@ func unknownAttribute(err error) bool {
 
 // AddAttributes gives a namespace of any Temporal server the search attributes
 // of runs, and returns once they can be used. It needs an operator's rights only if they are missing.
+// Nobody else may be adding them; see AddAttributesInTurn.
 func AddAttributes(ctx context.Context, c client.Client, name string) error {
+	return addAttributes(ctx, c, name, func() (bool, error) { return true, nil })
+}
+
+// AddAttributesInTurn is AddAttributes for the client's own namespace, on which other hosts may be starting.
+// On a SQL database, Temporal lets two calls at once give an attribute two columns, and its lists then miss runs.
+// So a host first takes a Workflow Id, which frees itself.
+func AddAttributesInTurn(ctx context.Context, c client.Client, name string) error {
+	return addAttributes(ctx, c, name, func() (bool, error) {
+		_, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
+			ID: "trellis:attributes", TaskQueue: "trellis-attributes", WorkflowExecutionTimeout: 20 * time.Second, WorkflowExecutionErrorWhenAlreadyStarted: true,
+			StaticSummary: "a host is adding the search attributes; it needs no worker, and times out",
+		}, "trellis.Attributes")
+		if _, taken := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); taken {
+			return false, nil
+		}
+		return err == nil, err
+	})
+}
+
+func addAttributes(ctx context.Context, c client.Client, name string, takeTurn func() (bool, error)) error {
 	types := map[string]enums.IndexedValueType{}
 	var flags []string
 	for _, key := range attributes {
@@ -70,7 +91,7 @@ func AddAttributes(ctx context.Context, c client.Client, name string) error {
 
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	for added := false; ; added = true {
+	for added := false; ; {
 		err := probeAttributes(ctx, c, name, attributes...)
 		if err == nil {
 			return nil
@@ -78,13 +99,21 @@ func AddAttributes(ctx context.Context, c client.Client, name string) error {
 		if !unknownAttribute(err) {
 			return fmt.Errorf("list the runs of namespace %s: %w", name, err)
 		}
-		if added {
+		mine := false
+		if !added {
+			var failure error
+			if mine, failure = takeTurn(); failure != nil {
+				return fmt.Errorf("take a turn to add search attributes to namespace %s: %w", name, failure)
+			}
+		}
+		if !mine {
 			// The server learns of them when it next refreshes its cache of namespaces.
 			if clock.Sleep(ctx, 50*time.Millisecond) != nil {
 				return fmt.Errorf("the search attributes of namespace %s did not become usable: %w", name, err)
 			}
 			continue
 		}
+		added = true
 		_, err = c.OperatorService().AddSearchAttributes(ctx, &operatorservice.AddSearchAttributesRequest{Namespace: name, SearchAttributes: types})
 		if _, raced := errors.AsType[*serviceerror.AlreadyExists](err); err != nil && !raced {
 			return fmt.Errorf("add search attributes to namespace %s: %w\nHave its operator run: temporal operator search-attribute create --namespace %s %s",

@@ -30,6 +30,14 @@ func (p *Pools) Declare(ctx context.Context, name string, capacity int) error {
 	if !validName.MatchString(name) {
 		return view.Errorf(view.CodeInvalid, "invalid pool name %q; use letters, digits, dots, dashes and underscores", name)
 	}
+	// PostgreSQL holds no longer id, which Temporal reports as an outage. On another database such a pool may exist already.
+	if len(protocol.PoolID(name)) > 255 {
+		if exists, err := p.Exists(ctx, name); err != nil {
+			return err
+		} else if !exists {
+			return view.Errorf(view.CodeInvalid, "the pool name %q is too long; outside ASCII, use up to 20 characters", name)
+		}
+	}
 	if capacity < 0 {
 		return view.Errorf(view.CodeInvalid, "the capacity of pool %s is %d; it cannot be negative (0 pauses the pool)", name, capacity)
 	}

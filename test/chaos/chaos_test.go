@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trellis-flow/trellis/internal/testkit/faketest"
+	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 	"github.com/trellis-flow/trellis/test/chaos/internal/flows"
 )
 
@@ -52,6 +53,9 @@ func TestChaos(t *testing.T) {
 	rounds, others := shortRounds, 3
 	if *full {
 		rounds, others = fullRounds, 4
+		if temporaltest.OnPostgres() {
+			rounds = append(slices.Clone(rounds), "kill-database")
+		}
 	}
 	if *chosen != "" {
 		rounds = strings.Split(*chosen, ",")

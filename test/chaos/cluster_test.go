@@ -13,14 +13,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rs/zerolog"
 	"github.com/shirou/gopsutil/v4/process"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
 
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
-	"github.com/trellis-flow/trellis/internal/managed"
 	"github.com/trellis-flow/trellis/internal/testkit/hosttest"
 	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 	"github.com/trellis-flow/trellis/internal/view"
@@ -61,7 +59,7 @@ type cluster struct {
 	t       *testing.T
 	// dir is the workspace, and holds everything else. It is kept if the test fails.
 	dir      string
-	temporal *managed.Server
+	temporal temporaltest.Server
 	// sdk reaches Temporal as its own CLI would.
 	sdk   client.Client
 	hosts [2]*host
@@ -108,11 +106,8 @@ func newCluster(t *testing.T) *cluster {
 	c.writeRevision()
 	c.note("fault", "none", "start")
 
-	c.temporal, err = managed.Start(t.Context(), managed.Options{
-		Dir: c.path("temporal"), CLI: temporaltest.CLIPath(t), AnyPort: true, Scratch: true, Schedules: *full, Log: zerolog.Nop(),
-	})
-	require.NoError(t, err)
-	t.Cleanup(c.temporal.Stop)
+	c.temporal = temporaltest.StartServer(t, c.path("temporal"), *full)
+	namespace := c.temporal.Namespace()
 	var triggers string
 	if *full {
 		c.chat = hosttest.NewChat(t)
@@ -123,11 +118,13 @@ func newCluster(t *testing.T) *cluster {
 		require.NoError(t, os.Mkdir(c.path(name), 0o700))
 		text := fmt.Sprintf(settings, heartbeat, hosttest.Binary(t), c.path("agent.toml"), capacity) + triggers
 		require.NoError(t, os.WriteFile(c.path(name, "trellis.toml"), []byte(text), 0o600))
-		h := &host{name: name, Process: hosttest.Spawn(t, c.path(name), "--temporal", c.temporal.Address(), "--blobs", c.path("blobs"))}
+		h := &host{name: name, Process: hosttest.Spawn(t, c.path(name), "--temporal", c.temporal.Address(), "--namespace", namespace, "--blobs", c.path("blobs"))}
 		h.publish()
 		c.hosts[i] = h
 	}
-	c.sdk, err = client.DialContext(t.Context(), client.Options{HostPort: c.temporal.Address(), Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))})
+	c.sdk, err = client.DialContext(t.Context(), client.Options{
+		HostPort: c.temporal.Address(), Namespace: namespace, Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
+	})
 	require.NoError(t, err)
 	t.Cleanup(c.sdk.Close)
 	t.Cleanup(c.running.Wait)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 	"github.com/trellis-flow/trellis/internal/view"
 	"github.com/trellis-flow/trellis/test/chaos/internal/flows"
 )
@@ -38,6 +39,7 @@ var faults = map[string]fault{
 	"kill-program":  {false, func(_ *cluster, at *target) func() { return kill(at.program.process) }},
 	"kill-agent":    {false, func(_ *cluster, at *target) func() { return kill(at.agent.process) }},
 	"kill-temporal": {false, killTemporal},
+	"kill-database": {false, killDatabase},
 
 	"freeze-host":     {true, func(c *cluster, at *target) func() { return c.freezeHost(at.host) }},
 	"freeze-program":  {true, func(c *cluster, at *target) func() { return c.freeze(at.program.process) }},
@@ -100,6 +102,15 @@ func killTemporal(c *cluster, _ *target) func() {
 	pid := c.temporal.PID()
 	kill(c.handle(pid))
 	return func() { c.until("Temporal is back", func() bool { return c.temporal.PID() != pid }) }
+}
+
+func killDatabase(c *cluster, _ *target) func() {
+	stack, ok := c.temporal.(*temporaltest.Stack)
+	require.True(c.t, ok, "kill-database needs PostgreSQL; see test/postgres/run.sh")
+	c.waive(c.hosts[:]...)
+	pid := stack.DatabasePID()
+	kill(c.handle(pid))
+	return func() { c.until("PostgreSQL is started again", func() bool { return stack.DatabasePID() != pid }) }
 }
 
 func (c *cluster) freezeTemporal() (thaw func()) {

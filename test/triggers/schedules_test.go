@@ -21,7 +21,6 @@ import (
 	"github.com/trellis-flow/trellis/graph"
 	"github.com/trellis-flow/trellis/internal/cli/apiclient"
 	"github.com/trellis-flow/trellis/internal/machine"
-	"github.com/trellis-flow/trellis/internal/managed"
 	"github.com/trellis-flow/trellis/internal/testkit/faketest"
 	"github.com/trellis-flow/trellis/internal/testkit/hosttest"
 	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
@@ -252,14 +251,13 @@ func TestANightlyScheduleStartsOnceWhenTheClocksChange(t *testing.T) {
 
 func TestAHundredTicksGiveAHundredRunsThroughRestarts(t *testing.T) {
 	t.Parallel()
-	temporal := must(managed.Start(t.Context(), managed.Options{Dir: t.TempDir(), CLI: temporaltest.CLIPath(t), AnyPort: true, Scratch: true, Schedules: true, Log: zerolog.Nop()}))(t)
-	t.Cleanup(temporal.Stop)
+	temporal := temporaltest.StartServer(t, t.TempDir(), true)
 	settings := fmt.Sprintf("heartbeat = '8s'\nblobs = %q\ntemporal = %q\n%s[schedules.s]\nworkflow = 'quiet'\nevery = '1s'\noverlap = 'allow'\n", t.TempDir(), temporal.Address(), secrets)
 	var hosts [2]*hosttest.Process
 	for i := range hosts {
 		dir := t.TempDir()
 		write(t, dir, "trellis.toml", settings)
-		hosts[i] = hosttest.Spawn(t, dir, target("Quiet"))
+		hosts[i] = hosttest.Spawn(t, dir, "--namespace", temporal.Namespace(), target("Quiet"))
 	}
 	first := time.Now().Truncate(time.Second).Add(time.Second)
 	reaches := func(due time.Time) {

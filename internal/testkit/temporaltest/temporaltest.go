@@ -1,19 +1,18 @@
 // Package temporaltest gives each test a namespace of its own on a real Temporal server.
 //
 // A test binary starts one server, on first use. The server and its files go
-// when the binary does, however that ends, so no TestMain is needed.
+// when the binary does, however that ends, so no TestMain is needed. The server is
+// start-dev, or a Stack under test/postgres/run.sh.
 package temporaltest
 
 import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 
 	"github.com/rs/zerolog"
@@ -32,10 +31,10 @@ type Env struct {
 }
 
 type sharedServer struct {
-	*managed.Server
+	server interface{ Address() string }
 	client client.Client
-	// sweeper is kept so that the collector does not close it.
-	sweeper io.Closer
+	// remove is kept because the server's files go when the collector takes it.
+	remove func()
 }
 
 var (
@@ -51,26 +50,19 @@ func start(schedules bool) (*sharedServer, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", "temporaltest-")
-	if err != nil {
-		return nil, err
-	}
 	s := &sharedServer{}
-	sweep := exec.CommandContext(context.Background(), "/bin/sh", "-c", `read -r _; rm -rf "$0" || { sleep 1; rm -rf "$0"; }`, dir)
-	sweep.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if s.sweeper, err = sweep.StdinPipe(); err != nil {
-		return nil, err
+	var dir string
+	if OnPostgres() {
+		s.server, err = startStack(cli)
+	} else if dir, s.remove, err = scratch(); err == nil {
+		s.server, err = managed.Start(context.Background(), managed.Options{
+			Dir: dir, CLI: cli, AnyPort: true, Scratch: true, Schedules: schedules, Log: zerolog.New(os.Stderr).Level(zerolog.WarnLevel),
+		})
 	}
-	if err := sweep.Start(); err != nil {
-		return nil, err
-	}
-	s.Server, err = managed.Start(context.Background(), managed.Options{
-		Dir: dir, CLI: cli, AnyPort: true, Scratch: true, Schedules: schedules, Log: zerolog.New(os.Stderr).Level(zerolog.WarnLevel),
-	})
 	if err != nil {
 		return nil, err
 	}
-	s.client, err = client.NewLazyClient(client.Options{HostPort: s.Address(), Logger: logging.Temporal(zerolog.Nop())})
+	s.client, err = client.NewLazyClient(client.Options{HostPort: s.server.Address(), Logger: logging.Temporal(zerolog.Nop())})
 	return s, err
 }
 
@@ -83,6 +75,9 @@ func New(tb testing.TB) *Env {
 // WithSchedules is New on a second server, on which schedules work.
 func WithSchedules(tb testing.TB) *Env {
 	tb.Helper()
+	if OnPostgres() { // where they always do
+		return New(tb)
+	}
 	return newEnv(tb, scheduling)
 }
 
@@ -93,7 +88,7 @@ func newEnv(tb testing.TB, shared func() (*sharedServer, error)) *Env {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	env := &Env{Address: s.Address(), Namespace: "test-" + strings.ToLower(rand.Text()[:12])}
+	env := &Env{Address: s.server.Address(), Namespace: "test-" + strings.ToLower(rand.Text()[:12])}
 	_, err = s.client.WorkflowService().RegisterNamespace(tb.Context(), &workflowservice.RegisterNamespaceRequest{
 		Namespace: env.Namespace, Description: tb.Name(), WorkflowExecutionRetentionPeriod: durationpb.New(managed.Retention),
 	})

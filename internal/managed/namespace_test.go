@@ -1,0 +1,32 @@
+package managed_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/trellis-flow/trellis/internal/managed"
+	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
+)
+
+func TestALimitOnListsDoesNotStopAStart(t *testing.T) {
+	t.Parallel()
+	var lists atomic.Int32
+	limit := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, call grpc.UnaryInvoker, o ...grpc.CallOption) error {
+		if method == workflowservice.WorkflowService_ListWorkflowExecutions_FullMethodName && lists.Add(1) == 1 {
+			return status.Error(codes.ResourceExhausted, "namespace rate limit exceeded")
+		}
+		return call(ctx, method, request, reply, conn, o...)
+	}
+	env := temporaltest.New(t)
+	c := env.Dial(t, client.Options{ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(limit)}}})
+	require.NoError(t, managed.AddAttributesInTurn(t.Context(), c, env.Namespace))
+	require.EqualValues(t, 2, lists.Load())
+}
