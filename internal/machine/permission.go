@@ -14,7 +14,10 @@ func (m *Machine) Permit(key, nonce, host string, q *wire.Question, now time.Tim
 	if a == nil || a.cancelled {
 		return
 	}
-	a.session.Host = host
+	// A withdrawal may come late, from a host that has lost the job to another.
+	if q != nil || m.Format < 3 {
+		a.session.Host = host
+	}
 	id := m.requestID(nonce)
 	_, answered := a.session.Permits[id]
 	if q == nil {
