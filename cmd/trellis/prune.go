@@ -40,7 +40,7 @@ named, unless --force is given. If it is interrupted, run it again.`,
 				return err
 			}
 			if !request.Force && slices.ContainsFunc(done.Worktrees.Kept, func(w view.Worktree) bool { return w.InUse == "" }) {
-				a.Console.Print(console.Faint.Of("Once the work is merged, pruning again removes what was kept. With --force, it gives the work up."))
+				a.Console.Print(console.Faint.Of("Once what they hold is merged, moved or deleted, pruning again removes them. With --force, it gives that up."))
 			}
 			if len(done.Problems) > 0 {
 				return fmt.Errorf("cannot prune %s", strings.Join(done.Problems, "\ncannot prune "))

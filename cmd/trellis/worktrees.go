@@ -154,6 +154,6 @@ func (a *app) reportKept(ctx context.Context, c *apiclient.Client, id string) er
 	if err := a.printf("%s", describeKept("kept", list.Worktrees)); err != nil {
 		return err
 	}
-	a.Console.Print(console.Faint.Of("Once the work is merged, `%s worktrees rm %s` removes what was kept. With --force, it gives the work up.", a.Command(), id))
+	a.Console.Print(console.Faint.Of("Once what they hold is merged, moved or deleted, `%s worktrees rm %s` removes them. With --force, it gives that up.", a.Command(), id))
 	return nil
 }

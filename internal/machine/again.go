@@ -178,7 +178,7 @@ func (t *Task) markSessions(call string) {
 			continue
 		}
 		if s.Messages = slices.Clone(old.Messages); s.Continues != nil {
-			s.Messages = s.Messages[old.Progress.Delivered:]
+			s.Messages, s.Reply = s.Messages[old.Progress.Delivered:], old.unreadReply()
 		}
 		if old.Key == again.Session {
 			s.Messages = append(s.Messages, again.Messages...)

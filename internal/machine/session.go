@@ -72,7 +72,9 @@ func (sessionsEffect) answer(m *Machine, t *Task, r *Request, value wire.Value, 
 		m.answerPermission(t, s, r, wire.Reply{Value: value})
 		return
 	}
-	s.Status, s.Reply = SessionPending, &wire.Reply{Value: value}
+	if s.Status, s.Reply = SessionPending, (&wire.Reply{Value: value}); m.Format > 2 {
+		s.WorkAtReply = s.Progress.Work
+	}
 	m.reviewSessions(t)
 }
 
@@ -99,6 +101,14 @@ func (t *Task) awaited() []*Session { return t.Sessions[len(t.Sessions)-t.Wait.S
 func (t *Task) session(key string) *Session {
 	sessions := t.awaited()
 	return sessions[slices.IndexFunc(sessions, func(s *Session) bool { return s.Key == key })]
+}
+
+// unreadReply returns the answer to a session's question, unless its agent has worked since.
+func (s *Session) unreadReply() *wire.Reply {
+	if s.Progress.Work > s.WorkAtReply {
+		return nil
+	}
+	return s.Reply
 }
 
 // worked is the part of a session's time that counts against the node's Timeout.
@@ -148,9 +158,12 @@ func (m *Machine) CompleteJob(a *Activity, o wire.SessionOutcome, now time.Time)
 	s.Permits, s.Host = nil, ""
 	switch o.Kind {
 	case wire.SessionEnded:
+		unread := s.unreadReply()
 		s.Status, s.Result, s.Error, s.Reply, s.Progress.Runner = SessionOK, o.Result, o.Error, nil, nil
 		if o.Error != "" {
-			s.Status, s.Setup = SessionFailed, o.Setup
+			if s.Status, s.Setup = SessionFailed, o.Setup; m.Format > 2 {
+				s.Reply = unread
+			}
 		}
 		m.endSessionSpan(t, s)
 		if o.Result.IsZero() { // the engine could not run it at all

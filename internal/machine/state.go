@@ -317,8 +317,10 @@ type Session struct {
 	// First says that it is of the first call for sessions in its attempt, if the task has a Say.
 	First bool `json:"first,omitempty"`
 
-	// Reply is the answer to the session's own question, until it asks another or ends.
-	Reply *wire.Reply `json:"reply,omitempty"`
+	// Reply is the answer to the session's own question, until it asks another or ends. If it fails with no more
+	// Progress.Work than WorkAtReply, its agent may not have had the answer, which then stays for a retry.
+	Reply       *wire.Reply `json:"reply,omitempty"`
+	WorkAtReply int         `json:"work_at_reply,omitempty"`
 	// Interruptions counts all of them; Stalls, those since Stalled, when the session last got work done.
 	Interruptions int       `json:"interruptions,omitempty"`
 	Stalls        int       `json:"stalls,omitempty"`

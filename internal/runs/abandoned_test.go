@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/costs"
 	"github.com/trellis-flow/trellis/internal/events"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
@@ -22,8 +23,35 @@ func unserved(tb testing.TB) *Service {
 	values := blob.Values{Store: blob.Dir(tb.TempDir())}
 	return New(Options{
 		Client: env.Dial(tb, client.Options{}), Temporal: view.Temporal{Namespace: env.Namespace},
-		Values: values, Worktrees: &workspace.Worktrees{Values: values, Sessions: workspace.Store(tb.TempDir())}, Catalog: everyWorkflow{}, Events: events.NewHub(),
+		Values: values, Costs: costs.New(costs.Options{Store: values}), Worktrees: &workspace.Worktrees{Values: values, Sessions: workspace.Store(tb.TempDir())}, Catalog: everyWorkflow{}, Events: events.NewHub(),
 	})
+}
+
+func TestADeletionThatWasCutShortAtItsLastStepFreesTheID(t *testing.T) {
+	ctx, s := t.Context(), unserved(t)
+	for id, finish := range map[string]func(){
+		"removed": func() { require.True(t, missing(s.Delete(ctx, "removed"))) },
+		"pruned": func() {
+			require.Eventually(t, func() bool {
+				require.NoError(t, (&pruning{Survey: &Survey{s: s}}).bookkeeping(ctx))
+				found, err := s.o.Client.DescribeWorkflow(ctx, "pruned", "")
+				return err != nil || found.WorkflowCloseTime != nil
+			}, time.Minute, 50*time.Millisecond)
+		},
+	} {
+		state := &machine.State{Format: machine.Format, Submission: machine.Submission{ID: id}}
+		_, err := s.start(ctx, state, machine.Summary{ID: id})
+		require.NoError(t, err)
+		require.NoError(t, s.o.Client.TerminateWorkflow(ctx, id, "", "test"))
+		e, err := s.claim(ctx, id)
+		require.NoError(t, err)
+		require.NoError(t, s.tombstones.add(ctx, tombstone{Run: id, Executions: []string{e.id, e.deletion}, At: time.Now()}))
+		finish()
+		_, err = s.start(ctx, state, machine.Summary{ID: id})
+		require.NoError(t, err)
+		_, err = s.locate(ctx, id)
+		require.NoError(t, err, id)
+	}
 }
 
 func TestAbandonedRunsAreToldFromOpenOnes(t *testing.T) {

@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,15 +63,26 @@ func (s *Service) claim(ctx context.Context, id string) (*execution, error) {
 }
 
 // leftClaim returns what is known of a run whose deletion was cut short after its history had gone.
+// If only the claim is left, it discards that, which frees the id.
 func (s *Service) leftClaim(ctx context.Context, id string) (*execution, error) {
 	if validID.MatchString(id) {
 		if found, err := s.o.Client.DescribeWorkflow(ctx, id, ""); err == nil {
 			if claim, last := claimOf(found); claim != "" && !s.tombstones.hasNow(ctx, claim) {
 				return &execution{run: id, id: last, started: found.WorkflowStartTime, deletion: claim}, nil
+			} else if claim != "" {
+				return nil, cmp.Or(s.discard(ctx, id, claim), errNoRun(id))
 			}
 		}
 	}
 	return nil, errNoRun(id)
+}
+
+// release is the last step of a deletion, which has deleted those executions.
+func (s *Service) release(ctx context.Context, e *execution, executions ...string) error {
+	if err := s.tombstones.add(ctx, tombstone{Run: e.run, Executions: append(executions, e.deletion), At: time.Now().UTC()}); err != nil {
+		return err
+	}
+	return s.discard(ctx, e.run, e.deletion)
 }
 
 func (s *Service) startClaim(ctx context.Context, e *execution) error {

@@ -118,10 +118,7 @@ func (s *Service) delete(ctx context.Context, id string, lost losers, p *pruning
 		s.finalCache.Remove(execution)
 	}
 	s.o.Log.Info().Str("run", id).Str("by", actor(ctx)).Msg("run deleted")
-	if err := s.tombstones.add(ctx, tombstone{Run: id, Executions: append(executions, e.deletion), At: time.Now().UTC()}); err != nil {
-		return err
-	}
-	return s.discard(ctx, id, e.deletion)
+	return s.release(ctx, e, executions...)
 }
 
 // executionsOf spares pruning a list for each run, since Temporal allows only a few a second.

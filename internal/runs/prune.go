@@ -186,6 +186,11 @@ func (p *pruning) worktrees(ctx context.Context) error {
 		if resolved, _ := filepath.EvalSymlinks(t.Path); o.InUse == "" && workers[resolved] != "" {
 			o.InUse = "run " + workers[resolved] + " has its workspace there"
 		}
+		for _, id := range t.Visitors() { // which may yet be retried
+			if o.InUse == "" && p.last[id] != nil {
+				o.InUse = "run " + id + " has had a session there"
+			}
+		}
 		force := p.Force && !t.TouchedSince(p.result.Before)
 		switch {
 		case o.InUse != "":
@@ -237,16 +242,22 @@ func (p *pruning) bookkeeping(ctx context.Context) error {
 	if p.DryRun {
 		return nil
 	}
-	for row, err := range p.s.rows(ctx, "WorkflowType = '"+claimWorkflow+"' AND StartTime < "+timeLiteral(time.Now().Add(-claimTimeout)), maxPage) {
+	left := "WorkflowType = '" + claimWorkflow + "' AND (" + isOpen + " OR StartTime < " + timeLiteral(time.Now().Add(-claimTimeout)) + ")"
+	for row, err := range p.s.rows(ctx, left, maxPage) {
 		if err != nil {
 			return err
 		}
 		if e, err := p.s.locateIfAny(ctx, row.run); err != nil {
 			return err
-		} else if e == nil {
-			if err := p.s.discard(ctx, row.run, row.id); err != nil {
-				return err
-			}
+		} else if e != nil {
+			continue
+		}
+		e, err := p.s.leftClaim(ctx, row.run)
+		if err == nil {
+			err = p.s.release(ctx, e, e.id)
+		}
+		if err != nil && !missing(err) {
+			return err
 		}
 	}
 	return p.s.tombstones.removeOld(ctx)

@@ -143,9 +143,9 @@ func (u users) of(ctx context.Context, t listedTree) (string, error) {
 	if t.run == nil && !t.Deleted && t.Owner.Task == "" && time.Since(t.Time) < startGrace {
 		return "run " + t.Owner.Run + " may be about to start", nil
 	}
-	var others []string
+	others := t.Visitors()
 	if t.run != nil { // any of which may be about to merge it
-		others = slices.Clone(ancestors(t.run.summary))
+		others = append(others, ancestors(t.run.summary)...)
 	}
 	for _, e := range u.open {
 		if t.Contains(e.summary.Workspace) {

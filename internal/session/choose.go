@@ -14,9 +14,14 @@ func (j *job) chooseSession(ctx context.Context) error {
 		req.Prompt = paragraphs(req.Prompt, say)
 	}
 	if c := j.Continues; c != nil {
-		req.Resume, req.Fork, req.ForkAt, req.From, req.Dir = c.SessionID, "", "", "", ""
+		req.Resume, req.Fork, req.ForkAt, req.From = c.SessionID, "", "", ""
+		if j.Fork != nil { // where the session is has been worked out before
+			req.Dir = ""
+		}
 		if j.progress.Profile = cmp.Or(j.progress.Profile, c.Profile); j.saved.State.IsZero() {
-			s.Sent, s.Replying, s.Over = true, true, len(j.Messages) > 0
+			if s.Sent, s.Replying, s.Over = true, true, len(j.Messages) > 0; j.Reply != nil {
+				s.Message, s.Replying, s.Over = answer(j.Reply), false, false
+			}
 		}
 	} else if err := j.inherit(ctx); err != nil {
 		return err

@@ -190,6 +190,7 @@ func (j *job) work(ctx context.Context) error {
 		}
 		return stopf(wire.StopSetup, "%v", err)
 	}
+	j.warn(ctx, workspace.Visit(j.TaskRef, j.state.Dir))
 	cmd.Dir, cmd.Env = j.state.Dir, j.agentEnv()
 	j.beginChanges(ctx)
 	j.brief = j.writeBrief(ctx)

@@ -179,7 +179,7 @@ func (j *job) openSession(ctx context.Context, can acp.AgentCapabilities, params
 			return opened, stopf(reason, "%s: agent profile %s cannot fork sessions", doing, j.progress.Profile)
 		}
 		if j.launch.ForkKeepsCost {
-			total = j.readInfo(j.req.Fork).Reported
+			total = cmp.Or(j.readInfo(j.req.Fork).Reported, j.prunedTotal(j.req.Fork))
 		}
 	}
 	j.setCostBase(total)
@@ -212,6 +212,8 @@ func (j *job) reopen(ctx context.Context, can acp.AgentCapabilities, params open
 		if j.Continues == nil || info.Key != j.Continues.Key {
 			j.repeatPrompt()
 		}
+	} else if info.Key == "" && j.progress.SessionID == "" {
+		j.setCostBase(j.prunedTotal(id))
 	}
 	var resumed acp.ResumeSessionResponse
 	params.SessionID = id

@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -58,7 +60,15 @@ func (r *Runner) Prune(ctx context.Context, runs Runs, before time.Time, dryRun 
 				}
 			}
 		}
-		if !needed && (dryRun || removeRecord(path, before)) {
+		if needed {
+			continue
+		}
+		if !dryRun {
+			if err := r.keepTotal(path, info.Reported); err != nil {
+				return count, err
+			}
+		}
+		if dryRun || removeRecord(path, before) {
 			count++
 		}
 	}
@@ -66,6 +76,34 @@ func (r *Runner) Prune(ctx context.Context, runs Runs, before time.Time, dryRun 
 		return count, nil
 	}
 	return count, r.pruneDemoSessions(before)
+}
+
+// prunedTotals has a line for each pruned record of a session that had a cost: the record's name, and the agent's running total.
+// Agents keep their sessions, so a later run may resume one, and must not be charged for its past.
+const prunedTotals = "pruned-totals"
+
+func (r *Runner) keepTotal(record string, total float64) error {
+	if total == 0 {
+		return nil
+	}
+	f, err := os.OpenFile(r.path("sessions", prunedTotals), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(f, "\n%s %v", strings.TrimSuffix(filepath.Base(record), ".json"), total)
+	return errors.Join(err, f.Close())
+}
+
+// prunedTotal returns the running total of a session whose record has been pruned, and 0 for any other.
+func (j *job) prunedTotal(session string) (total float64) {
+	raw, _ := os.ReadFile(j.runner.path("sessions", prunedTotals)) // there may be none
+	name := filepath.Base(j.infoPath(session)) + " "
+	for line := range strings.SplitSeq(string(raw), "\n") {
+		if figure, found := strings.CutPrefix(line, name); found {
+			total, _ = strconv.ParseFloat(figure, 64)
+		}
+	}
+	return total
 }
 
 // removeRecord leaves that of a session which has just been resumed.

@@ -48,12 +48,24 @@ func (j *job) takeAnswer(ctx context.Context) {
 	s := &j.state
 	e := wire.Exchange{Question: s.Question.Text, Answered: !j.Reply.Value.IsZero()}
 	if e.Answered {
-		_ = json.Unmarshal(j.Reply.Value.JSON, &e.Answer) // it fitted the question's schema
+		e.Answer = answerText(j.Reply)
 		_ = j.logf(ctx, wire.FromPerson, "answered %q with %q", clip.Head(e.Question, 200), e.Answer)
-		s.next(fmt.Sprintf(answerMessage, e.Answer))
 	} else {
 		_ = j.logf(ctx, wire.FromEngine, "nobody answered %q in time", clip.Head(e.Question, 200))
-		s.next(noAnswerMessage)
 	}
+	s.next(answer(j.Reply))
 	s.Question, s.Questions = nil, append(s.Questions, e)
+}
+
+// answer returns the message that tells an agent of the reply to its question.
+func answer(r *wire.Reply) string {
+	if r.Value.IsZero() {
+		return noAnswerMessage
+	}
+	return fmt.Sprintf(answerMessage, answerText(r))
+}
+
+func answerText(r *wire.Reply) (text string) {
+	_ = json.Unmarshal(r.Value.JSON, &text) // it fitted the question's schema
+	return text
 }

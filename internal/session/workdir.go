@@ -212,6 +212,8 @@ func (j *job) chooseWorkdir(ctx context.Context) error {
 			dir = tree.Dir()
 		case j.req.Dir == "" && isDir(worktrees.Locate(info.Dir)) == nil:
 			dir = worktrees.Locate(info.Dir)
+		case j.req.Dir == "" && info.Dir != "":
+			_ = j.logf(ctx, wire.FromEngine, "the directory %s of session %s is gone, so it goes on in %s", info.Dir, origin, dir)
 		}
 	}
 	if err := isDir(dir); err != nil || !j.req.Isolate {

@@ -81,30 +81,22 @@ func finish(t *testing.T, h *host) {
 func TestRecordedCostsAreBroughtIn(t *testing.T) {
 	t.Parallel()
 	h := serve(t, unpack(t, recordings(t, "data.zip")[0]), "")
-	want := map[string]view.CostSum{}
-	read := func(id string) {
-		manifest, err := h.API.Manifest(t.Context(), id)
-		require.NoError(t, err)
-		require.NotNil(t, manifest.CostUSD, id)
-		want[id] = view.CostSum{CostUSD: *manifest.CostUSD, Sessions: len(manifest.Sessions)}
+	check := func(when string) {
+		var report view.Costs
+		h.Until("the report is whole", func() bool {
+			var err error
+			report, err = h.API.Costs(t.Context(), view.CostQuery{By: []string{"run"}})
+			require.NoError(t, err)
+			return report.Warning == ""
+		})
+		require.Len(t, report.Rows, 1, when)
+		assert.Equal(t, []any{"waiting", view.CostSum{CostUSD: 0.5, Sessions: 1}}, []any{report.Rows[0].Run, report.Rows[0].CostSum}, when)
 	}
-	read("finished")
-	read("failed")
-	require.NoError(t, h.API.Delete(t.Context(), "finished"))
+	check("while the run is open")
 	h.Answer(h.Questions("waiting", 1)[0], "Dawn")
 	h.Output("waiting")
-	read("waiting")
-
-	got := map[string]view.CostSum{}
-	h.Until("the report is whole", func() bool {
-		report, err := h.API.Costs(t.Context(), view.CostQuery{By: []string{"run"}})
-		require.NoError(t, err)
-		for _, row := range report.Rows {
-			got[row.Run] = view.CostSum{CostUSD: row.CostUSD, Sessions: row.Sessions}
-		}
-		return report.Warning == ""
-	})
-	assert.Equal(t, want, got)
+	require.NoError(t, h.API.Delete(t.Context(), "waiting"))
+	check("once it has been deleted")
 }
 
 // The steps are those of the manual.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -235,6 +236,28 @@ func TestARetryAfterAFailureOfSetUpPaysForNothingTwice(t *testing.T) {
 	must(r.API.Retry(t.Context(), id, view.RetryRun{}))(t)
 	assert.Equal(t, `"Built."`, r.Output(id))
 	assert.Equal(t, []any{2.0, []string{"new plan", "new build", "resume"}}, []any{*r.Run(id).CostUSD, r.prompts()})
+}
+
+func TestAnAnswerOutlastsFailuresOfSetUp(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	r := start(t, "[[reply]]\nmatch = 'dig'\nsteps = [{ask = 'Which?'}]\n[[reply]]\nsay = 'Done.'", "", func(ctx context.Context, prompt string) (string, error) {
+		res, err := agent.Run(ctx, agent.Spec{CanAsk: true}, prompt, agent.In(dir))
+		return res.Dir, err
+	})
+	id := r.submit("dig", nil)
+	question := r.Questions(id, 1)[0]
+	require.NoError(t, os.Remove(dir))
+	r.Answer(question, "the blue one")
+	require.Equal(t, machine.Failed, r.Ended(id).Status)
+	must(r.API.Retry(t.Context(), id, view.RetryRun{}))(t)
+	require.Equal(t, machine.Failed, r.Ended(id).Status, "it must not go on in another directory")
+
+	require.NoError(t, os.Mkdir(dir, 0o700))
+	must(r.API.Retry(t.Context(), id, view.RetryRun{}))(t)
+	assert.Equal(t, strconv.Quote(dir), r.Output(id))
+	require.Len(t, r.prompts(), 2)
+	assert.Contains(t, r.prompts()[1], "The person answered: the blue one")
 }
 
 func TestAChildsFailureOfSetUpCostsItsParentNothingTwice(t *testing.T) {

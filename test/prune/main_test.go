@@ -53,7 +53,11 @@ func first(ctx context.Context, next struct{ Second graph.Edge[string] }, words 
 	}
 	for word := range strings.FieldsSeq(own) {
 		var failure error
-		switch word {
+		switch word, object, _ := strings.Cut(word, "="); word {
+		case "resume":
+			_, failure = agent.Run(ctx, agent.Spec{Name: "reader"}, "Read", agent.Resume(object))
+		case "in":
+			_, failure = agent.Run(ctx, agent.Spec{Name: "reader"}, "Read", agent.In(object))
 		case "ask":
 			_, failure = graph.Ask[bool](ctx, "Go on?")
 		case "fail":

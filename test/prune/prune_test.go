@@ -25,7 +25,7 @@ import (
 var many = flag.Int("runs", 8, "how many runs are pruned at once")
 
 // stays holds for the files that outlast all runs. Git's own gc takes the objects of the branches that were given up.
-var stays = regexp.MustCompile(`/blobs/\.|/\.git/objects/|/\.git/packed-refs$|/\.git/trellis[^/]*\.lock$|/checkpoints\.(lock|gate)$|/(\.trellis-work|worktrees)/\.gitignore$`)
+var stays = regexp.MustCompile(`/blobs/\.|/\.git/objects/|/\.git/packed-refs$|/\.git/trellis[^/]*\.lock$|/sessions/pruned-totals$|/checkpoints\.(lock|gate)$|/(\.trellis-work|worktrees)/\.gitignore$`)
 
 func (s *site) finishMany(n int, words string) {
 	s.t.Helper()
@@ -141,6 +141,42 @@ func TestWhatAnOpenRunNeedsStays(t *testing.T) {
 	assert.Len(t, s.Output("parent"), 100_002)
 }
 
+func (s *site) session(run string) string {
+	return must(s.API.Manifest(s.t.Context(), run))(s.t).Sessions[0].SessionID
+}
+
+func TestAWorktreeStaysForAnotherRunThatHasWorkedInIt(t *testing.T) {
+	s := newSite(t)
+	s.finish("resumed", "read")
+	s.finish("entered", "read")
+	s.submit("own", "", true)
+	s.Ended("own")
+	s.listed("own")
+	path := func(run string) string { return must(s.API.Worktrees(t.Context(), run))(t).Worktrees[0].Path }
+	s.submit("visitor", fmt.Sprintf("resume=%s in=%s in=%s ask fail", s.session("resumed"), path("entered"), path("own")), false)
+	question := s.Questions("visitor", 1)[0]
+
+	require.NoError(t, s.API.Delete(t.Context(), "resumed"))
+	done := s.prune(view.Prune{OlderThan: "0", Force: true})
+	require.Len(t, done.Worktrees.Kept, 3)
+	for _, w := range done.Worktrees.Kept {
+		assert.Equal(t, "run visitor is open", w.InUse)
+	}
+	s.Answer(question, true)
+	s.Ended("visitor")
+	s.listed("visitor")
+	assert.Len(t, s.prune(everything).Worktrees.Removed, 3)
+}
+
+func TestASessionThatIsResumedAfterPruningIsNotChargedForItsPast(t *testing.T) {
+	s := newSite(t)
+	s.finish("first", "read")
+	session := s.session("first")
+	require.Equal(t, 1, s.prune(everything).Files)
+	s.finish("second", "resume="+session)
+	assert.Equal(t, new(0.25), s.Run("second").CostUSD)
+}
+
 func TestAForkKeepsTheRecordsOfTheSessionsThatItInherits(t *testing.T) {
 	s := newSite(t)
 	s.finish("original", "read")
@@ -223,13 +259,13 @@ func TestTwoHostsFinishWhatAnInterruptedOneBegan(t *testing.T) {
 func TestRetentionOnOneHostReachesTheFilesOfAnother(t *testing.T) {
 	s := newSite(t)
 	s.finish("old", "read")
-	records := filepath.Join(s.Dir, "data", "sessions")
-	require.NotEmpty(t, files(t, records))
+	records := func() []string { return must(filepath.Glob(filepath.Join(s.Dir, "data", "sessions", "*.json")))(t) }
+	require.NotEmpty(t, records())
 	s.Beside(s.settings+"[retention]\nruns = '1ms'\n", work)
 	s.Until("the other host has pruned", func() bool { return len(files(t, filepath.Join(s.blobs, ".pruned"))) > 0 })
 	assert.False(t, s.exists("old"))
 	s.Restart(work)
-	s.Until("the session's record has gone", func() bool { return len(files(t, records)) == 0 })
+	s.Until("the session's record has gone", func() bool { return len(records()) == 0 })
 }
 
 func TestAnAgeThatIsUnclearDeletesNothing(t *testing.T) {
