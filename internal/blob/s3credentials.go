@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"strings"
 	"time"
@@ -15,7 +16,10 @@ import (
 // credentialsTimeout bounds the wait for a source, which on a machine with no role may never answer.
 const credentialsTimeout = 15 * time.Second
 
-var errNoCredentials = errors.New("the host has no credentials for it")
+var (
+	errNoCredentials = errors.New("the host has no credentials for it")
+	errNotSet        = errors.New("not set")
+)
 
 type credentialSource struct {
 	name string
@@ -27,6 +31,8 @@ type credentialSource struct {
 type credentialChain struct {
 	sources []credentialSource
 	current credentials.Provider
+	// optional says that the server may check no key, so that requests go unsigned if no source is set up at all.
+	optional bool
 }
 
 // newCredentialChain asks for a machine's or a pod's role only on behalf of Amazon's own servers, as no other would honour it.
@@ -36,11 +42,11 @@ func newCredentialChain(o S3Options, endpoint *url.URL) *credentialChain {
 			Value: credentials.Value{AccessKeyID: o.AccessKeyID, SecretAccessKey: o.SecretAccessKey, SignerType: credentials.SignatureV4},
 		}}}}
 	}
-	c := &credentialChain{sources: []credentialSource{
+	c := &credentialChain{optional: !isAmazon(endpoint), sources: []credentialSource{
 		{"AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", &credentials.EnvAWS{}},
 		{"the profile in ~/.aws", &credentials.FileAWSCredentials{}},
 	}}
-	if isAmazon(endpoint) {
+	if !c.optional {
 		c.sources = append(c.sources, credentialSource{"the role of the pod, container or machine", &credentials.IAM{}})
 	}
 	return c
@@ -55,6 +61,7 @@ func isAmazon(endpoint *url.URL) bool {
 func (c *credentialChain) RetrieveWithCredContext(cc *credentials.CredContext) (credentials.Value, error) {
 	c.current = nil
 	var causes []string
+	unsigned := c.optional
 	for _, source := range c.sources {
 		found, err := source.retrieve(*cc)
 		if err == nil {
@@ -62,6 +69,10 @@ func (c *credentialChain) RetrieveWithCredContext(cc *credentials.CredContext) (
 			return found, nil
 		}
 		causes = append(causes, source.name+": "+err.Error())
+		unsigned = unsigned && (errors.Is(err, errNotSet) || errors.Is(err, fs.ErrNotExist))
+	}
+	if unsigned {
+		return credentials.Value{SignerType: credentials.SignatureAnonymous}, nil
 	}
 	return credentials.Value{}, fmt.Errorf("%w (%s)", errNoCredentials, strings.Join(causes, "; "))
 }
@@ -77,7 +88,7 @@ func (s credentialSource) retrieve(cc credentials.CredContext) (credentials.Valu
 	switch {
 	case err != nil:
 	case found.AccessKeyID == "" && found.SecretAccessKey == "":
-		err = errors.New("not set")
+		err = errNotSet
 	case found.AccessKeyID == "" || found.SecretAccessKey == "":
 		err = errors.New("only one of the two is set")
 	}

@@ -88,7 +88,18 @@ func TestARoleThatFailsGivesTheCauseAndIsAskedAgain(t *testing.T) {
 	}
 }
 
-func TestNoRequestIsAnonymous(t *testing.T) {
+func TestAServerThatChecksNoKeyNeedsNone(t *testing.T) {
+	onlyRole(t)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { assert.Empty(t, r.Header.Get("Authorization")) }))
+	defer server.Close()
+	s, err := NewS3("s3://bucket", S3Options{Endpoint: server.URL, Region: "any"})
+	require.NoError(t, err)
+	found, err := s.client.BucketExists(t.Context(), "bucket")
+	require.NoError(t, err)
+	assert.True(t, found)
+}
+
+func TestCredentialsThatFailMakeNoRequestAnonymous(t *testing.T) {
 	onlyRole(t)
 	t.Setenv("AWS_ACCESS_KEY_ID", "half-a-pair")
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
