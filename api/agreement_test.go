@@ -28,6 +28,7 @@ func TestHandlersRefuseWhatTheDocumentDoes(t *testing.T) {
 	known["since"], known["until"], known["timezone"] = "2026-03-01", "2026-03-01T09:00:00Z", "Europe/Berlin"
 	good := map[string]any{"input": 1, "value": 1, "key": "k", "text": "x", "say": "x", "run": "absent", "node": "echo", "index": 0, "capacity": 1, "title": "x", "token": token, "target": known["target"]}
 	good["name"], good["role"], good["workflow"], good["every"] = "ana", "viewer", "echo", "24h"
+	good["older_than"] = "30d"
 	good["workspace"] = known["workspace"] // the default is in this project's repository, which must get no worktree
 	values := []any{
 		nil, true, -1, 0, 1.5, 2000, []any{}, map[string]any{}, "", "x", "a b", "30s", "1h2.5m", "-1s", "done", "paused", "waiting",

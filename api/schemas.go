@@ -51,8 +51,9 @@ var bounds = map[string]jsonschema.Schema{
 	"title": {MaxLength: new(500)}, "node": {MinLength: new(1)}, "token": {MinLength: new(1)}, "workflow": {MinLength: new(1)},
 	"Signal.id": {Description: "At most 500 bytes."}, "Signal.key": {MinLength: new(1), Description: "At most 500 bytes."},
 	"Message.text": {Pattern: `\S`, Description: "At most 65,536 bytes."}, "Retry.say": {Pattern: `\S`, Description: "At most 65,536 bytes."},
-	"TokenSpec.name": {Pattern: `^[a-z0-9][a-z0-9._-]{0,63}$`, Description: "Not admin, temporal or trellis."},
-	"budget_usd":     {Minimum: new(0.0)}, "capacity": {Minimum: new(0.0)}, "index": {Minimum: new(0.0)},
+	"TokenSpec.name":   {Pattern: `^[a-z0-9][a-z0-9._-]{0,63}$`, Description: "Not admin, temporal or trellis."},
+	"Prune.older_than": {Pattern: `^(0|(\d+(ms|[ywdhms]))+)$`, Description: "The largest unit first, and not minutes alone."},
+	"budget_usd":       {Minimum: new(0.0)}, "capacity": {Minimum: new(0.0)}, "index": {Minimum: new(0.0)},
 }
 
 func enum[T ~string](values ...T) *jsonschema.Schema {

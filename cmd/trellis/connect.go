@@ -36,9 +36,13 @@ func (a *app) onRun(do action) func(*cobra.Command, []string) error {
 func bindHost(cmd *cobra.Command, h *project.HostFlags) {
 	flags := cmd.Flags()
 	flags.StringVar(&h.Listen, "listen", "", "`ADDR` for the API (serve: 127.0.0.1:7420; otherwise a free port)")
-	flags.StringVar(&h.Temporal, "temporal", "", "`ADDR` of a Temporal server to use instead of starting one")
-	flags.StringVar(&h.Namespace, "namespace", "", "Temporal's namespace `NAME`")
+	bindTemporal(cmd, h)
 	flags.StringVar(&h.Blobs, "blobs", "", "`STORE` that all hosts share: a directory or s3://BUCKET/PREFIX")
 	flags.StringVar(&h.Agent, "agent", "", "`PROFILE` for agents that name none")
 	flags.StringVar(&h.LogLevel, "log-level", "", "`LEVEL`: debug, info, warn or error")
+}
+
+func bindTemporal(cmd *cobra.Command, h *project.HostFlags) {
+	cmd.Flags().StringVar(&h.Temporal, "temporal", "", "`ADDR` of a Temporal server to use instead of starting one")
+	cmd.Flags().StringVar(&h.Namespace, "namespace", "", "Temporal's namespace `NAME`")
 }

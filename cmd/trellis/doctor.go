@@ -6,10 +6,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trellis-flow/trellis/internal/cli/doctor"
+	"github.com/trellis-flow/trellis/internal/cli/project"
 )
 
 func (a *app) newDoctorCommand() *cobra.Command {
 	var agents []string
+	var host project.HostFlags
 	cmd := &cobra.Command{
 		Use: "doctor", Short: "Check that this machine can run workflows and agents",
 		Long: `Check Go, git, Temporal, the data directory, and each agent that the settings name. An agent is
@@ -17,7 +19,7 @@ started in the current directory and opens a session, but gets no prompt, so not
 that the provider would refuse is therefore not noticed. Run it as the host's user, with its environment.`,
 		Example: "  trellis doctor\n  trellis doctor --agent codex", Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			set, err := a.Settings(nil)
+			set, err := a.Settings(host.ByKey())
 			if err != nil {
 				return err
 			}
@@ -36,5 +38,6 @@ that the provider would refuse is therefore not noticed. Run it as the host's us
 		},
 	}
 	cmd.Flags().StringSliceVar(&agents, "agent", nil, "check this `PROFILE` in place of those in the settings")
+	bindTemporal(cmd, &host)
 	return a.withJSON(cmd)
 }

@@ -16,7 +16,7 @@ import (
 
 func TestTheFirstVerbsAreReservedAndEachHasAnExample(t *testing.T) {
 	for _, cmd := range new(app).newRootCommand().Commands() {
-		later := slices.Contains([]string{"fake-agent", "signal", "diff", "fork", "worktrees", "schedules", "deliveries", "notifications", "mcp", "steer", "doctor", "tokens"}, cmd.Name()) // the reserved names are those of the first release that a workflow could have, and never more
+		later := slices.Contains([]string{"fake-agent", "signal", "diff", "fork", "worktrees", "schedules", "deliveries", "notifications", "mcp", "steer", "doctor", "tokens", "cost", "prune"}, cmd.Name()) // the reserved names are those of the first release that a workflow could have, and never more
 		assert.Equal(t, !later, catalog.Reserved(cmd.Name()), "whether the name %s is reserved", cmd.Name())
 		assert.True(t, cmd.Example != "" || cmd.GroupID == "", "%s has no example", cmd.Name())
 	}

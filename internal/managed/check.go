@@ -13,6 +13,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 
+	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/protocol"
 )
 
@@ -73,6 +74,9 @@ func (n Namespace) Check(ctx context.Context, c client.Client) (warning string, 
 	} else if err != nil {
 		return "", fmt.Errorf("looking for the namespace %s in the Temporal at %s: %w", n.name, n.address, err)
 	}
+	if err := awaitNamespace(ctx, c); err != nil {
+		return "", fmt.Errorf("the Temporal at %s has the namespace %s, but does not serve it yet: %w", n.address, n.name, err)
+	}
 	if n.cloud {
 		if err := n.checkCloudAttributes(ctx, c); err != nil {
 			return "", err
@@ -91,6 +95,18 @@ func (n Namespace) Check(ctx context.Context, c client.Client) (warning string, 
 		after = fmt.Sprintf("%.0f h", retention.Hours())
 	}
 	return fmt.Sprintf("the namespace %s drops an ended run after %s; to keep runs longer: %s", n.name, after, command), nil
+}
+
+// awaitNamespace waits out the seconds for which a server remembers that a namespace was missing.
+func awaitNamespace(ctx context.Context, c client.Client) error {
+	for {
+		_, err := c.DescribeWorkflowExecution(ctx, "trellis:absent", "")
+		if _, missing := errors.AsType[*serviceerror.NamespaceNotFound](err); !missing {
+			return nil
+		} else if clock.Sleep(ctx, 100*time.Millisecond) != nil {
+			return err
+		}
+	}
 }
 
 // checkCloudAttributes is needed because Cloud lets no client of a namespace add any.

@@ -3,6 +3,7 @@ package session
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -108,6 +109,30 @@ func TestASessionGoesOnInAMovedDataDirectory(t *testing.T) {
 	res := r.finish(job)
 	require.True(t, res.OK, res.Error)
 	require.Equal(t, "after\nbefore", faketest.Git(t, r.workspace, "diff", "--name-only", "main", res.Branch))
+}
+
+func TestARetryInACopiedDataDirectoryGetsANewWorktree(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "[[reply]]\nsteps = [{tool = 'look'}, {fail = 'overloaded'}, {write = 'after', text = 'x'}]\n")
+	r.workspace = faketest.Repository(t, nil)
+	job := r.job(wire.AgentRequest{Isolate: true})
+	job.Progress = r.step(job).Progress
+
+	copied := r.opts
+	copied.DataDir = filepath.Join(t.TempDir(), "copy")
+	require.NoError(t, exec.CommandContext(t.Context(), "cp", "-R", r.opts.DataDir, copied.DataDir).Run())
+	copied.Worktrees = &workspace.Worktrees{Values: r.opts.Values, Sessions: workspace.Store(filepath.Join(copied.DataDir, "worktrees"))}
+	var err error
+	r.Runner, err = New(copied)
+	require.NoError(t, err)
+	require.Contains(t, r.finish(job).Error, "a retry goes on in a new worktree")
+
+	again := r.job(wire.AgentRequest{Isolate: true})
+	again.Continues = &wire.EarlierCall{Key: job.Key, Profile: job.Progress.Profile, SessionID: job.Progress.SessionID}
+	res := r.finish(again)
+	require.True(t, res.OK, res.Error)
+	require.Equal(t, job.Progress.SessionID, res.SessionID)
+	require.FileExists(t, filepath.Join(copied.DataDir, "worktrees", "run", filepath.Base(res.Dir), "after"))
 }
 
 // removeWorktrees returns the paths of those that stay.

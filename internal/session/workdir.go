@@ -122,6 +122,8 @@ func (j *job) enterWorkdir(ctx context.Context) (err error) {
 	} else if s.Worktree != "" {
 		if j.tree, err = j.runner.worktrees().Open(ctx, s.Worktree); errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("the session's worktree is gone; a retry starts from the branch %s: %w", s.Branch, err)
+		} else if errors.Is(err, workspace.ErrCopy) {
+			return fmt.Errorf("%w; a retry goes on in a new worktree, or in this one's copy once the original directory has been moved away", err)
 		} else if err != nil {
 			return err
 		}
@@ -198,8 +200,12 @@ func (j *job) chooseWorkdir(ctx context.Context) error {
 		switch info := j.readInfo(origin); {
 		case info.Worktree != "" && (j.req.Dir == "" || j.req.Isolate):
 			tree, err := worktrees.Open(ctx, info.Worktree)
-			if errors.Is(err, fs.ErrNotExist) {
-				_ = j.logf(ctx, wire.FromEngine, "the worktree of session %s has been removed, so it goes on in a new one", origin)
+			if copied := errors.Is(err, workspace.ErrCopy) && j.Continues != nil; copied || errors.Is(err, fs.ErrNotExist) {
+				why := "has been removed"
+				if copied {
+					why = "is the original data directory's"
+				}
+				_ = j.logf(ctx, wire.FromEngine, "the worktree of session %s %s, so it goes on in a new one", origin, why)
 				j.req.Isolate = true
 				break
 			} else if err != nil {

@@ -15,7 +15,8 @@ import (
 
 // The links between a worktree and its git directory are mended here, since git worktree repair also rewrites those of every other worktree, and takes a copy for the original.
 
-var errCopy = errors.New("this data directory is a copy, and leaves the original's worktrees alone")
+// ErrCopy is for a worktree that is still another store's.
+var ErrCopy = errors.New("this data directory is a copy, and leaves the original's worktrees alone")
 
 func (t *Tree) worktree() git.Worktree {
 	return git.Worktree{Path: t.Path, Branch: t.Branch, Repository: t.Repository}
@@ -45,7 +46,7 @@ func (s Store) list(run string) (all []*Tree, err error) {
 		found, failure := trees(dir, "")
 		err = errors.Join(err, failure)
 		for _, t := range found {
-			if failure := t.claim(); !errors.Is(failure, errCopy) {
+			if failure := t.claim(); !errors.Is(failure, ErrCopy) {
 				all, err = append(all, t), errors.Join(err, failure)
 			}
 		}
@@ -67,13 +68,13 @@ func (s Store) Locate(dir string) string {
 	return dir
 }
 
-// claim follows a move of the store. It fails with errCopy if the worktree is still another store's.
+// claim follows a move of the store. It fails with ErrCopy if the worktree is still another store's.
 func (t *Tree) claim() error {
 	if t.recorded == t.Path || git.SameFile(t.recorded+metadataSuffix, t.Path+metadataSuffix) {
 		return nil
 	}
 	if git.Exists(t.recorded + metadataSuffix) {
-		return fmt.Errorf("the worktree is at %s: %w", t.recorded, errCopy)
+		return fmt.Errorf("the worktree is at %s: %w", t.recorded, ErrCopy)
 	}
 	if !git.Exists(t.Repository) { // it may have moved along, with the store inside it
 		rel, err := filepath.Rel(t.recorded, t.Repository)
@@ -88,7 +89,7 @@ func (t *Tree) claim() error {
 	if err != nil {
 		return err
 	} else if other != "" {
-		return fmt.Errorf("the worktree is at %s: %w", other, errCopy)
+		return fmt.Errorf("the worktree is at %s: %w", other, ErrCopy)
 	}
 	if gitDir, link := t.gitDir(), filepath.Join(t.Path, ".git"); gitDir != "" && git.ReadLink(link) != "" {
 		resolved, err := filepath.EvalSymlinks(link)

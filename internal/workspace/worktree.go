@@ -198,7 +198,7 @@ func (s Store) acquire(ctx context.Context, dir string, o Owner, furnish func(co
 	}
 	all = slices.DeleteFunc(all, func(t *Tree) bool {
 		failure := t.claim()
-		if !errors.Is(failure, errCopy) {
+		if !errors.Is(failure, ErrCopy) {
 			err = errors.Join(err, failure)
 		}
 		return failure != nil
