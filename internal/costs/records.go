@@ -108,7 +108,7 @@ func (r *Records) write(ctx context.Context, name string, readings []reading) er
 		for _, reading := range readings {
 			if added[reading.Key] || !d.has(reading) { // d knows nothing of the lines before this one
 				added[reading.Key] = true
-				line, _ := json.Marshal(reading) //nolint:errchkjson // its cost was read as JSON
+				line, _ := json.Marshal(reading) // its cost was read as JSON
 				lines = append(lines, line)
 			}
 		}

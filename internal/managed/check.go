@@ -100,7 +100,7 @@ func (n Namespace) Check(ctx context.Context, c client.Client) (warning string, 
 // awaitNamespace waits out the seconds for which a server remembers that a namespace was missing.
 func awaitNamespace(ctx context.Context, c client.Client) error {
 	for {
-		_, err := c.DescribeWorkflowExecution(ctx, "trellis:absent", "")
+		_, err := c.DescribeWorkflow(ctx, "trellis:absent", "")
 		if _, missing := errors.AsType[*serviceerror.NamespaceNotFound](err); !missing {
 			return nil
 		} else if clock.Sleep(ctx, 100*time.Millisecond) != nil {

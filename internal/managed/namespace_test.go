@@ -46,6 +46,6 @@ func TestANamespaceCanBeUsedAsSoonAsItIsCreated(t *testing.T) {
 	require.NoError(t, err)
 	_, err = namespace.Check(t.Context(), c)
 	require.NoError(t, err)
-	_, err = c.DescribeWorkflowExecution(t.Context(), "any", "")
+	_, err = c.DescribeWorkflow(t.Context(), "any", "")
 	require.ErrorAs(t, err, new(*serviceerror.NotFound))
 }

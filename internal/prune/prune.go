@@ -98,7 +98,7 @@ func (p *Pruner) pruneFiles(ctx context.Context, survey *runs.Survey, before tim
 	return count, err
 }
 
-// Run, until ctx ends, prunes what is older than retention unless that is zero, and follows the pruning of other hosts.
+// Run prunes what is older than retention unless that is zero, and follows the pruning of other hosts, until ctx ends.
 func (p *Pruner) Run(ctx context.Context, retention time.Duration) {
 	named := map[string]bool{}
 	for followed := (time.Time{}); ; {
