@@ -86,16 +86,24 @@ func (q Query) count(sums map[view.CostGroup]sum, s *record) {
 // present keeps the dearest rows, and orders them by time and then dearest first.
 func (q Query) present(sums map[view.CostGroup]sum) view.Costs {
 	var total sum
-	rows := make([]view.CostRow, 0, len(sums))
+	rows := []view.CostRow{}
 	for group, s := range sums {
 		rows, total = append(rows, view.CostRow{CostGroup: group, CostSum: s.present()}), total.plus(s)
+		if len(rows)/2 > q.limit { // so that a few rows out of many take no sort of all
+			rows = q.dearest(rows)
+		}
 	}
-	if q.limit > 0 && len(rows) > q.limit {
-		slices.SortFunc(rows, func(a, b view.CostRow) int { return cmp.Or(dearer(&a, &b), earlier(&a, &b)) })
-		rows = rows[:q.limit]
-	}
+	rows = q.dearest(rows)
 	slices.SortFunc(rows, func(a, b view.CostRow) int { return cmp.Or(earlier(&a, &b), dearer(&a, &b)) })
 	return view.Costs{Rows: rows, Omitted: len(sums) - len(rows), Total: total.present(), Timezone: q.zone.String()}
+}
+
+func (q Query) dearest(rows []view.CostRow) []view.CostRow {
+	if q.limit == 0 || len(rows) <= q.limit {
+		return rows
+	}
+	slices.SortFunc(rows, func(a, b view.CostRow) int { return cmp.Or(dearer(&a, &b), earlier(&a, &b)) })
+	return rows[:q.limit]
 }
 
 func earlier(a, b *view.CostRow) int {
