@@ -32,7 +32,7 @@ func BenchmarkCosts(b *testing.B) {
 		}
 		b.Run(name, func(b *testing.B) {
 			var small, large, again []float64
-			for range 9 * b.N {
+			for range 45 * b.N {
 				small = append(small, timed(costs.New(costs.Options{Store: few}), 10_000))
 				r := costs.New(costs.Options{Store: many})
 				large, again = append(large, timed(r, 100_000)), append(again, timed(r, 100_000))
