@@ -27,8 +27,11 @@ type Registry interface {
 }
 
 // Register registers the interpreter and the pool. changed, which must not block, is given
-// the Workflow Id whenever one of them changes, except in a replay. It and tracer may be nil.
-func Register(r Registry, changed func(workflowID string), tracer Tracer) {
+// the Workflow Id whenever one of them changes, except in a replay. It may be nil.
+func Register(r Registry, changed func(workflowID string)) { RegisterTraced(r, changed, nil) }
+
+// RegisterTraced is Register for runs that give their spans to tracer, unless that is nil.
+func RegisterTraced(r Registry, changed func(workflowID string), tracer Tracer) {
 	h := host{changed: changed, tracer: tracer}
 	r.RegisterWorkflowWithOptions(h.run, workflow.RegisterOptions{Name: protocol.RunWorkflow})
 	r.RegisterWorkflowWithOptions(h.pool, workflow.RegisterOptions{Name: protocol.PoolWorkflow})

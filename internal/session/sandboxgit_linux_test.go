@@ -15,10 +15,11 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
-// waits has the agent run its prompt, and then wait to be released.
+// waits has the agent run its prompt, and then wait to be released. It says so in a step of its own,
+// since a step that is stopped before the agent has recorded its end is done again.
 const waits = `[[reply]]
 match = '(?s)^(.*); wait$'
-steps = [{run = 'eval "$SCRIPT_1"; touch "$SCRIPT_DIR/waiting"'}, {wait = 'go'}, {run = 'eval "$AFTER"'}]
+steps = [{run = 'eval "$SCRIPT_1"'}, {run = 'touch "$SCRIPT_DIR/waiting"'}, {wait = 'go'}, {run = 'eval "$AFTER"'}]
 say = 'It said: {{result}}'
 `
 

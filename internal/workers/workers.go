@@ -75,7 +75,7 @@ func Start(o Options) (*Workers, error) {
 	options.StickyScheduleToStartTimeout = stickyTimeout
 	options.DeadlockDetectionTimeout = time.Minute // encoding a large state on a busy machine takes seconds
 	shared := worker.New(o.Client, protocol.SharedQueue, options)
-	workflows.Register(shared, o.Changed, o.Tracer)
+	workflows.RegisterTraced(shared, o.Changed, o.Tracer)
 
 	if err := errors.Join(w.start(protocol.SharedQueue, shared), w.poll(protocol.HostQueue(o.HostID))); err != nil {
 		w.Stop()

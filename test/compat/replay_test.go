@@ -66,7 +66,7 @@ func replay(t *testing.T, path string, interceptors ...interceptor.WorkerInterce
 		Interceptors: interceptors, DisableDeadlockDetection: true,
 	})
 	require.NoError(t, err)
-	workflows.Register(replayer, nil, nil)
+	workflows.Register(replayer, nil)
 	id := history.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes().GetWorkflowId()
 	err = replayer.ReplayWorkflowHistoryWithOptions(logging.Temporal(zerolog.Nop()), history,
 		worker.ReplayWorkflowHistoryOptions{OriginalExecution: workflow.Execution{ID: id}})
