@@ -107,6 +107,23 @@ func TestAnotherTryDoesNotBringBackADeletedRun(t *testing.T) {
 	assert.Equal(t, []any{view.DeliveryFailed, 1}, []any{malformed.Status, malformed.Count}, malformed.Error)
 }
 
+func TestASubmissionThatMeetsItsRunsDeletionDoesNotStartItAgain(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t, secrets, echo(hook(func(ctx context.Context, d plugin.Delivery) (err error) {
+		for err == nil {
+			_, err = plugin.Submit(ctx, plugin.Submission{ID: string(d.Body), Input: 1})
+		}
+		return err
+	})))
+	for i := range 8 {
+		run := fmt.Sprint("r", i)
+		id := deliver(t, h, "echo", run, run).ID
+		h.Until("the delivery names its run", func() bool { return len(must(h.API.Delivery(t.Context(), id))(t).RunIDs) > 0 })
+		require.NoError(t, h.API.Delete(t.Context(), run))
+		require.Contains(t, settled(t, h, id).Error, "has been deleted")
+	}
+}
+
 func TestAnotherCommandsServerLeavesDeliveriesAndOlderRunsNotifications(t *testing.T) {
 	t.Parallel()
 	var tries, passive atomic.Int32

@@ -69,18 +69,16 @@ func (s *Service) guard(key string) func(wire.PluginHost) wire.PluginHost {
 			if err != nil {
 				return answer, err
 			}
-			repeated := slices.Contains(before, q.Run)
-			if repeated {
-				if found, err := s.Runs.Statuses(ctx, []string{q.Run}); err != nil {
-					return answer, err
-				} else if len(found) == 0 {
-					return wire.PluginAnswer{Refused: "run " + q.Run + " was started by an earlier try and has been deleted, so it is not started again"}, nil
+			if slices.Contains(before, q.Run) { // it is only read, since a submission could meet its deletion and start it anew
+				if answer, err = host(ctx, wire.PluginQuery{Kind: wire.QueryRun, Run: q.Run}); answer.Missing {
+					answer = wire.PluginAnswer{Refused: "run " + q.Run + " was started by an earlier try and has been deleted, so it is not started again"}
 				}
+				return answer, err
 			}
 			answer, err = host(ctx, q)
 			if code := view.CodeOf(err); code == view.CodeInvalid || code == view.CodeInvalidInput {
 				return wire.PluginAnswer{Refused: err.Error()}, nil
-			} else if err != nil || repeated {
+			} else if err != nil {
 				return answer, err
 			}
 			return answer, blob.AppendJSON(ctx, s.Values, protocol.DeliveryPrefix+key, submittedStream, q.Run)
