@@ -96,7 +96,7 @@ func (s *Server) newAPI(roster *cluster.Roster, storeID cluster.StoreID, trigger
 		Token: token, MetricsToken: s.settings.MetricsToken, Store: s.store, OIDC: s.settings.OIDC, Secrets: s.settings.Secrets, Log: s.log,
 	})
 	rest := api.New(api.Options{
-		Access: gate, Tokens: []string{token, s.settings.MetricsToken}, Installation: storeID.Blob[:8], PublicURL: s.settings.PublicURL,
+		Access: gate, Installation: storeID.Blob[:8], PublicURL: s.settings.PublicURL,
 		Schedules: triggers.schedules, Webhooks: triggers.webhooks, Notifier: triggers.notifier, Pruner: pruner,
 		Agents: view.Agents{Default: s.settings.DefaultAgent, Profiles: session.Profiles(s.settings.Agents)},
 		Runs:   s.runs, Registry: apiRegistry{s.catalog, roster}, Events: s.events, Version: Version(),

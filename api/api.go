@@ -53,8 +53,6 @@ type Options struct {
 	Notifier  *notify.Service
 	Pruner    *prune.Pruner
 	Access    *access.Gate
-	// Tokens are those that the operator chose, and that may so look like any word. They are kept out of the log.
-	Tokens []string
 	// Installation is a few letters and digits that all hosts of a namespace share, and others do not. It names their cookie.
 	Installation string
 	// PublicURL, if set, is where people reach the dashboard.

@@ -60,7 +60,7 @@ func (s *server) logUnknown(r route) echo.MiddlewareFunc {
 
 // loggable returns name, or "" if it must stay out of the log. The log itself masks the host's secrets.
 func (s *server) loggable(name string) string {
-	if !plainName.MatchString(name) || slices.ContainsFunc(s.Tokens, func(token string) bool { return token != "" && strings.Contains(name, token) }) {
+	if !plainName.MatchString(name) || s.Access.Reveals(name) {
 		return ""
 	}
 	return name

@@ -10,6 +10,7 @@ import (
 	"crypto/subtle"
 	"encoding/hex"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -58,6 +59,11 @@ func New(o Options) *Gate {
 		o: o, guesses: newThrottle(),
 		tokens: newTable[token](o.Store, ".tokens", o.Log), sessions: newTable[session](o.Store, ".sessions", o.Log),
 	}
+}
+
+// Reveals reports whether text holds one of the host's own tokens, which an operator chose and so may look like any word.
+func (g *Gate) Reveals(text string) bool {
+	return slices.ContainsFunc([]string{g.o.Token, g.o.MetricsToken}, func(token string) bool { return token != "" && strings.Contains(text, token) })
 }
 
 // Pass is a caller who has been admitted.

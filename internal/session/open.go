@@ -179,7 +179,9 @@ func (j *job) openSession(ctx context.Context, can acp.AgentCapabilities, params
 			return opened, stopf(reason, "%s: agent profile %s cannot fork sessions", doing, j.progress.Profile)
 		}
 		if j.launch.ForkKeepsCost {
-			total = cmp.Or(j.readInfo(j.req.Fork).Reported, j.prunedTotal(j.req.Fork))
+			if total = j.readInfo(j.req.Fork).Reported; total == 0 {
+				total = j.prunedTotal(j.req.Fork)
+			}
 		}
 	}
 	j.setCostBase(total)
