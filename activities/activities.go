@@ -60,6 +60,7 @@ type Host struct {
 
 	permissions sync.Map           // of chan wire.Reply, by nonce: the jobs that wait for an answer
 	listeners   sync.Map           // of chan struct{}, by session key: the jobs that take messages
+	slow        sync.Map           // of *startedStep, by token: the steps that have outlasted their batch
 	suspect     chan struct{}      // holds the turn of the one suspect that runs in this process
 	looks       singleflight.Group // by execution: the descriptions that are being fetched
 }
@@ -71,6 +72,8 @@ func (h *Host) Register(r worker.ActivityRegistry) {
 	}
 	register := func(name string, fn any) { r.RegisterActivityWithOptions(fn, activity.RegisterOptions{Name: name}) }
 	register(protocol.RunNode, h.runNode)
+	register(protocol.RunBatch, h.runBatch)
+	register(protocol.Record, func(context.Context) error { return nil })
 	register(protocol.AgentSession, h.agentSession)
 	register(protocol.Reattach, reattach)
 	register(protocol.AwaitHost, h.awaitHost)

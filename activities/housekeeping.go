@@ -22,6 +22,7 @@ func (h *Host) awaitHost(_ context.Context, workflow string) (string, error) {
 func (h *Host) releaseBody(_ context.Context, tokens []string) error {
 	for _, token := range tokens {
 		h.Programs.Release(token)
+		h.dropSlow(token)
 	}
 	return nil
 }

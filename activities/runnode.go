@@ -36,43 +36,60 @@ func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.St
 	if step.Losses >= machine.SuspectLosses && h.Programs.InProcess(step.Workflow) {
 		defer h.runAsSuspect(l, &suspect)()
 	}
-	result := protocol.StepResult{Outcome: h.recordStep(l.work, step, func() wire.Outcome { return h.step(l.work, life, step, call.CallOptions) })}
-	if result.Kind == wire.Blocked && step.Format < 2 { // an older interpreter offers it again at once
-		result.Kind = wire.Interrupted
+	outcome := h.recordStep(l.work, step, func() wire.Outcome {
+		if step.Resume != nil {
+			if slow := h.claimSlow(step.Resume.Token); slow != nil {
+				return slow.await(l)
+			}
+		}
+		return h.step(l.work, life, step, call.CallOptions)
+	})
+	if outcome.Kind == wire.Blocked && step.Format < 2 { // an older interpreter offers it again at once
+		outcome.Kind = wire.Interrupted
 		_ = clock.Sleep(l.work, 5*time.Second)
 	}
-	text := strings.ToValidUTF8(h.Values.Secrets.Mask(result.Error), "\uFFFD") // or Temporal could not be told of the failure
-	result.Attempt, result.Error, result.Graph = step.Attempt, text, nil
-	if call.Compact {
-		result.Error = clip.Head(text, compactError)
-	}
-	var node *wire.Node
-	if g, _, ok := h.Programs.Serving(step.Workflow); ok {
-		if node = g.Node(step.Node); g.Version != step.GraphVersion {
-			result.Graph = g
-		}
-	}
-
-	if step.Unsaid && result.Kind == wire.Returned {
-		h.report(ctx, step.TaskRef, "the task started no agent session, so what was said at the fork or the retry has reached no agent")
-	}
-	var errorType, line string
-	switch {
-	case result.Kind == wire.Lost:
-		errorType, line = protocol.ErrorLost, "the body's process was lost, which spends no retry"
-	case result.Kind != wire.Failed:
+	outcome, errorType := h.explain(ctx, step, outcome, call.CallOptions)
+	result := protocol.StepResult{Outcome: outcome}
+	if errorType == "" {
 		return protocol.StepResult{}, l.complete(result, nil)
-	case machine.WillRetry(node, step.Retried, result.Final):
-		errorType, line = protocol.ErrorFailed, fmt.Sprintf("attempt %d failed, and will be retried", step.Attempt)
-	default:
-		errorType, line = protocol.ErrorFinal, fmt.Sprintf("attempt %d failed, and will not be retried", step.Attempt)
 	}
-	h.report(ctx, step.TaskRef, line+": "+text)
 	return protocol.StepResult{}, l.complete(result, func(details any) error {
 		return temporal.NewApplicationErrorWithOptions(result.Error, errorType, temporal.ApplicationErrorOptions{
 			Details: []any{details}, Category: temporal.ApplicationErrorCategoryBenign, NonRetryable: true,
 		})
 	})
+}
+
+// explain logs what went wrong in a step, if anything did, and returns its outcome as the run is to get it, with the type of its error.
+func (h *Host) explain(ctx context.Context, step wire.Step, o wire.Outcome, options protocol.CallOptions) (_ wire.Outcome, errorType string) {
+	text := strings.ToValidUTF8(h.Values.Secrets.Mask(o.Error), "\uFFFD") // or Temporal could not be told of the failure
+	o.Attempt, o.Error, o.Graph = step.Attempt, text, nil
+	if options.Compact {
+		o.Error = clip.Head(text, compactError)
+	}
+	var node *wire.Node
+	if g, _, ok := h.Programs.Serving(step.Workflow); ok {
+		if node = g.Node(step.Node); g.Version != step.GraphVersion {
+			o.Graph = g
+		}
+	}
+
+	if step.Unsaid && o.Kind == wire.Returned {
+		h.report(ctx, step.TaskRef, "the task started no agent session, so what was said at the fork or the retry has reached no agent")
+	}
+	var line string
+	switch {
+	case o.Kind == wire.Lost:
+		errorType, line = protocol.ErrorLost, "the body's process was lost, which spends no retry"
+	case o.Kind != wire.Failed:
+		return o, ""
+	case machine.WillRetry(node, step.Retried, o.Final):
+		errorType, line = protocol.ErrorFailed, fmt.Sprintf("attempt %d failed, and will be retried", step.Attempt)
+	default:
+		errorType, line = protocol.ErrorFinal, fmt.Sprintf("attempt %d failed, and will not be retried", step.Attempt)
+	}
+	h.report(ctx, step.TaskRef, line+": "+text)
+	return o, errorType
 }
 
 // runAsSuspect waits until no other suspect runs in this process, and has the heartbeats say that this one does.

@@ -31,6 +31,8 @@ type Webhooks interface {
 // Notifier tells people of events.
 type Notifier interface {
 	Announce(ctx context.Context, notices []machine.Notice) error
+	// Wanted reports whether some channel wants one of the notices.
+	Wanted(ctx context.Context, notices []machine.Notice) (bool, error)
 	// Send fails with the time for which the channel has asked to be left alone, if it has.
 	Send(ctx context.Context, n protocol.Notification) (retryAfter time.Duration, _ error)
 }
@@ -51,6 +53,12 @@ func (t Triggers) register(register func(name string, fn any)) {
 	register(protocol.HandleDelivery, t.handleDelivery)
 	register(protocol.ForgetDelivery, func(ctx context.Context, key string) error { return t.Webhooks.Forget(ctx, key) })
 	register(protocol.Announce, t.announce)
+	register(protocol.CheckNotices, func(ctx context.Context, notices []machine.Notice) (bool, error) {
+		if t.Notifier == nil {
+			return false, nil
+		}
+		return t.Notifier.Wanted(ctx, notices)
+	})
 	register(protocol.SendNotification, t.send)
 }
 

@@ -24,6 +24,7 @@ type node struct {
 	first, limit             *int
 	deadline                 *time.Duration
 	finally, checkpoint      bool
+	quick                    bool
 
 	signature
 	// inputType is the start node's payload.
@@ -77,6 +78,13 @@ func Finally() Option { return Option{func(n *node) { n.finally = true }} }
 // so that the task has a diff and a fork can start from it. It is for a node that changes files itself, in a git repository.
 func Checkpoint() Option { return Option{func(n *node) { n.checkpoint = true }} }
 
+// Quick declares a node short and safe to repeat, as routing, parsing or a lookup is. Quick tasks that follow each other or share
+// a fan-out run one at a time and are recorded together, which is far faster. In return, those of the last fraction of a second may
+// run again after a crash. No other node starts before the tasks that led to it are recorded.
+//
+// It has no effect beside [Limit], [First], [Deadline], [Finally] or [Checkpoint].
+func Quick() Option { return Option{func(n *node) { n.quick = true }} }
+
 // Ending tells a [Finally] node how its run ends.
 type Ending struct {
 	// Status is "completed", "failed" or "cancelled".
@@ -112,7 +120,7 @@ func (n *node) describe() wire.Node {
 		MayFanOut: n.result != nil && reflect.TypeFor[Fanout]().AssignableTo(n.result),
 		FansOut:   n.fansOut(),
 		First:     *cmp.Or(n.first, new(0)), Deadline: *cmp.Or(n.deadline, new(time.Duration)), Limit: *cmp.Or(n.limit, new(0)), Finally: n.finally,
-		Checkpoint: n.checkpoint,
+		Checkpoint: n.checkpoint, Quick: n.quick,
 	}
 	for _, e := range n.edges {
 		if !slices.Contains(d.Edges, e.target.name) {

@@ -19,10 +19,7 @@ const unbounded = 10 * 365 * 24 * time.Hour
 
 // execute schedules an activity, and reports its end to the machine.
 func (r *interpreter) execute(a *machine.Activity, compact bool) {
-	options := protocol.CallOptions{Compact: compact}
-	if r.m.Pool != "" {
-		options.Lease = r.lease.execution
-	}
+	options := r.callOptions(compact)
 	ctx, cancel := workflow.WithCancel(workflow.WithActivityOptions(r.ctx, r.activityOptions(a)))
 	r.cancels[a.ID], r.worked = cancel, r.worked || !a.Carried
 
@@ -48,6 +45,14 @@ func (r *interpreter) execute(a *machine.Activity, compact bool) {
 			complete()
 		}
 	})
+}
+
+func (r *interpreter) callOptions(compact bool) protocol.CallOptions {
+	options := protocol.CallOptions{Compact: compact}
+	if r.m.Pool != "" {
+		options.Lease = r.lease.execution
+	}
+	return options
 }
 
 func (r *interpreter) complete(a *machine.Activity, future workflow.Future, lease string) {

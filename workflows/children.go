@@ -45,5 +45,10 @@ func (r *interpreter) report() {
 	}
 	r.reporting = true
 	call := protocol.ReportCall{Parent: r.m.Parent.Run(), Report: news}
-	r.quickly(protocol.TellParent, "report to run "+call.Parent, call, func() { r.reporting = false })
+	summary, done := "report to run "+call.Parent, func() { r.reporting = false }
+	if r.unrecorded() {
+		r.mustFinish(r.housekeeping(protocol.TellParent, summary, call), done)
+	} else {
+		r.quickly(protocol.TellParent, summary, call, done)
+	}
 }

@@ -16,6 +16,12 @@ const (
 	drainBytes  = 25 << 20
 )
 
+// Temporal suggests continuing as new at suggestedBytes, and holds back the next execution of one that has not lasted a second.
+const (
+	suggestedBytes = 4 << 20
+	shortExecution = 2 * time.Second
+)
+
 // mustContinueAsNew reports whether to start no more work in this execution. Temporal's suggestion is taken
 // when that costs least: with no activity pending, and no attempt in a pool's slot. A busy run waits until it must.
 func (r *interpreter) mustContinueAsNew() bool {
@@ -23,9 +29,12 @@ func (r *interpreter) mustContinueAsNew() bool {
 	events := info.GetCurrentHistoryLength()
 	early := r.tuning.HistoryEvents
 	quiet := r.m.Pending() == 0 && (r.m.Pool == "" || !r.m.Attempting())
-	return r.lease.left || events >= drainEvents || info.GetCurrentHistorySize() >= drainBytes ||
+	// Batches add little to a history, but as much to the state and to a replay as activities do.
+	batched := r.batching.size
+	suggested := info.GetContinueAsNewSuggested() || (batched >= suggestedBytes && r.now().Sub(info.WorkflowStartTime) >= shortExecution)
+	return r.lease.left || events >= drainEvents || max(batched, info.GetCurrentHistorySize()) >= drainBytes ||
 		(r.worked && early > 0 && events >= 2*early) ||
-		(quiet && (info.GetContinueAsNewSuggested() || (r.worked && early > 0 && events >= early)))
+		(quiet && (suggested || (r.worked && early > 0 && events >= early)))
 }
 
 // drain is the time in which a run lets its short activities complete before it continues as new. One that

@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"go.temporal.io/sdk/temporal"
-	"go.temporal.io/sdk/workflow"
-
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -29,11 +26,7 @@ func (r *interpreter) archiveEntries() {
 		return
 	}
 	a.busy = true
-	future := workflow.ExecuteLocalActivity(workflow.WithLocalActivityOptions(r.ctx, workflow.LocalActivityOptions{
-		Summary:             fmt.Sprintf("archive %d entries", len(entries)),
-		StartToCloseTimeout: 3 * time.Second,
-		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 1},
-	}), protocol.ArchiveEntries, entries)
+	future := r.local(protocol.ArchiveEntries, fmt.Sprintf("archive %d entries", len(entries)), entries)
 	r.mustFinish(future, func() {
 		var stored wire.Value
 		if a.busy = false; future.Get(r.ctx, &stored) == nil {

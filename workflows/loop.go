@@ -74,13 +74,18 @@ func (l *loop) housekeeping(activity, summary string, arg any) workflow.Future {
 	}), activity, arg)
 }
 
-// quickly is housekeeping that is first tried as a local activity. That saves a workflow task, which is much of what a short run costs.
-func (l *loop) quickly(activity, summary string, arg any, then func()) {
-	quick := workflow.ExecuteLocalActivity(workflow.WithLocalActivityOptions(l.ctx, workflow.LocalActivityOptions{
+// local starts a local activity, which is tried once.
+func (l *loop) local(activity, summary string, arg any) workflow.Future {
+	return workflow.ExecuteLocalActivity(workflow.WithLocalActivityOptions(l.ctx, workflow.LocalActivityOptions{
 		Summary:             summary,
 		StartToCloseTimeout: 3 * time.Second,
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 1},
 	}), activity, arg)
+}
+
+// quickly is housekeeping that is first tried as a local activity. That saves a workflow task, which is much of what a short run costs.
+func (l *loop) quickly(activity, summary string, arg any, then func()) {
+	quick := l.local(activity, summary, arg)
 	l.mustFinish(quick, func() {
 		if quick.Get(l.ctx, nil) == nil {
 			then()

@@ -59,6 +59,7 @@ type interpreter struct {
 	reporting    bool                        // whether a report is on its way to the parent
 	announcing   bool                        // whether notices are on their way
 	placement    placement
+	batching     batching
 	drain        drain
 	entryArchive entryArchive
 	lease        lease
@@ -136,14 +137,18 @@ func (r *interpreter) act(continuing bool) (drained bool, _ error) {
 	if !continuing {
 		room.Syncs = maxSyncs
 	}
+	if !r.batching.off {
+		room.Batch = batchSize
+	}
 	plan := r.m.Dispatch(r.now(), room)
 	for _, a := range plan.Cancel {
 		r.cancels[a.ID]()
 	}
 	r.release(plan.Release)
 	r.deliver(plan)
+	compact := plan.Slots+plan.Backlog > compactFrom
 	for _, a := range plan.Start {
-		r.execute(a, plan.Slots+plan.Backlog > compactFrom)
+		r.execute(a, compact)
 	}
 	for _, s := range plan.Syncs {
 		r.sync(s)
@@ -154,6 +159,9 @@ func (r *interpreter) act(continuing bool) (drained bool, _ error) {
 	r.report()
 	r.announce()
 	r.archiveEntries()
+	if plan.Batch != nil {
+		r.runBatch(plan.Batch, compact)
+	}
 	r.wakeAt(plan.Wake)
 
 	// An execution that is about to continue as new leaves its leases to its successor.

@@ -36,8 +36,24 @@ func (r *interpreter) announce() {
 	if r.announcing {
 		return
 	}
-	if notices := r.m.Notices(); len(notices) > 0 {
-		r.announcing = true
-		r.quickly(protocol.Announce, "notify of: "+string(notices[0].Type), notices, func() { r.announcing = false })
+	notices := r.m.Notices()
+	if len(notices) == 0 {
+		return
 	}
+	r.announcing = true
+	summary, done := "notify of: "+string(notices[0].Type), func() { r.announcing = false }
+	if !r.unrecorded() {
+		r.quickly(protocol.Announce, summary, notices, done)
+		return
+	}
+	// An activity starts only once the batches are recorded, but would double the cost of a short run of which nobody is told.
+	check := r.local(protocol.CheckNotices, summary, notices)
+	r.mustFinish(check, func() {
+		var wanted bool
+		if check.Get(r.ctx, &wanted) == nil && !wanted {
+			done()
+		} else {
+			r.mustFinish(r.housekeeping(protocol.Announce, summary, notices), done)
+		}
+	})
 }

@@ -87,7 +87,7 @@ func (d *driver) touch(r *run) {
 func (d *driver) dispatch() {
 	for _, r := range d.open {
 		for r.changed || (!r.wake.IsZero() && !r.wake.After(d.now)) {
-			d.follow(r, r.m.Dispatch(d.now, machine.Capacity{Activities: math.MaxInt, Slots: math.MaxInt, Syncs: math.MaxInt}))
+			d.follow(r, r.m.Dispatch(d.now, machine.Capacity{Activities: math.MaxInt, Slots: math.MaxInt, Syncs: math.MaxInt, Batch: math.MaxInt}))
 			d.report(r)
 		}
 		r.open = !r.m.Finished() || r.reporting
@@ -99,6 +99,9 @@ func (d *driver) follow(r *run, plan machine.Plan) {
 	r.wake, r.changed = plan.Wake, len(plan.Cancel) > 0
 	for _, a := range plan.Start {
 		d.queue = append(d.queue, work{r, a, func() error { return d.execute(r, a) }})
+	}
+	if b := plan.Batch; b != nil {
+		d.queue = append(d.queue, work{run: r, do: func() error { return d.runBatch(r, b) }})
 	}
 	for _, s := range plan.Syncs {
 		d.queue = append(d.queue, work{run: r, do: func() error {
@@ -196,22 +199,47 @@ func (d *driver) execute(r *run, a *machine.Activity) error {
 		r.m.CompleteJob(a, outcome, d.now)
 		return err
 	}
+	outcome, err := d.step(r, a.Step)
+	if err == nil {
+		r.m.CompleteStep(a, outcome, d.now)
+	}
+	return err
+}
+
+func (d *driver) step(r *run, s *wire.Step) (wire.Outcome, error) {
 	// Through JSON, as on a server, so that the body shares no memory with the machine.
 	var step wire.Step
-	raw, err := schema.Encode(a.Step)
+	raw, err := schema.Encode(s)
 	if err == nil {
 		err = json.Unmarshal(raw, &step)
 	}
 	if err != nil {
-		return err
+		return wire.Outcome{}, err
 	}
 	if d.crashes {
 		step.Resume = nil
 	}
-	outcome, err := r.runtime.Step(d.tb.Context(), step)
-	if err != nil {
-		return err
+	return r.runtime.Step(d.tb.Context(), step)
+}
+
+// runBatch runs tasks of Quick nodes. With Crashes, the process is lost once just before they would have been recorded.
+func (d *driver) runBatch(r *run, b *machine.Batch) (err error) {
+	if d.random != nil {
+		d.random.Shuffle(len(b.Tasks), func(i, j int) { b.Tasks[i], b.Tasks[j] = b.Tasks[j], b.Tasks[i] })
 	}
-	r.m.CompleteStep(a, outcome, d.now)
-	return nil
+	run := func(step wire.Step) (s machine.BatchStep, goOn bool) {
+		s.Outcome, err = d.step(r, &step)
+		return s, err == nil
+	}
+	steps := b.Run(run)
+	if d.crashes && err == nil {
+		if y := steps[len(steps)-1].Yield; y != nil {
+			r.runtime.ReleaseAndWait(y.Token)
+		}
+		steps = b.Run(run)
+	}
+	if err == nil {
+		r.m.CompleteBatch(b, machine.BatchResult{Steps: steps}, d.now)
+	}
+	return err
 }

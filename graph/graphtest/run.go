@@ -44,7 +44,8 @@ func Shuffle(seed uint64) Option {
 }
 
 // Crashes loses the process at every Ask, Await, Call, Sleep, Once and agent call, so that
-// the body starts again from the top each time. It shows what a crash would repeat.
+// the body starts again from the top each time, and before tasks of Quick nodes are recorded,
+// so that each runs twice. It shows what a crash would repeat.
 func Crashes() Option { return Option{func(d *driver) { d.crashes = true }} }
 
 // CancelAfter cancels the run once d of simulated time has passed, and all its tasks wait.

@@ -25,8 +25,17 @@ const (
 // CompleteStep reports the end of an activity's Step.
 func (m *Machine) CompleteStep(a *Activity, o wire.Outcome, now time.Time) {
 	defer m.conclude(now)
-	t := a.task
-	if err := CheckOutcome(a.Step, o); err != nil { // an older host may have passed it on
+	o = m.keepRecords(a.task, a.Step, o)
+	if m.complete(a) {
+		m.endStep(a.task, o, a.woken || !a.declined, now)
+	} else {
+		m.releaseYield(o)
+	}
+}
+
+// keepRecords takes from an outcome what counts even if its task has been cancelled, and returns it as the rules read it.
+func (m *Machine) keepRecords(t *Task, step *wire.Step, o wire.Outcome) wire.Outcome {
+	if err := CheckOutcome(step, o); err != nil { // an older host may have passed it on
 		o = GraphError(err)
 	}
 	if y := cmp.Or(o.Yield, o.LateOnce); y != nil {
@@ -37,12 +46,17 @@ func (m *Machine) CompleteStep(a *Activity, o wire.Outcome, now time.Time) {
 	if o.Change != nil {
 		m.noteChanges(t, *o.Change)
 	}
-	if !m.complete(a) {
-		if o.Yield != nil {
-			m.plan.Release = append(m.plan.Release, Parked{Token: o.Yield.Token, Host: o.Yield.Host})
-		}
-		return
+	return o
+}
+
+func (m *Machine) releaseYield(o wire.Outcome) {
+	if o.Yield != nil {
+		m.plan.Release = append(m.plan.Release, Parked{Token: o.Yield.Token, Host: o.Yield.Host})
 	}
+}
+
+// endStep moves a task on. woken is as in requeue, should the step have been interrupted.
+func (m *Machine) endStep(t *Task, o wire.Outcome, woken bool, now time.Time) {
 	m.adopt(o.Graph)
 	if repeats := o.Attempt - t.Attempt; repeats > 0 {
 		t.Attempt, t.Retried, t.Spent, t.Losses = o.Attempt, t.Retried+repeats, 0, 0
@@ -54,7 +68,7 @@ func (m *Machine) CompleteStep(a *Activity, o wire.Outcome, now time.Time) {
 	}
 	t.unblock()
 	if o.Kind == wire.Interrupted {
-		m.requeue(t, a.woken || !a.declined)
+		m.requeue(t, woken)
 		return
 	}
 	t.Parked = nil

@@ -27,13 +27,17 @@ func (m *Machine) Block(activity, reason string) {
 }
 
 func (m *Machine) blocked() string {
-	for t := range m.live.all() {
-		if !m.NotBefore.IsZero() {
-			return "it was terminated, and waits until " + m.NotBefore.UTC().Format(time.TimeOnly) + " UTC for its bodies and agents to stop"
-		}
-		if t.Blocked != "" {
-			return clip.Head(t.Blocked, 500)
+	if m.live.len() > 0 && !m.NotBefore.IsZero() {
+		return "it was terminated, and waits until " + m.NotBefore.UTC().Format(time.TimeOnly) + " UTC for its bodies and agents to stop"
+	}
+	var first *Task
+	for _, t := range m.agenda.active {
+		if t.Status.Live() && t.Blocked != "" && (first == nil || slotOrder(t, first) < 0) {
+			first = t
 		}
 	}
-	return ""
+	if first == nil {
+		return ""
+	}
+	return clip.Head(first.Blocked, 500)
 }

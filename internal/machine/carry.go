@@ -17,7 +17,7 @@ type Carried struct {
 
 // CanCarry reports whether the next execution could take over every pending activity.
 func (m *Machine) CanCarry() bool {
-	return !slices.ContainsFunc(m.activities, func(a *Activity) bool { return a.cancelled || a.Ref().Format < 2 })
+	return m.batch == nil && !slices.ContainsFunc(m.activities, func(a *Activity) bool { return a.cancelled || a.Ref().Format < 2 })
 }
 
 // Carry returns the state with which the next execution starts. CanCarry must hold.

@@ -198,7 +198,7 @@ func (m *Machine) Terminate(now time.Time, windDown time.Duration) {
 	}
 	m.Carried, m.Cancelled, m.SkipFinally, m.Closing = nil, true, true, false
 	if m.inFinally() {
-		m.end(m.live.tasks[0], TaskCancelled, "terminated with its run", now)
+		m.end(m.live.first(), TaskCancelled, "terminated with its run", now)
 	}
 	m.cancel(false, now)
 	m.conclude(now)
@@ -216,7 +216,7 @@ func (m *Machine) cancel(force bool, now time.Time) {
 	case m.ending() && !force:
 		return
 	case m.inFinally():
-		m.end(m.live.tasks[0], TaskCancelled, "cut short by a forced cancel", now)
+		m.end(m.live.first(), TaskCancelled, "cut short by a forced cancel", now)
 	case m.live.len() > 0:
 		m.Cancelled = true
 		m.withdrawRequests(func(*Request) bool { return true }, now)

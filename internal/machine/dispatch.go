@@ -44,6 +44,8 @@ func (a *Activity) Name() string { return TaskID(a.task.N) + "-" + strconv.Itoa(
 type Plan struct {
 	Start  []*Activity
 	Cancel []*Activity
+	// Batch is nil unless one is to start.
+	Batch *Batch
 	// Release lists parked bodies that will never be woken.
 	Release []Parked
 	// Permissions lists the answers that running jobs wait for.
@@ -70,6 +72,8 @@ type Capacity struct {
 	Slots int
 	// Syncs also allows a Closing.
 	Syncs int
+	// Batch bounds the ready tasks that a batch is given. With zero, tasks of Quick nodes run as others do.
+	Batch int
 }
 
 // Demand is what a run could use of a pool's slots.
@@ -87,19 +91,14 @@ func (m *Machine) Dispatch(now time.Time, room Capacity) Plan {
 	if m.reached(m.NotBefore, now) {
 		m.NotBefore = time.Time{}
 	}
-	var woken, others []*Task
-	for t := range m.live.all() {
-		m.tick(t, now)
-		switch {
-		case !m.NotBefore.IsZero() || !m.due(t, now):
-		case t.Woken || t.Status != TaskReady:
-			woken = append(woken, t)
-		default:
-			others = append(others, t)
-		}
-	}
+	m.review(now)
 	underWay := m.underWay()
-	for i, t := range slices.Concat(woken, others) {
+	for _, t := range m.candidates(now, room) {
+		batched := room.Batch > 0 && t.batchable()
+		if batched && m.batch != nil {
+			m.plan.Backlog++
+			continue
+		}
 		if t.limited() {
 			if underWay[t.Node] >= t.limit {
 				m.plan.Backlog++
@@ -109,13 +108,17 @@ func (m *Machine) Dispatch(now time.Time, room Capacity) Plan {
 		}
 		slotted := t.slot || t.Finally
 		if len(m.activities) < room.Activities && (slotted || m.slots < room.Slots) {
-			m.launch(t, now, room.Activities)
+			if batched {
+				m.beginBatch(t, room.Batch, now)
+			} else {
+				m.launch(t, now, room.Activities)
+			}
 			continue
 		}
 		m.plan.Backlog++
 		if !slotted && len(m.activities)+m.plan.Demand.Wants < room.Activities {
 			m.plan.Demand.Wants++
-			if i < len(woken) {
+			if t.goesFirst() {
 				m.plan.Demand.Woken++
 			}
 		}
@@ -129,8 +132,13 @@ func (m *Machine) Dispatch(now time.Time, room Capacity) Plan {
 	return o
 }
 
-// Pending returns the number of activities that have not completed.
-func (m *Machine) Pending() int { return len(m.activities) }
+// Pending returns the number of activities and batches that have not completed.
+func (m *Machine) Pending() int {
+	if m.batch != nil {
+		return len(m.activities) + 1
+	}
+	return len(m.activities)
+}
 
 // Attempting reports whether some attempt is under way, be it between two activities.
 func (m *Machine) Attempting() bool { return m.slots > 0 }
@@ -175,19 +183,8 @@ func (m *Machine) due(t *Task, now time.Time) bool {
 }
 
 func (m *Machine) launch(t *Task, now time.Time, maxActivities int) {
-	m.takeSlot(t)
-	if t.Started.IsZero() {
-		t.Started = now
-	}
-	if t.AttemptStarted.IsZero() {
-		t.AttemptStarted = now
-	}
 	woken := t.Woken
-	m.Started, t.Woken, t.Revived, t.NotBefore = true, false, false, time.Time{}
-	if t.Blocked != "" {
-		t.Unblock = now.Add(unblockAfter)
-	}
-	m.setStatus(t, TaskRunning)
+	m.beginStep(t, now)
 	if t.Wait == nil {
 		a := m.stepActivity(t)
 		a.woken = woken || t.Parked != nil
@@ -195,6 +192,22 @@ func (m *Machine) launch(t *Task, now time.Time, maxActivities int) {
 	} else {
 		t.Wait.effect().start(m, t, now, maxActivities)
 	}
+}
+
+// beginStep notes that a task is at work.
+func (m *Machine) beginStep(t *Task, now time.Time) {
+	m.takeSlot(t)
+	if t.Started.IsZero() {
+		t.Started = now
+	}
+	if t.AttemptStarted.IsZero() {
+		t.AttemptStarted = now
+	}
+	m.Started, t.Woken, t.Revived, t.NotBefore = true, false, false, time.Time{}
+	if t.Blocked != "" {
+		t.Unblock = now.Add(unblockAfter)
+	}
+	m.setStatus(t, TaskRunning)
 }
 
 func (m *Machine) stepActivity(t *Task) *Activity {
@@ -265,7 +278,7 @@ func (m *Machine) freeSlot(t *Task) {
 
 // Evict takes away the slots of tasks with nothing pending, when the leases behind them are void.
 func (m *Machine) Evict() {
-	for t := range m.live.all() {
+	for _, t := range m.agenda.active {
 		m.freeSlot(t)
 	}
 }

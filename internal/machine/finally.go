@@ -12,7 +12,7 @@ import (
 func (m *Machine) ending() bool { return m.Closing || m.inFinally() }
 
 // inFinally reports whether the Finally node has a live task, which is then the only one.
-func (m *Machine) inFinally() bool { return m.live.len() == 1 && m.live.tasks[0].Finally }
+func (m *Machine) inFinally() bool { return m.live.len() == 1 && m.live.first().Finally }
 
 // beginFinally gives a run that has no live task one of its Finally node, unless it has had that.
 func (m *Machine) beginFinally(now time.Time) {
@@ -40,7 +40,7 @@ func inline(v any) wire.Value {
 
 // windingDown reports whether cancelled work, which the Finally node may be about to clear away, could still be running.
 func (m *Machine) windingDown() bool {
-	return len(m.activities) > 0 || slices.ContainsFunc(m.children, func(c *Child) bool { return c.Cancel })
+	return m.Pending() > 0 || slices.ContainsFunc(m.children, func(c *Child) bool { return c.Cancel })
 }
 
 func (m *Machine) finallyError() string {

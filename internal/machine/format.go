@@ -14,7 +14,7 @@ import (
 //	   a host's fault blocks a task, only a task's own crashes dead-letter it, and activities are carried.
 //	   A branch that is done again runs its join again.
 //	3  The run gives notices of its questions, its budget and its end. It archives its entries, holds
-//	   a question to its approvers, and tells a body who answered.
+//	   a question to its approvers, and tells a body who answered. Tasks of Quick nodes run in batches.
 const Format = 3
 
 // New starts a run at its graph's start node.
@@ -49,6 +49,7 @@ func Restore(s *State) (*Machine, error) {
 		case t.Status.Live():
 			m.rank(t)
 			m.live.add(t)
+			m.agenda.touch(t)
 			if s.Format < 3 && t.AttemptStarted.IsZero() && t.Status != TaskReady { // an earlier release did not note it
 				t.AttemptStarted = t.Started
 			}
@@ -88,7 +89,7 @@ func attach(s *State) *Machine {
 	if s.NodeStats == nil {
 		s.NodeStats = map[string]*NodeStats{}
 	}
-	return &Machine{State: s, deadlines: hasDeadlines(&s.Graph), live: taskSet{order: slotOrder}, dead: taskSet{order: byNumber}}
+	return &Machine{State: s, deadlines: hasDeadlines(&s.Graph), live: taskSet{order: slotOrder}, dead: taskSet{order: byNumber}, agenda: newAgenda()}
 }
 
 func waitKind1(w *Wait) wire.Effect {

@@ -172,7 +172,7 @@ func (m *Machine) tolerate(id int, f *Frame, chosen func(index int) bool) {
 		i := f.indexIn(id, branch)
 		return i >= 0 && chosen(i)
 	}
-	m.dead.tasks = slices.DeleteFunc(m.dead.tasks, func(t *Task) bool {
+	m.dead.removeFunc(func(t *Task) bool {
 		if inside(t.Branch) {
 			t.Excused, t.ExcusedBy = true, id
 		}

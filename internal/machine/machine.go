@@ -15,6 +15,9 @@ type Machine struct {
 	live taskSet // in the order in which they get slots
 	dead taskSet // the dead letters and cancellations that are not excused
 
+	agenda agenda
+	batch  *Batch // the one under way, or nil
+
 	children []*Child // those that have not ended, by id
 	syncs    int      // under way
 	closing  bool     // whether a Closing is under way
@@ -22,7 +25,7 @@ type Machine struct {
 	deadlines bool
 
 	activities []*Activity
-	slots      int  // held by tasks
+	slots      int  // held by tasks, and by the batch
 	plan       Plan // for the next Dispatch
 
 	spanEnded func(Span) // or nil
@@ -30,7 +33,7 @@ type Machine struct {
 
 // Finished reports whether the run has ended, its activities have completed, and it has no more business with its children.
 func (m *Machine) Finished() bool {
-	return m.live.len() == 0 && len(m.activities) == 0 && m.syncs == 0 && !m.Closing &&
+	return m.live.len() == 0 && m.Pending() == 0 && m.syncs == 0 && !m.Closing &&
 		!slices.ContainsFunc(m.children, func(c *Child) bool { return c.Cancel || c.Told != m.orders(c) })
 }
 
@@ -70,6 +73,7 @@ func (m *Machine) adopt(g *wire.Graph) {
 	}
 	m.Graph, m.deadlines = *g, hasDeadlines(g)
 	for t := range m.live.all() {
+		m.agenda.touch(t)
 		m.rank(t)
 	}
 	m.live.sort()
@@ -83,7 +87,7 @@ func (m *Machine) node(name string) *wire.Node {
 
 func (m *Machine) rank(t *Task) {
 	node := m.node(t.Node)
-	t.priority, t.limit = node.Priority, node.Limit
+	t.priority, t.limit, t.quick = node.Priority, node.Limit, node.Batchable()
 }
 
 // task returns nil for a task that has been archived.
@@ -113,6 +117,7 @@ func (m *Machine) activate(t *Task) {
 }
 
 func (m *Machine) setStatus(t *Task, to TaskStatus) {
+	m.agenda.touch(t)
 	stats := m.NodeStats[t.Node]
 	if stats == nil {
 		stats = &NodeStats{Tasks: map[TaskStatus]int{}}

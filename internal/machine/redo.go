@@ -139,7 +139,7 @@ func (m *Machine) forgiveRedone(id int, f *Frame, blamed []*Task) {
 // supersede forgets how a branch went on from a task, since it is about to do so anew.
 func (m *Machine) supersede(branch []BranchIndex, from int, now time.Time) {
 	m.nextEpoch(now)
-	m.dead.tasks = slices.DeleteFunc(m.dead.tasks, func(t *Task) bool {
+	m.dead.removeFunc(func(t *Task) bool {
 		t.Excused = within(t.Branch, branch)
 		return t.Excused
 	})

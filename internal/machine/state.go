@@ -249,6 +249,9 @@ type Task struct {
 	slot       bool // whether the task holds one of the pool's slots
 	priority   *int // its node's, kept here for ordering
 	limit      int  // its node's
+	quick      bool // whether its node's tasks may be batched
+	unbatched  bool // whether a host has declined a batch of which it was part
+	filed      filing
 }
 
 // BranchIndex is one branch of one fan-out.

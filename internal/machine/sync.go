@@ -110,6 +110,7 @@ func (m *Machine) CompleteSync(s *Sync, result Synced, now time.Time) {
 	if result.Error != "" {
 		c.Told, c.Tries, c.NotBefore = Orders{}, c.Tries+1, now.Add(backoff(250*time.Millisecond, 30*time.Second, c.Tries))
 		if t != nil && c.Tries > 1 {
+			m.agenda.touch(t)
 			t.Blocked = result.Error
 		}
 		return

@@ -6,26 +6,51 @@ import (
 	"slices"
 )
 
-// taskSet is a set of tasks that is always walked in the same order.
+// taskSet is a set of tasks that is always walked in the same order. A change near either end is cheap.
 type taskSet struct {
 	order func(a, b *Task) int
-	tasks []*Task
+	// The tasks are those from start on. The places before it are free.
+	places []*Task
+	start  int
 }
 
-func (s *taskSet) len() int             { return len(s.tasks) }
-func (s *taskSet) all() iter.Seq[*Task] { return slices.Values(s.tasks) }
-func (s *taskSet) sort()                { slices.SortFunc(s.tasks, s.order) }
+func (s *taskSet) tasks() []*Task       { return s.places[s.start:] }
+func (s *taskSet) len() int             { return len(s.tasks()) }
+func (s *taskSet) first() *Task         { return s.places[s.start] }
+func (s *taskSet) all() iter.Seq[*Task] { return slices.Values(s.tasks()) }
+func (s *taskSet) sort()                { slices.SortFunc(s.tasks(), s.order) }
 
 func (s *taskSet) add(t *Task) {
-	if i, found := slices.BinarySearchFunc(s.tasks, t, s.order); !found {
-		s.tasks = slices.Insert(s.tasks, i, t)
+	i, found := slices.BinarySearchFunc(s.tasks(), t, s.order)
+	switch {
+	case found:
+	case s.start > 0 && i < s.len()/2:
+		s.start--
+		copy(s.tasks(), s.tasks()[1:i+1])
+		s.tasks()[i] = t
+	default:
+		if len(s.places) == cap(s.places) { // growing would keep the free places for ever
+			s.places, s.start = s.tasks(), 0
+		}
+		s.places = slices.Insert(s.places, s.start+i, t)
 	}
 }
 
 func (s *taskSet) remove(t *Task) {
-	if i, found := slices.BinarySearchFunc(s.tasks, t, s.order); found {
-		s.tasks = slices.Delete(s.tasks, i, i+1)
+	i, found := slices.BinarySearchFunc(s.tasks(), t, s.order)
+	switch {
+	case !found:
+	case i < s.len()/2:
+		copy(s.tasks()[1:], s.tasks()[:i])
+		s.places[s.start] = nil
+		s.start++
+	default:
+		s.places = slices.Delete(s.places, s.start+i, s.start+i+1)
 	}
+}
+
+func (s *taskSet) removeFunc(gone func(*Task) bool) {
+	s.places, s.start = slices.DeleteFunc(s.tasks(), gone), 0
 }
 
 func byNumber(a, b *Task) int { return a.N - b.N }

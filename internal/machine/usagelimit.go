@@ -30,7 +30,7 @@ func (t *Task) LimitedUntil() (first time.Time) {
 }
 
 func (m *Machine) limitedUntil() (first time.Time) {
-	for t := range m.live.all() {
+	for _, t := range m.agenda.active {
 		first = earlier(first, t.LimitedUntil())
 	}
 	return first

@@ -11,6 +11,9 @@ import (
 const (
 	RunNode      = "RunNode"      // StepCall → StepResult, which is the error's details if it fails
 	AgentSession = "AgentSession" // JobCall → JobResult; heartbeats carry a JobBeat
+	// RunBatch is a local activity. Record does nothing, and so only brings about a new workflow task.
+	RunBatch = "RunBatch" // BatchCall → BatchResult
+	Record   = "Record"
 	// Reattach stands for a RunNode or an AgentSession that an earlier execution started, under its id.
 	// It leaves its heartbeats and its result to the host that has the work.
 	Reattach = "Reattach"
@@ -79,6 +82,25 @@ type StepCall struct {
 type StepResult struct {
 	wire.Outcome
 	Refusal
+}
+
+// BatchCall is RunBatch's argument. As that of a local activity, it is neither encoded nor stored.
+type BatchCall struct {
+	Batch *machine.Batch
+	// Time is how long the batch may go on starting steps.
+	Time time.Duration
+	// Replayed says that the workflow task may have been tried before.
+	Replayed bool
+	CallOptions
+}
+
+// BatchResult is RunBatch's result.
+type BatchResult struct {
+	machine.BatchResult
+	// Execution is as in Refusal.
+	Execution string `json:"execution,omitempty"`
+	// Failing says that the workflow task has failed so often that the execution is to run no more batches.
+	Failing bool `json:"failing,omitempty"`
 }
 
 // JobCall is AgentSession's argument.

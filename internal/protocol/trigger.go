@@ -42,6 +42,8 @@ const (
 	ForgetDelivery = "ForgetDelivery" // its key
 	// Announce is tried once as a local activity, and then as an ordinary one.
 	Announce = "Announce" // []machine.Notice
+	// CheckNotices is a local activity.
+	CheckNotices = "CheckNotices" // []machine.Notice → whether Announce would have anything to do
 	// SendNotification runs on a ChannelQueue.
 	SendNotification = "SendNotification" // Notification
 )

@@ -36,6 +36,7 @@ type Node struct {
 	DeadlineMS int64    `json:"deadline_ms,omitempty"`
 	Limit      int      `json:"limit,omitempty"`
 	Finally    bool     `json:"finally,omitempty"`
+	Quick      bool     `json:"quick,omitempty"`
 	// The rest comes from the node's code, and is empty if no host serves the workflow.
 	Label       string `json:"label,omitempty"`
 	Description string `json:"description,omitempty"`
@@ -65,7 +66,7 @@ func NewNode(n wire.Node, doc wire.NodeDoc) Node {
 	return Node{
 		Name: n.Name, Edges: append([]string{}, n.Edges...), Join: n.Join, Tolerate: n.Tolerate, MayFanOut: n.MayFanOut,
 		Retries: n.Retries, TimeoutMS: n.Timeout.Milliseconds(), Priority: n.Priority,
-		First: n.First, DeadlineMS: n.Deadline.Milliseconds(), Limit: n.Limit, Finally: n.Finally,
+		First: n.First, DeadlineMS: n.Deadline.Milliseconds(), Limit: n.Limit, Finally: n.Finally, Quick: n.Quick,
 		Label: doc.Label, Description: doc.Description, File: doc.File, Line: doc.Line,
 	}
 }

@@ -36,6 +36,13 @@ type Node struct {
 	Finally bool `json:"finally,omitempty"`
 	// Checkpoint has the workspace's files recorded before and after the body.
 	Checkpoint bool `json:"checkpoint,omitempty"`
+	// Quick says that the body is short and safe to repeat.
+	Quick bool `json:"quick,omitempty"`
+}
+
+// Batchable reports whether the node's tasks may be run and recorded together with others.
+func (n *Node) Batchable() bool {
+	return n.Quick && n.Limit == 0 && !n.Early() && !n.Finally && !n.Checkpoint
 }
 
 // Early reports whether the node is a join that may run before all its branches have arrived.

@@ -39,6 +39,8 @@ type Step struct {
 	Unsaid bool `json:"unsaid,omitempty"`
 	// Finally says that the task is of the Finally node.
 	Finally bool `json:"finally,omitempty"`
+	// Batched says that only the code of GraphVersion may run it, since the node may not be Quick in another.
+	Batched bool `json:"-"`
 	// Resume wakes a parked body. When none is parked under its token, the body
 	// starts from Replay; with no Replay either, the outcome is Missed.
 	Resume *Resume `json:"resume,omitempty"`

@@ -38,6 +38,15 @@ func (t *Tree) isNew() bool {
 	return gitDir != "" && git.Exists(filepath.Join(gitDir, newMark))
 }
 
+// NeedsSetup reports whether Prepare may have a program to run.
+func (*Worktrees) NeedsSetup(ref wire.TaskRef) bool {
+	if ref.Worktree == "" {
+		return false
+	}
+	gitDir, err := ownGitDir(ref.Worktree)
+	return err != nil || git.Exists(filepath.Join(gitDir, newMark))
+}
+
 // Prepare makes sure that a task's run has its worktree, if it was given one, and that this has been set up. After that it runs no program.
 func (w *Worktrees) Prepare(ctx context.Context, ref wire.TaskRef) error {
 	if ref.Worktree == "" {

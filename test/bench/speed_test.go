@@ -60,6 +60,22 @@ func BenchmarkOverhead(b *testing.B) {
 		func() { each(100, 100, func(int) { hand.run(chainByHand, 5) }) })
 }
 
+func BenchmarkQuick(b *testing.B) {
+	h := serve(b, 1, "quickChain", "quickFan")
+	health, err := h.API.Health(b.Context())
+	check(b, err)
+	hand := startByHand(b, health.Temporal.Address)
+	runs(b, h, "quickChain", 5)() // so that neither side pays for warming up
+	hand.run(chainByHand, 5)
+
+	compare(b, "chain_of_200", "by-hand", runs(b, h, "quickChain", 200), func() { hand.run(chainByHand, 200) })
+	compare(b, "fanout_of_500", "by-hand", runs(b, h, "quickFan", shape{Branches: 500}), func() { hand.run(fanByHand, 500) })
+	compare(b, "100_runs_of_5", "by-hand",
+		func() { each(100, 100, func(int) { runs(b, h, "quickChain", 5)() }) },
+		func() { each(100, 100, func(int) { hand.run(chainByHand, 5) }) })
+	compare(b, "fanout_of_10000", "of-1000", runs(b, h, "quickFan", shape{Branches: 10_000}), runs(b, h, "quickFan", shape{Branches: 1000}))
+}
+
 func BenchmarkStockServer(b *testing.B) {
 	h := serve(b, 1, "chain")
 	stock := startByHand(b, startStock(b, h.Until))
@@ -68,7 +84,7 @@ func BenchmarkStockServer(b *testing.B) {
 
 func BenchmarkGrowth(b *testing.B) {
 	h := serve(b, 1, "chain", "fan")
-	compare(b, "fanout_of_2500", "of-250", runs(b, h, "fan", shape{Branches: 2500}), runs(b, h, "fan", shape{Branches: 250}))
+	compare(b, "fanout_of_10000", "of-1000", runs(b, h, "fan", shape{Branches: 10_000}), runs(b, h, "fan", shape{Branches: 1000}))
 	compare(b, "loop_of_1000", "of-100", runs(b, h, "chain", 1000), runs(b, h, "chain", 100))
 }
 

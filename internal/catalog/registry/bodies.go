@@ -68,6 +68,8 @@ func (r *Registry) begin(step wire.Step, task *Task) (*version, wire.OutcomeKind
 		r.unpark(parked)
 	case step.Replay == nil:
 		return nil, wire.Missed
+	case step.Batched && e.Description.Graph.Version != step.GraphVersion:
+		return nil, wire.Interrupted
 	default:
 		e.refs++
 		if parked != nil {

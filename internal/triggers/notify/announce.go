@@ -77,6 +77,17 @@ func (s *Service) Announce(ctx context.Context, notices []machine.Notice) error 
 	return nil
 }
 
+// Wanted implements activities.Notifier.
+func (s *Service) Wanted(ctx context.Context, notices []machine.Notice) (bool, error) {
+	channels := append(s.Own(), s.others()...)
+	for _, n := range notices {
+		if names, err := s.choose(ctx, channels, n); err != nil || len(names) > 0 {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
 // leftFor reports whether a host that sends nothing leaves a notice for the next that does: if it is of a run that it
 // has only taken over. A question is announced when that host starts, if it is still open.
 func (s *Service) leftFor(ctx context.Context, n machine.Notice) bool {

@@ -20,6 +20,9 @@ var (
 	Pooled = graph.New("pooled", graph.Node(link, graph.Start()))
 	// Fan fans out, and checks that every branch comes back in its place.
 	Fan = graph.New("fan", graph.Node(spread, graph.Start()), graph.Node(leaf), graph.Node(sum, graph.Join()))
+	// QuickChain and QuickFan are Chain and Fan with Quick nodes.
+	QuickChain = graph.New("quickChain", graph.Node(link, graph.Start(), graph.Quick()))
+	QuickFan   = graph.New("quickFan", graph.Node(spread, graph.Start(), graph.Quick()), graph.Node(leaf, graph.Quick()), graph.Node(sum, graph.Join(), graph.Quick()))
 	// Beside is Fan with one more branch, which is an agent session.
 	Beside = graph.New("beside", graph.Node(split, graph.Start()), graph.Node(session), graph.Node(spread), graph.Node(leaf), graph.Node(sum, graph.Join()))
 	// Nest opens as many frames inside each other as its input says, and closes them all.

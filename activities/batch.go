@@ -1,0 +1,83 @@
+package activities
+
+import (
+	"context"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/trellis-flow/trellis/internal/machine"
+	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/wire"
+)
+
+const (
+	// slowAfter is how long a batch waits for one step before it leaves that to an ordinary activity.
+	slowAfter = 250 * time.Millisecond
+	// batchBytes ends a batch whose outcomes hold that many bytes inline.
+	batchBytes = 1 << 20
+	// batchTries is how often a workflow task is tried with batches. One that keeps failing may do so because of them,
+	// and only an ordinary step can be blamed for ending its host, or wait for the blob store.
+	batchTries = 2
+)
+
+// runBatch runs tasks of Quick nodes inside their run's workflow task, which it must not hold up for long.
+func (h *Host) runBatch(ctx context.Context, call protocol.BatchCall) (result protocol.BatchResult, _ error) {
+	b, began := call.Batch, time.Now()
+	life, refusal := h.admit(ctx, b.Ref.Workflow, call.CallOptions)
+	g, _, served := h.Programs.Serving(b.Ref.Workflow)
+	switch {
+	case refusal.Execution != "":
+		result.Execution = refusal.Execution
+	case life == nil || !served || h.Worktrees.NeedsSetup(b.Ref):
+		result.Declined = true
+	case call.Replayed && failsAgain(ctx):
+		result.Declined, result.Failing = true, true
+	case g.Version != b.Graph.Version:
+		result.Graph = g
+	default:
+		size := 0
+		result.Steps = b.Run(func(step wire.Step) (machine.BatchStep, bool) {
+			s := h.batchStep(ctx, life, step, call.CallOptions)
+			size += s.Size()
+			return s, time.Since(began) < call.Time && size < batchBytes && ctx.Err() == nil
+		})
+		if call.Compact {
+			h.compact(ctx, b.Ref.Run, result.Steps)
+		}
+	}
+	return result, nil
+}
+
+// failsAgain reports whether the workflow task that a local activity is part of has used up its batchTries.
+func failsAgain(ctx context.Context) bool {
+	execution := activity.GetInfo(ctx).WorkflowExecution
+	found, err := activity.GetClient(ctx).DescribeWorkflowExecution(ctx, execution.ID, execution.RunID)
+	return err == nil && found.GetPendingWorkflowTask().GetAttempt() > batchTries
+}
+
+// batchStep runs a step, and leaves it running if it turns out to be slow.
+func (h *Host) batchStep(ctx, life context.Context, step wire.Step, options protocol.CallOptions) machine.BatchStep {
+	began := time.Now()
+	s := h.startStep(ctx, life, step)
+	slow := time.NewTimer(slowAfter)
+	defer slow.Stop()
+	select {
+	case <-s.done:
+	case <-slow.C:
+		return machine.BatchStep{Running: &machine.Parked{Token: h.keepSlow(s), Host: h.ID}, Took: time.Since(began)}
+	}
+	outcome, _ := h.explain(ctx, step, s.outcome, options)
+	outcome.Attempt, outcome.Graph = 0, nil
+	return machine.BatchStep{Outcome: outcome, Took: time.Since(began)}
+}
+
+// compact does for a whole batch, with one blob, what CallOptions.Compact asks. If the store is away, the values stay inline.
+func (h *Host) compact(ctx context.Context, run string, steps []machine.BatchStep) {
+	var all []*wire.Value
+	for i := range steps {
+		values, _ := machine.OutcomeValues(&steps[i].Outcome)
+		all = append(all, values...)
+	}
+	_ = h.Values.Shrink(ctx, run, wire.SmallValue*len(steps), all...)
+}
