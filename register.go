@@ -97,6 +97,7 @@ func (s *Server) loadBeforeServe(ctx context.Context, load func() error) error {
 		if err := s.claim(ctx); err != nil {
 			return err
 		}
+		s.connectEarly()
 		return load()
 	})
 }

@@ -34,11 +34,11 @@ func (s *Server) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	temporal, err := s.connect(ctx)
-	if err != nil {
+	connected := context.AfterFunc(ctx, func() { s.stop(nil) })
+	temporal, err := s.temporal()
+	if connected(); err != nil {
 		return err
 	}
-	defer temporal.close()
 	s.tracer.Start()
 
 	storeID, err := s.join(ctx, temporal)
@@ -153,7 +153,7 @@ func (s *Server) newService(temporal *connection, roster *cluster.Roster, storeI
 	set := s.settings
 	return runs.New(runs.Options{
 		Client: temporal.client, Temporal: temporal.Temporal, Identity: s.identity(), MaxPayload: set.MaxPayload,
-		Values: s.values, StoreID: storeID.Blob, Costs: s.costs, Catalog: roster, Events: s.events, Serving: s.ready, FindCalled: s.findCalled(roster), Log: s.log,
+		Values: s.values, StoreID: storeID.Blob, Costs: s.costs, Catalog: roster, HasPeers: roster.HasPeers, Events: s.events, Serving: s.ready, FindCalled: s.findCalled(roster), Log: s.log,
 		Checkpoints: s.checkpoints, Worktrees: s.worktrees,
 		Tuning:     protocol.Tuning{Heartbeat: set.Heartbeat, HistoryEvents: set.HistoryEvents},
 		Limits:     machine.Limits{Fanout: set.MaxFanout, Nesting: set.MaxNesting, Tasks: set.MaxTasks, CallDepth: set.MaxCallDepth, Children: set.MaxChildren},

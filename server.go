@@ -117,6 +117,9 @@ type Server struct {
 	webFailed chan error
 	dir       *datadir.Dir
 
+	// temporal connects at its first call, which follows claim.
+	temporal func() (*connection, error)
+
 	// ready is closed once info, runs and handler are set; stopped, once err is and all is released.
 	ready, stopped chan struct{}
 	info           Info
@@ -170,6 +173,7 @@ func New(c Config) (*Server, error) {
 		CheckWebhook: s.checkWebhook,
 	})
 	s.life, s.stop = context.WithCancelCause(context.Background())
+	s.temporal = sync.OnceValues(func() (*connection, error) { return s.connect(s.life) })
 	return s, nil
 }
 
@@ -230,6 +234,7 @@ func (s *Server) begin() bool {
 // finish releases what New and claim took.
 func (s *Server) finish(err error) {
 	s.stop(nil)
+	s.disconnect()
 	s.catalog.Close()
 	s.registry.Close()
 	s.tracer.Close()

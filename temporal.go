@@ -40,9 +40,28 @@ type connection struct {
 	managed *managed.Server
 }
 
+func (s *Server) temporalDir() string { return filepath.Join(s.dir.Path, "temporal") }
+
+// connectEarly has a host that serves one command start its Temporal while its targets are built. The caller holds setup.
+func (s *Server) connectEarly() {
+	if s.noTriggers && managed.Prepared(s.temporalDir()) {
+		go s.temporal() //nolint:errcheck // serve gets the error
+	}
+}
+
+// disconnect ends a start that is under way, or else the connection. The server's life has ended.
+func (s *Server) disconnect() {
+	if c, err := s.temporal(); err == nil {
+		c.close()
+	}
+}
+
 // connect dials the server that the settings name, or else Temporal's own
 // environment and configuration file. If none does, it starts one.
 func (s *Server) connect(ctx context.Context) (*connection, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	options, err := envconfig.LoadDefaultClientOptions()
 	if err != nil {
 		return nil, fmt.Errorf("reading Temporal's settings (TEMPORAL_* and temporal.toml): %w", err)
@@ -58,7 +77,7 @@ func (s *Server) connect(ctx context.Context) (*connection, error) {
 	if c.Address == "" {
 		_, port, _ := net.SplitHostPort(s.settings.Listen) // it has been listened on
 		c.managed, err = managed.Start(ctx, managed.Options{
-			Dir: filepath.Join(s.dir.Path, "temporal"), CLI: s.settings.TemporalCLI, Namespace: c.Namespace, AnyPort: port == "0",
+			Dir: s.temporalDir(), CLI: s.settings.TemporalCLI, Namespace: c.Namespace, AnyPort: port == "0",
 			Secrets: s.settings.Secrets, Log: s.log,
 		})
 		if err != nil {

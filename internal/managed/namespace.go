@@ -23,19 +23,19 @@ import (
 // Retention is how long a managed server keeps closed runs. Its own default is one day.
 const Retention = 3650 * 24 * time.Hour
 
-func raiseRetention(ctx context.Context, c client.Client, name string) error {
+func raiseRetention(ctx context.Context, c client.Client, name string) (raised bool, _ error) {
 	found, err := c.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: name})
 	// Any value but start-dev's own is one that Trellis or the operator chose.
-	if err == nil && found.GetConfig().GetWorkflowExecutionRetentionTtl().AsDuration() <= 24*time.Hour {
+	if raised = err == nil && found.GetConfig().GetWorkflowExecutionRetentionTtl().AsDuration() <= 24*time.Hour; raised {
 		_, err = c.WorkflowService().UpdateNamespace(ctx, &workflowservice.UpdateNamespaceRequest{
 			Namespace: name,
 			Config:    &namespace.NamespaceConfig{WorkflowExecutionRetentionTtl: durationpb.New(Retention)},
 		})
 	}
 	if err != nil {
-		return fmt.Errorf("raise the retention of namespace %s: %w", name, err)
+		return false, fmt.Errorf("raise the retention of namespace %s: %w", name, err)
 	}
-	return nil
+	return raised, nil
 }
 
 var attributes = []temporal.SearchAttributeKey{protocol.AttrWorkflow, protocol.AttrStatus, protocol.AttrAsking}

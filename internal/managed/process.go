@@ -1,7 +1,6 @@
 package managed
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -37,7 +36,7 @@ const watchdog = `read -r _; kill -s KILL 0`
 // process is one run of the server. It has a process group of its own, out of
 // reach of the terminal's Ctrl-C.
 type process struct {
-	pid int
+	pid, group int
 	// kill ends the process group, the first time that it is called.
 	kill func()
 	// exited is closed once the whole group is gone, and err then says how the server ended.
@@ -81,8 +80,17 @@ func (s *Server) launch(ctx context.Context, r record) (*process, error) {
 		return nil, err
 	}
 
+	// The banner comes a second after the server has begun to listen, and only a first start needs what is done in between.
+	var early <-chan struct{}
+	if r.Prepared != "" {
+		watching, stop := context.WithCancel(ctx)
+		defer stop()
+		early = awaitListener(watching, p.pid, r.Port)
+	}
 	select {
 	case <-listening:
+		return p, nil
+	case <-early:
 		return p, nil
 	case <-p.exited:
 		err = fmt.Errorf("it exited during start-up (%w)", p.err)
@@ -111,7 +119,7 @@ func spawn(cmd *exec.Cmd, note func(group int) error) (*process, error) {
 	}
 	group := watcher.Process.Pid
 	// The group's id cannot pass to another until the watchdog is reaped, and so after the kill.
-	p := &process{exited: make(chan struct{}), kill: sync.OnceFunc(func() { _ = syscall.Kill(-group, syscall.SIGKILL) })}
+	p := &process{group: group, exited: make(chan struct{}), kill: sync.OnceFunc(func() { _ = syscall.Kill(-group, syscall.SIGKILL) })}
 	reap := func() {
 		p.kill()
 		_ = stdin.Close()
@@ -134,23 +142,6 @@ func spawn(cmd *exec.Cmd, note func(group int) error) (*process, error) {
 		close(p.exited)
 	}()
 	return p, nil
-}
-
-// awaitBanner drains out, and closes the result when the server announces its
-// address. A health check would not do: another's server may have won the port.
-func awaitBanner(out io.ReadCloser, port int) <-chan struct{} {
-	seen := make(chan struct{})
-	go func() {
-		defer out.Close()
-		for lines := bufio.NewScanner(out); lines.Scan(); {
-			if strings.HasSuffix(strings.TrimSpace(lines.Text()), ":"+strconv.Itoa(port)) {
-				close(seen)
-				break
-			}
-		}
-		_, _ = io.Copy(io.Discard, out)
-	}()
-	return seen
 }
 
 // evict takes the database's lock, first ending any server that an earlier host left holding it.
@@ -191,33 +182,6 @@ func openLog(dir string) (*os.File, int64, error) {
 	}
 	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 	return f, size, err
-}
-
-func (s *Server) arguments(r record) []string {
-	args := []string{
-		"server", "start-dev", "--ip", loopback, "--port", strconv.Itoa(r.Port), "--namespace", s.options.Namespace,
-		"--db-filename", filepath.Join(s.options.Dir, databaseFile), "--sqlite-pragma", "journal_mode=wal",
-	}
-	config := []string{
-		"history.transferProcessorMaxPollRPS=500",
-		"system.enableActivityEagerExecution=true",
-		"matching.numTaskqueueReadPartitions=1",
-		"matching.numTaskqueueWritePartitions=1",
-		"frontend.enableServerVersionCheck=false",
-	}
-	if s.options.Scratch {
-		args = append(args, "--headless", "--sqlite-pragma", "synchronous=off")
-		config = append(config, `system.namespaceCacheRefreshInterval="500ms"`)
-		if !s.options.Schedules {
-			config = append(config, "worker.perNamespaceWorkerCount=0")
-		}
-	} else {
-		args = append(args, "--ui-port", strconv.Itoa(r.UIPort), "--sqlite-pragma", "synchronous=full")
-	}
-	for _, c := range config {
-		args = append(args, "--dynamic-config-value", c)
-	}
-	return args
 }
 
 func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }

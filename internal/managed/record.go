@@ -27,6 +27,8 @@ type record struct {
 	Version string `json:"version"`
 	Port    int    `json:"port"`
 	UIPort  int    `json:"ui_port,omitempty"`
+	// Prepared is the namespace that an earlier start has made ready for runs.
+	Prepared string `json:"prepared,omitempty"`
 	// Group is the server's process group. It is believed only while lockFile is held.
 	Group int `json:"group,omitempty"`
 }
@@ -44,6 +46,20 @@ func readRecord(dir string) (record, error) {
 		return r, fmt.Errorf("%s is damaged; delete it, which loses no run: %w", path, err)
 	}
 	return r, nil
+}
+
+// Prepared reports whether a server has been started in dir before. Only a first start leaves anything half done if it is cut short.
+func Prepared(dir string) bool {
+	r, err := readRecord(dir)
+	return err == nil && r.Prepared != "" && exists(filepath.Join(dir, databaseFile))
+}
+
+// namespaceRefresh is how often the server reads its namespaces again: sooner at a start that will change one.
+func (r record) namespaceRefresh() time.Duration {
+	if r.Prepared == "" {
+		return 500 * time.Millisecond
+	}
+	return 2 * time.Second
 }
 
 func (r record) write(dir string) error {

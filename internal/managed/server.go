@@ -130,6 +130,9 @@ func (s *Server) claimDatabase(ctx context.Context) error {
 		s.options.Log.Warn().Str("from", was).Str("to", version).Str("backup", backup).
 			Msg("Temporal's version has changed, so its database was backed up")
 	}
+	if s.record.Version != version || s.record.Prepared != s.options.Namespace || !exists(filepath.Join(dir, databaseFile)) {
+		s.record.Prepared = ""
+	}
 	s.record.Version = version
 	return nil
 }
@@ -152,10 +155,24 @@ func (s *Server) prepare(ctx context.Context) error {
 		return err
 	}
 	defer c.Close()
-	if err := raiseRetention(ctx, c, s.options.Namespace); err != nil {
+	raised, err := raiseRetention(ctx, c, s.options.Namespace)
+	if err == nil {
+		err = AddAttributes(ctx, c, s.options.Namespace)
+	}
+	if err != nil || s.options.Scratch {
 		return err
 	}
-	return AddAttributes(ctx, c, s.options.Namespace)
+	// Temporal fixes when to delete a run as that closes, by a retention that it has cached. No call tells what is in the cache.
+	if raised {
+		if err := clock.Sleep(ctx, 3*s.record.namespaceRefresh()/2); err != nil {
+			return err
+		}
+	}
+	if s.record.Prepared != "" {
+		return nil
+	}
+	s.record.Prepared, s.record.Group = s.options.Namespace, s.process.group
+	return s.record.write(s.options.Dir)
 }
 
 // supervise restarts the server whenever it dies. Clients keep its address, so the port never changes.

@@ -12,7 +12,6 @@ import (
 	"go.temporal.io/api/serviceerror"
 	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/temporal"
 
 	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/machine"
@@ -186,92 +185,4 @@ func read[T any](ctx context.Context, s *Service, id string, ended func(*final) 
 			return result, e, err
 		}
 	}
-}
-
-// windDown is how long an agent that ignores its cancellation lives after its host's next heartbeat, at most.
-const windDown = 15 * time.Second
-
-// final is the state in which an execution closed. It is shared, so it is only read.
-type final struct {
-	*machine.Machine
-	// broken is set if the interpreter itself failed.
-	broken *machine.Failure
-}
-
-func (f *final) detail() machine.Detail {
-	d := f.Detail()
-	if f.broken != nil {
-		d.Status, d.Error = machine.Failed, f.broken
-	}
-	return d
-}
-
-func (s *Service) final(ctx context.Context, e *execution) (*final, error) {
-	if f, ok := s.finalCache.Get(e.id); ok {
-		return f, nil
-	}
-	f, err := s.loadFinal(ctx, e)
-	if is[*serviceerror.NotFound](err) {
-		return nil, errNoRun(e.run)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading the end of run %s: %w", e.run, err)
-	}
-	s.finalCache.Add(e.id, f)
-	return f, nil
-}
-
-func (s *Service) loadFinal(ctx context.Context, e *execution) (*final, error) {
-	var closing protocol.Final
-	f := &final{}
-	err := s.o.Client.GetWorkflow(ctx, e.run, e.id).GetWithOptions(ctx, &closing, client.WorkflowRunGetOptions{DisableFollowingRuns: true})
-	if ending, ok := errors.AsType[*temporal.WorkflowExecutionError](err); ok {
-		err = nil
-		if failure, ok := errors.AsType[*temporal.ApplicationError](ending); ok && failure.HasDetails() {
-			err = failure.Details(&closing)
-		} else if cancelled, ok := errors.AsType[*temporal.CanceledError](ending); ok && cancelled.HasDetails() {
-			err = cancelled.Details(&closing)
-		} else if e.status == enums.WORKFLOW_EXECUTION_STATUS_FAILED {
-			f.broken = &machine.Failure{Code: string(view.CodeInternal), Message: ending.Unwrap().Error()}
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	if closing.State != nil {
-		f.Machine, err = machine.Restore(closing.State)
-		return f, err
-	}
-	if f.Machine, err = s.recoverState(ctx, e); err != nil {
-		return nil, err
-	}
-	f.Terminate(e.closed, max(s.o.Tuning.Heartbeat, windDown))
-	return f, nil
-}
-
-// recoverState recovers the state of an execution that was terminated: by
-// replay, or from its argument if it never ran or cannot be replayed.
-func (s *Service) recoverState(ctx context.Context, e *execution) (*machine.Machine, error) {
-	reply, err := s.o.Client.QueryWorkflow(ctx, e.run, e.id, protocol.QueryState)
-	if err == nil {
-		var state machine.State
-		if err := reply.Get(&state); err != nil {
-			return nil, err
-		}
-		return machine.Restore(&state)
-	}
-	if !is[*serviceerror.QueryFailed](err) && !is[*serviceerror.WorkflowNotReady](err) && !is[*serviceerror.FailedPrecondition](err) {
-		return nil, err
-	}
-	first, err := s.firstEvent(ctx, e)
-	if err != nil {
-		return nil, err
-	}
-	var start protocol.Start
-	if args := first.GetWorkflowExecutionStartedEventAttributes().GetInput().GetPayloads(); len(args) > 0 {
-		if err := s.decode(ctx, args[0], &start); err != nil {
-			return nil, err
-		}
-	}
-	return start.Machine(e.started)
 }

@@ -33,12 +33,16 @@ func (s *Service) Get(ctx context.Context, id string) (view.Run, error) {
 	if err != nil {
 		return view.Run{}, err
 	}
-	run := s.present(d.Summary, e.id)
+	return s.presentDetail(ctx, d, e)
+}
+
+func (s *Service) presentDetail(ctx context.Context, d machine.Detail, e *execution) (run view.Run, err error) {
+	run = s.present(d.Summary, e.id)
 	run.Tolerated, run.Sessions = d.Tolerated, len(d.Jobs)
-	if run.Input, err = s.o.Values.Load(ctx, id, d.Input); err != nil || d.Status != machine.Completed {
+	if run.Input, err = s.o.Values.Load(ctx, e.run, d.Input); err != nil || d.Status != machine.Completed {
 		return run, err
 	}
-	run.Output, err = s.output(ctx, id, d.Output)
+	run.Output, err = s.output(ctx, e.run, d.Output)
 	return run, err
 }
 
@@ -99,13 +103,7 @@ func (s *Service) Workflows(ctx context.Context, id string) ([]string, error) {
 // Wait returns a run once it has ended. It waits out a Temporal that is away, for as long as ctx lasts.
 func (s *Service) Wait(ctx context.Context, id string) (view.Run, error) {
 	for {
-		var run view.Run
-		e, err := s.locate(ctx, id)
-		if err == nil && e.open() {
-			err = s.awaitClose(ctx, e)
-		} else if err == nil {
-			run, err = s.Get(ctx, id)
-		}
+		run, err := s.awaitExecution(ctx, id)
 		switch {
 		case err == nil && run.Status.Ended():
 			return run, nil
@@ -117,6 +115,25 @@ func (s *Service) Wait(ctx context.Context, id string) (view.Run, error) {
 			return view.Run{}, err
 		}
 	}
+}
+
+// awaitExecution returns a run as its current execution leaves it, or nothing if that does not say. It makes two calls
+// of Temporal, since each is a good part of what a short run costs.
+func (s *Service) awaitExecution(ctx context.Context, id string) (view.Run, error) {
+	e, err := s.locate(ctx, id)
+	if err != nil {
+		return view.Run{}, err
+	}
+	var f *final
+	if e.open() {
+		f, err = s.awaitFinal(ctx, e)
+	} else {
+		f, err = s.final(ctx, e)
+	}
+	if f == nil {
+		return view.Run{}, err
+	}
+	return s.presentDetail(ctx, f.detail(), e)
 }
 
 func (s *Service) present(m machine.Summary, execution string) view.Run {

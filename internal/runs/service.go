@@ -59,6 +59,8 @@ type Options struct {
 	Limits      machine.Limits
 	// MaxPayload bounds an input, an answer or a signal, in bytes. Zero is no bound.
 	MaxPayload int64
+	// HasPeers, if set, reports whether there is another host.
+	HasPeers func() bool
 	// Serving, if set, is closed once the host's workflows and pools are in place.
 	Serving <-chan struct{}
 	// FindCalled, if set, comes before a call, and may register the workflow that is called. A *view.Error refuses the call.

@@ -136,6 +136,8 @@ func (s *Service) start(ctx context.Context, state *machine.State, summary machi
 		Memo:                                     map[string]any{protocol.MemoSummary: summary},
 		TypedSearchAttributes:                    temporal.NewSearchAttributes(protocol.Attributes(summary)...),
 		StaticSummary:                            state.Graph.Name,
+		// That saves Temporal a third of its writes for a short run. Among several hosts, it would give all work to the one that takes the requests.
+		EnableEagerStart: s.o.HasPeers != nil && !s.o.HasPeers(),
 	}
 	start := protocol.Start{State: state, Tuning: s.o.Tuning}
 	started, err := s.o.Client.ExecuteWorkflow(ctx, options, protocol.RunWorkflow, start)

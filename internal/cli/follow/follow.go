@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// minInterval is the least time between two reads of a run, however fast it changes.
+	// minInterval is the least time between two reads of a run, however fast it changes. The first few come sooner, for a run that is short.
 	minInterval = 150 * time.Millisecond
 	// Logs and transcripts give no events, and are read every pollInterval.
 	pollInterval = 500 * time.Millisecond
@@ -111,7 +111,7 @@ func (f *follower) follow(ctx context.Context) error {
 		go relay(events, changed)
 	}
 	var refreshed time.Time
-	for {
+	for pause := minInterval / 8; ; pause = min(2*pause, minInterval) {
 		var err error
 		if time.Since(refreshed) > maxAge {
 			err = f.refresh(ctx)
@@ -125,7 +125,7 @@ func (f *follower) follow(ctx context.Context) error {
 		if f.Progress {
 			f.progress.tick(f.run, f.steering.hint())
 		}
-		if err := clock.Sleep(ctx, minInterval); err != nil {
+		if err := clock.Sleep(ctx, pause); err != nil {
 			return err
 		}
 		select {
