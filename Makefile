@@ -36,7 +36,7 @@ test-short:
 
 # The property tests, with more cases than make test gives them.
 properties:
-	go test -count=1 -timeout 0 -run 'TestACrashChanges|TestRandomVerbs' ./internal/flow ./internal/machine -cases $(or $(CASES),100000) -seed $(or $(SEED),0)
+	go test -count=1 -timeout 0 -run 'TestACrashChanges|TestRandom' ./internal/flow ./internal/machine -cases $(or $(CASES),100000) -seed $(or $(SEED),0)
 
 lint: $(GOLANGCI_LINT) $(WORKFLOWCHECK)
 	go vet -tags e2e,record ./...

@@ -29,7 +29,7 @@ func (h *Host) runBatch(ctx context.Context, call protocol.BatchCall) (result pr
 	switch {
 	case refusal.Execution != "":
 		result.Execution = refusal.Execution
-	case life == nil || !served || h.Worktrees.NeedsSetup(b.Ref):
+	case life == nil || !served || began.After(call.Expires) || h.Worktrees.NeedsSetup(b.Ref):
 		result.Declined = true
 	case call.Replayed && failsAgain(ctx):
 		result.Declined, result.Failing = true, true

@@ -49,7 +49,10 @@ func (r *interpreter) runBatch(b *machine.Batch, compact bool) {
 		r.record(b)
 		return
 	}
-	call := protocol.BatchCall{Batch: b, Time: left, Replayed: !s.live && s.history > firstHistoryLength, CallOptions: r.callOptions(compact)}
+	call := protocol.BatchCall{
+		Batch: b, Time: left, Expires: s.began.Add(workflow.GetInfo(r.ctx).WorkflowTaskTimeout),
+		Replayed: !s.live && s.history > firstHistoryLength, CallOptions: r.callOptions(compact),
+	}
 	s.count, s.live, r.worked = s.count+1, !workflow.IsReplaying(r.ctx), true
 	future := r.local(protocol.RunBatch, "quick nodes", call)
 	r.mustFinish(future, func() {

@@ -26,15 +26,31 @@ func (r rule) check(t *testing.T, output, failure string, tasks []string) {
 	}
 }
 
+// bothWays runs a test on workflows as they are written, and with every node Quick.
+func bothWays(t *testing.T, test func(*testing.T, func(rule) *graph.Workflow)) {
+	t.Helper()
+	plain := func(r rule) *graph.Workflow { return graph.New(r.name, r.nodes...) }
+	for name, build := range map[string]func(rule) *graph.Workflow{"plain": plain, "quick": func(r rule) *graph.Workflow { return allQuick(plain(r)) }} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, build)
+		})
+	}
+}
+
 func TestRulesInMemory(t *testing.T) {
 	t.Parallel()
+	bothWays(t, rulesInMemory)
+}
+
+func rulesInMemory(t *testing.T, build func(rule) *graph.Workflow) {
 	for _, r := range rules() {
 		t.Run(r.name, func(t *testing.T) {
 			var script []graphtest.Option
 			for prompt, answer := range r.answers {
 				script = append(script, graphtest.Answer(prompt, answer))
 			}
-			result := graphtest.Run(t, graph.New(r.name, r.nodes...), r.input, script...)
+			result := graphtest.Run(t, build(r), r.input, script...)
 			var failure string
 			if result.Err != nil {
 				failure = result.Err.Error()
@@ -50,11 +66,15 @@ func TestRulesInMemory(t *testing.T) {
 
 func TestRulesOnTemporal(t *testing.T) {
 	t.Parallel()
+	bothWays(t, rulesOnTemporal)
+}
+
+func rulesOnTemporal(t *testing.T, build func(rule) *graph.Workflow) {
 	h := hosttest.Start(t, "")
 	all := rules()
 	ids := make([]string, len(all))
 	for i, r := range all {
-		h.Add(graph.New(r.name, r.nodes...))
+		h.Add(build(r))
 		ids[i] = h.Submit(r.name, r.input)
 	}
 	for i, r := range all {

@@ -87,7 +87,7 @@ func (d *driver) touch(r *run) {
 func (d *driver) dispatch() {
 	for _, r := range d.open {
 		for r.changed || (!r.wake.IsZero() && !r.wake.After(d.now)) {
-			d.follow(r, r.m.Dispatch(d.now, machine.Capacity{Activities: math.MaxInt, Slots: math.MaxInt, Syncs: math.MaxInt, Batch: math.MaxInt}))
+			d.follow(r, r.m.Dispatch(d.now, machine.Capacity{Activities: math.MaxInt, Slots: math.MaxInt, Syncs: math.MaxInt, Batch: batchSteps}))
 			d.report(r)
 		}
 		r.open = !r.m.Finished() || r.reporting
@@ -222,21 +222,29 @@ func (d *driver) step(r *run, s *wire.Step) (wire.Outcome, error) {
 	return r.runtime.Step(d.tb.Context(), step)
 }
 
+// batchSteps ends a batch in place of a time limit, so that other work gets its turn.
+const batchSteps = 100
+
 // runBatch runs tasks of Quick nodes. With Crashes, the process is lost once just before they would have been recorded.
 func (d *driver) runBatch(r *run, b *machine.Batch) (err error) {
 	if d.random != nil {
 		d.random.Shuffle(len(b.Tasks), func(i, j int) { b.Tasks[i], b.Tasks[j] = b.Tasks[j], b.Tasks[i] })
 	}
-	run := func(step wire.Step) (s machine.BatchStep, goOn bool) {
-		s.Outcome, err = d.step(r, &step)
-		return s, err == nil
+	b.LastTask = r.m.LastTask
+	run := func() []machine.BatchStep {
+		left := batchSteps
+		return b.Run(func(step wire.Step) (s machine.BatchStep, goOn bool) {
+			s.Outcome, err = d.step(r, &step)
+			left--
+			return s, err == nil && left > 0
+		})
 	}
-	steps := b.Run(run)
+	steps := run()
 	if d.crashes && err == nil {
 		if y := steps[len(steps)-1].Yield; y != nil {
 			r.runtime.ReleaseAndWait(y.Token)
 		}
-		steps = b.Run(run)
+		steps = run()
 	}
 	if err == nil {
 		r.m.CompleteBatch(b, machine.BatchResult{Steps: steps}, d.now)

@@ -62,3 +62,25 @@ func TestAFallbackIsScripted(t *testing.T) {
 	require.Len(t, res.Sessions, 3)
 	require.Equal(t, "codex", res.Sessions[2].Profile)
 }
+
+func TestCrashesShowAQuickNodeThatIsUnsafeToRepeat(t *testing.T) {
+	t.Parallel()
+	calls := map[string]int{}
+	count := func(ctx context.Context) int {
+		calls[graph.Task(ctx).Node]++
+		return calls[graph.Task(ctx).Node]
+	}
+	wf := graph.New("w",
+		graph.Node(func(ctx context.Context, _ struct{ Ask graph.Edge[int] }) (int, error) { return count(ctx), nil }, graph.Name("take"), graph.Start(), graph.Quick()),
+		graph.Node(func(ctx context.Context, _ struct{ Pay graph.Edge[int] }, n int) (int, error) {
+			more, err := graph.Ask[int](ctx, "more?")
+			return n + more, err
+		}, graph.Name("ask"), graph.Quick()),
+		graph.Node(func(ctx context.Context, n int) ([]int, error) { return []int{n, count(ctx)}, nil }, graph.Name("pay")))
+	for want, options := range map[string][]graphtest.Option{"[11,1]": nil, "[12,1]": {graphtest.Crashes()}} {
+		clear(calls)
+		if got := graphtest.Run(t, wf, nil, append(options, graphtest.Answer("more?", 10))...).Output; string(got) != want {
+			t.Errorf("the output is %s, want %s", got, want)
+		}
+	}
+}

@@ -15,10 +15,12 @@ type Batch struct {
 	// Tasks are those that are ready. Run adds those that they lead to.
 	Tasks []BatchTask
 	Graph wire.Graph
+	// LastTask is the run's. A driver that lets tasks be created before Run must bring it up to date, or else Run's work is partly void.
+	LastTask int
 
-	input              wire.Value
-	lastTask, maxTasks int
-	began              time.Time
+	input    wire.Value
+	maxTasks int
+	began    time.Time
 }
 
 // BatchTask is a task that has yet to start.
@@ -69,7 +71,7 @@ func (t *Task) batchable() bool {
 // beginBatch starts a batch of the tasks that wait for one.
 func (m *Machine) beginBatch(first *Task, size int, now time.Time) {
 	ready := first.filed.set.tasks()
-	b := &Batch{Ref: m.runRef(), Graph: m.Graph, input: m.Input, lastTask: m.LastTask, maxTasks: m.Limits.Tasks, began: now}
+	b := &Batch{Ref: m.runRef(), Graph: m.Graph, input: m.Input, LastTask: m.LastTask, maxTasks: m.Limits.Tasks, began: now}
 	b.Tasks = make([]BatchTask, min(size, len(ready)))
 	for i, t := range ready[:len(b.Tasks)] {
 		b.Tasks[i] = BatchTask{n: t.N, node: t.Node, replay: wire.Replay{Payload: t.Payload, Typing: t.Typing, Arrivals: slices.Clone(t.Arrivals), AcceptLoss: t.AcceptLoss}}
@@ -83,7 +85,7 @@ func (m *Machine) beginBatch(first *Task, size int, now time.Time) {
 // A task that goes on to one Quick node is followed there, which needs the number that the new task will get. That is
 // known until some task fans out, ends its branch or reaches a join. What comes after that is left to the next batch.
 func (b *Batch) Run(run func(wire.Step) (_ BatchStep, goOn bool)) (steps []BatchStep) {
-	last, numbered := b.lastTask, true
+	last, numbered := b.LastTask, true
 	for queue := slices.Clip(b.Tasks); len(queue) > 0; queue = queue[1:] {
 		t := queue[0]
 		step := wire.Step{TaskRef: b.Ref, GraphVersion: b.Graph.Version, Replay: &t.replay, Batched: true}
@@ -122,7 +124,9 @@ func (m *Machine) CompleteBatch(b *Batch, result BatchResult, now time.Time) {
 	defer m.conclude(now)
 	m.batch = nil
 	m.slots--
-	m.adopt(result.Graph)
+	if m.live.len() > 0 {
+		m.adopt(result.Graph)
+	}
 	if result.Declined {
 		for _, offered := range b.Tasks {
 			if t := m.task(offered.n); t != nil {

@@ -16,7 +16,8 @@ func (p *player) dispatch() machine.Plan {
 	for _, t := range p.m.Tasks {
 		before[t.N], unstarted[t.N] = t.Status, t.Started.IsZero() || t.Revived
 	}
-	plan := p.m.Dispatch(p.now, machine.Capacity{Activities: 6, Slots: p.slots, Syncs: 2})
+	p.require(p.m.Misfiled() == nil, "Dispatch would overlook %+v", p.m.Misfiled())
+	plan := p.m.Dispatch(p.now, machine.Capacity{Activities: 6, Slots: p.slots, Syncs: 2, Batch: 3})
 	p.send(plan)
 	for _, a := range plan.Cancel {
 		p.require(slices.Contains(p.pending, a), "%s is cancelled, but not pending", a.Name())
@@ -24,6 +25,10 @@ func (p *player) dispatch() machine.Plan {
 	}
 	held := p.m.Status() == machine.Paused
 	p.require(held || !p.m.Paused, "a pause does not hold")
+	if plan.Batch != nil {
+		p.require(!held && p.batch == nil && !p.m.NotBefore.After(p.now), "a batch began in a run that is held, or beside another")
+		p.batch = plan.Batch
+	}
 	for _, a := range plan.Start {
 		p.note("start %s", a.Name())
 		task := p.task(a.Ref().Task)
@@ -35,7 +40,7 @@ func (p *player) dispatch() machine.Plan {
 			})
 			p.require(len(others) <= limit, "%s began, and its node has %d tasks under way", a.Name(), len(others))
 		}
-		p.require(!task.Finally || !unstarted[task.N] || len(p.pending) == 0, "the Finally node began beside other work")
+		p.require(!task.Finally || !unstarted[task.N] || (len(p.pending) == 0 && p.batch == nil), "the Finally node began beside other work")
 		p.require(!p.m.NotBefore.After(p.now), "%s began beside a terminated execution's work", a.Name())
 		for _, other := range p.pending {
 			apart := other.Ref().Task != a.Ref().Task || (a.Job != nil && other.Job != nil && a.Job.Key != other.Job.Key && !p.cancelled[other.Name()])
@@ -43,7 +48,11 @@ func (p *player) dispatch() machine.Plan {
 		}
 		p.pending = append(p.pending, a)
 	}
-	busy := map[string]bool{}
+	busy, pending := map[string]bool{}, len(p.pending)
+	if p.batch != nil {
+		busy["batch"] = true
+		pending++
+	}
 	for _, a := range p.pending {
 		if !p.task(a.Ref().Task).Finally {
 			busy[a.Ref().Task] = true
@@ -51,7 +60,7 @@ func (p *player) dispatch() machine.Plan {
 		p.require(p.cancelled[a.Name()] || p.task(a.Ref().Task).Status.Live(), "%s goes on, though its task has ended", a.Name())
 	}
 	p.require(len(busy) <= plan.Slots && plan.Slots <= p.slots, "%d tasks are at work in %d slots of %d", len(busy), plan.Slots, p.slots)
-	p.require(len(p.pending) == p.m.Pending() && len(p.pending) <= 6, "%d activities are pending", len(p.pending))
+	p.require(pending == p.m.Pending() && len(p.pending) <= 6, "%d activities are pending", len(p.pending))
 	p.checkTasks()
 	p.checkTotals()
 	p.checkEntries()

@@ -26,10 +26,11 @@ func (p *player) say() bool {
 
 // likeABody has some calls repeat from one attempt to the next, and the end of a Once drop the records inside it.
 func (p *player) likeABody(y *wire.Yield, a *machine.Activity) {
-	switch n := len(p.task(a.Step.Task).Journal); {
+	switch {
 	case y.Kind == wire.EffectSessions:
 		y.Call = fmt.Sprint("sessions ", len(y.Sessions))
-	case (y.Kind == wire.EffectOnce || y.Kind == wire.EffectError) && !p.cancelled[a.Name()]:
+	case (y.Kind == wire.EffectOnce || y.Kind == wire.EffectError) && !a.Step.Batched && !p.cancelled[a.Name()]:
+		n := len(p.task(a.Step.Task).Journal)
 		y.DropFrom, y.DropTo = p.IntN(n+1), n
 	}
 }

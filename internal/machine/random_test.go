@@ -48,6 +48,7 @@ type player struct {
 	slots int
 
 	pending   []*machine.Activity
+	batch     *machine.Batch
 	cancelled map[string]bool // by the activity's name
 	archived  []*machine.Task
 	// takers holds, for the value of each signal, the call that took it.
@@ -103,7 +104,7 @@ var nodeNames = []string{"a", "b", "c", "d", "e"}
 func (p *player) reload() {
 	p.graph = wire.Graph{Name: "w", Version: p.token(), Start: "a"}
 	for i, name := range nodeNames {
-		n := wire.Node{Name: name, Join: i > 1 && p.IntN(2) == 0, Tolerate: p.IntN(2) == 0, Retries: p.IntN(2), MayFanOut: true}
+		n := wire.Node{Name: name, Join: i > 1 && p.IntN(2) == 0, Tolerate: p.IntN(2) == 0, Retries: p.IntN(2), MayFanOut: true, Quick: p.IntN(2) == 0}
 		n.Edges = []string{pick(p, nodeNames), pick(p, nodeNames[min(i+1, 4):])}
 		if p.IntN(4) == 0 {
 			n.Priority = new(p.IntN(3))
@@ -125,6 +126,8 @@ func (p *player) move() {
 	p.now = p.now.Add(time.Nanosecond)
 	switch roll := p.IntN(44); {
 	case p.IntN(3) == 0 && p.deliver(false):
+	case p.batch != nil && p.IntN(2) == 0:
+		p.endBatch(false)
 	case p.IntN(40) == 0:
 		p.fork()
 	case p.IntN(6) == 0 && p.say():
@@ -246,7 +249,7 @@ func (p *player) terminate() {
 	p.restore(p.m.State)
 	p.m.Terminate(p.now, time.Minute)
 	p.cut = true
-	p.pending, p.post = nil, post{steered: p.steered}
+	p.pending, p.batch, p.post = nil, nil, post{steered: p.steered}
 	p.m.Apply(machine.Command{Verb: machine.Recheck}, p.now)
 	p.require(!working || p.m.NotBefore.After(p.now), "work could start beside that of the terminated execution")
 }
@@ -343,7 +346,7 @@ func TestRandomVerbsReloadsAndRemovalsKeepTheInvariants(t *testing.T) {
 	for _, want := range []string{
 		"completed", "failed", "cancelled", "carried", "rerun", "retry", "retry_run", "move", "cancel_task",
 		"joined", "lost", "redone", "finally", "signalled", "child", "grandchild", "held", "reset", "closed", "fork", "fork in a branch", "steer", "retry_say",
-		"answered", "timed_out", "withdrawn",
+		"slow", "batch that followed a task", "answered", "timed_out", "withdrawn",
 		"span of session", "span of question", "span of sleep", "span of signal", "span of child", "span of usage_limit",
 	} {
 		if *cases >= 100 && seen[want] < 3 {
@@ -386,6 +389,8 @@ func (p *player) help() bool {
 	awaiting := slices.IndexFunc(p.m.Tasks, func(t *machine.Task) bool { return t.Wait != nil && t.Wait.Key != "" })
 	switch {
 	case p.deliver(true):
+	case p.batch != nil:
+		p.endBatch(true)
 	case len(p.pending) > 0:
 		p.complete(p.pending[0], true)
 	case len(p.m.Requests) > 0:

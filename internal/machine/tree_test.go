@@ -117,7 +117,7 @@ func (p *player) restoreText(text string) {
 // reset goes back to the state that the last call saved, or saves one.
 func (p *player) reset() {
 	if p.saved == "" || p.m.Finished() {
-		if p.saved = ""; len(p.pending)+len(p.syncs) == 0 && p.report == nil && !p.closing && !p.m.Finished() {
+		if p.saved = ""; len(p.pending)+len(p.syncs) == 0 && p.batch == nil && p.report == nil && !p.closing && !p.m.Finished() {
 			p.note("save")
 			p.saved, p.savedArchived, p.since = p.encode(p.m.State), slices.Clone(p.archived), nil
 		}
@@ -128,7 +128,7 @@ func (p *player) reset() {
 	p.restoreText(p.saved)
 	since := p.since
 	p.archived, p.pending, p.post, p.wasReset = p.savedArchived, nil, post{steered: p.steered}, true
-	p.cancelled, p.takers = map[string]bool{}, map[string]string{}
+	p.batch, p.cancelled, p.takers = nil, map[string]bool{}, map[string]string{}
 	for _, message := range since {
 		message()
 	}

@@ -1,6 +1,7 @@
 package managed
 
 import (
+	"bytes"
 	"io"
 	"net/http"
 	"os"
@@ -82,6 +83,31 @@ func TestRunsSurviveADeathALeftoverAndANewVersion(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, backups, 1)
 	assert.Contains(t, backups[0], "backup-1.0.0-")
+}
+
+// No call tells when a run is to be deleted, but the database has the date as text.
+func TestTheFirstRunIsKeptAsLongAsAnyOther(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs a Temporal server")
+	}
+	t.Parallel()
+	o := Options{Dir: t.TempDir(), CLI: os.Getenv("TRELLIS_TEMPORAL_CLI"), AnyPort: true}
+	assert.False(t, Prepared(o.Dir))
+	s, err := Start(t.Context(), o)
+	require.NoError(t, err)
+	defer s.Stop()
+	assert.True(t, Prepared(o.Dir))
+	c, err := client.NewLazyClient(client.Options{HostPort: s.Address(), Logger: logging.Temporal(zerolog.Nop())})
+	require.NoError(t, err)
+	defer c.Close()
+	_, err = c.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{ID: "first", TaskQueue: "nobody"}, "idle")
+	require.NoError(t, err)
+	require.NoError(t, c.TerminateWorkflow(t.Context(), "first", "", "test"))
+	due := time.Now().UTC().Add(Retention)
+	log, err := os.ReadFile(filepath.Join(o.Dir, databaseFile+"-wal"))
+	require.NoError(t, err)
+	has := func(at time.Time) bool { return bytes.Contains(log, []byte(at.Format(time.DateOnly))) }
+	assert.True(t, has(due.Add(-time.Hour)) || has(due.Add(time.Hour)), "no timer is set for %s", due)
 }
 
 func TestTheWatchdogEndsItsGroupWhenTheHostIsGone(t *testing.T) {

@@ -94,6 +94,7 @@ func (c *cluster) play(names []string, others int, random *rand.Rand) {
 	// A backlog would grow without bound on a slow machine.
 	c.until("earlier runs thin out", func() bool { return len(c.openRuns()) <= 2*others })
 	held := c.hold(workflow())
+	c.follow(c.newJob(workflow(), flows.Plan{Shape: flows.Relay, Size: 3}), 0) // which is short, and so joins every round
 	for range others {
 		plan := flows.Plan{Shape: shapes[c.others%len(shapes)], Size: 2 + random.IntN(2), Ticks: 1 + random.IntN(3)}
 		plan.Padding = strings.Repeat("x", []int{0, 0, 20_000}[random.IntN(3)])

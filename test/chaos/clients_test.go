@@ -216,6 +216,8 @@ func wantText(p flows.Plan) string {
 	switch p.Shape {
 	case flows.Loop:
 		return strings.Repeat("pass ", p.Size) + "attempt 2"
+	case flows.Relay:
+		return strings.Repeat("lap ", flows.Laps*p.Size)
 	case flows.Interview:
 		return strings.Repeat("answer ", p.Size) + "advice true"
 	case flows.Family, flows.Tolerant:

@@ -262,5 +262,7 @@ func (c *cluster) checkLedger() {
 	for _, violation := range found[:min(len(found), 20)] {
 		c.t.Error(violation)
 	}
+	tasks, repeats := all.quickRepeats()
+	c.t.Logf("%d Quick tasks, %d repeats", tasks, repeats)
 	c.t.Logf("%d runs, %d lines of evidence, at most %d of %d slots at work, %d violations", c.runs, len(all), peak, capacity, len(found))
 }

@@ -15,6 +15,7 @@ import (
 // line is an event in the ledger. These are the kinds, with subject and value:
 //
 //	made     a result, and what it would be: a body, a Once or an agent is computing it
+//	quick    the same, of a Quick node, which may compute it again
 //	used     a result, and what it is: something that waits for its record has received it
 //	got      a durable call, and how it ended
 //	asked    a question, and the id of its request
@@ -105,7 +106,7 @@ func (all ledger) repeats() (found []string) {
 			violation("started a second child")
 		case l.kind == "used" && differs("used"):
 			violation("has another result than at line %d", before("used")[0].n)
-		case l.kind == "used" && !before("made").has(l.value) && !before("offered").has(l.value):
+		case l.kind == "used" && !before("made").has(l.value) && !before("quick").has(l.value) && !before("offered").has(l.value):
 			violation("has the result %q, which nobody gave it", l.value)
 		// A permission request belongs to the agent's process, and goes with that.
 		case l.kind == "asked" && differs("asked") && (mustKeep || !strings.HasSuffix(l.subject, "/permission")):
@@ -114,6 +115,18 @@ func (all ledger) repeats() (found []string) {
 		seen[[2]string{l.kind, l.subject}] = append(before(l.kind), l)
 	}
 	return found
+}
+
+// quickRepeats counts the Quick tasks, and how often one was run again.
+func (all ledger) quickRepeats() (tasks, repeats int) {
+	seen := map[string]bool{}
+	for _, l := range all {
+		if l.kind == "quick" {
+			seen[l.subject] = true
+			repeats++
+		}
+	}
+	return len(seen), repeats - len(seen)
 }
 
 // answers checks that an answer was received if it was acknowledged, and not if it was refused.
@@ -225,6 +238,8 @@ func TestLedgerShowsEachViolation(t *testing.T) {
 		"made a 1;made a 2;used a 2;used a 2":                                  "",
 		"made a 1;used a 1;made a 2":                                           "line 3: a was computed again",
 		"made a 1;made a 2;used a 2;used a 1":                                  "has another result",
+		"quick a 1;quick a 2;used a 2;used a 2":                                "",
+		"quick a 1;used a 1;quick a 2;used a 2":                                "has another result",
 		"made a 1;used a 2":                                                    "nobody gave it",
 		"made a/session 1;made a/session 2":                                    "second session",
 		"asked q 1;asked q 1;offered q x;offered q y;used q y;acked q y":       "",

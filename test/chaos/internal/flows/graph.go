@@ -20,7 +20,7 @@ var (
 
 // Only flaky has a retry, so a fault that spent one would fail a run.
 func build(name string, more ...graph.Part) *graph.Workflow {
-	never := graph.Retries(0)
+	never, quick := graph.Retries(0), graph.Quick()
 	return graph.New(name, append([]graph.Part{
 		graph.Node(begin, graph.Start(), never, graph.Description("first revision")),
 		graph.Node(loop, never), graph.Node(flaky, graph.Retries(1)),
@@ -33,6 +33,7 @@ func build(name string, more ...graph.Part) *graph.Workflow {
 		graph.Node(winner, never), graph.Node(loser, never), graph.Node(outerJoin, graph.Name("firstJoin"), graph.Join(), graph.First(1), never),
 		graph.Node(straggler, never), graph.Node(outerJoin, graph.Name("timedJoin"), graph.Join(), graph.Deadline(3*time.Second), never),
 		graph.Node(venture, never), graph.Node(brittle, never), graph.Node(tolerantJoin, graph.Join(), graph.Tolerate(), never),
+		graph.Node(stride, quick, never), graph.Node(hurdle, quick, never), graph.Node(quickJoin, graph.Join(), quick, never), graph.Node(lap, never),
 	}, more...)...)
 }
 
@@ -46,6 +47,7 @@ const (
 	Interview Shape = "interview" // Size questions, and then a session that asks too
 	Rebuild   Shape = "rebuild"   // a Once with a session in it, which fails and then succeeds; and a question
 	Deadline  Shape = "deadline"  // sessions and a question under a deadline that passes; and a question
+	Relay     Shape = "relay"     // Quick tasks, with an ordinary one after each lap
 
 	Family    Shape = "family"    // Size children, of which the first has one of its own
 	Abandoned Shape = "abandoned" // the same, cancelled once one of them has asked
@@ -124,7 +126,7 @@ type shapeEdges struct {
 	Loop, Branch, Interview, Rebuild, Deadline, HoldBody, HoldAgent edge
 	LargeOnce, LargeSession, LargePayload, Permission, Crash        edge
 	Call, Winner, Loser, Straggler, TimedJoin, Venture              edge
-	Listen, Limited, Ignored, Brittle                               edge
+	Listen, Limited, Ignored, Brittle, Stride                       edge
 }
 
 func begin(ctx context.Context, to shapeEdges, plan Plan) (graph.Route, error) {
@@ -154,7 +156,7 @@ func begin(ctx context.Context, to shapeEdges, plan Plan) (graph.Route, error) {
 		return map[Shape]edge{
 			Loop: to.Loop, Interview: to.Interview, Rebuild: to.Rebuild, Deadline: to.Deadline,
 			LargeOnce: to.LargeOnce, LargeSession: to.LargeSession, Permission: to.Permission, Exit: to.Crash, Panic: to.Crash,
-			Signals: to.Listen, Ignored: to.Ignored, Brittle: to.Brittle,
+			Signals: to.Listen, Ignored: to.Ignored, Brittle: to.Brittle, Relay: to.Stride,
 		}[plan.Shape](p), err
 	}
 }
