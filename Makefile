@@ -97,7 +97,7 @@ chaos: $(NEEDS_TEMPORAL)
 MEASURE = $(WITH_TEMPORAL) go test ./test/bench -run '^$$' -benchtime 1x -timeout 2h -bench
 
 bench: $(NEEDS_TEMPORAL)
-	$(MEASURE) 'Overhead|Quick|StockServer|Growth|Children|Reload|Waiting|Checkpoint|Deliveries|Sandbox|Costs'
+	$(MEASURE) 'Overhead|Quick|OneCommand|StockServer|Growth|Children|Reload|Waiting|Checkpoint|Deliveries|Sandbox|Costs'
 
 e2e-limits: $(NEEDS_TEMPORAL)
 	$(MEASURE) PastTemporalsLimits

@@ -23,25 +23,20 @@ const (
 
 // runBatch runs tasks of Quick nodes inside their run's workflow task, which it must not hold up for long.
 func (h *Host) runBatch(ctx context.Context, call protocol.BatchCall) (result protocol.BatchResult, _ error) {
-	b, began := call.Batch, time.Now()
+	b := call.Batch
 	life, refusal := h.admit(ctx, b.Ref.Workflow, call.CallOptions)
 	g, _, served := h.Programs.Serving(b.Ref.Workflow)
 	switch {
 	case refusal.Execution != "":
 		result.Execution = refusal.Execution
-	case life == nil || !served || began.After(call.Expires) || h.Worktrees.NeedsSetup(b.Ref):
+	case life == nil || !served || time.Now().After(call.Expires) || h.Worktrees.NeedsSetup(b.Ref):
 		result.Declined = true
 	case call.Replayed && failsAgain(ctx):
 		result.Declined, result.Failing = true, true
 	case g.Version != b.Graph.Version:
 		result.Graph = g
 	default:
-		size := 0
-		result.Steps = b.Run(func(step wire.Step) (machine.BatchStep, bool) {
-			s := h.batchStep(ctx, life, step, call.CallOptions)
-			size += s.Size()
-			return s, time.Since(began) < call.Time && size < batchBytes && ctx.Err() == nil
-		})
+		result.Steps = h.runSteps(ctx, life, call)
 		if call.Compact {
 			h.compact(ctx, b.Ref.Run, result.Steps)
 		}
@@ -56,20 +51,31 @@ func failsAgain(ctx context.Context) bool {
 	return err == nil && found.GetPendingWorkflowTask().GetAttempt() > batchTries
 }
 
-// batchStep runs a step, and leaves it running if it turns out to be slow.
-func (h *Host) batchStep(ctx, life context.Context, step wire.Step, options protocol.CallOptions) machine.BatchStep {
-	began := time.Now()
-	s := h.startStep(ctx, life, step)
-	slow := time.NewTimer(slowAfter)
-	defer slow.Stop()
-	select {
-	case <-s.done:
-	case <-slow.C:
-		return machine.BatchStep{Running: &machine.Parked{Token: h.keepSlow(s), Host: h.ID}, Took: time.Since(began)}
-	}
-	outcome, _ := h.explain(ctx, step, s.outcome, options)
-	outcome.Attempt, outcome.Graph = 0, nil
-	return machine.BatchStep{Outcome: outcome, Took: time.Since(began)}
+// runSteps runs a batch's steps until its time is up. It leaves one that turns out to be slow running.
+func (h *Host) runSteps(ctx, life context.Context, call protocol.BatchCall) []machine.BatchStep {
+	next := make(chan func()) // for one goroutine, since growing the stack of a new one is a tenth of a step
+	defer close(next)
+	go func() {
+		for run := range next {
+			run()
+		}
+	}()
+	end, size := time.Now().Add(call.Time), 0
+	return call.Batch.Run(func(step wire.Step) (result machine.BatchStep, goOn bool) {
+		began := time.Now()
+		s, run := h.newStep(ctx, life, step, call.Heartbeat)
+		next <- run
+		select {
+		case <-s.done:
+			result.Outcome, _ = h.explain(ctx, step, s.outcome, call.CallOptions)
+			result.Attempt, result.Graph = 0, nil
+		case <-time.After(slowAfter):
+			result.Running = &machine.Parked{Token: h.keepSlow(s), Host: h.ID}
+		}
+		result.Took = time.Since(began)
+		size += result.Size()
+		return result, time.Now().Before(end) && size < batchBytes && ctx.Err() == nil
+	})
 }
 
 // compact does for a whole batch, with one blob, what CallOptions.Compact asks. If the store is away, the values stay inline.

@@ -39,7 +39,7 @@ func (l *link) keepAlive(ctx, life context.Context, details func() any) (stop fu
 	left := func() time.Duration { return time.Until(*until.Load()) }
 
 	work, cancel := context.WithCancelCause(proc.WithLease(ctx, left))
-	l.work = blob.Observe(work, l.blocked)
+	l.work, l.left = blob.Observe(work, l.blocked), left
 	unlink := context.AfterFunc(life, func() { cancel(context.Canceled) })
 	beating, quit := context.WithCancel(context.WithoutCancel(ctx))
 

@@ -29,8 +29,9 @@ type link struct {
 	// carried says that the run's format has Reattach.
 	carried bool
 
-	// work ends when the work must stop; see keepAlive.
+	// work ends when the work must stop; see keepAlive. left is its lease.
 	work context.Context
+	left func() time.Duration
 
 	mu        sync.Mutex
 	execution string

@@ -4,9 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/blob"
+	"github.com/trellis-flow/trellis/internal/proc"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/wire"
 )
@@ -22,34 +24,44 @@ type startedStep struct {
 	outcome wire.Outcome // once done
 	expiry  *time.Timer
 
-	mu sync.Mutex
-	// blocked is what the step waits out, and link where to say so, once an activity has the step.
-	blocked error
-	link    *link
+	// fence has the step's process ended should the host freeze. link is set once an activity has the step.
+	fence func()
+	link  atomic.Pointer[link]
+
+	mu      sync.Mutex
+	blocked error // what the step waits out
 }
 
-func (h *Host) startStep(ctx, life context.Context, step wire.Step) *startedStep {
+// newStep returns a step, and the function that performs it.
+func (h *Host) newStep(ctx, life context.Context, step wire.Step, heartbeat time.Duration) (_ *startedStep, run func()) {
 	s := &startedStep{done: make(chan struct{})}
-	ctx, s.cancel = context.WithCancelCause(blob.Observe(context.WithoutCancel(ctx), s.block))
-	go func() {
+	ctx, s.fence = proc.WithLeaseLater(context.WithoutCancel(ctx), func() time.Duration {
+		if l := s.link.Load(); l != nil {
+			return l.left()
+		}
+		return heartbeat / 2
+	})
+	ctx, s.cancel = context.WithCancelCause(blob.Observe(ctx, s.block))
+	return s, func() {
 		defer close(s.done)
 		defer s.cancel(nil)
 		s.outcome = h.step(ctx, life, step, protocol.CallOptions{})
 		s.outcome.Change = nil // only a host sets it
-	}()
-	return s
+	}
 }
 
 func (s *startedStep) block(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.blocked = cause; s.link != nil {
-		s.link.blocked(cause)
+	s.blocked = cause
+	if l := s.link.Load(); l != nil {
+		l.blocked(cause)
 	}
 }
 
 // keepSlow returns the token under which the task's next activity finds the step.
 func (h *Host) keepSlow(s *startedStep) (token string) {
+	s.fence()
 	token = rand.Text()
 	s.expiry = time.AfterFunc(unclaimedFor, func() { h.dropSlow(token) })
 	h.slow.Store(token, s)
@@ -83,7 +95,7 @@ func (h *Host) dropSlow(token string) {
 func (s *startedStep) await(l *link) wire.Outcome {
 	defer context.AfterFunc(l.work, func() { s.cancel(context.Cause(l.work)) })()
 	s.mu.Lock()
-	if s.link = l; s.blocked != nil {
+	if s.link.Store(l); s.blocked != nil {
 		l.blocked(s.blocked)
 	}
 	s.mu.Unlock()

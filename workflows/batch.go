@@ -50,7 +50,7 @@ func (r *interpreter) runBatch(b *machine.Batch, compact bool) {
 		return
 	}
 	call := protocol.BatchCall{
-		Batch: b, Time: left, Expires: s.began.Add(workflow.GetInfo(r.ctx).WorkflowTaskTimeout),
+		Batch: b, Time: left, Heartbeat: r.tuning.Heartbeat, Expires: s.began.Add(workflow.GetInfo(r.ctx).WorkflowTaskTimeout),
 		Replayed: !s.live && s.history > firstHistoryLength, CallOptions: r.callOptions(compact),
 	}
 	s.count, s.live, r.worked = s.count+1, !workflow.IsReplaying(r.ctx), true

@@ -22,10 +22,20 @@ type leaseKey struct{}
 
 // WithLease marks the work under ctx as this host's only for the time that is left, which renewals add to.
 func WithLease(ctx context.Context, left func() time.Duration) context.Context {
-	return context.WithValue(ctx, leaseKey{}, &lease{left})
+	return context.WithValue(ctx, leaseKey{}, &lease{left: left})
 }
 
-type lease struct{ left func() time.Duration }
+// WithLeaseLater is WithLease from the time that begin is called. A fence costs more than the shortest work does.
+func WithLeaseLater(ctx context.Context, left func() time.Duration) (_ context.Context, begin func()) {
+	begun, begin := context.WithCancel(context.WithoutCancel(ctx))
+	return context.WithValue(ctx, leaseKey{}, &lease{left: left, begun: begun}), begin
+}
+
+type lease struct {
+	left func() time.Duration
+	// begun, if set, ends when the lease begins.
+	begun context.Context
+}
 
 // Fence calls work, which uses the tree. Should the host freeze meanwhile,
 // the watchdog ends the tree's process group by the time that ctx's lease runs out.
@@ -38,8 +48,24 @@ func (t *Tree) Fence(ctx context.Context, work func() error) error {
 	if held.left() <= 0 {
 		return errLeaseExpired
 	}
-	t.watchdog.countLease(held, +1)
+	if held.begun == nil {
+		t.watchdog.countLease(held, +1)
+		return t.endFence(held, work())
+	}
+	counted := make(chan struct{})
+	stop := context.AfterFunc(held.begun, func() {
+		t.watchdog.countLease(held, +1)
+		close(counted)
+	})
 	err := work()
+	if stop() {
+		return err
+	}
+	<-counted
+	return t.endFence(held, err)
+}
+
+func (t *Tree) endFence(held *lease, err error) error {
 	if expired := t.watchdog.countLease(held, -1); expired && err != nil {
 		return errLeaseExpired
 	}

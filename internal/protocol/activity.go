@@ -89,6 +89,8 @@ type BatchCall struct {
 	Batch *machine.Batch
 	// Time is how long the batch may go on starting steps.
 	Time time.Duration
+	// Heartbeat is as in Tuning.
+	Heartbeat time.Duration
 	// Expires is when the workflow task times out, after which another host may have run the batch and gone on.
 	Expires time.Time
 	// Replayed says that the workflow task may have been tried before.

@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
 
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
@@ -88,6 +89,9 @@ func (s *Service) awaitFinal(ctx context.Context, e *execution) (*final, error) 
 func (s *Service) closingState(ctx context.Context, e *execution) (_ *machine.State, failure, err error) {
 	var closing protocol.Final
 	err = s.o.Client.GetWorkflow(ctx, e.run, e.id).GetWithOptions(ctx, &closing, client.WorkflowRunGetOptions{DisableFollowingRuns: true})
+	if workflow.IsContinueAsNewError(err) {
+		return nil, err, nil
+	}
 	if ending, ok := errors.AsType[*temporal.WorkflowExecutionError](err); ok {
 		if failed, ok := errors.AsType[*temporal.ApplicationError](ending); ok && failed.HasDetails() {
 			err = failed.Details(&closing)

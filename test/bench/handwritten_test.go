@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os/exec"
-	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -82,23 +82,20 @@ func (h byHand) run(wf func(workflow.Context, int) error, n int) {
 	}
 }
 
-// startStock starts `temporal server start-dev` on a file, with no tuning, and returns its address.
-func startStock(tb testing.TB, until func(string, func() bool)) string {
+// startStock starts `temporal server start-dev` on a file, with no tuning, and returns once it says that it is up.
+func startStock(tb testing.TB, database string) (address string, stop func()) {
 	tb.Helper()
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	check(tb, err)
-	address := free.Addr().(*net.TCPAddr)
+	port := free.Addr().(*net.TCPAddr).Port
 	check(tb, free.Close())
-	cmd := exec.CommandContext(tb.Context(), temporaltest.CLIPath(tb), "server", "start-dev", "--headless",
-		"--ip", "127.0.0.1", "--port", fmt.Sprint(address.Port), "--db-filename", filepath.Join(tb.TempDir(), "stock.db"))
+	cmd := exec.Command(temporaltest.CLIPath(tb), "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", fmt.Sprint(port), "--db-filename", database)
+	banner, err := cmd.StdoutPipe()
+	check(tb, err)
 	check(tb, cmd.Start())
-	tb.Cleanup(func() { _ = cmd.Wait() })
-	until("the stock server is up", func() bool {
-		c, err := client.Dial(client.Options{HostPort: address.String(), Logger: logging.Temporal(zerolog.Nop())})
-		if err == nil {
-			c.Close()
-		}
-		return err == nil
-	})
-	return address.String()
+	stop = sync.OnceFunc(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	tb.Cleanup(stop)
+	_, err = banner.Read(make([]byte, 1))
+	check(tb, err)
+	return free.Addr().String(), stop
 }

@@ -26,7 +26,7 @@ func check(tb testing.TB, err error) {
 func serve(tb testing.TB, capacity int, names ...string) *hosttest.Process {
 	tb.Helper()
 	dir := tb.TempDir()
-	settings := fmt.Sprintf("log_level = \"warn\"\n[pools.p]\ncapacity = %d\n", capacity)
+	settings := fmt.Sprintf("log_level = \"warn\"\nmax_tasks = 1000000\n[pools.p]\ncapacity = %d\n", capacity)
 	for _, name := range names {
 		if name == "beside" {
 			settings = strings.Replace(settings, "[pools", hosttest.ScriptedAgent(tb, dir, `reply = [{ steps = [{ wait = "go" }], say = "Done." }]`)+"[pools", 1)

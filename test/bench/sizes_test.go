@@ -42,7 +42,8 @@ func storedBytes(t testing.TB, h *hosttest.Process, run string) (total int64) {
 
 // Each size is just past a default limit of Temporal: on a payload, a request, pending activities and a history.
 func BenchmarkPastTemporalsLimits(b *testing.B) {
-	h := serve(b, 1, "fan", "carry")
+	h := serve(b, 1, "fan", "carry", "quickChain")
+	expect(b, h, "quickChain", 100_000, `"t100000"`)
 	for _, s := range []shape{{1, 5_000_000}, {20, 500_000}, {Branches: 2500}} {
 		expect(b, h, "fan", s, s.total())
 	}

@@ -14,7 +14,8 @@ import (
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
-// compare times two pieces of work by turns, three times each, and reports the medians and their ratio.
+// compare times two pieces of work by turns, several times each, and reports the medians and their ratio.
+// Each gets three turns, and up to nine while that takes under a minute.
 func compare(b *testing.B, name, against string, work, other func()) {
 	compareAfter(b, name, against, func() {}, work, other)
 }
@@ -23,7 +24,7 @@ func compare(b *testing.B, name, against string, work, other func()) {
 func compareAfter(b *testing.B, name, against string, settle, work, other func()) {
 	b.Run(name, func(b *testing.B) {
 		var times [2][]float64
-		for range 3 * b.N {
+		for turn, start := 0, time.Now(); turn < 3*b.N || turn%2 == 0 || (turn < 9 && time.Since(start) < time.Minute); turn++ {
 			for i, do := range []func(){work, other} {
 				settle()
 				began := time.Now()
@@ -60,25 +61,10 @@ func BenchmarkOverhead(b *testing.B) {
 		func() { each(100, 100, func(int) { hand.run(chainByHand, 5) }) })
 }
 
-func BenchmarkQuick(b *testing.B) {
-	h := serve(b, 1, "quickChain", "quickFan")
-	health, err := h.API.Health(b.Context())
-	check(b, err)
-	hand := startByHand(b, health.Temporal.Address)
-	runs(b, h, "quickChain", 5)() // so that neither side pays for warming up
-	hand.run(chainByHand, 5)
-
-	compare(b, "chain_of_200", "by-hand", runs(b, h, "quickChain", 200), func() { hand.run(chainByHand, 200) })
-	compare(b, "fanout_of_500", "by-hand", runs(b, h, "quickFan", shape{Branches: 500}), func() { hand.run(fanByHand, 500) })
-	compare(b, "100_runs_of_5", "by-hand",
-		func() { each(100, 100, func(int) { runs(b, h, "quickChain", 5)() }) },
-		func() { each(100, 100, func(int) { hand.run(chainByHand, 5) }) })
-	compare(b, "fanout_of_10000", "of-1000", runs(b, h, "quickFan", shape{Branches: 10_000}), runs(b, h, "quickFan", shape{Branches: 1000}))
-}
-
 func BenchmarkStockServer(b *testing.B) {
 	h := serve(b, 1, "chain")
-	stock := startByHand(b, startStock(b, h.Until))
+	address, _ := startStock(b, filepath.Join(b.TempDir(), "stock.db"))
+	stock := startByHand(b, address)
 	compare(b, "chain_of_200_by_hand", "trellis", func() { stock.run(chainByHand, 200) }, runs(b, h, "chain", 200))
 }
 
