@@ -73,6 +73,7 @@ func rules(n view.Node) (all []string) {
 	add(n.Tolerate, "tolerates failures")
 	add(n.Limit > 0, fmt.Sprintf("limit %d", n.Limit))
 	add(n.Finally, "finally")
+	add(n.Quick, "quick")
 	return all
 }
 

@@ -20,7 +20,7 @@ import (
 var Workflow = graph.New("audit",
 	graph.Node(list, graph.Start(), graph.Description("List the repository's packages")),
 	graph.Node(check, graph.Retries(1), graph.Timeout(10*time.Minute), graph.Description("Vet, format and measure one package")),
-	graph.Node(collect, graph.Join(), graph.Tolerate(), graph.Description("Gather the findings")),
+	graph.Node(collect, graph.Join(), graph.Tolerate(), graph.Quick(), graph.Description("Gather the findings")),
 	graph.Node(summarise, graph.Description("Have an agent sum them up")),
 	graph.Node(publish, graph.Description("Ask, and write the report")),
 

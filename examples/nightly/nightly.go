@@ -19,7 +19,7 @@ import (
 
 // Workflow is the parent. It calls [Mend], so a server needs both.
 var Workflow = graph.New("nightly",
-	graph.Node(list, graph.Start(), graph.Description("List the repositories")),
+	graph.Node(list, graph.Start(), graph.Quick(), graph.Description("List the repositories")),
 	graph.Node(each, graph.Limit(4), graph.Description("Run the job in one of them")),
 	graph.Node(report, graph.Join(), graph.Tolerate(), graph.Deadline(6*time.Hour), graph.Description("Write nightly-report.md")),
 	graph.Node(record, graph.Finally(), graph.Description("Note in nightly.log how the run ended")),

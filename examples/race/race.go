@@ -16,7 +16,7 @@ import (
 
 // Workflow is the race. It fails if nobody's work passes.
 var Workflow = graph.New("race",
-	graph.Node(begin, graph.Start(), graph.Description("Start a branch for each approach")),
+	graph.Node(begin, graph.Start(), graph.Quick(), graph.Description("Start a branch for each approach")),
 	graph.Node(try, graph.Description("Have an agent try the task")),
 	graph.Node(check, graph.Retries(0), graph.Timeout(30*time.Minute), graph.Description("Check its work")),
 	graph.Node(merge, graph.Join(), graph.First(1), graph.Description("Merge the first that passes")),

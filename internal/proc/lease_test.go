@@ -69,6 +69,26 @@ func TestFrozenHostLosesOnlyTheWorkWhoseLeaseRunsOut(t *testing.T) {
 	require.Equal(t, errLeaseExpired.Error(), said.String())
 }
 
+func TestALaterLeaseFencesWorkThatIsUnderWay(t *testing.T) {
+	t.Parallel()
+	tree, err := Start(exec.Command("sleep", "600"), t.TempDir())
+	require.NoError(t, err)
+	defer func() { _ = tree.Stop(0) }()
+	fenced := func() bool {
+		tree.watchdog.mu.Lock()
+		defer tree.watchdog.mu.Unlock()
+		return !tree.watchdog.deadline.IsZero()
+	}
+	ctx, begin := WithLeaseLater(t.Context(), func() time.Duration { return time.Hour })
+	require.NoError(t, tree.Fence(ctx, func() error {
+		require.False(t, fenced())
+		begin()
+		require.Eventually(t, fenced, time.Minute, time.Millisecond)
+		return nil
+	}))
+	require.False(t, fenced())
+}
+
 func TestWorkIsNotBegunOnALeaseThatHasRunOut(t *testing.T) {
 	t.Parallel()
 	tree, err := Start(exec.Command("sleep", "600"), t.TempDir())

@@ -73,7 +73,16 @@ func startByHand(tb testing.TB, address string) byHand {
 }
 
 func (h byHand) run(wf func(workflow.Context, int) error, n int) {
-	run, err := h.client.ExecuteWorkflow(h.tb.Context(), client.StartWorkflowOptions{TaskQueue: handQueue}, wf, n)
+	h.runWith(client.StartWorkflowOptions{TaskQueue: handQueue}, wf, n)
+}
+
+// runEmpty runs the cheapest workflow there is: one that starts on this worker and does nothing.
+func (h byHand) runEmpty() {
+	h.runWith(client.StartWorkflowOptions{TaskQueue: handQueue, EnableEagerStart: true}, chainByHand, 0)
+}
+
+func (h byHand) runWith(options client.StartWorkflowOptions, wf func(workflow.Context, int) error, n int) {
+	run, err := h.client.ExecuteWorkflow(h.tb.Context(), options, wf, n)
 	if err == nil {
 		err = run.Get(h.tb.Context(), nil)
 	}

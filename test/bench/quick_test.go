@@ -25,9 +25,9 @@ func BenchmarkQuick(b *testing.B) {
 
 	compare(b, "chain_of_200", "by-hand", runs(b, h, "quickChain", 200), func() { hand.run(chainByHand, 200) })
 	compare(b, "fanout_of_500", "by-hand", runs(b, h, "quickFan", shape{Branches: 500}), func() { hand.run(fanByHand, 500) })
-	compare(b, "100_runs_of_5", "by-hand",
-		func() { each(100, 100, func(int) { runs(b, h, "quickChain", 5)() }) },
-		func() { each(100, 100, func(int) { hand.run(chainByHand, 5) }) })
+	manyByHand := func() { each(100, 100, func(int) { hand.run(chainByHand, 5) }) }
+	compare(b, "100_runs_of_5", "by-hand", func() { each(100, 100, func(int) { runs(b, h, "quickChain", 5)() }) }, manyByHand)
+	compare(b, "100_empty_workflows_by_hand", "by-hand", func() { each(100, 100, func(int) { hand.runEmpty() }) }, manyByHand)
 	compare(b, "fanout_of_10000", "of-1000", runs(b, h, "quickFan", shape{Branches: 10_000}), runs(b, h, "quickFan", shape{Branches: 1000}))
 }
 

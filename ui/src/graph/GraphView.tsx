@@ -33,6 +33,7 @@ const rules = (node: GraphNode) =>
     node.tolerate && "Tolerates failures",
     node.limit && `At most ${count(node.limit)} at a time`,
     node.finally && "Finally, at every end",
+    node.quick && "Quick, may repeat",
   ].filter((rule) => typeof rule === "string");
 
 function NodeFace({ node, start }: { node: GraphNode; start: boolean }) {
