@@ -47,8 +47,8 @@ func (h *Host) runBatch(ctx context.Context, call protocol.BatchCall) (result pr
 // failsAgain reports whether the workflow task that a local activity is part of has used up its batchTries.
 func failsAgain(ctx context.Context) bool {
 	execution := activity.GetInfo(ctx).WorkflowExecution
-	found, err := activity.GetClient(ctx).DescribeWorkflowExecution(ctx, execution.ID, execution.RunID)
-	return err == nil && found.GetPendingWorkflowTask().GetAttempt() > batchTries
+	found, err := activity.GetClient(ctx).DescribeWorkflow(ctx, execution.ID, execution.RunID)
+	return err == nil && found.RawResponse.GetPendingWorkflowTask().GetAttempt() > batchTries
 }
 
 // runSteps runs a batch's steps until its time is up. It leaves one that turns out to be slow running.

@@ -16,7 +16,7 @@ func (m *Machine) Misfiled() *Task {
 		if t.filed.set == &m.agenda.backOffs {
 			at = at.Add(-1)
 		}
-		if !anew.file(&again, at) || again.filed.alarm != t.filed.alarm || again.filed.counted != t.filed.counted {
+		if !anew.file(&again, at) || !again.filed.alarm.Equal(t.filed.alarm) || again.filed.counted != t.filed.counted {
 			return t
 		}
 		for _, q := range anew.queues {
