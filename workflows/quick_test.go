@@ -117,7 +117,7 @@ func TestWhatFollowsFromQuickTasksLeavesARunOnlyByAnActivity(t *testing.T) {
 	t.Parallel()
 	chat := hosttest.NewChat(t)
 	once := func(ctx, int) bool { return true }
-	h := hosttest.Start(t, fmt.Sprintf("[notify.team]\nurl = %q\non = ['completed']\nworkflows = ['told']\n", chat.URL),
+	h := hosttest.Start(t, fmt.Sprintf("[notify.team]\nurl = %q\non = ['completed']\nworkflows = ['told', 'parent']\n", chat.URL),
 		counter("told", once), counter("untold", once), calls("parent", "untold"))
 	told, untold, parent := h.Submit("told", 1), h.Submit("untold", 1), h.Submit("parent", 1)
 	for _, id := range []string{told, untold, parent} {
@@ -126,10 +126,10 @@ func TestWhatFollowsFromQuickTasksLeavesARunOnlyByAnActivity(t *testing.T) {
 	h.Until("the chat is told", func() bool { return len(chat.Taken(told)) == 1 })
 	child := listRuns(t, h, view.RunQuery{Parent: parent})[0]
 	h.Ended(child)
-	for id, activity := range map[string]string{told: protocol.Announce, child: protocol.TellParent} {
-		counts := scheduled(t, h, id)
-		assert.Positive(t, counts[activity]+counts[protocol.RunNode], "%s: %v", activity, counts) // a busy machine may make the task slow
-	}
+	counts := scheduled(t, h, child)
+	assert.Positive(t, counts[protocol.TellParent]+counts[protocol.RunNode], counts) // a busy machine may make the task slow
+	assert.Equal(t, 1, scheduled(t, h, told)[protocol.Announce])
+	assert.Equal(t, 1, scheduled(t, h, parent)[protocol.Announce], "Temporal may refuse the workflow task that ends any run")
 	assert.Zero(t, scheduled(t, h, untold)[protocol.Announce])
 }
 

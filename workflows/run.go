@@ -18,7 +18,6 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
-	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 // Registry is a Temporal worker or replayer.
@@ -78,7 +77,7 @@ func (h host) run(ctx workflow.Context, start protocol.Start) (*protocol.Final, 
 	}
 	handOverSpans := h.trace(r)
 	r.listen()
-	r.onCancel(ctx, func() { r.m.Apply(machine.Command{Verb: machine.Cancel, By: wire.ByTemporal}, r.now()) })
+	r.onCancel(ctx, r.cancel)
 	for _, a := range r.m.Reattach() {
 		r.execute(a, false)
 	}

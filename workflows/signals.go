@@ -64,6 +64,13 @@ func (r *interpreter) command(c protocol.Command) {
 	}
 }
 
+// cancel takes a cancellation by Temporal's own tools.
+func (r *interpreter) cancel() {
+	if receipt := r.m.Apply(machine.Command{Verb: machine.Cancel, By: wire.ByTemporal}, r.now()); receipt.Refusal != "" {
+		workflow.GetLogger(r.ctx).Warn("A cancellation was refused.", "reason", receipt.Message)
+	}
+}
+
 // answer checks the value itself, since anyone may send the signal.
 func (r *interpreter) answer(a protocol.Answer) {
 	reply := machine.Answer{Nonce: a.Nonce, By: sender(a.Nonce, a.By), Request: a.Request, Value: a.Stored}

@@ -42,11 +42,8 @@ func (r *interpreter) announce() {
 	}
 	r.announcing = true
 	summary, done := "notify of: "+string(notices[0].Type), func() { r.announcing = false }
-	if !r.unrecorded() {
-		r.quickly(protocol.Announce, summary, notices, done)
-		return
-	}
-	// An activity starts only once the batches are recorded, but would double the cost of a short run of which nobody is told.
+	// Temporal may yet refuse this workflow task, and its next try end the run at another time or in another way. An activity
+	// starts only once the task is recorded, but would double the cost of a short run of which nobody is told.
 	check := r.local(protocol.CheckNotices, summary, notices)
 	r.mustFinish(check, func() {
 		var wanted bool

@@ -40,7 +40,6 @@ const (
 	// HandleDelivery runs on a WorkflowQueue.
 	HandleDelivery = "HandleDelivery" // Delivery → Handled
 	ForgetDelivery = "ForgetDelivery" // its key
-	// Announce is tried once as a local activity, and then as an ordinary one.
 	Announce = "Announce" // []machine.Notice
 	// CheckNotices is a local activity.
 	CheckNotices = "CheckNotices" // []machine.Notice → whether Announce would have anything to do

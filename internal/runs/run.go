@@ -74,7 +74,7 @@ func (s *Service) Statuses(ctx context.Context, ids []string) (map[string]machin
 	return statuses, err
 }
 
-// Created returns when a run was. It sends the run no query, so the run's own local activities may call it.
+// Created returns when a run was.
 func (s *Service) Created(ctx context.Context, id string) (time.Time, error) {
 	e, err := s.locate(ctx, id)
 	if err != nil {
@@ -83,7 +83,7 @@ func (s *Service) Created(ctx context.Context, id string) (time.Time, error) {
 	return e.summary.Created, nil
 }
 
-// Workflows returns the workflow of a run, and those of its ancestors that exist.
+// Workflows returns the workflow of a run, and those of its ancestors that exist. It sends no query, so the run's own local activities may call it.
 func (s *Service) Workflows(ctx context.Context, id string) ([]string, error) {
 	e, err := s.locate(ctx, id)
 	if err != nil {

@@ -66,7 +66,7 @@ func NewNode(n wire.Node, doc wire.NodeDoc) Node {
 	return Node{
 		Name: n.Name, Edges: append([]string{}, n.Edges...), Join: n.Join, Tolerate: n.Tolerate, MayFanOut: n.MayFanOut,
 		Retries: n.Retries, TimeoutMS: n.Timeout.Milliseconds(), Priority: n.Priority,
-		First: n.First, DeadlineMS: n.Deadline.Milliseconds(), Limit: n.Limit, Finally: n.Finally, Quick: n.Quick,
+		First: n.First, DeadlineMS: n.Deadline.Milliseconds(), Limit: n.Limit, Finally: n.Finally, Quick: n.Batchable(),
 		Label: doc.Label, Description: doc.Description, File: doc.File, Line: doc.Line,
 	}
 }
