@@ -15,5 +15,11 @@ export default defineConfig({
     },
   },
   server: { proxy: { "/api/": { target: process.env.TRELLIS_URL ?? "http://127.0.0.1:7420" } } },
-  test: { include: ["src/**/*.test.ts"], testTimeout: 120_000, server: { deps: { inline: ["react-diff-view"] } } },
+  test: {
+    include: ["src/**/*.test.ts"],
+    testTimeout: 120_000,
+    // Node 20 has JSON.rawJSON only behind a flag.
+    execArgv: "rawJSON" in JSON ? [] : ["--harmony-json-parse-with-source"],
+    server: { deps: { inline: ["react-diff-view"] } },
+  },
 });

@@ -46,12 +46,16 @@ func statusTerm(status machine.RunStatus) (string, error) {
 
 // newFilter lets into the visibility query only text of a known form. The rest is matched here.
 func newFilter(q view.RunQuery) (filter, error) {
-	text := strings.ToLower(q.Text)
-	roots := len(q.Status) == 0 && q.Workflow+q.Text+q.IDPrefix+q.Workspace+q.Parent == ""
-	f := filter{sparse: text != "" || q.Workspace != "", prefix: q.IDPrefix, match: func(m machine.Summary) bool {
+	words := strings.Fields(strings.ToLower(q.Text))
+	found := func(m machine.Summary) bool {
+		text := strings.ToLower(m.ID + " " + m.Title + " " + m.Workflow)
+		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
+	}
+	roots := len(q.Status)+len(words) == 0 && q.Workflow+q.IDPrefix+q.Workspace+q.Parent == ""
+	f := filter{sparse: len(words) > 0 || q.Workspace != "", prefix: q.IDPrefix, match: func(m machine.Summary) bool {
 		return (len(q.Status) == 0 || slices.Contains(q.Status, m.Status)) && (q.Workflow == "" || m.Workflow == q.Workflow) &&
 			(q.Workspace == "" || m.Workspace == filepath.Clean(q.Workspace)) && (q.Parent == "" || childOf(m, q.Parent)) && (!roots || m.Parent == nil) &&
-			slices.ContainsFunc([]string{m.ID, m.Title, m.Workflow}, func(s string) bool { return strings.Contains(strings.ToLower(s), text) })
+			found(m)
 	}}
 	if roots {
 		f.terms = append(f.terms, "WorkflowId NOT STARTS_WITH '"+machine.ChildMark+"'")

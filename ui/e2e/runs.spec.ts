@@ -104,6 +104,7 @@ test("an operator pauses, edits, moves, cancels, reruns and deletes", async ({ p
   await confirm(page, "Cancel task");
   await expect(runStatus(page)).toHaveText("Failed");
   await button(page, "Move").click();
+  await expect(dialog(page).getByLabel("Node")).toHaveValue("");
   await dialog(page).getByLabel("Node").selectOption("fix");
   await confirm(page, "Move task");
   await expect(region(page, "Transcript")).toContainText("The tests pass");

@@ -2,6 +2,7 @@ import { QueryClientProvider } from "@tanstack/react-query";
 import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";
 import { cache } from "./api/cache";
+import { ignoreRepeatedPresses } from "./kit/presses";
 import { App } from "./shell/App";
 import { followSession } from "./shell/signing";
 import "./styles/base.css";
@@ -16,6 +17,7 @@ import "./styles/changes.css";
 import "./styles/costs.css";
 
 followSession();
+ignoreRepeatedPresses();
 createRoot(document.getElementById("root") as HTMLElement).render(
   <StrictMode>
     <QueryClientProvider client={cache}>

@@ -26,7 +26,17 @@ export const hasCode = (error: unknown, ...codes: string[]) => error instanceof 
 
 /** Whether a request is known to have had no effect. After any other error, it may have had one. */
 export const isRefusal = (error: unknown) =>
-  hasCode(error, "bad_request", "invalid", "too_large", "conflict", "not_found");
+  hasCode(
+    error,
+    "bad_request",
+    "invalid",
+    "invalid_input",
+    "invalid_answer",
+    "too_large",
+    "conflict",
+    "not_found",
+    "forbidden",
+  );
 
 /** A template tag for paths, which escapes what is put into them. */
 export const path = (parts: TemplateStringsArray, ...values: string[]) =>
@@ -42,13 +52,14 @@ export const randomId = () =>
 
 /** Returns a successful reply, or throws an ApiError. */
 export async function reach(route: string, init: RequestInit): Promise<Response> {
+  const unsure = (init.method ?? "GET") === "GET" ? "" : " What you asked for may or may not have been done.";
   const reply = await fetch(`/api${route}`, init).catch(() => {
-    throw new ApiError({ code: "unreachable", error: "The server cannot be reached." });
+    throw new ApiError({ code: "unreachable", error: `No reply came from the server.${unsure}` });
   });
   if (reply.ok) return reply;
   if (reply.status === 401) caller.set(null);
   if (reply.headers.get("Content-Type")?.includes("json")) throw new ApiError((await reply.json()) as ErrorBody);
-  throw new ApiError({ code: "unreachable", error: `A proxy replied ${reply.status} ${reply.statusText}.` });
+  throw new ApiError({ code: "unreachable", error: `A proxy replied ${reply.status} ${reply.statusText}.${unsure}` });
 }
 
 /** Calls the API. A body that is a string is JSON text already. */

@@ -3,15 +3,17 @@
 declare global {
   interface JSON {
     rawJSON(text: string): unknown;
+    isRawJSON(value: unknown): boolean;
   }
 }
 
 /** Parses JSON. A number that a double would change becomes a value that JSON.stringify prints as it was. */
 export function parseExact(text: string): unknown {
-  if (!/[\d.]{16}/.test(text)) return JSON.parse(text);
+  if (!/[\d.]{16}|\de[+-]?\d{3}/i.test(text)) return JSON.parse(text);
   return JSON.parse(text, (_key, value: unknown, context?: { source?: string }) => {
     const source = context?.source ?? "";
-    const changed = typeof value === "number" && source.length > 15 && String(value) !== source;
+    const changed =
+      typeof value === "number" && (source.length > 15 || /e.?\d{3}/i.test(source)) && String(value) !== source;
     return changed ? JSON.rawJSON(source) : value;
   });
 }

@@ -69,6 +69,7 @@ const follow = (signal: AbortSignal) =>
     onOpen() {
       connection.set("live");
       refreshAll();
+      void cache.invalidateQueries({ predicate: ({ state }) => state.status === "error" });
       // A host that has restarted may give another role.
       readCaller().catch(() => null);
     },

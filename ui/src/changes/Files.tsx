@@ -95,8 +95,8 @@ export function Files({ scope, pages, onNearEnd }: Props) {
           {!phone && (
             <Filter label="Layout" value={split ? "split" : "unified"} options={layouts} onChoose={layout.set} />
           )}
-          <IconButton icon={ChevronUp} label="Previous file" {...step(files[at - 1])} />
-          <IconButton icon={ChevronDown} label="Next file" {...step(files[at + 1])} />
+          <IconButton icon={ChevronUp} label="Previous file" data-repeats {...step(files[at - 1])} />
+          <IconButton icon={ChevronDown} label="Next file" data-repeats {...step(files[at + 1])} />
         </div>
         <OneFile scope={scope} dir={pages[0]?.dir ?? ""} path={selected} split={split && !phone} />
       </div>

@@ -1,16 +1,17 @@
 // The package's index also exports a test helper, which needs Ajv.
 import Form from "@rjsf/core/lib/components/Form.js";
-import { ariaDescribedByIds, englishStringTranslator, TranslatableString } from "@rjsf/utils";
+import { ariaDescribedByIds } from "@rjsf/utils";
 import type { DescriptionFieldProps, IconButtonProps, ValidatorType, WidgetProps } from "@rjsf/utils";
 import { ArrowDown, ArrowUp, Plus, X, type LucideIcon } from "lucide-react";
 import { useEffect, useId, useMemo, useRef, useState, type ReactNode } from "react";
 import { ApiError } from "../api/client";
 import { parseExact } from "../api/json";
 import type { Schema } from "../api/model";
-import type { Problem } from "../api/types";
 import { IconButton } from "../kit/controls";
 import { Failure } from "../kit/states";
-import { blanks, decode, encode, formSchema, placeProblems } from "./schema";
+import { useUnsent } from "../kit/unsent";
+import { blanks, errorTree, locate, misfits, type Fault } from "./problems";
+import { decode, encode, formSchema, isBegun, needsTyping } from "./schema";
 
 // The server validates. The library's own validator compiles schemas with eval, which the page's policy forbids.
 const validator: ValidatorType = {
@@ -34,6 +35,7 @@ function TextWidget({ id, value, schema, required, rawErrors, onChange }: Widget
       aria-invalid={!!rawErrors?.length}
       aria-describedby={ariaDescribedByIds(id)}
       autoComplete="off"
+      inputMode={schema.$comment === "number" ? "decimal" : undefined}
       onChange={(event) => onChange(event.target.value)}
     />
   );
@@ -43,9 +45,6 @@ const tool = (icon: LucideIcon, label: string) =>
   function Tool({ onClick, disabled }: IconButtonProps) {
     return <IconButton icon={icon} label={label} onClick={onClick} disabled={disabled} />;
   };
-
-const translate = (text: TranslatableString, params?: string[]) =>
-  text === TranslatableString.NewStringDefault ? "" : englishStringTranslator(text, params);
 
 const widgets = { TextWidget };
 const templates = {
@@ -73,6 +72,8 @@ export interface Draft {
   json?: string | undefined;
 }
 
+export const hasContent = ({ fields, json }: Draft) => !!json || isBegun(fields);
+
 interface Props {
   /** Null for a form that has only its children. */
   schema: Schema | null;
@@ -84,11 +85,14 @@ interface Props {
   onSubmit: (value: string | undefined) => void;
   submission: { error: Error | null; isPending: boolean };
   verb: string;
+  /** Refuses a single field that is left blank, which otherwise sends no value. */
+  required?: boolean;
   disabled?: boolean;
   children?: ReactNode;
 }
 
-export function SchemaForm({ schema, label, draft, onDraft, onSubmit, submission, verb, disabled, children }: Props) {
+export function SchemaForm(props: Props) {
+  const { schema, label, draft, onDraft, onSubmit, submission, verb, required, disabled, children } = props;
   const id = useId();
   const { error, isPending } = submission;
   const drawn = useMemo(() => {
@@ -96,11 +100,17 @@ export function SchemaForm({ schema, label, draft, onDraft, onSubmit, submission
     return drawn.type === "object" ? { ...drawn, title: "" } : drawn;
   }, [schema, label]);
   const inFields = schema !== null && draft.json === undefined;
-  const [blank, setBlank] = useState<Problem[]>([]);
+  const [blank, setBlank] = useState<Fault[]>([]);
+  // The server's problems are about the fields as they were sent.
+  const [sent, setSent] = useState<unknown>();
   const problems = useMemo(() => {
-    const found = blank.length > 0 || !(error instanceof ApiError) ? blank : error.problems;
-    return inFields && found.length > 0 ? placeProblems(schema, found) : undefined;
-  }, [inFields, schema, blank, error]);
+    if (!inFields) return undefined;
+    const found =
+      blank.length > 0 || !(error instanceof ApiError) ? blank : error.problems.map((p) => locate(schema, sent, p));
+    return found.length > 0 ? errorTree(found) : undefined;
+  }, [inFields, schema, blank, error, sent]);
+  const [unfit, setUnfit] = useState<Fault[]>([]);
+  useUnsent(hasContent(draft));
   const value = () => (schema === null ? undefined : (draft.json ?? encode(schema, draft.fields)));
 
   const jsonBox = useRef<HTMLTextAreaElement>(null);
@@ -113,16 +123,34 @@ export function SchemaForm({ schema, label, draft, onDraft, onSubmit, submission
     }
   }, [draft.json]);
 
+  /** Finds the blanks. A row with no key, or with another's, would not survive as JSON. */
+  function check(schema: Schema, onlyKeys = false) {
+    const optional = !required && needsTyping(schema);
+    const found = blanks(schema, draft.fields, !optional).filter((fault) => !onlyKeys || fault.key);
+    setBlank(found);
+    return found.length === 0;
+  }
+  function switchOver(schema: Schema) {
+    if (inFields) {
+      if (check(schema, true)) onDraft({ json: JSON.stringify(parseExact(value() ?? "null"), null, 2) });
+    } else if (jsonBox.current?.reportValidity()) {
+      const pasted = parseExact(draft.json ?? "null");
+      const found = misfits(schema, pasted);
+      setUnfit(found);
+      if (found.length === 0) onDraft({ fields: decode(schema, pasted) });
+    }
+  }
+
   return (
     <form
       className="stack"
       onSubmit={(event) => {
         event.preventDefault();
-        const text = value();
-        const found = inFields && text ? blanks(schema, JSON.parse(text)) : [];
-        setBlank(found);
-        if (found.length === 0 && !isPending && !disabled) onSubmit(text);
+        if (isPending || disabled || (inFields && !check(schema))) return;
+        setSent(draft.fields);
+        onSubmit(value());
       }}
+      onInvalidCapture={({ target }) => (target as Element).closest("details")?.setAttribute("open", "")}
       onKeyDown={(event) => {
         if (event.key === "Enter" && (event.metaKey || event.ctrlKey)) event.currentTarget.requestSubmit();
       }}
@@ -137,7 +165,6 @@ export function SchemaForm({ schema, label, draft, onDraft, onSubmit, submission
           validator={validator}
           extraErrors={problems}
           showErrorList={false}
-          translateString={translate}
           widgets={widgets}
           templates={templates}
         >
@@ -151,7 +178,15 @@ export function SchemaForm({ schema, label, draft, onDraft, onSubmit, submission
           spellCheck={false}
           value={draft.json}
           ref={jsonBox}
-          onChange={(event) => onDraft({ json: event.target.value })}
+          onChange={(event) => {
+            setUnfit([]);
+            onDraft({ json: event.target.value });
+          }}
+        />
+      )}
+      {unfit.length > 0 && (
+        <Failure
+          error={`The fields cannot show this value: ${unfit.map(({ at, message }) => `${at.join(".") || "it"} ${message}`).join("; ")}.`}
         />
       )}
       {children}
@@ -160,17 +195,8 @@ export function SchemaForm({ schema, label, draft, onDraft, onSubmit, submission
         <button className="button primary" disabled={isPending || disabled}>
           {isPending ? "Working…" : verb}
         </button>
-        {schema !== null && (drawn.type === "object" || drawn.type === "array" || !inFields) && (
-          <button
-            type="button"
-            className="button quiet"
-            onClick={() => {
-              setBlank([]);
-              if (inFields) onDraft({ json: JSON.stringify(parseExact(value() ?? "null"), null, 2) });
-              else if (jsonBox.current?.reportValidity())
-                onDraft({ fields: decode(schema, parseExact(draft.json ?? "null")) });
-            }}
-          >
+        {schema !== null && (
+          <button type="button" className="button quiet" onClick={() => switchOver(schema)}>
             {inFields ? "Edit as JSON" : "Back to the fields"}
           </button>
         )}

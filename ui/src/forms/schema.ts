@@ -1,50 +1,77 @@
 // Between a value's JSON Schema and the form in which it is typed. Numbers and free values are typed as text and
 // sent as typed, so nothing is rounded, and the server judges what fits.
-import type { ErrorSchema, RJSFSchema } from "@rjsf/utils";
-import { objectText, plain } from "../api/json";
+import type { RJSFSchema } from "@rjsf/utils";
+import { objectText } from "../api/json";
 import type { Schema } from "../api/model";
-import type { Problem } from "../api/types";
 import { words } from "../kit/format";
 
-type Kind = "object" | "array" | "string" | "boolean" | "number" | "json";
+/** A map is drawn as a list of rows, and a boolean that may be null as a choice, which may be left open. */
+type Kind = "object" | "map" | "array" | "string" | "boolean" | "choice" | "number" | "json";
 
-function kindOf(schema: Schema): Kind {
+export const asObject = (schema: Schema): RJSFSchema => (typeof schema === "boolean" ? {} : schema);
+export const isNullable = (schema: Schema) => [asObject(schema).type].flat().includes("null");
+
+export function kindOf(schema: Schema): Kind {
   if (typeof schema === "boolean") return "json";
   const [type, ...others] = [schema.type].flat().filter((t) => t !== "null");
   if (!type || others.length > 0) return "json";
   if (type === "object" && !schema.properties && schema.additionalProperties !== false) {
-    return kindOf(schema.additionalProperties ?? true) === "json" ? "json" : "object";
+    return kindOf(schema.additionalProperties ?? true) === "json" ? "json" : "map";
   }
+  if (type === "boolean" && isNullable(schema)) return "choice";
   return type === "integer" ? "number" : type;
 }
 
-const asObject = (schema: Schema): RJSFSchema => (typeof schema === "boolean" ? {} : schema);
-const itemOf = (schema: RJSFSchema) => (Array.isArray(schema.items) ? true : (schema.items ?? true));
-const memberOf = (schema: RJSFSchema, name: string): Schema =>
-  schema.properties && Object.hasOwn(schema.properties, name)
-    ? (schema.properties[name] ?? true)
-    : (schema.additionalProperties ?? true);
+export function itemOf(schema: Schema): Schema {
+  const { items, additionalProperties } = asObject(schema);
+  return (kindOf(schema) === "map" ? additionalProperties : Array.isArray(items) ? true : items) ?? true;
+}
 
-/** The schema from which the form is drawn. */
-export function formSchema(schema: Schema, title: string): RJSFSchema {
+/** An object's fields, each with whether it is required. */
+export function fieldsOf(schema: Schema) {
+  const { properties = {}, required = [] } = asObject(schema);
+  return Object.entries(properties).map(([name, member]) => ({ name, member, required: required.includes(name) }));
+}
+
+export interface Row {
+  key?: string;
+  value?: unknown;
+}
+
+export const listOf = (data: unknown): unknown[] => (Array.isArray(data) ? data : []);
+export const rowsOf = (data: unknown) => listOf(data).map((row) => (row ?? {}) as Row);
+export const membersOf = (data: unknown) =>
+  new Map<string, unknown>(typeof data === "object" ? Object.entries(data ?? {}) : []);
+
+/** Whether a field of this type that is left blank gives no value at all. A box that is not ticked, or a list with no items, is one. */
+export const needsTyping = (schema: Schema) =>
+  ["string", "number", "json"].includes(kindOf(schema)) && !isNullable(schema);
+
+/** The schema from which the form is drawn. Nothing is starred within a part that may be left out. */
+export function formSchema(schema: Schema, title: string, needed = true): RJSFSchema {
   const s = asObject(schema);
   const about = { title: s.title ?? title, description: s.description };
   switch (kindOf(schema)) {
     case "object": {
-      const members = Object.entries(s.properties ?? {});
+      const fields = fieldsOf(schema).map((f) => ({ ...f, required: f.required && needed && !isNullable(schema) }));
       return {
         ...about,
         type: "object",
-        // A box that is not ticked, or a list with no items, is an answer too.
-        required: s.required?.filter((name) => !["boolean", "array", "object"].includes(kindOf(memberOf(s, name)))),
-        properties: Object.fromEntries(members.map(([name, member]) => [name, formSchema(member, words(name))])),
-        additionalProperties: !!s.additionalProperties && formSchema(s.additionalProperties, "Value"),
+        required: fields.filter((f) => f.required && needsTyping(f.member)).map((f) => f.name),
+        properties: Object.fromEntries(fields.map((f) => [f.name, formSchema(f.member, words(f.name), f.required)])),
+        additionalProperties: false,
       };
     }
+    case "map": {
+      const properties = { key: { title: "Key", type: "string" as const }, value: formSchema(itemOf(schema), "Value") };
+      return { ...about, type: "array", items: { title: "", type: "object", properties } };
+    }
     case "array":
-      return { ...about, type: "array", items: formSchema(itemOf(s), "") };
+      return { ...about, type: "array", items: formSchema(itemOf(schema), "") };
     case "boolean":
       return { ...about, type: "boolean" };
+    case "choice":
+      return { ...about, type: "string", enum: ["Yes", "No"] };
     case "string":
       return { ...about, type: "string", ...(s.enum && { enum: s.enum }), $comment: s.format };
     case "number":
@@ -64,92 +91,72 @@ function asTyped(text: string) {
   }
 }
 
+/** Whether anything has been typed, ticked or added. */
+export function isBegun(data: unknown): boolean {
+  if (Array.isArray(data)) return data.length > 0;
+  return typeof data === "object" ? [...membersOf(data).values()].some(isBegun) : !!data;
+}
+
+/** A row of a map stands for an entry, so its text may be empty. */
+export const isEmptyText = (schema: Schema, data: unknown) =>
+  kindOf(schema) === "string" && !isNullable(schema) && !asObject(schema).enum && !data;
+
 /** The JSON text of what a form holds, or undefined for what was left empty. */
 export function encode(schema: Schema, data: unknown, required = true): string | undefined {
-  const s = asObject(schema);
   const kind = kindOf(schema);
-  const nullable = Array.isArray(s.type) && s.type.includes("null");
+  const item = itemOf(schema);
+  if (!isBegun(data)) {
+    if (!required || needsTyping(schema)) return undefined;
+    if (isNullable(schema) && kind !== "array" && kind !== "map") return "null";
+  }
   switch (kind) {
     case "object": {
-      const given = new Map(Object.entries(data ?? {}));
-      const names = [...new Set([...Object.keys(s.properties ?? {}), ...(s.additionalProperties ? given.keys() : [])])];
-      const members = (complete: boolean) =>
-        objectText(
-          Object.fromEntries(
-            names.map((n) => [
-              n,
-              encode(memberOf(s, n), given.get(n), complete && (s.required?.includes(n) ?? !s.properties)),
-            ]),
-          ),
-        );
-      if (members(false) !== "{}") return members(true);
-      if (!required) return undefined;
-      return nullable && s.properties ? "null" : members(true);
+      const given = membersOf(data);
+      return objectText(
+        Object.fromEntries(fieldsOf(schema).map((f) => [f.name, encode(f.member, given.get(f.name), f.required)])),
+      );
     }
-    case "array": {
-      const items: unknown[] = Array.isArray(data) ? data : [];
-      if (items.length === 0 && !required) return undefined;
-      return `[${items.map((item) => encode(itemOf(s), item) ?? "null").join(",")}]`;
-    }
+    case "map":
+      return `{${rowsOf(data)
+        .map(
+          ({ key = "", value }) =>
+            `${JSON.stringify(key)}:${isEmptyText(item, value) ? '""' : (encode(item, value) ?? "null")}`,
+        )
+        .join(",")}}`;
+    case "array":
+      return `[${listOf(data)
+        .map((each) => encode(item, each) ?? "null")
+        .join(",")}]`;
     case "boolean":
-      if (typeof data === "boolean" && (data || nullable)) return String(data);
-      return required ? "false" : undefined;
+      return String(data === true);
+    case "choice":
+      return String(data === "Yes");
+    case "string":
+      return JSON.stringify(data);
     default:
-      if (typeof data !== "string" || data === "") return required && nullable ? "null" : undefined;
-      return kind === "string" ? JSON.stringify(data) : asTyped(data);
+      return asTyped(String(data));
   }
 }
 
-/** Reverses encode: what the form holds for a value. */
+/** Reverses encode: what the form holds for a value. misfits says what that would lose. */
 export function decode(schema: Schema, value: unknown): unknown {
-  const s = asObject(schema);
   const kind = kindOf(schema);
-  if (value === null) return undefined;
-  if (kind === "array") return Array.isArray(value) ? value.map((item) => decode(itemOf(s), item)) : undefined;
-  if (kind === "object") {
-    const members = typeof value === "object" ? Object.entries(value) : [];
-    return Object.fromEntries(members.map(([name, member]) => [name, decode(memberOf(s, name), member)]));
-  }
-  if (kind === "boolean") return value === true;
-  return kind === "string" ? plain(value) : JSON.stringify(value);
-}
-
-/** The required places that an encoded value leaves blank. A run's input would take zero values for them unnoticed. */
-export function blanks(schema: Schema, value: unknown, path = ""): Problem[] {
-  const s = asObject(schema);
-  const kind = kindOf(schema);
-  if (value === undefined || value === null) {
-    const allowed = value === null && (kind === "json" || [s.type].flat().includes("null"));
-    return allowed || !path ? [] : [{ path, message: "is required" }];
-  }
-  if (kind !== "object" && kind !== "array") return [];
-  const given = new Map(Object.entries(value));
-  return [...new Set([...(s.required ?? []), ...given.keys()])].flatMap((name) =>
-    blanks(
-      kind === "array" ? itemOf(s) : memberOf(s, name),
-      given.get(name),
-      `${path}/${name.replaceAll("~", "~0").replaceAll("/", "~1")}`,
-    ),
-  );
-}
-
-/** Puts problems at their fields. One about a place that has no field goes to the field that holds it. */
-export function placeProblems(schema: Schema, problems: Problem[]): ErrorSchema {
-  type Tree = { __errors?: string[] } & Record<string, unknown>;
-  const root: Tree = {};
-  for (const { path, message } of problems) {
-    const steps = path
-      .split("/")
-      .slice(1)
-      .map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
-    let [tree, at] = [root, schema];
-    for (let step; (step = steps[0]) !== undefined && !(step in Object.prototype); steps.shift()) {
-      const kind = kindOf(at);
-      const inner = kind === "array" ? itemOf(asObject(at)) : kind === "object" && memberOf(asObject(at), step);
-      if (inner === false) break;
-      [tree, at] = [(tree[step] ??= {}) as Tree, inner];
+  if (value === undefined || (value === null && kind !== "json")) return undefined;
+  switch (kind) {
+    case "object": {
+      const given = membersOf(value);
+      return Object.fromEntries(fieldsOf(schema).map((f) => [f.name, decode(f.member, given.get(f.name))]));
     }
-    (tree.__errors ??= []).push(`${steps.join(".") || "This"} ${message}`);
+    case "map":
+      return [...membersOf(value)].map(([key, each]): Row => ({ key, value: decode(itemOf(schema), each) }));
+    case "array":
+      return listOf(value).map((each) => decode(itemOf(schema), each));
+    case "choice":
+      return value ? "Yes" : "No";
+    case "boolean":
+    case "string":
+      return value;
+    default:
+      return JSON.stringify(value);
   }
-  return root as ErrorSchema;
 }

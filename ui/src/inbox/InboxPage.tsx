@@ -40,7 +40,9 @@ export function InboxPage() {
   );
   return (
     <Page title="Inbox" narrow actions={actions}>
-      <Loaded query={query}>{() => <Questions questions={everyones ? all : mine} step={20} empty={empty} />}</Loaded>
+      <Loaded query={query}>
+        {() => <Questions key={String(everyones)} questions={everyones ? all : mine} step={20} empty={empty} />}
+      </Loaded>
     </Page>
   );
 }

@@ -3,14 +3,18 @@ import { MessageCircleQuestion, ShieldAlert } from "lucide-react";
 import { memo } from "react";
 import { Link } from "wouter";
 import { cache, refresh } from "../api/cache";
-import { call, hasCode, path } from "../api/client";
-import { objectText } from "../api/json";
+import { call, hasCode, isRefusal, path } from "../api/client";
+import { objectText, parseExact } from "../api/json";
 import type { Question } from "../api/model";
 import { ReviewLink, useArrival } from "../changes/review";
-import { SchemaForm, type Draft } from "../forms/SchemaForm";
+import { encode } from "../forms/schema";
+import { hasContent, SchemaForm, type Draft } from "../forms/SchemaForm";
 import { words } from "../kit/format";
+import { reportFailure } from "../kit/outcome";
+import { useSteady } from "../kit/presses";
 import { Failure, Notice } from "../kit/states";
 import { Time } from "../kit/Time";
+import { useCaller } from "../shell/caller";
 import { Answer, Outcome, useClosed } from "./closed";
 import { dropDraft, drafts, keepDraft } from "./drafts";
 import { Prompt } from "./Prompt";
@@ -36,23 +40,26 @@ interface Props {
 }
 
 export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}, closed, page }: Props) {
+  const card = useArrival<HTMLElement>("question", { question: q.id });
+  const steady = useSteady(card);
+  const buttons = choices(q);
   const answer = useMutation({
     mutationFn: (value: string | undefined) =>
-      call("POST", path`/requests/${q.id}/answer`, objectText({ value: value ?? (q.mode === "text" ? '""' : "null") })),
+      call("POST", path`/requests/${q.id}/answer`, objectText({ value: value ?? "null" })),
     onSuccess() {
       dropDraft(q.id);
       cache.setQueriesData<Question[]>({ queryKey: ["questions"] }, (all) => all?.filter(({ id }) => id !== q.id));
     },
     onError(error, value) {
       // A draft keeps the card, which says who was first. A button has left none.
-      if (hasCode(error, "conflict") && !drafts.get().has(q.id)) keepDraft(q, { json: value ?? '""' }, page);
+      const mayHaveClosed = hasCode(error, "conflict") || !isRefusal(error);
+      if (mayHaveClosed && (buttons || !drafts.get().has(q.id))) keepDraft(q, { json: value ?? "null" }, page);
+      if (!card.current) reportFailure(`Your answer to ${q.node}`, error);
     },
     onSettled: () => refresh("questions"),
   });
-  const card = useArrival<HTMLElement>("question", { question: q.id });
   const permission = q.mode === "permission";
   const withRun = q.run_id !== page;
-  const buttons = choices(q);
 
   return (
     <article
@@ -80,7 +87,7 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
       </div>
       <Prompt question={q} />
       <ReviewLink question={q} />
-      {closed && !answer.isPending && <TooLate id={q.id} />}
+      {closed && !answer.isPending && <TooLate id={q.id} given={draft.json ?? encode(q.schema, draft.fields)} />}
       {q.cannot_answer ? (
         <p className="muted">{q.cannot_answer}</p>
       ) : buttons ? (
@@ -92,9 +99,9 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
                 key={i}
                 className={i === 0 && q.mode !== "choice" ? "button primary" : "button"}
                 disabled={answer.isPending || closed}
-                onClick={({ detail: clicks }) => {
-                  // The second click of a double one was not meant for the question that has slid under it.
-                  if (clicks < 2) answer.mutate(JSON.stringify(value));
+                aria-disabled={!steady}
+                onClick={() => {
+                  if (steady) answer.mutate(JSON.stringify(value));
                 }}
               >
                 {label}
@@ -111,7 +118,8 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
           onSubmit={answer.mutate}
           submission={closed ? { ...answer, error: null } : answer}
           verb="Send answer"
-          disabled={closed}
+          required
+          disabled={closed || (!steady && !hasContent(draft))}
         />
       )}
     </article>
@@ -119,18 +127,27 @@ export const QuestionCard = memo(function QuestionCard({ question: q, draft = {}
 });
 
 /** Says what became of a question whose answer was being given. */
-function TooLate({ id }: { id: string }) {
+function TooLate({ id, given }: { id: string; given: string | undefined }) {
   const closed = useClosed(id);
+  const own = useCaller()?.name === closed?.by && sameValue(given, closed?.value);
   const discard = (
     <button className="button" onClick={() => dropDraft(id)}>
-      Discard
+      {own ? "Dismiss" : "Discard"}
     </button>
   );
   return (
-    <Notice tone="waiting" action={discard}>
-      {closed ? <Outcome closed={closed} /> : "This question was answered elsewhere or withdrawn."} What you gave here
-      has not been recorded.
+    <Notice tone={own ? "neutral" : "waiting"} action={discard}>
+      {closed ? <Outcome closed={closed} /> : "This question has closed."}{" "}
+      {closed && (own ? "Your answer has arrived." : "What you gave here has not been recorded.")}
       {closed && <Answer closed={closed} />}
     </Notice>
   );
+}
+
+function sameValue(text: string | undefined, value: unknown) {
+  try {
+    return JSON.stringify(parseExact(text ?? "")) === JSON.stringify(value);
+  } catch {
+    return false;
+  }
 }

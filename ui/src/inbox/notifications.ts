@@ -2,7 +2,7 @@ import { Bell, BellOff } from "lucide-react";
 import { useEffect, useRef } from "react";
 import { navigate } from "wouter/use-browser-location";
 import { useMyQuestions } from "../api/queries";
-import { attempt, type Verb } from "../kit/controls";
+import type { Verb } from "../kit/controls";
 import { plural } from "../kit/format";
 import { createPreference, useStore } from "../kit/store";
 
@@ -25,7 +25,7 @@ export function useNotificationSwitch(): Verb | undefined {
   if (!supported) return undefined;
   return enabled
     ? { label: "Stop notifying", icon: BellOff, perform: () => preference.set("off") }
-    : { label: "Notify me", icon: Bell, perform: () => attempt(enable()) };
+    : { label: "Notify me", icon: Bell, perform: enable };
 }
 
 /** Announces the questions that arrive while the person is looking elsewhere. */

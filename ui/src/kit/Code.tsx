@@ -2,7 +2,7 @@ import { Copy, Download } from "lucide-react";
 import { Highlight } from "prism-react-renderer";
 import { memo, useMemo } from "react";
 import { toast } from "sonner";
-import { attempt, IconButton } from "./controls";
+import { IconButton, perform } from "./controls";
 import { count } from "./format";
 
 const mostColoured = 60_000;
@@ -57,7 +57,8 @@ function download(name: string, text: string) {
 export function Value({ label, value }: { label: string; value: unknown }) {
   const json = useMemo(() => JSON.stringify(value ?? null, null, 2), [value]);
   const text = typeof value === "string" && value ? value : json;
-  const copy = () => attempt(navigator.clipboard.writeText(text).then(() => toast("Copied")));
+  const copy = () =>
+    perform({ label: "Copy", perform: () => navigator.clipboard.writeText(text).then(() => toast("Copied")) });
   return (
     <section className="value" aria-label={label}>
       <div className="row">

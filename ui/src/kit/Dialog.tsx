@@ -1,7 +1,7 @@
 import * as Radix from "@radix-ui/react-dialog";
-import { useMutation } from "@tanstack/react-query";
 import { X } from "lucide-react";
 import { useState, type ReactNode } from "react";
+import { useSubmission } from "./outcome";
 import { Failure } from "./states";
 import { createStore, useStore } from "./store";
 
@@ -60,7 +60,7 @@ interface ConfirmProps {
 
 /** A dialog that asks before it acts. */
 export function Confirm({ title, verb, danger = false, act, children }: ConfirmProps) {
-  const action = useMutation({ mutationFn: act });
+  const action = useSubmission({ name: title, act, then: closeDialog });
   return (
     <Dialog title={title}>
       <form
@@ -68,7 +68,7 @@ export function Confirm({ title, verb, danger = false, act, children }: ConfirmP
         onSubmit={(event) => {
           event.preventDefault();
           const fields = new FormData(event.currentTarget);
-          action.mutate((name) => ((fields.get(name) as string | null) ?? "").trim(), { onSuccess: closeDialog });
+          action.submit((name) => ((fields.get(name) as string | null) ?? "").trim());
         }}
       >
         {children}

@@ -1,10 +1,11 @@
 import * as Dropdown from "@radix-ui/react-dropdown-menu";
-import { Ellipsis, type LucideIcon } from "lucide-react";
+import { Ellipsis, LoaderCircle, type LucideIcon } from "lucide-react";
 import { useId, type ComponentProps, type ReactNode } from "react";
-import { toast } from "sonner";
 import { Link } from "wouter";
 import { useOffered, type Role } from "../shell/caller";
 import { useSelection } from "./environment";
+import { reportFailure } from "./outcome";
+import { createStore, useStore } from "./store";
 
 /** Something that a person can do: a button, a menu's item or a line of the palette. */
 export interface Verb {
@@ -13,21 +14,39 @@ export interface Verb {
   danger?: boolean;
   /** The lowest role that it is offered to. */
   needs?: Role;
-  perform: () => void;
+  /** One that returns a promise is under way until that settles. Call it through `perform`. */
+  perform: () => unknown;
 }
 
-/** Lets an action that has no dialog go its way, and reports if it fails. */
-export function attempt(action: Promise<unknown>) {
-  action.catch((error: unknown) => toast.error(error instanceof Error ? error.message : String(error)));
+/** The verbs that are under way, each as its label and the address of its page. */
+const underWay = createStore<string[]>([]);
+const keyOf = ({ label }: Pick<Verb, "label">) => `${label} ${location.href}`;
+
+/** Carries a verb out, unless it is under way, and reports if it fails. */
+export function perform(verb: Pick<Verb, "label" | "perform">) {
+  const key = keyOf(verb);
+  if (underWay.get().includes(key)) return;
+  const action = verb.perform();
+  if (!(action instanceof Promise)) return;
+  underWay.set([...underWay.get(), key]);
+  void action
+    .catch((error: unknown) => reportFailure(verb.label, error))
+    .finally(() => underWay.set(underWay.get().filter((other) => other !== key)));
 }
 
 export function VerbButton({ verb, primary }: { verb: Verb; primary?: boolean }) {
   const offered = useOffered();
+  const busy = useStore(underWay).includes(keyOf(verb));
   if (!offered(verb)) return null;
-  const { label, icon: Icon, perform } = verb;
+  const { label, icon: Icon } = verb;
   return (
-    <button type="button" className={primary ? "button primary" : "button"} onClick={perform}>
-      <Icon />
+    <button
+      type="button"
+      className={primary ? "button primary" : "button"}
+      aria-disabled={busy}
+      onClick={() => perform(verb)}
+    >
+      {busy ? <LoaderCircle className="spin" /> : <Icon />}
       {label}
     </button>
   );
@@ -55,10 +74,15 @@ export function Menu({ label, verbs, icon = Ellipsis }: { label: string; verbs: 
       </Dropdown.Trigger>
       <Dropdown.Portal>
         <Dropdown.Content className="menu" align="end" sideOffset={4} collisionPadding={8}>
-          {offered.map(({ label, icon: Icon, danger, perform }) => (
-            <Dropdown.Item key={label} className="menu-item" data-danger={danger} onSelect={perform}>
-              <Icon />
-              {label}
+          {offered.map((verb) => (
+            <Dropdown.Item
+              key={verb.label}
+              className="menu-item"
+              data-danger={verb.danger}
+              onSelect={() => perform(verb)}
+            >
+              <verb.icon />
+              {verb.label}
             </Dropdown.Item>
           ))}
         </Dropdown.Content>
@@ -72,7 +96,13 @@ export function Field({ label, hint, ...input }: { label: string; hint?: string 
   return (
     <div className={input.type === "checkbox" ? "field checkbox" : "field"}>
       <label htmlFor={id}>{label}</label>
-      <input id={id} aria-describedby={hint && `${id}-hint`} autoComplete="off" {...input} />
+      <input
+        id={id}
+        aria-describedby={hint && `${id}-hint`}
+        autoComplete="off"
+        inputMode={input.type === "number" ? "decimal" : undefined}
+        {...input}
+      />
       {hint && (
         <p id={`${id}-hint`} className="hint">
           {hint}

@@ -1,9 +1,9 @@
 import { Gauge, Plus, SlidersHorizontal } from "lucide-react";
 import { Link } from "wouter";
 import { refresh } from "../api/cache";
-import { call, path } from "../api/client";
+import { call, get, path } from "../api/client";
 import { usePools } from "../api/queries";
-import type { Pool } from "../api/types";
+import type { Pool, PoolList } from "../api/types";
 import { Field, VerbButton, type Verb } from "../kit/controls";
 import { Confirm, openDialog } from "../kit/Dialog";
 import { Page } from "../kit/Page";
@@ -21,7 +21,10 @@ const setPool = (pool?: Pool): Verb => ({
         title={pool ? `Resize ${pool.name}` : "New pool"}
         verb="Save"
         act={async (field) => {
-          await call("PUT", path`/pools/${pool?.name ?? field("name")}`, { capacity: Number(field("capacity")) });
+          const name = pool?.name ?? field("name");
+          if (!pool && (await get<PoolList>("/pools")).pools.some((other) => other.name === name))
+            throw new Error(`There is already a pool ${name}. To change its capacity, use Resize.`);
+          await call("PUT", path`/pools/${name}`, { capacity: Number(field("capacity")) });
           refresh("pools");
         }}
       >

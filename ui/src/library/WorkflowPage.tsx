@@ -17,6 +17,7 @@ import { panelTabs } from "../plugins/Panel";
 import { usePlugin } from "../plugins/plugin";
 import { newRun } from "../runs/NewRun";
 import { RunTable } from "../runs/RunTable";
+import { sourceOf } from "./source";
 import { usePageVerbs } from "../shell/Palette";
 import { addWorkflow, origin, workflowVerbs } from "./verbs";
 
@@ -103,8 +104,6 @@ function GraphAndSource({ workflow }: { workflow: Workflow }) {
   );
 }
 
-const baseName = (file = "") => file.split("/").at(-1);
-
 function Source({ workflow, node }: { workflow: Workflow; node: GraphNode | undefined }) {
   const selection = useSelection();
   return (
@@ -112,7 +111,7 @@ function Source({ workflow, node }: { workflow: Workflow; node: GraphNode | unde
       <Loaded query={useSource(workflow.name)}>
         {(files) => {
           const about = node ?? workflow.nodes.find((n) => n.name === workflow.start);
-          const home = files.find((f) => baseName(f.path) === baseName(about?.file));
+          const home = sourceOf(about?.file, files);
           const file = files.find((f) => f.path === selection.get("file")) ?? home ?? files[0];
           if (!file) return <Empty icon={FileX} title="The host does not have this workflow’s source" />;
           return (

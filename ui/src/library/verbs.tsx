@@ -11,9 +11,10 @@ import { plural } from "../kit/format";
 
 /** The form that adds a workflow or, given one, loads it again. */
 function Registration({ workflow }: { workflow?: Workflow }) {
-  const pools = new Set([workflow?.pool ?? "", ...(usePools().data?.map((pool) => pool.name) ?? [])]);
+  const pools = usePools().data?.map((pool) => pool.name) ?? [];
   async function act(field: (name: string) => string) {
-    const body = { target: field("target"), pool: field("pool"), persist: !!field("persist") };
+    const pool = JSON.parse(field("pool") || "null") as string | null;
+    const body = { target: field("target"), pool: pool ?? undefined, persist: !!field("persist") };
     const { name } = await (workflow
       ? call<Workflow>("PUT", path`/workflows/${workflow.name}`, body)
       : call<Workflow>("POST", "/workflows", body));
@@ -37,10 +38,15 @@ function Registration({ workflow }: { workflow?: Workflow }) {
         placeholder="flows/triage.go:Workflow"
         hint="A Go file, a package or a built program on the host, then the workflow’s name in it."
       />
-      <Select label="Pool" name="pool" defaultValue={workflow?.pool}>
-        <option value="">None</option>
-        {[...pools].filter(Boolean).map((name) => (
-          <option key={name}>{name}</option>
+      {/* An option is the pool's name as JSON. The first leaves it to the host, since a default must lift no cap. */}
+      <Select label="Pool" name="pool">
+        <option value="">
+          {workflow ? `As it is (${workflow.pool || "none"})` : "As in trellis.toml, or else none"}
+        </option>
+        {["", ...pools].map((name) => (
+          <option key={name} value={JSON.stringify(name)}>
+            {name || "None"}
+          </option>
         ))}
       </Select>
       <Field label="Save in trellis.toml" name="persist" type="checkbox" />

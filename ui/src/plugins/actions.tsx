@@ -1,4 +1,3 @@
-import { useMutation } from "@tanstack/react-query";
 import { Zap } from "lucide-react";
 import { useState } from "react";
 import { toast } from "sonner";
@@ -7,22 +6,35 @@ import { call, path } from "../api/client";
 import { objectText } from "../api/json";
 import type { Action, Invoked, Plugin } from "../api/types";
 import { SchemaForm, type Draft } from "../forms/SchemaForm";
-import { attempt, type Verb } from "../kit/controls";
+import { type Verb } from "../kit/controls";
 import { closeDialog, Dialog, openDialog } from "../kit/Dialog";
-import { placedAt, type Place } from "./plugin";
+import { useSubmission } from "../kit/outcome";
+import { Notice } from "../kit/states";
+import { placedAt, usePlugin, type Place } from "./plugin";
 
-function ActionForm({ action, invoke }: { action: Action; invoke: (input?: string) => Promise<void> }) {
+interface Props {
+  workflow: string;
+  opened: Action;
+  invoke: (input?: string) => Promise<void>;
+}
+
+function ActionForm({ workflow, opened, invoke }: Props) {
+  // The form follows a reload of the workflow.
+  const current = usePlugin(workflow)?.actions.find(({ name }) => name === opened.name);
+  const action = current ?? opened;
   const [draft, setDraft] = useState<Draft>({});
-  const submission = useMutation({ mutationFn: invoke });
+  const submission = useSubmission({ name: action.title, act: invoke, then: closeDialog });
   return (
     <Dialog title={action.title}>
       {action.description && <p className="muted">{action.description}</p>}
+      {!current && <Notice tone="waiting">The workflow no longer has this action.</Notice>}
       <SchemaForm
+        disabled={!current}
         schema={action.input_schema ?? null}
         label="Input"
         draft={draft}
         onDraft={setDraft}
-        onSubmit={(input) => submission.mutate(input, { onSuccess: closeDialog })}
+        onSubmit={submission.submit}
         submission={submission}
         verb={action.title}
       >
@@ -49,7 +61,7 @@ export function actionVerbs(plugin: Plugin | undefined, place: Place): Verb[] {
       label: action.title,
       icon: Zap,
       needs: "operator",
-      perform: () => (asks ? openDialog(<ActionForm action={action} invoke={invoke} />) : attempt(invoke())),
+      perform: () => (asks ? openDialog(<ActionForm workflow={workflow} opened={action} invoke={invoke} />) : invoke()),
     };
   });
 }

@@ -1,4 +1,3 @@
-import { useMutation } from "@tanstack/react-query";
 import { GitFork } from "lucide-react";
 import { useId, useState } from "react";
 import { navigate } from "wouter/use-browser-location";
@@ -8,6 +7,7 @@ import { refreshRun } from "../api/live";
 import type { Run, Task } from "../api/types";
 import { Field, type Verb } from "../kit/controls";
 import { closeDialog, Dialog, openDialog } from "../kit/Dialog";
+import { reportSuccess, useSubmission } from "../kit/outcome";
 import { Failure, Notice } from "../kit/states";
 
 export const forkTask = (run: Run, task: Task): Verb => ({
@@ -39,40 +39,42 @@ function Fork({ run, task }: { run: Run; task: Task }) {
   const [inPlace, setInPlace] = useState<boolean>();
   const changed = payload.trim() !== original;
 
-  const fork = useMutation({
-    mutationFn: async () =>
-      call<Run>(
-        "POST",
-        path`/runs/${run.id}/tasks/${task.id}/fork`,
-        objectText({
-          id: JSON.stringify(id),
-          payload: changed ? checked(payload) : undefined,
-          say: say.trim() && JSON.stringify(say),
-          in_place: inPlace ? "true" : undefined,
-        }),
-      ),
-    onSuccess: () => refreshRun(run.id),
-    onError(error) {
-      if (error instanceof ApiError && /in[-_]place/.test(error.message)) setInPlace((chosen) => chosen ?? false);
+  const title = `Fork from ${task.node} ${task.id}`;
+  const fork = useSubmission({
+    name: title,
+    async act() {
+      const body = objectText({
+        id: JSON.stringify(id),
+        payload: changed ? checked(payload) : undefined,
+        say: say.trim() && JSON.stringify(say),
+        in_place: inPlace ? "true" : undefined,
+      });
+      try {
+        return await call<Run>("POST", path`/runs/${run.id}/tasks/${task.id}/fork`, body);
+      } catch (error) {
+        if (error instanceof ApiError && /in[-_]place/.test(error.message)) setInPlace((chosen) => chosen ?? false);
+        throw error;
+      } finally {
+        refreshRun(run.id);
+      }
     },
+    then({ id }) {
+      closeDialog();
+      navigate(path`/runs/${id}`);
+    },
+    late: ({ id }) => reportSuccess(title, `The fork is run ${id}.`),
   });
   // The host may have made the fork, and would return that one for its id, whatever else was sent.
-  const unsure = fork.isError && !(fork.error instanceof Unsent) && !isRefusal(fork.error);
+  const unsure = !!fork.error && !(fork.error instanceof Unsent) && !isRefusal(fork.error);
   const fixed = fork.isPending || unsure;
 
   return (
-    <Dialog title={`Fork from ${task.node} ${task.id}`}>
+    <Dialog title={title}>
       <form
         className="stack"
         onSubmit={(event) => {
           event.preventDefault();
-          if (fork.isPending) return;
-          fork.mutate(undefined, {
-            onSuccess({ id }) {
-              closeDialog();
-              navigate(path`/runs/${id}`);
-            },
-          });
+          fork.submit(undefined);
         }}
         onKeyDown={(event) => {
           if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();

@@ -1,6 +1,7 @@
 import { Link } from "wouter";
 import type { Run } from "../api/types";
 import { VerbButton } from "../kit/controls";
+import { useSelection } from "../kit/environment";
 import { dollars, plural } from "../kit/format";
 import { Notice } from "../kit/states";
 import { Time } from "../kit/Time";
@@ -10,6 +11,7 @@ import { editRun } from "./verbs";
 
 /** What holds a run up or has gone wrong in it, each with its remedy. `dead` says that an open run has a dead branch. */
 export function Notices({ run, dead }: { run: Run; dead: boolean }) {
+  const { href } = useSelection();
   const failed = run.error?.task_id;
   return (
     <>
@@ -25,7 +27,14 @@ export function Notices({ run, dead }: { run: Run; dead: boolean }) {
             )
           }
         >
-          {run.error.message}
+          <span className="long-error" tabIndex={0}>
+            {failed && (
+              <>
+                <Link href={href({ tab: "", node: "", status: "", task: failed })}>Task {failed}</Link>,{" "}
+              </>
+            )}
+            {run.error.message}
+          </span>
         </Notice>
       )}
       {dead && (

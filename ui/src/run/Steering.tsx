@@ -8,6 +8,7 @@ import { count, dollars, plural } from "../kit/format";
 import { Failure, Notice } from "../kit/states";
 import { createStore, useStore } from "../kit/store";
 import { Time } from "../kit/Time";
+import { useUnsent } from "../kit/unsent";
 import { useMay } from "../shell/caller";
 
 interface Draft {
@@ -57,6 +58,8 @@ export function Steering({ run, task }: { run: string; task: Task }) {
   const sessions = task.sessions ?? [];
   const open = sessions.filter(isOpen);
   const to = open.find(({ key }) => key === (draft.to ?? open[0]?.key));
+  const unsure = !!draft.error && !isRefusal(draft.error);
+  useUnsent(!!draft.text);
 
   async function send(interrupt: boolean) {
     if (!to || draft.pending || !draft.text.trim()) return;
@@ -126,10 +129,10 @@ export function Steering({ run, task }: { run: string; task: Task }) {
             />
           </div>
           {!!draft.error && <Failure error={draft.error} />}
-          {!!draft.error && !isRefusal(draft.error) && (
-            <Notice tone="waiting">The message may have been stored. If so, it appears above.</Notice>
+          {unsure && <Notice tone="waiting">The message may have been stored. If so, it appears above.</Notice>}
+          {!to && (
+            <Notice tone="waiting">That session has ended.{!unsure && " What you typed has not been sent."}</Notice>
           )}
-          {!to && <Notice tone="waiting">That session has ended. What you typed has not been sent.</Notice>}
           <div className="buttons">
             <button className="button primary" disabled={!to || draft.pending || !draft.text.trim()}>
               <Send /> Send

@@ -80,7 +80,13 @@ function Timeline({ run, tasks, onNearEnd }: { run: Run; tasks: Task[]; onNearEn
   const share = (at: string | undefined) => (100 * ((at ? Date.parse(at) : end) - origin)) / (end - origin);
 
   return (
-    <LongList label="Tasks" items={tasks} rowHeight={36} onNearEnd={onNearEnd}>
+    <LongList
+      label="Tasks"
+      items={tasks}
+      rowHeight={36}
+      reveal={tasks.findIndex(({ id }) => id === get("task"))}
+      onNearEnd={onNearEnd}
+    >
       {(task) => {
         const from = task.started_at ?? task.created_at;
         return (
@@ -89,6 +95,7 @@ function Timeline({ run, tasks, onNearEnd }: { run: Run; tasks: Task[]; onNearEn
             <span className="row task-name">
               <span className="clip">{task.node}</span>
               {task.branch.length > 0 && <span className="muted">#{task.branch.join(".")}</span>}
+              <span className="muted">{task.id}</span>
               {!!task.session_count && <Bot className="muted" role="img" aria-label="with an agent" />}
               {task.changed && <FileDiff className="muted" role="img" aria-label="changed files" />}
               {!!task.children?.length && <Workflow className="muted" role="img" aria-label="with a child run" />}

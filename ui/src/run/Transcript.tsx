@@ -83,7 +83,13 @@ export function Transcript({ run, task }: { run: string; task: Task }) {
       {!!blocks?.length && (
         <LongList label="Transcript" items={blocks} rowHeight={40} follow>
           {(block, i) => (
-            <Row block={block} index={i} open={unfolded.has(i)} live={!hasEnded(task)} onToggle={toggle} />
+            <Row
+              block={block}
+              index={i}
+              open={unfolded.has(i)}
+              live={!hasEnded(task) && block.attempt === task.attempt && !block.overtaken}
+              onToggle={toggle}
+            />
           )}
         </LongList>
       )}

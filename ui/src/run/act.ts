@@ -5,9 +5,14 @@ import type { Acted, Run } from "../api/types";
 
 export const runPath = (run: Run) => path`/runs/${run.id}`;
 
-/** Carries out a verb, and shows the task that it has set going, if that is a single one. */
+/** Carries out a verb. If the run's page is still open, that shows the task which it has set going, and keeps its filters. */
 export async function post(run: Run, route: string, body?: object) {
-  const { task_id, retried = 1 } = await call<Acted>("POST", runPath(run) + route, body);
-  refreshRun(run.id);
-  if (task_id && retried === 1) navigate(`${runPath(run)}?task=${task_id}`);
+  const { task_id, retried = 1 } = await call<Acted>("POST", runPath(run) + route, body).finally(() =>
+    refreshRun(run.id),
+  );
+  if (!task_id || retried > 1 || location.pathname !== runPath(run)) return;
+  const selection = new URLSearchParams(location.search);
+  selection.set("task", task_id);
+  selection.delete("tab");
+  navigate(`${runPath(run)}?${selection.toString()}`);
 }

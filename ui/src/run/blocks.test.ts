@@ -44,3 +44,13 @@ test("code that is cut stays code", () => {
   const blocks = fold([{ text: "```go\n" + "f()\n\n".repeat(4000) + "```" }]);
   expect(blocks.map(({ text }) => text.slice(0, 3))).toEqual(["```", "```", "```"]);
 });
+
+test("a tool call with no result is over once its own session is prompted again", () => {
+  const blocks = fold([
+    { kind: "tool_call", tool: "1" },
+    { kind: "tool_call", tool: "1", session: "other" },
+    { kind: "prompt" },
+    { kind: "tool_call", tool: "2" },
+  ]);
+  expect(blocks.map(({ overtaken }) => !!overtaken)).toEqual([true, false, false, false]);
+});

@@ -7,6 +7,8 @@ export interface Block extends Chunk {
   opens: boolean;
   /** A tool call's outcome, once it has one. */
   output?: string;
+  /** Whether a tool call's session has had another prompt since, as it does after an interruption. */
+  overtaken?: boolean;
 }
 
 // Prose is parsed again as it grows, so a long message is cut: at a paragraph if there is one, or else anywhere.
@@ -53,9 +55,15 @@ export class Blocks {
       }
       this.list[at] = { ...(this.list[at] as Block), text: whole };
     } else {
+      if (chunk.kind === "prompt") this.#overtake(session);
       const at = this.#push(voice, chunk, text);
       if (chunk.kind === "tool_call") this.#calls.set(tool, at);
     }
+  }
+
+  #overtake(session: string) {
+    for (const [tool, at] of this.#calls)
+      if (tool.startsWith(`${session} `)) this.list[at] = { ...(this.list[at] as Block), overtaken: true };
   }
 
   #push(voice: string, chunk: Chunk, text: string) {

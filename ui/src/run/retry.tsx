@@ -2,7 +2,7 @@
 import { MessageSquare, RotateCcw } from "lucide-react";
 import { path } from "../api/client";
 import type { Run, Task } from "../api/types";
-import { attempt, Field, Select, type Verb } from "../kit/controls";
+import { Field, Select, type Verb } from "../kit/controls";
 import { Confirm, openDialog } from "../kit/Dialog";
 import { plural } from "../kit/format";
 import { post } from "./act";
@@ -15,7 +15,7 @@ export const retryTask = (run: Run, task: string, label = "Retry"): Verb => ({
   label,
   icon: RotateCcw,
   needs: "operator",
-  perform: () => attempt(post(run, path`/tasks/${task}/retry`)),
+  perform: () => post(run, path`/tasks/${task}/retry`),
 });
 
 /** Retries a task of a branch that has gone on or been given up without it, and so asks first. */
@@ -36,7 +36,7 @@ export const retryAll = (run: Run): Verb => ({
   label: run.status === "cancelled" ? "Retry cancelled tasks" : "Retry all dead branches",
   icon: RotateCcw,
   needs: "operator",
-  perform: () => attempt(post(run, "/retry")),
+  perform: () => post(run, "/retry"),
 });
 
 export const retryTolerated = (run: Run): Verb => ({

@@ -5,7 +5,7 @@ import { call, path } from "../api/client";
 import { refreshRun } from "../api/live";
 import { hasEnded, type GraphNode } from "../api/model";
 import type { Run, Task } from "../api/types";
-import { attempt, Field, Select, type Verb } from "../kit/controls";
+import { Field, Select, type Verb } from "../kit/controls";
 import { Confirm, openDialog } from "../kit/Dialog";
 import { plural } from "../kit/format";
 import { Notice } from "../kit/states";
@@ -122,10 +122,8 @@ export function runVerbs(run: Run, nodes: GraphNode[], dead: boolean): Verb[] {
   const paused = run.status === "paused";
   return allowed(
     !!run.ending && forceCancel(run),
-    open && !paused && { label: "Pause", icon: Pause, perform: () => attempt(post(run, "/pause")) },
-    paused &&
-      !run.over_budget &&
-      !run.held_by && { label: "Resume", icon: Play, perform: () => attempt(post(run, "/resume")) },
+    open && !paused && { label: "Pause", icon: Pause, perform: () => post(run, "/pause") },
+    paused && !run.over_budget && !run.held_by && { label: "Resume", icon: Play, perform: () => post(run, "/resume") },
     !run.unregistered && runAgain(run),
     (dead || !!run.error?.task_id || run.status === "cancelled") && retryAll(run),
     !!run.tolerated && !run.ending && retryTolerated(run),
@@ -134,7 +132,7 @@ export function runVerbs(run: Run, nodes: GraphNode[], dead: boolean): Verb[] {
       !!run.pool && {
         label: "Move to the front of the queue",
         icon: ArrowUpToLine,
-        perform: () => attempt(post(run, "/position", { index: 0 })),
+        perform: () => post(run, "/position", { index: 0 }),
       },
     open && cancelRun(run, nodes),
     !run.parent && deleteRun(run, nodes),
@@ -215,7 +213,8 @@ export function taskVerbs(run: Run, task: Task, nodes: GraphNode[]): Verb[] {
           >
             <p>Its payload goes to a new task at another node.{!hasEnded(task) && " This task is stopped."}</p>
             {inBranch && hasEnded(task) && <JoinAgain />}
-            <Select label="Node" name="node" defaultValue={targets.find((n) => n.name !== task.node)?.name}>
+            <Select label="Node" name="node" required>
+              <option value="">Choose one</option>
               {targets.map((node) => (
                 <option key={node.name}>{node.name}</option>
               ))}

@@ -1,19 +1,18 @@
-import { useMutation } from "@tanstack/react-query";
 import { CopyPlus, Library, Plus } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
 import { navigate } from "wouter/use-browser-location";
-import { call, path, randomId } from "../api/client";
-import { objectText } from "../api/json";
-import { refreshRun } from "../api/live";
+import { path } from "../api/client";
 import type { Schema } from "../api/model";
 import { useWorkflows } from "../api/queries";
 import type { Run, Workflow } from "../api/types";
 import { SchemaForm, type Draft } from "../forms/SchemaForm";
 import { Field, Select, type Verb } from "../kit/controls";
 import { closeDialog, Dialog, openDialog } from "../kit/Dialog";
+import { reportSuccess, useSubmission } from "../kit/outcome";
 import { Empty, Loaded, Notice } from "../kit/states";
 import { placeOf, worktreesDir, type Place } from "./place";
+import { starter } from "./start";
 
 /** Opens the form, on a workflow if one is named. */
 export const newRun = (workflow = ""): Verb => ({
@@ -23,13 +22,15 @@ export const newRun = (workflow = ""): Verb => ({
   perform: () => openDialog(<NewRun first={workflow} place={{ workspace: "", worktree: false }} />),
 });
 
-/** Opens the form with a run's workflow, input and workspace. */
+/** Opens the form with a run's workflow, input, workspace and budget. */
 export const runAgain = (run: Run): Verb => ({
   label: "Run again",
   icon: CopyPlus,
   needs: "operator",
   perform: () =>
-    openDialog(<NewRun first={run.workflow} input={JSON.stringify(run.input, null, 2)} place={placeOf(run)} />),
+    openDialog(
+      <NewRun first={run.workflow} input={JSON.stringify(run.input, null, 2)} place={placeOf(run)} like={run} />,
+    ),
 });
 
 interface Start {
@@ -37,6 +38,8 @@ interface Start {
   /** As JSON. */
   input?: string;
   place: Place;
+  /** The run that is being run again. */
+  like?: Run;
 }
 
 function NewRun(start: Start) {
@@ -49,36 +52,31 @@ function NewRun(start: Start) {
 
 const quoted = (text: string) => (text.trim() ? JSON.stringify(text.trim()) : undefined);
 
-function RunForm({ workflows, first, input, place }: Start & { workflows: Workflow[] }) {
+function RunForm({ workflows, first, input, place, like }: Start & { workflows: Workflow[] }) {
   // The choice is held whole, so that the form stays as typed while its workflow is away.
   const [held, hold] = useState(workflows.find((w) => w.name === first));
   const registered = held ? workflows.find((w) => w.name === held.name) : workflows[0];
   if (registered && registered !== held) hold(registered);
 
   const [drafts, setDrafts] = useState(new Map<string, Draft>([[first, { json: input }]]));
-  const [options, setOptions] = useState({ title: "", budget: "", fresh: false, ...place });
-  // With an id of its own, a submission that seemed to fail can be sent again without starting a second run.
-  const [id] = useState(randomId);
-  const submission = useMutation({
-    mutationFn: ({ name, value }: { name: string; value: string | undefined }) =>
-      call<Run>(
-        "POST",
-        path`/workflows/${name}/runs`,
-        objectText({
-          id: quoted(id),
-          input: value,
-          title: quoted(options.title),
-          workspace: quoted(options.workspace),
-          budget_usd: options.budget && String(Number(options.budget)),
-          fresh: String(options.fresh),
-          worktree: options.worktree ? "true" : undefined,
-        }),
-      ),
-    onSuccess({ id }) {
-      refreshRun(id);
+  const [options, setOptions] = useState({ title: "", budget: String(like?.budget_usd ?? ""), fresh: false, ...place });
+  const [start] = useState(starter);
+  const submission = useSubmission({
+    name: "New run",
+    act: ({ name, value }: { name: string; value: string | undefined }) =>
+      start(name, {
+        input: value,
+        title: quoted(options.title),
+        workspace: quoted(options.workspace),
+        budget_usd: options.budget && String(Number(options.budget)),
+        fresh: String(options.fresh),
+        worktree: options.worktree ? "true" : undefined,
+      }),
+    then({ id }) {
       closeDialog();
       navigate(path`/runs/${id}`);
     },
+    late: ({ id }) => reportSuccess("New run", `It has started as run ${id}.`),
   });
 
   if (!held) {
@@ -116,7 +114,7 @@ function RunForm({ workflows, first, input, place }: Start & { workflows: Workfl
         label="Input"
         draft={drafts.get(name) ?? {}}
         onDraft={(draft) => setDrafts(new Map(drafts).set(name, draft))}
-        onSubmit={(value) => submission.mutate({ name, value })}
+        onSubmit={(value) => submission.submit({ name, value })}
         submission={submission}
         verb="Start run"
         disabled={!registered}
@@ -131,7 +129,10 @@ function RunForm({ workflows, first, input, place }: Start & { workflows: Workfl
         {JSON.stringify(drafts.get(name) ?? {}).includes(worktreesDir) && (
           <Notice tone="waiting">The input names a path in another run’s worktree, so agents may be sent there.</Notice>
         )}
-        <details className="fold">
+        {like?.parent && !options.budget && (
+          <Notice tone="waiting">The new run has no parent, so no parent’s budget caps it. Give it one below.</Notice>
+        )}
+        <details className="fold" open={!!like}>
           <summary>Workspace, budget and sessions</summary>
           <div className="stack">
             <Field

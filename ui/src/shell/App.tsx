@@ -7,12 +7,15 @@ import { Link, Route, Switch, useLocation } from "wouter";
 import { caller, readCaller } from "../api/client";
 import { connection, useLive } from "../api/live";
 import { CostsPage } from "../costs/CostsPage";
+import { hasContent } from "../forms/SchemaForm";
+import { drafts } from "../inbox/drafts";
 import { InboxPage } from "../inbox/InboxPage";
 import { useNotifications } from "../inbox/notifications";
 import { DialogOutlet } from "../kit/Dialog";
 import { Page } from "../kit/Page";
 import { Empty, Failure, Loaded, Notice } from "../kit/states";
 import { useStore } from "../kit/store";
+import { useUnsent } from "../kit/unsent";
 import { LibraryPage } from "../library/LibraryPage";
 import { PoolsPage } from "../library/PoolsPage";
 import { WorkflowPage } from "../library/WorkflowPage";
@@ -49,6 +52,7 @@ function Dashboard() {
   useLive();
   useShortcuts();
   useNotifications();
+  useUnsent([...useStore(drafts).values()].some(({ draft }) => hasContent(draft)));
   const [pathname] = useLocation();
   useEffect(() => {
     scrollTo(0, 0);

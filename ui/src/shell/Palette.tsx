@@ -4,7 +4,7 @@ import { useEffect, useState } from "react";
 import { navigate } from "wouter/use-browser-location";
 import { path } from "../api/client";
 import { useRuns, useWorkflows } from "../api/queries";
-import type { Verb } from "../kit/controls";
+import { perform, type Verb } from "../kit/controls";
 import { closeDialog, Dialog, openDialog } from "../kit/Dialog";
 import { createStore, useStore } from "../kit/store";
 import { addWorkflow } from "../library/verbs";
@@ -87,14 +87,14 @@ function Palette() {
             return (
               found.length > 0 && (
                 <Command.Group key={heading} heading={heading}>
-                  {found.map(({ label, hint = "", icon: Icon, perform }) => (
+                  {found.map(({ label, hint = "", icon: Icon, ...verb }) => (
                     <Command.Item
                       key={label + hint}
                       value={heading + label + hint}
                       className="menu-item"
                       onSelect={() => {
                         closeDialog();
-                        perform();
+                        perform({ label, ...verb });
                       }}
                     >
                       <Icon />

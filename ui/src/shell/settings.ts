@@ -1,6 +1,6 @@
 import { KeyRound, LogOut, Monitor, Moon, Sun } from "lucide-react";
 import { navigate } from "wouter/use-browser-location";
-import { attempt, type Verb } from "../kit/controls";
+import type { Verb } from "../kit/controls";
 import { createPreference } from "../kit/store";
 import { signOut } from "./signing";
 
@@ -14,5 +14,5 @@ export const settings: Verb[] = [
   { label: "Light theme", icon: Sun, perform: () => theme.set("light") },
   { label: "Dark theme", icon: Moon, perform: () => theme.set("dark") },
   { label: "System theme", icon: Monitor, perform: () => theme.set("system") },
-  { label: "Sign out", icon: LogOut, perform: () => attempt(signOut()) },
+  { label: "Sign out", icon: LogOut, perform: signOut },
 ];

@@ -1,12 +1,13 @@
-import { useMutation, useQuery } from "@tanstack/react-query";
+import { useQuery } from "@tanstack/react-query";
 import { Copy, KeyRound, Plus, Trash2 } from "lucide-react";
 import { toast } from "sonner";
 import { refresh } from "../api/cache";
 import { call, get, path } from "../api/client";
 import type { NewToken, Token, TokenList } from "../api/types";
 import { Code } from "../kit/Code";
-import { attempt, Field, IconButton, Select, VerbButton, type Verb } from "../kit/controls";
+import { Field, IconButton, Select, VerbButton, type Verb } from "../kit/controls";
 import { closeDialog, Confirm, Dialog, openDialog } from "../kit/Dialog";
+import { useSubmission } from "../kit/outcome";
 import { Page } from "../kit/Page";
 import { Empty, Failure, Loaded } from "../kit/states";
 import { Time } from "../kit/Time";
@@ -20,7 +21,7 @@ const powers: Record<Role, string> = {
 };
 
 function Secret({ made }: { made: NewToken }) {
-  const copy = () => attempt(navigator.clipboard.writeText(made.token).then(() => toast("Copied")));
+  const copy = () => navigator.clipboard.writeText(made.token).then(() => toast("Copied"));
   return (
     <Dialog title={`The token of ${made.name}`}>
       <p>
@@ -38,12 +39,14 @@ function Secret({ made }: { made: NewToken }) {
 }
 
 function TokenForm() {
-  const making = useMutation({
-    mutationFn: (fields: FormData) => call<NewToken>("POST", "/tokens", Object.fromEntries(fields)),
-    // Even if the form has been closed meanwhile, since there is no other chance to see the secret.
-    onSuccess: (made) => openDialog(<Secret made={made} />),
-    onSettled: () => refresh("tokens"),
-    gcTime: 0,
+  const show = (made: NewToken) => openDialog(<Secret made={made} />);
+  const making = useSubmission({
+    name: "New token",
+    act: (fields: FormData) =>
+      call<NewToken>("POST", "/tokens", Object.fromEntries(fields)).finally(() => refresh("tokens")),
+    then: show,
+    // There is no other chance to see the secret.
+    late: show,
   });
   return (
     <Dialog title="New token">
@@ -51,7 +54,7 @@ function TokenForm() {
         className="stack"
         onSubmit={(event) => {
           event.preventDefault();
-          making.mutate(new FormData(event.currentTarget));
+          making.submit(new FormData(event.currentTarget));
         }}
       >
         <Field

@@ -18,14 +18,7 @@ export function useAction<T = unknown>(route: string, queryKey: string): Action<
   const action = useMutation({ mutationFn: () => call<T>("POST", route), onSettled: () => refresh(queryKey) });
   const button = (label: string, Icon: LucideIcon) =>
     operator && (
-      <button
-        type="button"
-        className="button"
-        disabled={action.isPending}
-        onClick={({ detail: clicks }) => {
-          if (clicks < 2) action.mutate();
-        }}
-      >
+      <button type="button" className="button" disabled={action.isPending} onClick={() => action.mutate()}>
         <Icon />
         {label}
       </button>
