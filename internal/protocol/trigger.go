@@ -40,7 +40,7 @@ const (
 	// HandleDelivery runs on a WorkflowQueue.
 	HandleDelivery = "HandleDelivery" // Delivery → Handled
 	ForgetDelivery = "ForgetDelivery" // its key
-	Announce = "Announce" // []machine.Notice
+	Announce       = "Announce"       // []machine.Notice
 	// CheckNotices is a local activity.
 	CheckNotices = "CheckNotices" // []machine.Notice → whether Announce would have anything to do
 	// SendNotification runs on a ChannelQueue.
