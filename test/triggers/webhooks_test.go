@@ -286,7 +286,14 @@ func TestAThousandDeliveriesAtOnceAreEachHandledOnce(t *testing.T) {
 		id := fmt.Sprintf("d%04d", i)
 		want = append(want, id)
 		senders.Go(func() {
-			status, text, err := hosttest.Deliver(t.Context(), h.URL+"/hooks/quiet/note", []byte("{}"), hosttest.GitHub(hookSecret, id, "issues", []byte("{}"))...)
+			deliver := func() (int, string, error) {
+				return hosttest.Deliver(t.Context(), h.URL+"/hooks/quiet/note", []byte("{}"), hosttest.GitHub(hookSecret, id, "issues", []byte("{}"))...)
+			}
+			status, text, err := deliver()
+			// A busy machine may not store them all within a call's time limit. That none is refused on a quiet one is for BenchmarkDeliveries.
+			if status == http.StatusServiceUnavailable && strings.Contains(text, "send it again") {
+				status, text, err = deliver()
+			}
 			assert.NoError(t, err)
 			assert.Equal(t, http.StatusAccepted, status, text)
 		})
