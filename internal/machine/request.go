@@ -9,6 +9,23 @@ import (
 	"github.com/trellis-flow/trellis/internal/wire"
 )
 
+// Request is a question, which is open unless an Entry holds it.
+type Request struct {
+	wire.Question
+	// ID is the run's id, a dot and a nonce. RunOfRequest reads it.
+	ID   string `json:"id"`
+	Task int    `json:"task"`
+	Node string `json:"node"`
+	// Session is the key of the session that asks, if one does.
+	Session  string    `json:"session,omitempty"`
+	Created  time.Time `json:"created"`
+	Deadline time.Time `json:"deadline,omitzero"`
+	// Review is the task whose changes to files the question follows, or wholeRun.
+	Review int `json:"review,omitempty"`
+	// Noticed says that Notices has reported it.
+	Noticed bool `json:"noticed,omitempty"`
+}
+
 func (m *Machine) requestID(nonce string) string { return m.ID + "." + nonce }
 
 func (m *Machine) openRequest(t *Task, session, nonce string, q wire.Question, now time.Time) {
