@@ -46,9 +46,18 @@ func (r *interpreter) report() {
 	r.reporting = true
 	call := protocol.ReportCall{Parent: r.m.Parent.Run(), Report: news}
 	summary, done := "report to run "+call.Parent, func() { r.reporting = false }
+	byActivity := func() { r.mustFinish(r.housekeeping(protocol.TellParent, summary, call), done) }
 	if r.unrecorded() {
-		r.mustFinish(r.housekeeping(protocol.TellParent, summary, call), done)
-	} else {
-		r.quickly(protocol.TellParent, summary, call, done)
+		byActivity()
+		return
 	}
+	// A local activity saves a workflow task, which is much of what a short run costs.
+	first := r.local(protocol.TellParent, summary, call)
+	r.mustFinish(first, func() {
+		if first.Get(r.ctx, nil) == nil {
+			done()
+		} else {
+			byActivity()
+		}
+	})
 }

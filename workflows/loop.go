@@ -83,18 +83,6 @@ func (l *loop) local(activity, summary string, arg any) workflow.Future {
 	}), activity, arg)
 }
 
-// quickly is housekeeping that is first tried as a local activity. That saves a workflow task, which is much of what a short run costs.
-func (l *loop) quickly(activity, summary string, arg any, then func()) {
-	quick := l.local(activity, summary, arg)
-	l.mustFinish(quick, func() {
-		if quick.Get(l.ctx, nil) == nil {
-			then()
-		} else {
-			l.mustFinish(l.housekeeping(activity, summary, arg), then)
-		}
-	})
-}
-
 // wakeAt makes sure that the loop turns at a time, unless that is zero. A timer
 // that is no longer needed is left to fire, which costs less than cancelling it.
 func (l *loop) wakeAt(at time.Time) {
