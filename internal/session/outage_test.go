@@ -1,6 +1,7 @@
 package session
 
 import (
+	"encoding/json"
 	"testing"
 	"time"
 
@@ -99,4 +100,24 @@ func TestAFallbackThatCannotHonourTheSpecFailsAtOnce(t *testing.T) {
 		assert.Contains(t, res.Error, want)
 	}
 	assert.Empty(t, r.agent.Seen())
+}
+
+func TestACostThatALostHostNeverPassedOnIsCountedOnce(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "[[reply]]\nsteps = [{cost = 0.25}]\nsay = 'Done.'")
+	job := r.job(wire.AgentRequest{})
+	first := r.step(job)
+	require.InDelta(t, 0.25, *r.result(first).CostUSD, 1e-9)
+
+	job.Progress, job.Interruptions = r.saved[0], 1
+	require.Nil(t, job.Progress.CostUSD)
+	for _, known := range []*float64{nil, first.Progress.CostUSD} {
+		if job.Progress.CostUSD = known; known != nil {
+			var saved runnerProgress
+			require.NoError(t, json.Unmarshal(job.Progress.Runner, &saved))
+			saved.Reported = *known
+			job.Progress.Runner = encode(saved)
+		}
+		assert.Equal(t, new(0.25), r.finish(job).CostUSD)
+	}
 }

@@ -51,6 +51,7 @@ func (a *agent) prompt(ctx context.Context, s *session, blocks []acp.ContentBloc
 		}
 	case seen.Interrupted && n > 0 && (seen.Prompt == "" || seen.Prompt == s.Turns[n-1].Prompt):
 		p.turn, seen.Turn = s.Turns[n-1], n
+		defer p.reportCost(ctx) // as real agents do with every turn; a lost host may not have passed the last on
 	default:
 		seen.Turn = n + 1
 		if p.turn, err = a.begin(s, seen.Prompt, seen); err == nil {
@@ -197,9 +198,7 @@ func (p *player) perform(ctx context.Context, st step) error {
 		p.send(ctx, p.s, acp.UpdateAgentThoughtText(p.fill(st.Think)))
 	case st.Cost != 0:
 		p.s.Cost += st.Cost
-		p.send(ctx, p.s, acp.SessionUpdate{UsageUpdate: &acp.SessionUsageUpdate{
-			SessionUpdate: "usage_update", Cost: &acp.Cost{Amount: p.s.Cost, Currency: "USD"},
-		}})
+		p.reportCost(ctx)
 	case st.Context != nil:
 		p.send(ctx, p.s, acp.SessionUpdate{UsageUpdate: &acp.SessionUsageUpdate{SessionUpdate: "usage_update", Used: st.Context[0], Size: st.Context[1]}})
 	case st.Tokens != nil:
@@ -224,6 +223,15 @@ func (p *player) perform(ctx context.Context, st step) error {
 		return p.useTool(ctx, st)
 	}
 	return nil
+}
+
+// reportCost sends the session's running total, if it has spent anything.
+func (p *player) reportCost(ctx context.Context) {
+	if p.s.Cost != 0 {
+		p.send(ctx, p.s, acp.SessionUpdate{UsageUpdate: &acp.SessionUsageUpdate{
+			SessionUpdate: "usage_update", Cost: &acp.Cost{Amount: p.s.Cost, Currency: "USD"},
+		}})
+	}
 }
 
 // injectFailure fails the turn, until it has done so as often as the step says.
