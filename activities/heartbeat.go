@@ -10,6 +10,7 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/proc"
+	"github.com/trellis-flow/trellis/internal/wire"
 )
 
 // errNoHeartbeat is the cause with which work stops when Temporal may have given it to someone else.
@@ -99,11 +100,16 @@ func (l *link) keepAlive(ctx, life context.Context, details func() any) (stop fu
 	}
 }
 
+// worked is the time for which this host has had the activity.
+func (l *link) worked() wire.Interval {
+	return wire.Interval{From: l.info.StartedTime.UnixMilli(), To: l.info.StartedTime.Add(time.Since(l.began)).UnixMilli()}
+}
+
 func (l *link) heartbeat(ctx context.Context, details any) func(execution string) error {
 	return func(execution string) error {
 		if l.first(execution) {
-			return l.client.RecordActivityHeartbeat(ctx, l.info.TaskToken, details)
+			return l.client.RecordActivityHeartbeat(ctx, l.info.TaskToken, details, l.worked())
 		}
-		return l.client.RecordActivityHeartbeatByID(ctx, l.info.Namespace, l.info.WorkflowExecution.ID, execution, l.info.ActivityID, details)
+		return l.client.RecordActivityHeartbeatByID(ctx, l.info.Namespace, l.info.WorkflowExecution.ID, execution, l.info.ActivityID, details, l.worked())
 	}
 }

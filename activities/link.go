@@ -25,6 +25,7 @@ import (
 type link struct {
 	client client.Client
 	info   activity.Info
+	began  time.Time
 	looks  *singleflight.Group
 	// carried says that the run's format has Reattach.
 	carried bool
@@ -40,7 +41,10 @@ type link struct {
 
 func (h *Host) newLink(ctx context.Context, format int) *link {
 	info := activity.GetInfo(ctx)
-	return &link{client: activity.GetClient(ctx), info: info, looks: &h.looks, carried: format >= 2, execution: info.WorkflowExecution.RunID, moved: make(chan struct{})}
+	return &link{
+		client: activity.GetClient(ctx), info: info, began: time.Now(), looks: &h.looks, carried: format >= 2,
+		execution: info.WorkflowExecution.RunID, moved: make(chan struct{}),
+	}
 }
 
 // reattach only has to start, so that its heartbeat timeout runs.

@@ -49,7 +49,7 @@ func (h *Host) runNode(ctx context.Context, call protocol.StepCall) (protocol.St
 		_ = clock.Sleep(l.work, 5*time.Second)
 	}
 	outcome, errorType := h.explain(ctx, step, outcome, call.CallOptions)
-	result := protocol.StepResult{Outcome: outcome}
+	result := protocol.StepResult{Outcome: outcome, Worked: l.worked()}
 	if errorType == "" {
 		return protocol.StepResult{}, l.complete(result, nil)
 	}

@@ -32,6 +32,7 @@ func (h *Host) agentSession(ctx context.Context, call protocol.JobCall) (protoco
 	if stopping(ctx) {
 		result.UnservedBy = h.ID // or the task would wait for this host, where the body is parked
 	}
+	result.Worked = l.worked()
 	return protocol.JobResult{}, l.complete(result, nil)
 }
 

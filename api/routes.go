@@ -110,6 +110,7 @@ func (s *server) routes() []route {
 		op(s, viewer, "GET /runs/{id}/graph", "getGraph", "Read a run's graph with the state of each node", s.getGraph),
 		op(s, viewer, "GET /runs/{id}/log", "getLog", "Read a run's work log", paged(s.getLog), pages),
 		op(s, viewer, "GET /runs/{id}/manifest", "getManifest", "Read a run's agent sessions and their cost", paged(s.getManifest), pages),
+		op(s, viewer, "GET /runs/{id}/timeline", "getTimeline", "Read where the time of a run and its descendants went", s.getTimeline),
 		op(s, viewer, "GET /runs/{id}/diff", "getDiff", "Read what a run or one of its tasks has changed in files", paged(s.getDiff), pages, untimed, with(
 			query("task", text, "A task's id."), query("dir", text, "One of the reply's dirs."), query("path", text, "The path of one file."),
 			query("stat", boolean, "Leave the patches out."))),

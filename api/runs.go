@@ -129,6 +129,10 @@ func (s *server) getLog(c call, page view.Page) (view.Log, error) {
 	return s.Runs.Log(c.ctx(), c.path("id"), page)
 }
 
+func (s *server) getTimeline(c call, _ nothing) (view.Timeline, error) {
+	return s.Runs.Timeline(c.ctx(), c.path("id"))
+}
+
 func (s *server) getManifest(c call, page view.Page) (view.Manifest, error) {
 	return s.Runs.Manifest(c.ctx(), c.path("id"), page)
 }

@@ -29,6 +29,7 @@ var scalars = map[reflect.Type]*jsonschema.Schema{
 	reflect.TypeFor[machine.TaskStatus](): taskStatus,
 	reflect.TypeFor[machine.SessionStatus](): enum(machine.SessionPending, machine.SessionRunning, machine.SessionWaiting,
 		machine.SessionOK, machine.SessionFailed, machine.SessionCancelled),
+	reflect.TypeFor[machine.PhaseKind]():   enum(machine.PhaseKinds...),
 	reflect.TypeFor[view.Role]():           enum(view.Roles...),
 	reflect.TypeFor[view.Code]():           enum(view.Codes()...),
 	reflect.TypeFor[view.EventType]():      enum(view.EventRun, view.EventTask, view.EventRequest, view.EventPool, view.EventWorkflow, view.EventResync),

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
@@ -62,10 +63,12 @@ func (r *interpreter) complete(a *machine.Activity, future workflow.Future, leas
 		if refusal = result.Refusal; refusal != (protocol.Refusal{}) {
 			r.m.Decline(a)
 		}
+		r.noteWork(a, future, result.Worked)
 		r.m.CompleteStep(a, result.Outcome, r.now())
 	} else {
 		result := r.jobResult(a, future)
 		refusal = result.Refusal
+		r.noteWork(a, future, result.Worked)
 		r.m.CompleteJob(a, result.SessionOutcome, r.now())
 	}
 	if refusal.UnservedBy != "" {
@@ -74,6 +77,18 @@ func (r *interpreter) complete(a *machine.Activity, future workflow.Future, leas
 	}
 	if refusal.Execution != "" {
 		r.voidLeases(lease, refusal.Execution)
+	}
+}
+
+// noteWork tells the machine when a host had an activity, if its result or its last heartbeat says, or if none began it.
+func (r *interpreter) noteWork(a *machine.Activity, future workflow.Future, worked wire.Interval) {
+	unheard := false
+	if timeout, ok := errors.AsType[*temporal.TimeoutError](future.Get(r.ctx, nil)); ok {
+		unheard = !timeout.HasLastHeartbeatDetails()
+		_ = timeout.LastHeartbeatDetails(new(converter.RawValue), &worked) // an older host sends only the first
+	}
+	if unheard || worked != (wire.Interval{}) {
+		r.m.Worked(a, worked, r.now())
 	}
 }
 

@@ -130,7 +130,7 @@ func (r *interpreter) act(continuing bool) (drained bool, _ error) {
 		room.Slots = r.lease.usable()
 	}
 	if continuing || r.placement.awaiting {
-		room = machine.Capacity{}
+		room = machine.Capacity{Unserved: r.placement.awaiting}
 		r.m.Evict()
 	}
 	if !continuing {

@@ -109,6 +109,7 @@ func (m *Machine) review(now time.Time) {
 			m.tick(t, now)
 		}
 	}
+	m.notePhases(now)
 	a.active = slices.DeleteFunc(a.active, func(t *Task) bool { return a.file(t, now) })
 	if a.waits.len() > 0 {
 		m.reached(a.waits.first().filed.alarm, now)

@@ -26,7 +26,8 @@ type Activity struct {
 	cancelled bool
 	woken     bool // whether its task was back from a wait
 	declined  bool
-	span      *Span // of its session, if that was cancelled
+	began     time.Time // zero if it was carried
+	span      *Span     // of its session, if that was cancelled
 }
 
 // Ref identifies the attempt that the activity is part of.
@@ -74,6 +75,8 @@ type Capacity struct {
 	Syncs int
 	// Batch bounds the ready tasks that a batch is given. With zero, tasks of Quick nodes run as others do.
 	Batch int
+	// Unserved says that there is no room because no host serves the workflow.
+	Unserved bool
 }
 
 // Demand is what a run could use of a pool's slots.
@@ -125,6 +128,11 @@ func (m *Machine) Dispatch(now time.Time, room Capacity) Plan {
 	}
 	m.syncChildren(now, room.Syncs)
 	m.dispatchClosing(room)
+	m.notePhases(now)
+	m.noteRunPhase(now, room.Unserved)
+	for _, a := range m.plan.Start {
+		a.began = now
+	}
 	o := m.plan
 	o.Slots = m.slots
 	o.Demand.Wants += m.slots
@@ -149,7 +157,7 @@ func (m *Machine) tick(t *Task, now time.Time) {
 		t.Wait.effect().cancel(m, t)
 		m.record(t, nil)
 	}
-	m.refuseSessions(t)
+	m.refuseSessions(t, now)
 	if !t.Unblock.IsZero() && m.reached(t.Unblock, now) {
 		t.unblock()
 	}

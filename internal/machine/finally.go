@@ -51,7 +51,7 @@ func (m *Machine) finallyError() string {
 }
 
 // refuseSessions ends the sessions that a Finally node, or a run that it has called, has no budget to start.
-func (m *Machine) refuseSessions(t *Task) {
+func (m *Machine) refuseSessions(t *Task, now time.Time) {
 	const reason = "the budget is spent, and a Finally node does not wait for it to be raised"
 	own := m.inherited()
 	if t.Wait == nil || t.Wait.Kind != wire.EffectSessions || (!t.Finally && !own.Finally) || (!m.OverBudget() && !own.OverBudget) {
@@ -61,6 +61,7 @@ func (m *Machine) refuseSessions(t *Task) {
 		if s.Status == SessionPending {
 			s.Status, s.Error, s.Limited = SessionFailed, reason, false
 			s.Result = inline(wire.AgentResult{StopReason: wire.StopMaxCost, Error: reason, SessionID: s.Progress.SessionID, CostUSD: s.Progress.CostUSD})
+			s.Phases.note(now, PhaseStopped)
 			m.endSessionSpan(t, s)
 		}
 	}

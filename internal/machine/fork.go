@@ -88,7 +88,7 @@ func Fork(s *State, sub Submission, at ForkPoint, now time.Time) (*Machine, Rece
 		}
 	}
 	fork := attach(&State{
-		Format: Format, Submission: sub, Created: now, Position: float64(now.UnixMilli()), Epoch: m.Epoch,
+		Format: Format, Submission: sub, Created: now, Timed: now, Position: float64(now.UnixMilli()), Epoch: m.Epoch,
 		Frames: m.Frames, BranchEnds: m.BranchEnds, Change: m.Change,
 	})
 	for _, old := range m.Tasks {

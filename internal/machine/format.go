@@ -24,7 +24,7 @@ func New(s Submission, now time.Time) *Machine {
 
 // Begin starts the run of a State that holds only a format and a Submission.
 func Begin(s *State, now time.Time) *Machine {
-	s.Created, s.Position = now, float64(now.UnixMilli())
+	s.Created, s.Timed, s.Position = now, now, float64(now.UnixMilli())
 	if s.Parent != nil {
 		s.Position = s.Parent.Position
 	}

@@ -64,6 +64,7 @@ func (p *player) dispatch() machine.Plan {
 	p.checkTasks()
 	p.checkTotals()
 	p.checkEntries()
+	p.checkPhases()
 	return plan
 }
 

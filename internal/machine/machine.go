@@ -62,6 +62,7 @@ func (m *Machine) conclude(now time.Time) {
 	if hadEnded && m.Ended.IsZero() {
 		m.Reopened = now
 	} else if !hadEnded && !m.Ended.IsZero() {
+		m.noteRunPhase(now, false)
 		m.endRunSpan()
 	}
 }
@@ -182,6 +183,9 @@ func (m *Machine) endAttempt(t *Task, now time.Time) {
 	}
 	if t.Parked != nil {
 		m.plan.Release = append(m.plan.Release, Parked{Token: t.Parked.Token, Host: t.Parked.Host})
+	}
+	for _, s := range t.openSessions() {
+		s.Phases.note(now, PhaseStopped)
 	}
 	if t.Wait != nil {
 		m.endWaitSpan(t, string(TaskCancelled))

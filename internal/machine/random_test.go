@@ -348,6 +348,7 @@ func TestRandomVerbsReloadsAndRemovalsKeepTheInvariants(t *testing.T) {
 		"joined", "lost", "redone", "finally", "signalled", "child", "grandchild", "held", "reset", "closed", "fork", "fork in a branch", "steer", "retry_say",
 		"slow", "batch that followed a task", "answered", "timed_out", "withdrawn",
 		"span of session", "span of question", "span of sleep", "span of signal", "span of child", "span of usage_limit",
+		"task's host", "task's back_off", "task's person", "session's usage_limit", "session's person", "session's slot", "session's back_off",
 	} {
 		if *cases >= 100 && seen[want] < 3 {
 			t.Errorf("too few runs had %s: %v", want, seen)

@@ -70,6 +70,8 @@ func (m *Machine) retry(t *Task, c Command, now time.Time) Receipt {
 
 func (m *Machine) revive(t *Task, c Command, now time.Time) {
 	m.dead.remove(t)
+	t.note(t.Ended, PhaseStopped)
+	t.note(now, PhaseSlot)
 	if !t.Started.IsZero() {
 		t.Attempt, t.Dead, t.Revived = t.Attempt+1, t.Dead+max(0, now.Sub(t.Ended)), true
 	}

@@ -59,7 +59,7 @@ func (sessionsEffect) start(m *Machine, t *Task, now time.Time, limit int) {
 				s.Limited, s.Error = false, ""
 			}
 			m.endLimitSpan(t, s, "done")
-			s.Status, s.Told = SessionRunning, len(s.Messages)
+			s.Status, s.Told, s.Progress.Queued = SessionRunning, len(s.Messages), false
 			m.schedule(t, &Activity{Job: m.job(t, s, now), session: s})
 		}
 	}
@@ -165,6 +165,7 @@ func (m *Machine) CompleteJob(a *Activity, o wire.SessionOutcome, now time.Time)
 				s.Reply = unread
 			}
 		}
+		s.Phases.note(now, PhaseStopped)
 		m.endSessionSpan(t, s)
 		if o.Result.IsZero() { // the engine could not run it at all
 			m.fail(t, o.Error, false, now)

@@ -72,6 +72,10 @@ type State struct {
 	Closed     bool   `json:"closed,omitempty"`
 	CloseError string `json:"close_error,omitempty"`
 
+	// Phases has the run's own, since Timed, which is later than Created if an earlier release began the run.
+	Phases Phases    `json:"phases,omitempty"`
+	Timed  time.Time `json:"timed,omitzero"`
+
 	// Noticed is what Notices has last reported, besides requests.
 	Noticed Noticed `json:"noticed,omitzero"`
 
@@ -244,6 +248,8 @@ type Task struct {
 	Ended   time.Time `json:"ended,omitzero"`
 	// Dead is the time between Started and Ended in which the task lay dead, until it was retried.
 	Dead time.Duration `json:"dead,omitempty"`
+	// Phases is for History.
+	Phases Phases `json:"phases,omitempty"`
 
 	activities int  // steps and session jobs under way
 	slot       bool // whether the task holds one of the pool's slots
@@ -317,6 +323,7 @@ type Session struct {
 	Result   wire.Value    `json:"result,omitzero"`
 	Error    string        `json:"error,omitempty"`
 	Created  time.Time     `json:"created"`
+	Phases   Phases        `json:"phases,omitempty"`
 	// First says that it is of the first call for sessions in its attempt, if the task has a Say.
 	First bool `json:"first,omitempty"`
 

@@ -104,8 +104,10 @@ type Detail struct {
 	ChildSpend Spend `json:"child_spend,omitzero"`
 	// Tolerated counts the tasks that died in a branch without which a join has gone on.
 	Tolerated int `json:"tolerated,omitempty"`
-	// Change is as in State.
+	// Change, Phases and Timed are as in State.
 	Change *wire.Change `json:"change,omitempty"`
+	Phases Phases       `json:"phases,omitempty"`
+	Timed  time.Time    `json:"timed,omitzero"`
 	// Jobs has the sessions that have a job under way, by key, as far as the run has heard from them.
 	Jobs map[string]Heard `json:"jobs,omitempty"`
 }
@@ -265,7 +267,7 @@ func (m *Machine) Summary() Summary {
 
 // Detail returns the run without its tasks.
 func (m *Machine) Detail() Detail {
-	d := Detail{Summary: m.Summary(), Input: m.Input, Graph: m.Graph, NodeStats: m.NodeStats, Change: m.Change}
+	d := Detail{Summary: m.Summary(), Input: m.Input, Graph: m.Graph, NodeStats: m.NodeStats, Change: m.Change, Phases: m.Phases, Timed: m.Timed}
 	if d.Status == Completed {
 		d.Output = m.Output()
 	}

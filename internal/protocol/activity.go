@@ -82,6 +82,8 @@ type StepCall struct {
 type StepResult struct {
 	wire.Outcome
 	Refusal
+	// Worked is when the host had the activity, by Temporal's clock. The second detail of each heartbeat says the same.
+	Worked wire.Interval `json:"worked,omitzero"`
 }
 
 // BatchCall is RunBatch's argument. As that of a local activity, it is neither encoded nor stored.
@@ -123,6 +125,8 @@ type JobBeat struct {
 type JobResult struct {
 	wire.SessionOutcome
 	Refusal
+	// Worked is as in StepResult.
+	Worked wire.Interval `json:"worked,omitzero"`
 }
 
 // ArchiveCall is ArchiveTasks' argument.

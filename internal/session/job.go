@@ -206,6 +206,7 @@ func (j *job) work(ctx context.Context) error {
 
 // admit waits for the session's lock and then for a slot, and asks the budget last, when its answer is freshest.
 func (j *job) admit(ctx context.Context) error {
+	defer j.announceWait(ctx)()
 	if err := j.lockSession(ctx); err != nil {
 		if ctx.Err() != nil {
 			return errHeld
@@ -229,6 +230,28 @@ func (j *job) admit(ctx context.Context) error {
 		return errHeld
 	}
 	return nil
+}
+
+// announceWait tells the run if the job is kept waiting for more than a moment, and then also when that is over.
+func (j *job) announceWait(ctx context.Context) (over func()) {
+	tell := func(queued bool) {
+		j.mu.Lock()
+		j.progress.Queued, j.progress.Seq = queued, j.progress.Seq+1
+		p := j.progress
+		j.mu.Unlock()
+		_ = j.host.Save(ctx, p) // only the timeline would miss it
+	}
+	told := make(chan struct{})
+	timer := time.AfterFunc(time.Second, func() {
+		tell(true)
+		close(told)
+	})
+	return func() {
+		if !timer.Stop() {
+			<-told
+			tell(false)
+		}
+	}
 }
 
 func (j *job) atEnd(cleanup func()) { j.cleanups = append(j.cleanups, cleanup) }

@@ -93,6 +93,8 @@ type Progress struct {
 	Model string `json:"model,omitempty"`
 	// Nonce is set by the job that begins the call. A call that a reset has had begun again keeps its key, but is paid for twice.
 	Nonce string `json:"nonce,omitempty"`
+	// Queued says that the job waits for room on its host, or for another call on the same session.
+	Queued bool `json:"queued,omitempty"`
 	// Replied says that the agent has said or done something.
 	Replied bool `json:"replied,omitempty"`
 	// Delivered counts the call's messages that the agent has been given.
@@ -108,6 +110,12 @@ type Progress struct {
 	Changes []Change `json:"changes,omitempty"`
 	// Runner is the runner's own state. It travels with heartbeats: keep it under 2 KiB.
 	Runner json.RawMessage `json:"runner,omitempty"`
+}
+
+// Interval is a stretch of time, in Unix milliseconds.
+type Interval struct {
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
 }
 
 // Usage counts tokens.

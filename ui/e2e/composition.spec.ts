@@ -50,6 +50,25 @@ test("a parent shows its children, their questions and their cost, and holds the
   ]);
   await inspect(page, "parent-cost", page.getByRole("table"));
   await expect(node(page, "each")).toContainText("At most 4 at a time");
+
+  await link(page, "Timeline").click();
+  const bars = region(page, "Timeline").getByRole("link");
+  await expect(bars).toContainText([
+    /^listt1.*\$0\.42$/,
+    /^planner.*\$0\.42$/,
+    /^each#0t2.*\$0\.42$/,
+    /^chat: Kid that talks.*\$0\.42$/,
+    /^assistant.*\$0\.42$/,
+    /^each#1t3.*–$/,
+    /^survey: Kid that asks/,
+  ]);
+  await inspect(page, "timeline", bars.first());
+  await page.getByRole("button", { name: /^Waiting for a person \d/ }).click();
+  await expect(bars).toHaveCount(3);
+  await expect(bars.getByRole("img", { name: /Waiting for a person: \d/ })).toHaveCount(3);
+  await bars.filter({ hasText: "in a child" }).click();
+  await expect(heading(page)).toHaveText("Kid that asks");
+  await page.goBack();
   await link(page, "Children (2)").click();
   await expect(rows(page)).toHaveText([/Waiting.*Kid that asks/, /Completed.*Kid that talks.*\$0\.42/]);
   const question = page.getByRole("article");

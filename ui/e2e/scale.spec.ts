@@ -1,7 +1,7 @@
 // Size must not show in the page: its elements and requests stay bounded, and it still responds.
 // The API's replies are made up, unless E2E_SCALE is set; then the host does the work, which takes many minutes.
 import type { Page } from "@playwright/test";
-import type { Chunk, Run, Task } from "../src/api/types";
+import type { Chunk, Run, Task, Timeline } from "../src/api/types";
 import { button, expect, link, region, runStatus, test } from "./rig";
 
 const real = !!process.env.E2E_SCALE;
@@ -100,6 +100,30 @@ test("a fan-out of 2,000", async ({ page, host }) => {
   await expect(region(page, "Result")).toContainText(String(1999 ** 2));
   await expectFewElements(page);
   expect(requests.count).toBeLessThan(20);
+  await host.api("DELETE", "/workflows/wide");
+});
+
+test("a timeline of 10,000 tasks", async ({ page, host }) => {
+  await host.api("POST", "/workflows", { target: "targets/small:Wide" });
+  const id = await host.submit("wide", "Wider", real ? 10_000 : 1);
+  if (!real) {
+    await host.until(id, "completed");
+    const model = await host.api<Timeline>("GET", `/runs/${id}/timeline`);
+    const bars = range(10_000).map((n) => ({ ...model.bars[2], task_id: `t${n + 2}`, branch: [n] }));
+    await page.route(`/api/runs/${id}/timeline`, (route) =>
+      route.fulfill({ json: { ...model, bars: [model.bars[0], ...bars] } }),
+    );
+  }
+  await page.goto(`/runs/${id}?tab=timeline`);
+  await expect(runStatus(page)).toHaveText("Completed", { timeout: patience });
+  const list = region(page, "Timeline");
+  await expect(async () => {
+    await list.press("End");
+    expect(await list.getByRole("link", { name: "#9999" }).count()).toBe(1);
+  }).toPass({ timeout: 120_000 });
+  await page.getByLabel("Order").selectOption("longest");
+  await expect(list.getByRole("link").first()).toBeVisible();
+  await expectFewElements(page);
   await host.api("DELETE", "/workflows/wide");
 });
 

@@ -13,6 +13,7 @@ import "./styles/shell.css";
 import "./styles/lists.css";
 import "./styles/graph.css";
 import "./styles/run.css";
+import "./styles/timeline.css";
 import "./styles/changes.css";
 import "./styles/costs.css";
 

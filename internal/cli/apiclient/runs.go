@@ -112,6 +112,11 @@ func (c *Client) Task(ctx context.Context, id, task string) (view.Task, error) {
 	return get[view.Task](ctx, c, path("runs", id, "tasks", task))
 }
 
+// Timeline returns where a run's time went.
+func (c *Client) Timeline(ctx context.Context, id string) (view.Timeline, error) {
+	return get[view.Timeline](ctx, c, path("runs", id, "timeline"))
+}
+
 // Log returns a page of a run's work log. To follow it, pass the Cursor as the next page's token.
 func (c *Client) Log(ctx context.Context, id string, page view.Page) (view.Log, error) {
 	return get[view.Log](ctx, c, path("runs", id, "log")+query(page))

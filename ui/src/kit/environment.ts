@@ -24,7 +24,7 @@ export function useSelection() {
     const next = new URLSearchParams(params);
     // The file and the checkout that are selected belong to the changes of one task, or of the run.
     if ("task" in changes || "tab" in changes) for (const key of ["file", "dir"]) next.delete(key);
-    if ("tab" in changes) for (const key of ["page", "delivery"]) next.delete(key);
+    if ("tab" in changes) for (const key of ["page", "delivery", "order"]) next.delete(key);
     for (const [key, value] of Object.entries(changes)) {
       if (value) next.set(key, value);
       else next.delete(key);

@@ -22,6 +22,7 @@ import { panelTabs } from "../plugins/Panel";
 import { usePlugin } from "../plugins/plugin";
 import { TaskLink } from "../runs/RunLink";
 import { usePageVerbs } from "../shell/Palette";
+import { Timeline } from "../timeline/Timeline";
 import { startedBy } from "../triggers/TriggersPage";
 import { Children } from "./Children";
 import { Cost } from "./Cost";
@@ -136,6 +137,7 @@ function RunView({ run, error }: { run: Run; error: ReactNode }) {
         param="tab"
         tabs={[
           { id: "tasks", label: "Tasks", content: <Tasks run={run} nodes={nodes} /> },
+          { id: "timeline", label: "Timeline", content: <Timeline run={run} /> },
           ...(run.children
             ? [{ id: "children", label: `Children (${count(run.children)})`, content: <Children run={run} /> }]
             : []),
