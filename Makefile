@@ -56,7 +56,8 @@ ui-check:
 deploy-check:
 	deploy/validate.sh
 
-e2e: e2e-agents e2e-browser e2e-s3 e2e-install e2e-limits e2e-traces
+# The longest first, for make -j.
+e2e: e2e-agents e2e-browser e2e-install e2e-limits e2e-s3 e2e-traces
 
 e2e-agents: $(NEEDS_TEMPORAL)
 	$(WITH_TEMPORAL) test/e2e/run.sh
@@ -97,7 +98,7 @@ chaos: $(NEEDS_TEMPORAL)
 MEASURE = $(WITH_TEMPORAL) go test ./test/bench -run '^$$' -benchtime 1x -timeout 2h -bench
 
 bench: $(NEEDS_TEMPORAL)
-	$(MEASURE) 'Overhead|Quick|OneCommand|StockServer|Growth|Children|Reload|Waiting|Checkpoint|Deliveries|Sandbox|Costs'
+	$(MEASURE) 'Overhead|Quick|OneCommand|StockServer|Growth|Children|Reload|Waiting|Checkpoint|Deliveries|Sandbox|Costs|Timeline'
 
 e2e-limits: $(NEEDS_TEMPORAL)
 	$(MEASURE) PastTemporalsLimits

@@ -9,7 +9,7 @@ declare global {
 
 /** Parses JSON. A number that a double would change becomes a value that JSON.stringify prints as it was. */
 export function parseExact(text: string): unknown {
-  if (!/[\d.]{16}|\de[+-]?\d{3}/i.test(text)) return JSON.parse(text);
+  if (!/[\d.]{16}|(^|[\s:,[-])[\d.]+e[+-]?\d{3}/i.test(text)) return JSON.parse(text);
   return JSON.parse(text, (_key, value: unknown, context?: { source?: string }) => {
     const source = context?.source ?? "";
     const changed =
