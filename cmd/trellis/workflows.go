@@ -51,7 +51,7 @@ func (a *app) registerCommand(cmd *cobra.Command, at int, done string, send func
 		pool string
 	)
 	cmd.Flags().StringVar(&pool, "pool", "", "put the workflow in the pool `NAME`; empty is none")
-	cmd.Flags().BoolVar(&r.Persist, "persist", false, "also save the workflow in the server's trellis.toml")
+	cmd.Flags().BoolVar(&r.Persist, "persist", false, "also save the workflow in the server's trellis.toml, and its pool if the file lacks that")
 	cmd.RunE = a.online(func(ctx context.Context, c *apiclient.Client, args []string) error {
 		r.Target = a.ServerTarget(strings.Join(args[at:], ""))
 		if cmd.Flags().Changed("pool") {

@@ -59,6 +59,7 @@ type Engine struct {
 	Pools interface {
 		Declare(ctx context.Context, name string, capacity int) error
 		Exists(ctx context.Context, name string) (bool, error)
+		Capacity(ctx context.Context, name string) (int, error)
 	}
 }
 
@@ -86,18 +87,20 @@ type Catalog struct {
 
 	called called
 
-	// file guards the settings file and rows, which follows its workflow rows.
-	file sync.Mutex
-	rows map[string]settings.Workflow
+	// file guards the settings file, and rows and poolRows, which follow it.
+	file     sync.Mutex
+	rows     map[string]settings.Workflow
+	poolRows map[string]settings.Pool
 }
 
 // New returns a Catalog whose registrations take effect once it is attached.
 func New(o Options) *Catalog {
 	c := &Catalog{
 		Options: o, pools: map[string]int{}, removed: map[string]bool{}, compiled: map[string]int{},
-		rows: map[string]settings.Workflow{}, called: newCalled(),
+		rows: map[string]settings.Workflow{}, poolRows: map[string]settings.Pool{}, called: newCalled(),
 	}
 	maps.Copy(c.rows, o.Settings.Workflows)
+	maps.Copy(c.poolRows, o.Settings.Pools)
 	c.open, c.close = context.WithCancel(context.Background())
 	return c
 }

@@ -81,6 +81,8 @@ func (e *engine) Exists(_ context.Context, name string) (bool, error) {
 	return ok, nil
 }
 
+func (e *engine) Capacity(_ context.Context, name string) (int, error) { return e.pools[name], nil }
+
 func TestAWorkflowIsAddedReplacedAndRemoved(t *testing.T) {
 	ctx, c := t.Context(), newCatalog(t, "")
 	e, changes := attach(t, c), c.Events.Subscribe("")
@@ -179,6 +181,17 @@ func TestARowIsTakenBackWhenTheHostFails(t *testing.T) {
 	_, err := c.Insert(t.Context(), change)
 	require.NoError(t, err)
 	assert.Contains(t, settingsText(t, c), `target = "flows/w.go:Workflow"`, "a target below the file is relative to it")
+	assert.NotContains(t, settingsText(t, c), "[pools.", "a row would override the capacity in the program")
+}
+
+func TestAPoolsRowIsTakenBackWithItsWorkflows(t *testing.T) {
+	const text = "# Mine.\n"
+	c := newCatalog(t, text)
+	e := attach(t, c)
+	e.pools["gpu"], e.serveErr = 2, errors.New("Temporal is down")
+	_, err := c.Insert(t.Context(), catalog.Change{Compiled: echo("w"), Registration: view.Registration{Target: "w.go", Pool: new("gpu"), Persist: true}})
+	require.ErrorIs(t, err, e.serveErr)
+	assert.Equal(t, text, settingsText(t, c))
 }
 
 // The catalog has no loader, so a build would panic.

@@ -102,6 +102,12 @@ func (c *Catalog) commit(ctx context.Context, w registry.Workflow, change Change
 	if change.Pool != nil {
 		w.Pool = *change.Pool
 	}
+	unlock, err := c.lockPool(ctx, w.Pool)
+	if err != nil {
+		w.Code.Close()
+		return w, err
+	}
+	defer unlock()
 	undo, err := c.prepare(ctx, w, change)
 	if err != nil {
 		w.Code.Close()
@@ -118,7 +124,7 @@ func (c *Catalog) commit(ctx context.Context, w registry.Workflow, change Change
 	return w, nil
 }
 
-// prepare does what may fail before a registration: checks, the row and the pool. undo takes the row back.
+// prepare does what may fail before a registration: checks, the rows and the pool. undo takes the rows back.
 func (c *Catalog) prepare(ctx context.Context, w registry.Workflow, change Change) (undo func() error, err error) {
 	if err := c.checkName(ctx, w, change); err != nil {
 		return nil, err
@@ -140,7 +146,7 @@ func (c *Catalog) prepare(ctx context.Context, w registry.Workflow, change Chang
 	}
 	undo = func() error { return nil }
 	if change.Persist {
-		if undo, err = c.saveRow(w); err != nil {
+		if undo, err = c.saveRows(ctx, w, change); err != nil {
 			return nil, err
 		}
 	}

@@ -13,13 +13,21 @@ func (c *Catalog) hasPool(ctx context.Context, name string) (bool, error) {
 	_, declared := c.pools[name]
 	e := c.engine
 	c.mu.Unlock()
-	if _, configured := c.Settings.Pools[name]; configured || declared {
+	if declared || c.hasPoolRow(name) {
 		return true, nil
 	}
 	if e == nil {
 		return false, nil
 	}
 	return e.Pools.Exists(ctx, name)
+}
+
+// lockPool has those who join a pool, write its row or delete it take turns. No workflow's name holds a colon.
+func (c *Catalog) lockPool(ctx context.Context, name string) (unlock func(), _ error) {
+	if name == "" {
+		return func() {}, nil
+	}
+	return c.Registry.Lock(ctx, "pool:"+name)
 }
 
 // checkPool refuses a pool that does not exist, where runs would wait for ever. Until Attach it cannot tell.
@@ -53,7 +61,7 @@ func (c *Catalog) checkDeclaration(name string, capacity int) error {
 }
 
 func (c *Catalog) declarePool(ctx context.Context, name string, capacity int) error {
-	if _, configured := c.Settings.Pools[name]; configured {
+	if c.hasPoolRow(name) {
 		return nil
 	}
 	if e := c.attached(); e != nil {

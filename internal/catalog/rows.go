@@ -77,6 +77,43 @@ func (c *Catalog) rowTarget(target string) string {
 	return loader.Join(relative, attr)
 }
 
+// saveRows writes a workflow's row, and first that of its pool, without which a fresh checkout could not start.
+func (c *Catalog) saveRows(ctx context.Context, w registry.Workflow, change Change) (undo func() error, _ error) {
+	c.mu.Lock()
+	_, inCode := c.pools[w.Pool]
+	c.mu.Unlock()
+	// A pool from InPool gets no row, which would override the program's capacity from then on.
+	if w.Pool == "" || inCode || change.Capacity != nil {
+		return c.saveRow(w)
+	}
+	undoPool, err := c.savePoolRow(ctx, w.Pool)
+	if err != nil {
+		return nil, err
+	}
+	undoRow, err := c.saveRow(w)
+	if err != nil {
+		return nil, errors.Join(err, undoPool())
+	}
+	return func() error { return errors.Join(undoRow(), undoPool()) }, nil
+}
+
+// savePoolRow writes a pool's present capacity, unless the file gives it one.
+func (c *Catalog) savePoolRow(ctx context.Context, name string) (undo func() error, _ error) {
+	_, pools, err := settings.ReadRows(c.Settings.File)
+	if err != nil {
+		return nil, unwritable("pools", name, err)
+	}
+	e := c.attached()
+	if _, present := pools[name]; present || e == nil {
+		return func() error { return nil }, nil
+	}
+	capacity, err := e.Pools.Capacity(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return func() error { return c.setPoolRow(name, nil) }, c.setPoolRow(name, &settings.Pool{Capacity: capacity})
+}
+
 func (c *Catalog) saveRow(w registry.Workflow) (undo func() error, _ error) {
 	before, existed := c.row(w.Name())
 	return func() error {
@@ -99,9 +136,37 @@ func (c *Catalog) setRow(name string, row *settings.Workflow) (err error) {
 		c.rows[name] = *row
 	}
 	if err != nil {
-		return view.Errorf(view.CodeInvalid, "nothing has changed, since [workflows.%s] cannot be written to the settings file: %v; fix that, or try again without persist", name, err)
+		return unwritable("workflows", name, err)
 	}
 	return nil
+}
+
+// setPoolRow adds a row, or deletes it if row is nil.
+func (c *Catalog) setPoolRow(name string, row *settings.Pool) (err error) {
+	c.file.Lock()
+	defer c.file.Unlock()
+	if row == nil {
+		if err = settings.DeletePool(c.Settings.File, name); err == nil {
+			delete(c.poolRows, name)
+		}
+	} else if err = settings.AddPool(c.Settings.File, name, *row); err == nil {
+		c.poolRows[name] = *row
+	}
+	if err != nil {
+		return unwritable("pools", name, err)
+	}
+	return nil
+}
+
+func unwritable(section, name string, err error) error {
+	return view.Errorf(view.CodeInvalid, "nothing has changed, since [%s.%s] cannot be written to the settings file: %v; fix that, or try again without persist", section, name, err)
+}
+
+func (c *Catalog) hasPoolRow(name string) bool {
+	c.file.Lock()
+	defer c.file.Unlock()
+	_, ok := c.poolRows[name]
+	return ok
 }
 
 func (c *Catalog) row(name string) (settings.Workflow, bool) {

@@ -109,6 +109,12 @@ func (p *Pools) Exists(ctx context.Context, name string) (bool, error) {
 	return err == nil && (found.Status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || found.Status == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW), err
 }
 
+// Capacity returns the capacity that a pool has now.
+func (p *Pools) Capacity(ctx context.Context, name string) (int, error) {
+	status, err := p.status(ctx, name)
+	return status.Capacity, err
+}
+
 func (p *Pools) status(ctx context.Context, name string) (protocol.PoolStatus, error) {
 	for {
 		status, err := query[protocol.PoolStatus](ctx, p.backend, &execution{run: protocol.PoolID(name)}, protocol.QueryPool)

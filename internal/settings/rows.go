@@ -45,16 +45,64 @@ func SaveWorkflow(file, name string, w Workflow) error {
 			}
 		}
 		return d.splice(edits)
-	}, name, &w)
+	}, workflowIs(name, &w))
 }
 
 // DeleteWorkflow removes the row [workflows.NAME], if there is one, with the care of SaveWorkflow.
 func DeleteWorkflow(file, name string) error {
-	return rewrite(file, func(d *document) []byte { return d.splice(d.removals([]string{"workflows", name})) }, name, nil)
+	return rewrite(file, func(d *document) []byte { return d.splice(d.removals([]string{"workflows", name})) }, workflowIs(name, nil))
 }
 
-// rewrite applies change to the file, provided that the row called name then reads as want.
-func rewrite(file string, change func(*document) []byte, name string, want *Workflow) error {
+// AddPool writes the row [pools.NAME], which the file must lack, with the care of SaveWorkflow.
+func AddPool(file, name string, p Pool) error {
+	return rewrite(file, func(d *document) []byte {
+		return fmt.Appendf(d.appendTable(slices.Clone(d.text), "pools."+quoteKey(name), nil), "capacity = %d%s", p.Capacity, d.newline())
+	}, poolIs(name, &p))
+}
+
+// DeletePool removes the row [pools.NAME], if there is one, with the care of SaveWorkflow.
+func DeletePool(file, name string) error {
+	return rewrite(file, func(d *document) []byte { return d.splice(d.removals([]string{"pools", name})) }, poolIs(name, nil))
+}
+
+// ReadRows returns the workflows and pools of the file as it is now. A file that does not exist has none.
+func ReadRows(file string) (map[string]Workflow, map[string]Pool, error) {
+	s := defaults()
+	text, err := readText(file)
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		err = s.applyFile(file, text)
+	}
+	return s.Workflows, s.Pools, err
+}
+
+// outcome is what an edit must achieve, and what to say if it does not.
+type outcome struct {
+	holds   func(*Settings) bool
+	refusal string
+}
+
+func workflowIs(name string, want *Workflow) outcome {
+	return outcome{
+		func(s *Settings) bool { return rowIs(s.Workflows, name, want) },
+		fmt.Sprintf("cannot edit workflow %s, because of how the file is laid out; give each workflow a [workflows.NAME] table with a target", name),
+	}
+}
+
+func poolIs(name string, want *Pool) outcome {
+	return outcome{
+		func(s *Settings) bool { return rowIs(s.Pools, name, want) },
+		fmt.Sprintf("cannot edit pool %s, because of how the file is laid out; give each pool a [pools.NAME] table with a capacity", name),
+	}
+}
+
+// rowIs reports whether a row reads as want, or is absent if want is nil.
+func rowIs[R comparable](rows map[string]R, name string, want *R) bool {
+	got, present := rows[name]
+	return present == (want != nil) && (!present || got == *want)
+}
+
+// rewrite applies change to the file, provided that it has the outcome.
+func rewrite(file string, change func(*document) []byte, want outcome) error {
 	if target, err := filepath.EvalSymlinks(file); err == nil {
 		file = target
 	}
@@ -80,9 +128,8 @@ func rewrite(file string, change func(*document) []byte, name string, want *Work
 	}
 	after := change(d)
 	s := defaults()
-	err = s.applyFile(file, after)
-	if got, present := s.Workflows[name]; err != nil || present != (want != nil) || (present && got != *want) {
-		return &Error{file, fmt.Sprintf("cannot edit workflow %s, because of how the file is laid out; give each workflow a [workflows.NAME] table with a target", name)}
+	if s.applyFile(file, after) != nil || !want.holds(s) {
+		return &Error{file, want.refusal}
 	}
 	if bytes.Equal(before, after) {
 		return nil

@@ -161,6 +161,25 @@ func TestEditingARowKeepsTheRest(t *testing.T) {
 	}
 }
 
+func TestAPoolsRowComesAndGoes(t *testing.T) {
+	for _, newline := range []string{"\n", "\r\n"} {
+		before := strings.ReplaceAll("# top\n[pools]\nold = { capacity = 1 } # why\n", "\n", newline)
+		file := write(t, before)
+		text := func() string {
+			got, err := os.ReadFile(file)
+			require.NoError(t, err)
+			return string(got)
+		}
+		require.NoError(t, settings.AddPool(file, "a.b", settings.Pool{}))
+		assert.Equal(t, before+strings.ReplaceAll("\n[pools.\"a.b\"]\ncapacity = 0\n", "\n", newline), text())
+		require.NoError(t, settings.DeletePool(file, "a.b"))
+		assert.Equal(t, before, text())
+	}
+	inline := write(t, "pools = { a = { capacity = 1 } }")
+	require.ErrorContains(t, settings.AddPool(inline, "b", settings.Pool{}), "give each pool a [pools.NAME] table")
+	require.ErrorContains(t, settings.DeletePool(inline, "a"), "give each pool a [pools.NAME] table")
+}
+
 func TestAFileThatCannotBeEditedIsLeftAlone(t *testing.T) {
 	for _, text := range []string{"workflows = { a = { target = 'x' } }", "[workflows.a"} {
 		file := write(t, text)

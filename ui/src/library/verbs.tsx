@@ -49,7 +49,7 @@ function Registration({ workflow }: { workflow?: Workflow }) {
           </option>
         ))}
       </Select>
-      <Field label="Save in trellis.toml" name="persist" type="checkbox" />
+      <Field label="Save in trellis.toml, with its pool if the file lacks that" name="persist" type="checkbox" />
     </Confirm>
   );
 }
