@@ -85,6 +85,13 @@ func (a apiRegistry) Remove(ctx context.Context, name string, persist bool) (vie
 	return removed, a.explain(name, err)
 }
 
+func (a apiRegistry) DeletePool(ctx context.Context, name string, persist bool) error {
+	if err := a.roster.CheckPoolUnused(name); err != nil {
+		return err
+	}
+	return a.Catalog.DeletePool(ctx, name, persist)
+}
+
 // explain replaces "not found" for a workflow that another host serves.
 func (a apiRegistry) explain(name string, err error) error {
 	if view.CodeOf(err) == view.CodeNotFound {

@@ -40,6 +40,7 @@ type Registry interface {
 	Replace(ctx context.Context, name string, r view.Registration) (catalog.Workflow, error)
 	AddOrReplace(ctx context.Context, r view.Registration) (name string, added bool, err error)
 	Remove(ctx context.Context, name string, persist bool) (view.Removed, error)
+	DeletePool(ctx context.Context, name string, persist bool) error
 	Plugins() *plugins.Service
 }
 

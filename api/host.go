@@ -93,3 +93,11 @@ func (s *server) setPool(c call, in view.Capacity) (view.Pool, error) {
 	}
 	return s.Runs.Pools.Set(c.ctx(), c.path("name"), *in.Capacity)
 }
+
+func (s *server) deletePool(c call, _ nothing) (nothing, error) {
+	persist, err := c.flag("persist", false)
+	if err != nil {
+		return nothing{}, err
+	}
+	return nothing{}, s.Registry.DeletePool(c.ctx(), c.path("name"), persist)
+}

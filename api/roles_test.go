@@ -46,7 +46,7 @@ var lowest = map[string]string{
 		POST /deliveries/{id}/retry, POST /notifications/{channel}/test, POST /plugins/{workflow}/actions/{name},
 		POST /plugins/{workflow}/routes/{path}, PUT /plugins/{workflow}/routes/{path},
 		PATCH /plugins/{workflow}/routes/{path}, DELETE /plugins/{workflow}/routes/{path}`,
-	"admin": `POST /prune, POST /workflows, PUT /workflows/{name}, DELETE /workflows/{name}, PUT /pools/{name},
+	"admin": `POST /prune, POST /workflows, PUT /workflows/{name}, DELETE /workflows/{name}, PUT /pools/{name}, DELETE /pools/{name},
 		PUT /schedules/{name}, DELETE /schedules/{name}, GET /tokens, POST /tokens, DELETE /tokens/{name}`,
 }
 

@@ -149,6 +149,8 @@ func (s *server) routes() []route {
 
 		op(s, viewer, "GET /pools", "listPools", "List the pools", s.listPools),
 		op(s, admin, "PUT /pools/{name}", "setPool", "Create or resize a pool", s.setPool),
+		op(s, admin, "DELETE /pools/{name}", "deletePool", "Delete a pool that nothing uses", s.deletePool,
+			with(query("persist", boolean, "Also delete the pool from the settings file. A pool that is in it is refused otherwise."))),
 
 		op(s, viewer, "GET /schedules", "listSchedules", "List the schedules", s.listSchedules),
 		op(s, viewer, "GET /schedules/{name}", "getSchedule", "Read a schedule", s.getSchedule),

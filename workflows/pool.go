@@ -227,7 +227,8 @@ func (p *pool) evict(executions []string) {
 func (p *pool) status() protocol.PoolStatus {
 	s := protocol.PoolStatus{Name: p.Name, Capacity: p.Capacity, InUse: p.inUse()}
 	for _, t := range p.Tenants {
-		s.Queue = append(s.Queue, protocol.QueueEntry{Run: t.Run, Position: t.Position, Holds: holds(t), Wants: max(0, t.Wants-holds(t))})
+		wants := max(0, t.Wants-holds(t))
+		s.Queue = append(s.Queue, protocol.QueueEntry{Run: t.Run, Position: t.Position, Holds: holds(t), Wants: wants, Woken: min(t.Woken, wants)})
 	}
 	return s
 }

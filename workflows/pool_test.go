@@ -107,6 +107,11 @@ func TestWaitGivesUpItsSlotAndComesBackFirst(t *testing.T) {
 	must[view.Acted](t)(h.API.Position(t.Context(), second, 0))
 	h.Answer(q, true)
 	h.Until("all three want the slot", func() bool { return len(poolOf(t, h).Queue) == 3 })
+	for _, entry := range poolOf(t, h).Queue {
+		if (entry.Woken == 1) != (entry.RunID == asker) {
+			t.Errorf("%s is back from a wait, and the queue has %+v", asker, entry)
+		}
+	}
 	close(release)
 	for _, id := range []string{asker, first, second} {
 		h.Output(id)

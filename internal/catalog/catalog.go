@@ -60,6 +60,7 @@ type Engine struct {
 		Declare(ctx context.Context, name string, capacity int) error
 		Exists(ctx context.Context, name string) (bool, error)
 		Capacity(ctx context.Context, name string) (int, error)
+		Delete(ctx context.Context, name string) (capacity int, err error)
 	}
 }
 

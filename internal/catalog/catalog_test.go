@@ -83,6 +83,11 @@ func (e *engine) Exists(_ context.Context, name string) (bool, error) {
 
 func (e *engine) Capacity(_ context.Context, name string) (int, error) { return e.pools[name], nil }
 
+func (e *engine) Delete(_ context.Context, name string) (int, error) {
+	defer delete(e.pools, name)
+	return e.pools[name], nil
+}
+
 func TestAWorkflowIsAddedReplacedAndRemoved(t *testing.T) {
 	ctx, c := t.Context(), newCatalog(t, "")
 	e, changes := attach(t, c), c.Events.Subscribe("")
@@ -192,6 +197,14 @@ func TestAPoolsRowIsTakenBackWithItsWorkflows(t *testing.T) {
 	_, err := c.Insert(t.Context(), catalog.Change{Compiled: echo("w"), Registration: view.Registration{Target: "w.go", Pool: new("gpu"), Persist: true}})
 	require.ErrorIs(t, err, e.serveErr)
 	assert.Equal(t, text, settingsText(t, c))
+}
+
+func TestAPoolComesBackIfItsRowCannotBeDeleted(t *testing.T) {
+	c := newCatalog(t, "pools = { gpu = { capacity = 1 } }\n")
+	e := attach(t, c)
+	e.pools["gpu"] = 2
+	require.ErrorContains(t, c.DeletePool(t.Context(), "gpu", true), "nothing has changed")
+	assert.Equal(t, map[string]int{"gpu": 2}, e.pools)
 }
 
 // The catalog has no loader, so a build would panic.

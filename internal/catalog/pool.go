@@ -2,8 +2,14 @@ package catalog
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
 
+	"github.com/trellis-flow/trellis/internal/settings"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -13,11 +19,11 @@ func (c *Catalog) hasPool(ctx context.Context, name string) (bool, error) {
 	_, declared := c.pools[name]
 	e := c.engine
 	c.mu.Unlock()
-	if declared || c.hasPoolRow(name) {
+	if c.hasPoolRow(name) {
 		return true, nil
 	}
 	if e == nil {
-		return false, nil
+		return declared, nil
 	}
 	return e.Pools.Exists(ctx, name)
 }
@@ -73,4 +79,80 @@ func (c *Catalog) declarePool(ctx context.Context, name string, capacity int) er
 	defer c.mu.Unlock()
 	c.pools[name] = capacity
 	return nil
+}
+
+// ConfiguredPools lists, in order, the pools that this host's settings file creates at each start.
+func (c *Catalog) ConfiguredPools() []string {
+	c.file.Lock()
+	defer c.file.Unlock()
+	return slices.Sorted(maps.Keys(c.poolRows))
+}
+
+// DeletePool deletes a pool that no workflow of this host, no row and no open run is in. If the
+// settings file would bring it back, it needs persist, and deletes that row too. The catalog must be attached.
+func (c *Catalog) DeletePool(ctx context.Context, name string, persist bool) error {
+	ctx, end, err := c.begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer end()
+	unlock, err := c.lockPool(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	hasRow, err := c.checkDeletion(name, persist)
+	if err != nil {
+		return err
+	}
+	pools := c.attached().Pools
+	capacity, err := pools.Delete(ctx, name)
+	existed := err == nil
+	// A row may be deleted though its pool is gone, or was never created.
+	if !existed && (!hasRow || view.CodeOf(err) != view.CodeNotFound) {
+		return err
+	}
+	if hasRow {
+		if err := c.setPoolRow(name, nil); err != nil {
+			if existed {
+				err = errors.Join(err, pools.Declare(context.WithoutCancel(ctx), name, capacity))
+			}
+			return err
+		}
+	}
+	c.file.Lock()
+	delete(c.poolRows, name) // the row may have been deleted by hand
+	c.file.Unlock()
+	c.mu.Lock()
+	delete(c.pools, name)
+	c.mu.Unlock()
+	c.Log.Info().Str("pool", name).Msg("pool deleted")
+	return nil
+}
+
+// checkDeletion reads the settings file as it is now, since that is what the next start will find.
+func (c *Catalog) checkDeletion(name string, persist bool) (hasRow bool, _ error) {
+	var members []string
+	for _, w := range c.Registry.Workflows() {
+		if w.Pool == name {
+			members = append(members, w.Name())
+		}
+	}
+	if len(members) > 0 {
+		return false, view.Errorf(view.CodeConflict, "pool %s has workflows (%s); reload each with another pool or none, or remove it", name, strings.Join(members, ", "))
+	}
+	file := filepath.Base(c.Settings.File)
+	rows, pools, err := settings.ReadRows(c.Settings.File)
+	if err != nil {
+		return false, view.Errorf(view.CodeConflict, "cannot tell whether %s needs pool %s: %v; fix that first", file, name, err)
+	}
+	for _, workflow := range slices.Sorted(maps.Keys(rows)) {
+		if rows[workflow].Pool == name {
+			return false, view.Errorf(view.CodeConflict, "[workflows.%s] in %s names pool %s, so the host could not start without it; change or delete that row first", workflow, file, name)
+		}
+	}
+	if _, hasRow = pools[name]; hasRow && !persist {
+		return false, view.Errorf(view.CodeConflict, "pool %s is in %s, and would come back at the next start; delete it from that file too (persist)", name, file)
+	}
+	return hasRow, nil
 }

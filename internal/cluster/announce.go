@@ -31,6 +31,8 @@ type note struct {
 	StoreID   string                  `json:"bond"`
 	Until     time.Time               `json:"until"`
 	Workflows map[string]workflowInfo `json:"workflows"`
+	// Pools are those of the host's settings file.
+	Pools []string `json:"pools,omitempty"`
 	// Changed holds the runs and pools that changed last, and Changes counts all since the host Began.
 	Changed []string `json:"changed,omitempty"`
 	Changes int      `json:"changes,omitempty"`
@@ -133,12 +135,12 @@ func (a *Announcer) renew(ctx context.Context) error {
 		o.Target, o.Pool = w.Target, w.Pool
 		workflows[name] = o
 	}
-	now := time.Now()
-	dirty := !maps.Equal(workflows, a.note.Workflows) || a.published < a.note.Changes && a.roster.HasPeers()
+	now, pools := time.Now(), a.o.Local.ConfiguredPools()
+	dirty := !maps.Equal(workflows, a.note.Workflows) || !slices.Equal(pools, a.note.Pools) || a.published < a.note.Changes && a.roster.HasPeers()
 	if !dirty && !a.failing && now.Sub(a.renewed) < a.o.Heartbeat/2 {
 		return nil
 	}
-	a.note.Until, a.note.Workflows = now.Add(a.o.Heartbeat+expiryMargin), workflows
+	a.note.Until, a.note.Workflows, a.note.Pools = now.Add(a.o.Heartbeat+expiryMargin), workflows, pools
 	a.renewed, a.published = now, a.note.Changes
 	text, err := json.Marshal(a.note)
 	if err != nil {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -25,6 +26,7 @@ const storeTimeout = 5 * time.Second
 type Local interface {
 	runs.Catalog
 	Source(name string) (view.Source, error)
+	ConfiguredPools() []string
 }
 
 // Options say who this host is.
@@ -112,6 +114,23 @@ func (r *Roster) others(maxAge time.Duration) snapshot {
 
 // HasPeers reports whether there is another host.
 func (r *Roster) HasPeers() bool { return len(r.others(time.Second).notes) > 0 }
+
+// CheckPoolUnused refuses a pool that another live host has a workflow in, or would create again when it starts.
+func (r *Roster) CheckPoolUnused(pool string) error {
+	notes := r.others(0).notes
+	for _, id := range slices.Sorted(maps.Keys(notes)) {
+		n := notes[id]
+		for _, name := range slices.Sorted(maps.Keys(n.Workflows)) {
+			if n.Workflows[name].Pool == pool {
+				return view.Errorf(view.CodeConflict, "another host (%s) has workflow %s in pool %s; take it out of the pool there first", cmp.Or(n.URL, id), name, pool)
+			}
+		}
+		if slices.Contains(n.Pools, pool) {
+			return view.Errorf(view.CodeConflict, "another host (%s) has pool %s in its settings file, and would bring it back; delete the row there, and restart that host", cmp.Or(n.URL, id), pool)
+		}
+	}
+	return nil
+}
 
 func (r *Roster) load(ctx context.Context, host string, s blobRef, into any) error {
 	text, err := r.o.Store.Get(ctx, hostDir(host), s.Blob, 0, s.Size)

@@ -38,6 +38,8 @@ func (s serving) Source(string) (view.Source, error) {
 	return view.Source{Files: []view.SourceFile{{Text: s.version}}}, nil
 }
 
+func (serving) ConfiguredPools() []string { return nil }
+
 func roster(store blob.Store, id, version string) *Roster {
 	return NewRoster(Options{ID: id, Store: store, Local: serving{version: version}, Heartbeat: time.Hour})
 }

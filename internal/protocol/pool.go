@@ -95,4 +95,5 @@ type QueueEntry struct {
 	Position float64 `json:"position"`
 	Holds    int     `json:"holds,omitempty"`
 	Wants    int     `json:"wants,omitempty"`
+	Woken    int     `json:"woken,omitempty"`
 }

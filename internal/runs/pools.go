@@ -16,9 +16,10 @@ import (
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
-// Pools creates, resizes and reads the pools of a namespace. It is safe for concurrent use.
+// Pools creates, resizes, reads and deletes the pools of a namespace. It is safe for concurrent use.
 type Pools struct {
 	*backend
+	locateRun func(ctx context.Context, id string) (*execution, error)
 
 	mu sync.Mutex
 	// declared holds the capacity of each pool that this host has declared or resized.
@@ -83,18 +84,29 @@ func (p *Pools) Set(ctx context.Context, name string, capacity int) (view.Pool, 
 	return p.present(status), err
 }
 
-// restart starts a declared pool again if someone has ended its workflow with Temporal's tools.
+// restart comes before a run joins a pool. It starts a declared pool again if someone has ended
+// its workflow with Temporal's tools, and refuses one that was deleted, where the run would wait for ever.
 func (p *Pools) restart(ctx context.Context, name string) error {
-	p.mu.Lock()
-	capacity, declared := p.declared[name]
-	p.mu.Unlock()
-	if !declared {
+	if name == "" {
 		return nil
 	}
 	if open, err := p.Exists(ctx, name); open || err != nil {
 		return err
 	}
-	return p.Declare(ctx, name, capacity)
+	p.mu.Lock()
+	capacity, declared := p.declared[name]
+	p.mu.Unlock()
+	deleted, err := p.deleted(ctx, name)
+	forgotten := is[*serviceerror.NotFound](err) // the namespace's retention has passed
+	switch {
+	case err != nil && !forgotten:
+		return err
+	case deleted, forgotten && !declared:
+		return view.Errorf(view.CodeConflict, "the run's pool, %s, no longer exists; create it again with `trellis pools %[1]s CAPACITY`", name)
+	case declared:
+		return p.Declare(ctx, name, capacity)
+	}
+	return nil
 }
 
 // Exists reports whether a pool exists, whichever host made it.
@@ -134,7 +146,7 @@ func (p *Pools) names(ctx context.Context) ([]string, error) {
 	p.mu.Lock()
 	names := slices.Collect(maps.Keys(p.declared))
 	p.mu.Unlock()
-	for row, err := range p.rows(ctx, "WorkflowType = '"+protocol.PoolWorkflow+"' AND "+isOpen, maxPage) {
+	for row, err := range p.rows(ctx, isPool+" AND "+isOpen, maxPage) {
 		if err != nil {
 			return nil, err
 		}
@@ -169,7 +181,7 @@ func (p *Pools) List(ctx context.Context) (view.PoolList, error) {
 func (p *Pools) present(status protocol.PoolStatus) view.Pool {
 	shown := view.Pool{Name: status.Name, Capacity: status.Capacity, InUse: status.InUse, Workflows: []string{}, Queue: make([]view.QueueEntry, len(status.Queue))}
 	for i, entry := range status.Queue {
-		shown.Queue[i] = view.QueueEntry{RunID: entry.Run, Holds: entry.Holds, Wants: entry.Wants}
+		shown.Queue[i] = view.QueueEntry{RunID: entry.Run, Holds: entry.Holds, Wants: entry.Wants, Woken: entry.Woken}
 	}
 	for _, w := range p.o.Catalog.Workflows() {
 		if w.Pool == status.Name {

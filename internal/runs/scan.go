@@ -22,7 +22,8 @@ const (
 	// maxScan bounds the rows that one request reads. Past it, a page comes back short.
 	maxScan = 20_000
 
-	isRun = "WorkflowType = '" + protocol.RunWorkflow + "'"
+	isRun  = "WorkflowType = '" + protocol.RunWorkflow + "'"
+	isPool = "WorkflowType = '" + protocol.PoolWorkflow + "'"
 )
 
 // cursor is a position in the order in which visibility lists executions: open

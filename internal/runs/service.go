@@ -101,7 +101,7 @@ type Service struct {
 // New returns a Service. It does no I/O.
 func New(o Options) *Service {
 	b := &backend{o: o, changes: newChanges(), replies: newCache[replyKey, converter.EncodedValue](maxReplies)}
-	return &Service{
+	s := &Service{
 		backend:      b,
 		Pools:        &Pools{backend: b, declared: map[string]int{}},
 		finalCache:   newCache[string, *final](64),
@@ -110,6 +110,8 @@ func New(o Options) *Service {
 		senders:      make(chan struct{}, 128),
 		costChecks:   make(chan chan<- error),
 	}
+	s.Pools.locateRun = s.locate
+	return s
 }
 
 func newCache[K comparable, V any](size int) *lru.Cache[K, V] {

@@ -79,7 +79,7 @@ func (w *Watcher) digest(value any) uint64 {
 	return maphash.Bytes(w.seed, raw)
 }
 
-// poll finds what no interpreter reports: the runs that were terminated, and those that other hosts deleted.
+// poll finds what no interpreter reports: the runs and pools that were terminated, and the runs that other hosts deleted.
 func (w *Watcher) poll(ctx context.Context) error {
 	now := time.Now()
 	if !w.hub.HasReaders() {
@@ -92,7 +92,7 @@ func (w *Watcher) poll(ctx context.Context) error {
 	w.runs.tombstones.refresh(ctx)
 
 	terminated := map[string]bool{}
-	for row, err := range w.runs.rows(ctx, isRun+" AND ("+isTerminated+") AND CloseTime > "+timeLiteral(w.polled.Add(-visibilityLag)), maxPage) {
+	for row, err := range w.runs.rows(ctx, "("+isRun+" OR "+isPool+") AND ("+isTerminated+") AND CloseTime > "+timeLiteral(w.polled.Add(-visibilityLag)), maxPage) {
 		if err != nil {
 			return err
 		}

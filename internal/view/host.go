@@ -38,6 +38,8 @@ type QueueEntry struct {
 	RunID string `json:"run_id"`
 	Holds int    `json:"holds"`
 	Wants int    `json:"wants"`
+	// Woken counts those of Wants that are for tasks back from a wait, which go first whatever the run's place.
+	Woken int `json:"woken,omitempty"`
 }
 
 // PoolList holds every pool, by name.

@@ -83,3 +83,9 @@ func (c *Client) Pools(ctx context.Context) ([]view.Pool, error) {
 func (c *Client) SetPool(ctx context.Context, name string, capacity int) (view.Pool, error) {
 	return call[view.Pool](ctx, c, http.MethodPut, path("pools", name), view.Capacity{Capacity: &capacity})
 }
+
+// DeletePool deletes a pool that nothing uses and, with persist, its row in the settings.
+func (c *Client) DeletePool(ctx context.Context, name string, persist bool) error {
+	_, err := call[struct{}](ctx, c, http.MethodDelete, path("pools", name)+"?persist="+strconv.FormatBool(persist), nil)
+	return err
+}
