@@ -305,9 +305,19 @@ func TestDiscoveryAndWatch(t *testing.T) {
 
 	write(t, "flows/chat.go", chat("chat", "two")+"var _ = oops\n")
 	h.Until("the failure is logged", func() bool { return log.has("undefined: oops") })
+	reloadError := func() string {
+		w, err := h.API.Workflow(t.Context(), "chat")
+		must(t, err)
+		return w.ReloadError
+	}
+	h.Until("the failure is shown", func() bool { return strings.Contains(reloadError(), "undefined: oops") })
+	write(t, "flows/chat.go", chat("chat", "one"))
+	h.Until("undoing the edit ends the failure", func() bool { return reloadError() == "" })
+	write(t, "flows/chat.go", chat("chat", "two")+"var _ = again\n")
+	h.Until("the next failure is shown", func() bool { return strings.Contains(reloadError(), "undefined: again") })
 	expect(t, "after a bad edit", h.Output(h.Submit("chat", "")), `"one one"`)
 	write(t, "flows/chat.go", chat("chat", "three"))
-	h.Until("it is reloaded", func() bool { return log.has("workflow replaced") })
+	h.Until("it is reloaded", func() bool { return reloadError() == "" })
 	expect(t, "after a good edit", h.Output(h.Submit("chat", "")), `"three three"`)
 
 	write(t, "flows/more/news.go", chat("news", "v"))
@@ -318,6 +328,22 @@ func TestDiscoveryAndWatch(t *testing.T) {
 	if log.has(info.Token) {
 		t.Error("the token was logged")
 	}
+
+	// Without its row, a workflow under ./flows comes back, and in no pool.
+	_, err := h.API.SetPool(t.Context(), "gpu", 1)
+	must(t, err)
+	_, err = h.API.ReplaceWorkflow(t.Context(), "news", view.Registration{Pool: new("gpu"), Persist: true})
+	must(t, err)
+	if _, err := h.API.RemoveWorkflow(t.Context(), "news", true); view.CodeOf(err) != view.CodeConflict || !strings.Contains(err.Error(), "outside pool gpu") {
+		t.Errorf("a removal that would lift a cap gave %v", err)
+	}
+	must(t, os.Rename("flows/more/news.go", "flows/more/_news.go"))
+	for name, want := range map[string]string{"news": "", "chat": "flows/chat.go"} {
+		removed, err := h.API.RemoveWorkflow(t.Context(), name, true)
+		must(t, err)
+		expect(t, "where "+name+" returns from", removed.ReturnsFrom, want)
+	}
+	expect(t, "the source", read("flows/chat.go"), chat("chat", "three"))
 }
 
 func TestASubmissionInAWorktreeLeavesTheWorkspaceAlone(t *testing.T) {

@@ -41,6 +41,7 @@ type Registry interface {
 	AddOrReplace(ctx context.Context, r view.Registration) (name string, added bool, err error)
 	Remove(ctx context.Context, name string, persist bool) (view.Removed, error)
 	DeletePool(ctx context.Context, name string, persist bool) error
+	LoadErrors() []view.LoadError
 	Plugins() *plugins.Service
 }
 

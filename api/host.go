@@ -32,15 +32,21 @@ func (s *server) freeReserve(call, nothing) (nothing, error) {
 
 func presentWorkflow(w catalog.Workflow, err error) (shown view.Workflow, _ error) {
 	if err == nil {
-		shown = view.NewWorkflow(w.Description, w.Target, w.Pool, w.Remote)
+		shown = newWorkflow(w)
 	}
 	return shown, err
 }
 
+func newWorkflow(w catalog.Workflow) view.Workflow {
+	shown := view.NewWorkflow(w.Description, w.Target, w.Pool, w.Remote)
+	shown.ReloadError = w.ReloadError
+	return shown
+}
+
 func (s *server) listWorkflows(call, nothing) (view.WorkflowList, error) {
-	list := view.WorkflowList{Workflows: []view.Workflow{}}
+	list := view.WorkflowList{Workflows: []view.Workflow{}, LoadErrors: s.Registry.LoadErrors()}
 	for _, w := range s.Registry.Workflows() {
-		list.Workflows = append(list.Workflows, view.NewWorkflow(w.Description, w.Target, w.Pool, w.Remote))
+		list.Workflows = append(list.Workflows, newWorkflow(w))
 	}
 	return list, nil
 }

@@ -131,6 +131,7 @@ func (h *host) blobs() string { return filepath.Join(h.dir, "data", "blobs") }
 // noWorkflows is the registry of a host that serves none.
 type noWorkflows struct{ api.Registry }
 
+func (noWorkflows) LoadErrors() []view.LoadError             { return nil }
 func (noWorkflows) Workflows() []catalog.Workflow            { return nil }
 func (noWorkflows) Workflow(string) (catalog.Workflow, bool) { return catalog.Workflow{}, false }
 

@@ -27,7 +27,7 @@ func (a *app) newWorkflowsCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return a.result(w, keyValues("Workflow", w.Name, "Version", w.Version, "Target", w.Target, "Pool", w.Pool, "Input", string(w.InputSchema))+"\n"+outline(w))
+				return a.result(w, keyValues("Workflow", w.Name, "Version", w.Version, "Target", w.Target, "Pool", w.Pool, "Input", string(w.InputSchema))+"\n"+outline(w)+reloadErrors(w))
 			}
 			all, err := c.Workflows(ctx)
 			if err != nil {
@@ -37,11 +37,21 @@ func (a *app) newWorkflowsCommand() *cobra.Command {
 			for _, w := range all {
 				t.add(w.Name, w.Version, len(w.Nodes), cmp.Or(w.Pool, "-"), cmp.Or(w.Target, "(compiled in)"))
 			}
-			return a.result(view.WorkflowList{Workflows: all}, t.String())
+			return a.result(view.WorkflowList{Workflows: all}, t.String()+reloadErrors(all...))
 		}),
 	}
 	cmd.AddCommand(a.newAddCommand(), a.newReloadCommand(), a.newUnregisterCommand())
 	return a.withJSON(cmd)
+}
+
+func reloadErrors(workflows ...view.Workflow) string {
+	var text strings.Builder
+	for _, w := range workflows {
+		if w.ReloadError != "" {
+			fmt.Fprintf(&text, "\nThe last save of %s did not load, so the older version %s still serves: %s\n", w.Name, w.Version, w.ReloadError)
+		}
+	}
+	return text.String()
 }
 
 // registerCommand makes cmd send a registration, with the target that its arguments hold from index at.
@@ -98,6 +108,9 @@ func (a *app) newUnregisterCommand() *cobra.Command {
 			text := "removed " + args[0]
 			if n := len(removed.TaskIDs); n > 0 {
 				text += fmt.Sprintf("; tasks interrupted: %d", n)
+			}
+			if removed.ReturnsFrom != "" {
+				text += "\nIt comes back when the host starts, from " + removed.ReturnsFrom + ". To keep it away, move that file out of ./flows, or begin its name with _."
 			}
 			return a.result(removed, text+"\n")
 		}),

@@ -33,6 +33,8 @@ type Workflow struct {
 	Pool string
 	// Remote says that only other hosts serve it.
 	Remote bool
+	// ReloadError says why watch mode could not load its files as they are now.
+	ReloadError string
 }
 
 // Options holds what a Catalog works with.
@@ -85,6 +87,7 @@ type Catalog struct {
 	discovered string
 	// compiled counts the compiled-in replacements of each name.
 	compiled map[string]int
+	failures failures
 
 	called called
 
@@ -99,6 +102,7 @@ func New(o Options) *Catalog {
 	c := &Catalog{
 		Options: o, pools: map[string]int{}, removed: map[string]bool{}, compiled: map[string]int{},
 		rows: map[string]settings.Workflow{}, poolRows: map[string]settings.Pool{}, called: newCalled(),
+		failures: failures{reloads: map[string]string{}},
 	}
 	maps.Copy(c.rows, o.Settings.Workflows)
 	maps.Copy(c.poolRows, o.Settings.Pools)
@@ -181,7 +185,7 @@ func (c *Catalog) begin(ctx context.Context) (_ context.Context, end func(), _ e
 func (c *Catalog) Workflows() []Workflow {
 	var all []Workflow
 	for _, w := range c.Registry.Workflows() {
-		all = append(all, present(w))
+		all = append(all, c.present(w))
 	}
 	return all
 }
@@ -189,11 +193,16 @@ func (c *Catalog) Workflows() []Workflow {
 // Workflow implements runs.Catalog.
 func (c *Catalog) Workflow(name string) (Workflow, bool) {
 	w, ok := c.Registry.Workflow(name)
-	return present(w), ok
+	return c.present(w), ok
 }
 
-func present(w registry.Workflow) Workflow {
-	return Workflow{Description: w.Description, Target: w.Target, Pool: w.Pool}
+func (c *Catalog) present(w registry.Workflow) Workflow {
+	if w.Description == nil {
+		return Workflow{}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return Workflow{Description: w.Description, Target: w.Target, Pool: w.Pool, ReloadError: c.failures.reloads[w.Name()]}
 }
 
 // CheckInput implements runs.Catalog.
@@ -248,13 +257,13 @@ func (c *Catalog) unknown(name string) error {
 // Add loads a target under the name that its workflow has.
 func (c *Catalog) Add(ctx context.Context, r view.Registration) (Workflow, error) {
 	w, err := c.Insert(ctx, Change{Registration: r})
-	return present(w), forREST(err)
+	return c.present(w), forREST(err)
 }
 
 // Replace loads a target, by default the same one, in place of a workflow.
 func (c *Catalog) Replace(ctx context.Context, name string, r view.Registration) (Workflow, error) {
 	w, err := c.Update(ctx, name, Change{Registration: r})
-	return present(w), forREST(err)
+	return c.present(w), forREST(err)
 }
 
 func forREST(err error) error {

@@ -27,6 +27,8 @@ type Change struct {
 	name string
 	// ifChanged skips a replacement by the same code.
 	ifChanged bool
+	// watched keeps a replacement's failure, as the workflow's ReloadError.
+	watched bool
 }
 
 // Insert adds a workflow whose name is free.
@@ -62,7 +64,7 @@ func (c *Catalog) insert(ctx context.Context, w registry.Workflow, change Change
 }
 
 // Update replaces a workflow. It keeps the target and the pool that change leaves out.
-func (c *Catalog) Update(ctx context.Context, name string, change Change) (registry.Workflow, error) {
+func (c *Catalog) Update(ctx context.Context, name string, change Change) (_ registry.Workflow, err error) {
 	ctx, end, err := c.begin(ctx)
 	if err != nil {
 		return registry.Workflow{}, err
@@ -78,6 +80,11 @@ func (c *Catalog) Update(ctx context.Context, name string, change Change) (regis
 	if !ok {
 		return old, c.unknown(name)
 	}
+	defer func() {
+		if err == nil || change.watched && ctx.Err() == nil {
+			c.noteReload(name, err)
+		}
+	}()
 	change.name = name
 	if change.Compiled == nil || change.Persist {
 		change.Target = cmp.Or(change.Target, old.Target)
@@ -185,6 +192,7 @@ func (c *Catalog) checkName(ctx context.Context, w registry.Workflow, change Cha
 }
 
 // Remove interrupts a workflow's attempts and stops serving it. With persist, it deletes the workflow's row too.
+// It never touches source, so discovery may add the workflow again at the next start; the result says so.
 func (c *Catalog) Remove(ctx context.Context, name string, persist bool) (view.Removed, error) {
 	removed := view.Removed{TaskIDs: []string{}, RunIDs: []string{}}
 	ctx, end, err := c.begin(ctx)
@@ -199,12 +207,25 @@ func (c *Catalog) Remove(ctx context.Context, name string, persist bool) (view.R
 	defer unlock()
 	w, registered := c.Registry.Workflow(name)
 	// A row may be deleted though its workflow is gone, or never loaded.
-	if _, hasRow := c.row(name); !registered && (!persist || !hasRow) {
+	row, hasRow := c.row(name)
+	if !registered && (!persist || !hasRow) {
 		return removed, c.unknown(name)
+	}
+	if !registered {
+		w.Target = c.targetOf(row)
+	}
+	removed.ReturnsFrom = c.discoverable(ctx, name, w.Target)
+	if persist && removed.ReturnsFrom != "" && row.Pool != "" {
+		return removed, view.Errorf(view.CodeConflict,
+			"nothing has changed: without its row, %s would come back from %s at the next start, and outside pool %s; first move that file, or begin its name with _",
+			name, removed.ReturnsFrom, row.Pool)
 	}
 	if persist {
 		if err := c.setRow(name, nil); err != nil {
 			return removed, err
+		}
+		if removed.ReturnsFrom != "" {
+			c.Log.Warn().Str("workflow", name).Str("file", removed.ReturnsFrom).Msg("the workflow will come back at the next start, unless its file is moved")
 		}
 	}
 	if !registered {
@@ -223,6 +244,7 @@ func (c *Catalog) Remove(ctx context.Context, name string, persist bool) (view.R
 func (c *Catalog) announce(w registry.Workflow, status string) {
 	c.mu.Lock()
 	c.removed[w.Name()] = status == view.StatusRemoved
+	delete(c.failures.reloads, w.Name())
 	if c.listener != nil {
 		c.listener.Update(c.open)
 	}

@@ -15,8 +15,8 @@ import (
 )
 
 // Watch reloads each target whose files change, and adds the workflows that
-// appear in the directory given to Discover, until ctx ends. A failure is logged,
-// and the last good code stays. It compares files at each interval, which also
+// appear in the directory given to Discover, until ctx ends. A failure is logged and
+// kept for the API, and the last good code stays. It compares files at each interval, which also
 // works on shared and mounted folders, where change notifications do not arrive.
 func (c *Catalog) Watch(ctx context.Context, interval time.Duration) {
 	var reloads sync.WaitGroup
@@ -36,7 +36,7 @@ func (c *Catalog) Watch(ctx context.Context, interval time.Duration) {
 			}
 			current[p] = target
 			target.check(&reloads, target.paths, func() {
-				_, err := c.Update(ctx, w.Name(), Change{ifChanged: true})
+				_, err := c.Update(ctx, w.Name(), Change{ifChanged: true, watched: true})
 				c.report(ctx, err, "reloading "+w.Name()+" failed; the previous version keeps running")
 			})
 		}
@@ -47,7 +47,7 @@ func (c *Catalog) Watch(ctx context.Context, interval time.Duration) {
 		c.mu.Unlock()
 		if dir != "" {
 			dirs, _ := loader.Directories(dir) // discovery reports what cannot be read
-			flows.check(&reloads, dirs, func() { c.report(ctx, c.discover(ctx, dir), "a workflow was not added") })
+			flows.check(&reloads, dirs, func() { c.report(ctx, c.rediscover(ctx, dir), "a workflow was not added") })
 		}
 
 		if clock.Sleep(ctx, interval) != nil {

@@ -43,9 +43,10 @@ type note struct {
 
 // workflowInfo is a workflow in a note. Its large parts are blobs, so that renewing the note is cheap.
 type workflowInfo struct {
-	Version string `json:"version"`
-	Target  string `json:"target,omitempty"`
-	Pool    string `json:"pool,omitempty"`
+	Version     string `json:"version"`
+	Target      string `json:"target,omitempty"`
+	Pool        string `json:"pool,omitempty"`
+	ReloadError string `json:"reload_error,omitempty"`
 	// Since is when the host took on this version.
 	Since       time.Time `json:"since"`
 	Description blobRef   `json:"description"`
@@ -132,7 +133,7 @@ func (a *Announcer) renew(ctx context.Context) error {
 				return err
 			}
 		}
-		o.Target, o.Pool = w.Target, w.Pool
+		o.Target, o.Pool, o.ReloadError = w.Target, w.Pool, w.ReloadError
 		workflows[name] = o
 	}
 	now, pools := time.Now(), a.o.Local.ConfiguredPools()

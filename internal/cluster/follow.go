@@ -44,6 +44,8 @@ func (r *Roster) reportWorkflows(hub *events.Hub, before, now map[string]remote)
 			report(name, view.StatusAdded)
 		} else if was.Version != is.Version || was.Pool != is.Pool {
 			report(name, view.StatusReplaced)
+		} else if was.ReloadError != is.ReloadError {
+			report(name, view.StatusErrorChanged)
 		}
 	}
 	for name := range before {

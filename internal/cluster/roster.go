@@ -68,7 +68,7 @@ type remote struct {
 }
 
 func (w remote) present() catalog.Workflow {
-	return catalog.Workflow{Description: w.description, Target: w.Target, Pool: w.Pool, Remote: true}
+	return catalog.Workflow{Description: w.description, Target: w.Target, Pool: w.Pool, Remote: true, ReloadError: w.ReloadError}
 }
 
 // NewRoster does no I/O.

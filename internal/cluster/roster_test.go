@@ -24,7 +24,7 @@ type serving struct {
 }
 
 func (s serving) Workflow(string) (catalog.Workflow, bool) {
-	return catalog.Workflow{Description: &wire.Description{Graph: wire.Graph{Name: "w", Version: s.version}}}, s.version != ""
+	return catalog.Workflow{Description: &wire.Description{Graph: wire.Graph{Name: "w", Version: s.version}}, ReloadError: "after " + s.version}, s.version != ""
 }
 
 func (s serving) Workflows() []catalog.Workflow {
@@ -64,6 +64,7 @@ func TestWhichHostsWorkflowIsListed(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, w.Description.Graph.Version, source.Files[0].Text)
 			assert.Equal(t, version == "", w.Remote)
+			assert.Equal(t, "after "+w.Description.Graph.Version, w.ReloadError)
 			versions = append(versions, w.Description.Graph.Version)
 		}
 		return versions

@@ -18,7 +18,7 @@ const (
 	EventRequest EventType = "request"
 	// EventPool sets Pool.
 	EventPool EventType = "pool"
-	// EventWorkflow sets Workflow and Status, which is StatusAdded, StatusReplaced or StatusRemoved.
+	// EventWorkflow sets Workflow and Status, which is StatusAdded, StatusReplaced, StatusRemoved or StatusErrorChanged.
 	EventWorkflow EventType = "workflow"
 	// EventResync says that events were missed, so that everything must be read again.
 	EventResync EventType = "resync"
@@ -32,6 +32,8 @@ const (
 	StatusAdded    = "added"
 	StatusReplaced = "replaced"
 	StatusRemoved  = "removed"
+	// StatusErrorChanged is about a Workflow's ReloadError or, with no workflow, the list's LoadErrors.
+	StatusErrorChanged = "error_changed"
 )
 
 // Event is a hint that something has changed and is worth reading again.

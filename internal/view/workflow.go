@@ -20,6 +20,8 @@ type Workflow struct {
 	// Remote says that only other hosts serve the workflow, so that this one cannot replace or remove it.
 	Remote   bool      `json:"remote,omitempty"`
 	Webhooks []Webhook `json:"webhooks,omitempty"`
+	// ReloadError says why watch mode could not load the files as they are now. Version still serves.
+	ReloadError string `json:"reload_error,omitempty"`
 }
 
 // Node is a node of a workflow.
@@ -74,6 +76,14 @@ func NewNode(n wire.Node, doc wire.NodeDoc) Node {
 // WorkflowList holds every registered workflow, by name.
 type WorkflowList struct {
 	Workflows []Workflow `json:"workflows"`
+	// LoadErrors holds the files under ./flows that this host's watch mode could not add.
+	LoadErrors []LoadError `json:"load_errors,omitempty"`
+}
+
+// LoadError says why a file's workflow is not served.
+type LoadError struct {
+	Path  string `json:"path"`
+	Error string `json:"error"`
 }
 
 // Registration asks for a workflow to be added or replaced.
@@ -90,6 +100,8 @@ type Removed struct {
 	// TaskIDs are the tasks whose attempts were interrupted. RunIDs holds the run of each, at the same index.
 	TaskIDs []string `json:"task_ids"`
 	RunIDs  []string `json:"run_ids"`
+	// ReturnsFrom is the file under ./flows, if any, from which the host's next start adds the workflow again.
+	ReturnsFrom string `json:"returns_from,omitempty"`
 }
 
 // Source is a workflow's code.

@@ -74,7 +74,7 @@ test("each role is offered what it may do", async ({ page, host }) => {
 
     await page.goto("/pools");
     await expect(region(page, "Pool spare")).toBeVisible();
-    await offers(admin, "New pool", "Resize");
+    await offers(admin, "New pool", "Resize", "Delete");
 
     await page.goto("/triggers");
     await expect(region(page, "Schedule yearly")).toBeVisible();

@@ -23,11 +23,11 @@ export class Host {
   }
 
   /** Starts the host, on the port that it had before if it has had one. */
-  async start() {
+  async start(...flags: string[]) {
     const inherited = Object.entries(process.env).filter(
       ([name]) => !/^(TRELLIS_(?!TEMPORAL_CLI)|TEMPORAL_)/.test(name),
     );
-    const child = spawn(binary, ["serve", "--listen", `127.0.0.1:${new URL(this.url).port}`], {
+    const child = spawn(binary, ["serve", "--listen", `127.0.0.1:${new URL(this.url).port}`, ...flags], {
       cwd: this.dir,
       env: { ...Object.fromEntries(inherited), TRELLIS_TOKEN: this.token },
     });
@@ -51,6 +51,7 @@ export class Host {
 
   /** Changes a file of the workspace, or creates it. */
   edit(file: string, change = (text: string) => text) {
+    fs.mkdirSync(path.dirname(path.join(this.dir, file)), { recursive: true });
     fs.writeFileSync(path.join(this.dir, file), change(this.read(file)));
   }
 

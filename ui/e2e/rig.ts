@@ -58,3 +58,16 @@ export async function confirm(page: Page, verb: string) {
   await button(dialog(page), verb).click();
   await expect(dialog(page)).toBeHidden();
 }
+
+/** Holds the requests for a route until `release` is called, and counts them. */
+export async function hold(page: Page, route: string) {
+  let release = () => undefined as unknown;
+  const released = new Promise<void>((resolve) => (release = resolve));
+  const held = { requests: 0, release };
+  await page.route(route, async (request) => {
+    held.requests++;
+    await released;
+    await request.continue();
+  });
+  return held;
+}

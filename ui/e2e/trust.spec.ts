@@ -2,7 +2,7 @@
 import type { Page } from "@playwright/test";
 import type { PoolList, RequestList, Run, RunList, Workflow } from "../src/api/types";
 import { inspect } from "./inspect";
-import { button, choose, confirm, dialog, expect, link, region, runStatus, test } from "./rig";
+import { button, choose, confirm, dialog, expect, hold, link, region, runStatus, test } from "./rig";
 
 /** Lets the next request for a route through, and loses its reply. */
 const loseReply = (page: Page, route: string) =>
@@ -14,19 +14,6 @@ const loseReply = (page: Page, route: string) =>
     },
     { times: 1 },
   );
-
-/** Holds the requests for a route until `release` is called, and counts them. */
-async function hold(page: Page, route: string) {
-  let release = () => undefined as unknown;
-  const released = new Promise<void>((resolve) => (release = resolve));
-  const held = { requests: 0, release };
-  await page.route(route, async (request) => {
-    held.requests++;
-    await released;
-    await request.continue();
-  });
-  return held;
-}
 
 test("a map is sent as it is shown, also by key", async ({ page, host }) => {
   await button(page, "New run").click();

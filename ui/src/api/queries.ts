@@ -134,11 +134,9 @@ export const useClosedQuestions = (run: string) =>
 
 export const byAge = (a: Question, b: Question) => Date.parse(a.created_at) - Date.parse(b.created_at);
 
-export const useWorkflows = () =>
-  useQuery({
-    queryKey: ["workflows"],
-    queryFn: async () => (await get<api.WorkflowList>("/workflows")).workflows,
-  });
+const workflowList = { queryKey: ["workflows"], queryFn: () => get<api.WorkflowList>("/workflows") };
+export const useWorkflows = () => useQuery({ ...workflowList, select: (list) => list.workflows });
+export const useLoadErrors = () => useQuery(workflowList).data?.load_errors ?? [];
 
 export const useSource = (name: string) =>
   useQuery({

@@ -1,4 +1,4 @@
-import { useVirtualizer } from "@tanstack/react-virtual";
+import { defaultRangeExtractor, useVirtualizer } from "@tanstack/react-virtual";
 import { ArrowDown } from "lucide-react";
 import { useEffect, useLayoutEffect, useRef, useState, type ReactNode } from "react";
 
@@ -11,6 +11,8 @@ interface Props<T> {
   overscan?: number;
   /** The index of a row to bring into view. */
   reveal?: number;
+  /** For rows that change places. Each keeps its elements, and so the focus; the one to reveal is always drawn. */
+  keyOf?: (item: T) => string;
   /** Stay at the end as the list grows, until the reader scrolls up. */
   follow?: boolean;
   onNearEnd?: (() => void) | undefined;
@@ -19,7 +21,7 @@ interface Props<T> {
 
 /** A list that renders only the rows in view. */
 export function LongList<T>(props: Props<T>) {
-  const { label, items, rowHeight, overscan = 6, reveal = -1, follow = false, onNearEnd, children } = props;
+  const { label, items, rowHeight, overscan = 6, reveal = -1, follow = false, keyOf, onNearEnd, children } = props;
   const guess = (index: number) => (typeof rowHeight === "number" ? rowHeight : rowHeight(items[index] as T));
   const scroller = useRef<HTMLDivElement>(null);
   const last = useRef({ top: 0, height: 0 });
@@ -31,6 +33,10 @@ export function LongList<T>(props: Props<T>) {
     // A list that is hidden for a while measures nothing.
     measureElement: (row: HTMLElement) => row.offsetHeight || guess(Number(row.dataset.index)),
     overscan,
+    rangeExtractor(range) {
+      const near = defaultRangeExtractor(range);
+      return keyOf && reveal >= 0 && !near.includes(reveal) ? [...near, reveal].sort((a, b) => a - b) : near;
+    },
   });
   const rows = list.getVirtualItems();
   const height = list.getTotalSize();
@@ -79,7 +85,12 @@ export function LongList<T>(props: Props<T>) {
       >
         <ul style={{ height }}>
           {rows.map(({ key, index, start }) => (
-            <li key={key} ref={list.measureElement} data-index={index} style={{ top: start }}>
+            <li
+              key={keyOf?.(items[index] as T) ?? key}
+              ref={list.measureElement}
+              data-index={index}
+              style={{ top: start }}
+            >
               {children(items[index] as T, index)}
             </li>
           ))}

@@ -10,6 +10,11 @@ export function reportSuccess(action: string, description: string) {
   toast.success(action, { ...untilClosed, description });
 }
 
+/** For a success that leaves something to do. */
+export function reportWarning(action: string, description: string) {
+  toast.warning(action, { ...untilClosed, description });
+}
+
 export function reportFailure(action: string, error: unknown) {
   const detail = error instanceof ApiError && error.detail ? `\n${error.detail}` : "";
   toast.error(action, {

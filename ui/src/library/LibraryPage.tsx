@@ -7,12 +7,18 @@ import { plural } from "../kit/format";
 import { Page } from "../kit/Page";
 import { Empty, Loaded } from "../kit/states";
 import { newRun } from "../runs/NewRun";
+import { LoadErrors, ReloadError } from "./Broken";
 import { addWorkflow, origin } from "./verbs";
 
 export function LibraryPage() {
+  const query = useWorkflows();
   return (
     <Page title="Library" actions={<VerbButton verb={addWorkflow} primary />}>
-      <Loaded query={useWorkflows()}>
+      {query.data?.map((workflow) => (
+        <ReloadError key={workflow.name} workflow={workflow} />
+      ))}
+      <LoadErrors />
+      <Loaded query={query}>
         {(workflows) =>
           workflows.length === 0 ? (
             <div className="card">
@@ -38,6 +44,11 @@ export function LibraryPage() {
                   <div className="row">
                     <span className="badge">{plural(nodes.length, "node")}</span>
                     {pool && <span className="badge">pool {pool}</span>}
+                    {served.reload_error && (
+                      <span className="badge" data-status="failed">
+                        older version
+                      </span>
+                    )}
                     <code className="muted clip">{origin(served)}</code>
                   </div>
                 </li>

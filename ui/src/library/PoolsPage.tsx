@@ -1,4 +1,5 @@
-import { Gauge, Plus, SlidersHorizontal } from "lucide-react";
+import { Gauge, Plus, SlidersHorizontal, Trash2 } from "lucide-react";
+import { toast } from "sonner";
 import { Link } from "wouter";
 import { refresh } from "../api/cache";
 import { call, get, path } from "../api/client";
@@ -42,12 +43,36 @@ const setPool = (pool?: Pool): Verb => ({
     ),
 });
 
+const deletePool = ({ name }: Pool): Verb => ({
+  label: "Delete",
+  icon: Trash2,
+  needs: "admin",
+  perform: () =>
+    openDialog(
+      <Confirm
+        title={`Delete pool ${name}?`}
+        verb="Delete"
+        danger
+        act={async (field) => {
+          await call("DELETE", path`/pools/${name}?persist=${String(!!field("persist"))}`);
+          refresh("pools");
+          toast.success(`Deleted pool ${name}`);
+        }}
+      >
+        <p>
+          No workflow and no open run may be in it. Its ended runs can be retried only once it has been created again.
+        </p>
+        <Field label="Also delete it from trellis.toml" name="persist" type="checkbox" />
+      </Confirm>,
+    ),
+});
+
 function PoolCard({ pool }: { pool: Pool }) {
   const { name, capacity, in_use: used } = pool;
   return (
     <section className="card" aria-label={`Pool ${name}`}>
       <div className="padded stack">
-        <div className="row">
+        <div className="row wrap">
           <h2 className="clip">{name}</h2>
           {capacity === 0 && (
             <span className="badge" data-status="paused">
@@ -58,6 +83,7 @@ function PoolCard({ pool }: { pool: Pool }) {
             {used} of {capacity} in use
           </span>
           <VerbButton verb={setPool(pool)} />
+          <VerbButton verb={deletePool(pool)} />
         </div>
         <span className="track">
           {used > 0 && (

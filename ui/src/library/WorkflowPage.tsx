@@ -17,6 +17,7 @@ import { panelTabs } from "../plugins/Panel";
 import { usePlugin } from "../plugins/plugin";
 import { newRun } from "../runs/NewRun";
 import { RunTable } from "../runs/RunTable";
+import { ReloadError } from "./Broken";
 import { sourceOf } from "./source";
 import { usePageVerbs } from "../shell/Palette";
 import { addWorkflow, origin, workflowVerbs } from "./verbs";
@@ -57,6 +58,7 @@ function WorkflowView({ workflow }: { workflow: Workflow }) {
         </>
       }
     >
+      <ReloadError workflow={workflow} />
       <Facts
         facts={[
           ["Target", <code>{origin(workflow)}</code>],

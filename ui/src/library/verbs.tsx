@@ -8,6 +8,7 @@ import type { Removed, Workflow } from "../api/types";
 import { Field, Select, type Verb } from "../kit/controls";
 import { Confirm, openDialog } from "../kit/Dialog";
 import { plural } from "../kit/format";
+import { reportWarning } from "../kit/outcome";
 
 /** The form that adds a workflow or, given one, loads it again. */
 function Registration({ workflow }: { workflow?: Workflow }) {
@@ -64,14 +65,24 @@ export const addWorkflow: Verb = {
 function remove(name: string) {
   async function act(field: (name: string) => string) {
     const route = path`/workflows/${name}?persist=${String(!!field("persist"))}`;
-    const interrupted = (await call<Removed>("DELETE", route)).task_ids.length;
+    const { task_ids: tasks, returns_from: file } = await call<Removed>("DELETE", route);
     navigate("/library");
     refreshAll();
-    toast.success(`Removed ${name}${interrupted > 0 ? `, and interrupted ${plural(interrupted, "task")}` : ""}`);
+    const done = `Removed ${name}${tasks.length > 0 ? `, and interrupted ${plural(tasks.length, "task")}` : ""}`;
+    if (file)
+      reportWarning(
+        done,
+        `It comes back when the host starts, from ${file}. To keep it away, move that file out of ./flows, or begin its name with _.`,
+      );
+    else toast.success(done);
   }
   openDialog(
     <Confirm title={`Remove ${name}?`} verb="Remove" danger act={act}>
       <p>Its attempts are interrupted. Its runs stay, and continue when it is added again.</p>
+      <p>
+        Its source stays too. If that is under <code>./flows</code>, the workflow comes back when the host starts,
+        whatever trellis.toml says.
+      </p>
       <Field label="Also delete it from trellis.toml" name="persist" type="checkbox" />
     </Confirm>,
   );

@@ -11,6 +11,7 @@ import { Field, Select, type Verb } from "../kit/controls";
 import { closeDialog, Dialog, openDialog } from "../kit/Dialog";
 import { reportSuccess, useSubmission } from "../kit/outcome";
 import { Empty, Loaded, Notice } from "../kit/states";
+import { ReloadError } from "../library/Broken";
 import { placeOf, worktreesDir, type Place } from "./place";
 import { starter } from "./start";
 
@@ -107,7 +108,11 @@ function RunForm({ workflows, first, input, place, like }: Start & { workflows: 
           <option key={w.name}>{w.name}</option>
         ))}
       </Select>
-      {!registered && <Notice tone="waiting">{name} is no longer registered.</Notice>}
+      {registered ? (
+        <ReloadError workflow={registered} />
+      ) : (
+        <Notice tone="waiting">{name} is no longer registered.</Notice>
+      )}
       <SchemaForm
         key={name}
         schema={held.input_schema as Schema | null}
