@@ -215,10 +215,10 @@ func (c *Catalog) Remove(ctx context.Context, name string, persist bool) (view.R
 		w.Target = c.targetOf(row)
 	}
 	removed.ReturnsFrom = c.discoverable(ctx, name, w.Target)
-	if persist && removed.ReturnsFrom != "" && row.Pool != "" {
+	if now, _ := c.rowNow(name); persist && removed.ReturnsFrom != "" && now.Pool != "" {
 		return removed, view.Errorf(view.CodeConflict,
 			"nothing has changed: without its row, %s would come back from %s at the next start, and outside pool %s; first move that file, or begin its name with _",
-			name, removed.ReturnsFrom, row.Pool)
+			name, removed.ReturnsFrom, now.Pool)
 	}
 	if persist {
 		if err := c.setRow(name, nil); err != nil {
