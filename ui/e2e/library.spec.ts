@@ -106,8 +106,7 @@ test("a queue keeps the focus and shows who goes first, and its pool is deleted 
   const asked = await host.submit("survey", "Asked");
   await host.until(asked, "waiting");
   await host.api("PUT", "/pools/brief", { capacity: 0 });
-  await host.submit("survey", "Second");
-  await host.submit("survey", "Third");
+  const runs = [asked, await host.submit("survey", "Second"), await host.submit("survey", "Third")];
   const { requests } = await host.api<RequestList>("GET", `/requests?run=${asked}`);
   await host.api("POST", `/requests/${requests[0]?.id ?? ""}/answer`, { value: "Aurora" });
 
@@ -126,9 +125,11 @@ test("a queue keeps the focus and shows who goes first, and its pool is deleted 
   await button(region(page, "Pool brief"), "Delete").click();
   await button(dialog(page), "Delete").click();
   await expect(dialog(page).getByRole("alert")).toContainText("has workflows (survey)");
-  await host.quiet();
+  for (const id of runs) {
+    await host.api("POST", `/runs/${id}/cancel`);
+    await host.until(id, "cancelled");
+  }
   await host.api("PUT", "/workflows/survey", { pool: "", persist: true });
-  await expect(rows).toHaveCount(0);
   await button(dialog(page), "Delete").click();
   await expect(dialog(page).getByRole("alert")).toContainText("would come back");
   await dialog(page).getByLabel("Also delete it from trellis.toml").check();

@@ -82,8 +82,10 @@ function PoolCard({ pool }: { pool: Pool }) {
           <span className="muted grow">
             {used} of {capacity} in use
           </span>
-          <VerbButton verb={setPool(pool)} />
-          <VerbButton verb={deletePool(pool)} />
+          <div className="row">
+            <VerbButton verb={setPool(pool)} />
+            <VerbButton verb={deletePool(pool)} />
+          </div>
         </div>
         <span className="track">
           {used > 0 && (
