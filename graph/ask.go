@@ -126,7 +126,7 @@ func newQuestion(t reflect.Type, options []AskOption) (q asking, digested json.R
 		if q.Mode == wire.ModeForm {
 			q.Shape = schema.ShapeOf(t).JSON()
 		}
-		if q.Schema, err = schema.For(t); err == nil {
+		if q.Schema, err = schema.ForForm(t); err == nil {
 			digested, err = schema.ForDigest(t)
 		}
 	case t.Kind() != reflect.String || len(q.Options) == 0:

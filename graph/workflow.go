@@ -74,7 +74,7 @@ func compile(spec *flow.Spec, nodes []*node) {
 			d.Graph.Start, spec.CheckInput = n.name, n.checkInput
 			if n.payload != nil {
 				var err error
-				if d.InputSchema, err = schema.For(n.payload); err != nil {
+				if d.InputSchema, err = schema.ForForm(n.payload); err != nil {
 					d.InputSchema = json.RawMessage("{}") // the schema only shapes a form; checkInput decides
 				}
 			}

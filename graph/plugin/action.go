@@ -19,7 +19,7 @@ func Action[In any](name string, do func(context.Context, Run, In) (string, erro
 	d := declare(wire.CallAction, "action "+name, do != nil, options)
 	d.name(name)
 	t := reflect.TypeFor[In]()
-	form, err := schema.For(t)
+	form, err := schema.ForForm(t)
 	if err != nil {
 		d.report("its input cannot be a form: %v", err)
 	}

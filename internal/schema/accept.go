@@ -23,6 +23,11 @@ func (s Shape) Accept(schema, value json.RawMessage) (json.RawMessage, []Problem
 		return nil, fit.Inexact // Check could not say where a number is too large for it
 	}
 	problems := Check(schema, fit.Value)
+	for i, p := range problems { // the schema knows a duration only as an integer
+		if slices.Contains(fit.Invalid, Problem{Path: p.Path, Message: notDuration}) {
+			problems[i].Message = notDuration
+		}
+	}
 	var exactSchema, exactValue any
 	if problems == nil && Decode(schema, &exactSchema) == nil && Decode(fit.Value, &exactValue) == nil {
 		problems = checkLargeIntegers(exactSchema, exactValue, "")

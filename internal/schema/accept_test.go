@@ -93,3 +93,31 @@ func TestStrictDecodingNamesTheField(t *testing.T) {
 		}
 	}
 }
+
+func TestADurationIsTakenAsTextOrAsNanoseconds(t *testing.T) {
+	type waits struct {
+		One  time.Duration   `json:"one,omitempty"`
+		May  *time.Duration  `json:"may,omitempty"`
+		Many []time.Duration `json:"many,omitempty"`
+		N    int64           `json:"n,omitempty"`
+	}
+	of := reflect.TypeFor[waits]()
+	s, _ := schema.ForForm(of)
+	for given, want := range map[string]string{
+		`{"one": "5m", "may":"1\u00b5s"}`: `{"one": 300000000000, "may":1000}`,
+		`{"many":["-1.5s", 7, "0"]}`:      `{"many":[-1500000000, 7, 0]}`,
+		`{"one":"5 minutes"}`:             "one must be a duration, such as 90s, 5m or 1h30m",
+		`{"n":"5m"}`:                      "n must be an integer, not a string",
+	} {
+		value, problems := schema.Accept(s, schema.ShapeOf(of).JSON(), json.RawMessage(given))
+		if got := string(value) + schema.Explain(problems); got != want {
+			t.Errorf("%s: got %s, want %s", given, got, want)
+		}
+	}
+	// A mark in the digest would have open runs ask their questions again.
+	digested, _ := schema.ForDigest(of)
+	forAgents, _ := schema.For(of)
+	if strings.Count(string(s), schema.DurationFormat) != 3 || strings.Contains(string(digested)+string(forAgents), "format") {
+		t.Errorf("only a form's schema may mark durations:\n%s\n%s\n%s", s, digested, forAgents)
+	}
+}

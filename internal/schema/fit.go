@@ -14,7 +14,8 @@ import (
 
 // Fit is what decoding would make of a value. Each list holds up to twenty problems.
 type Fit struct {
-	// Value is the same value, spelt so that it decodes: 3.0 and 1e3 are 3 and 1000 where an integer is due.
+	// Value is the same value, spelt so that it decodes: 3.0 and 1e3 are 3 and 1000 where an integer is due,
+	// and "5m" is its nanoseconds where a duration is.
 	Value json.RawMessage
 	// Invalid holds what cannot be decoded.
 	Invalid []Problem
@@ -130,7 +131,11 @@ func (w *walker) value(p part) {
 	case bool:
 		w.expect(p, "boolean")
 	case string:
-		w.text(p, token)
+		if p.Duration {
+			w.duration(token, len(w.since(start)))
+		} else {
+			w.text(p, token)
+		}
 	case json.Number:
 		w.number(p, string(token))
 	case json.Delim:
@@ -196,6 +201,23 @@ func (w *walker) text(p part, text string) {
 	}
 }
 
+// respell replaces the token that has just been read, which has a length in bytes.
+func (w *walker) respell(length int, with string) {
+	end := int(w.in.InputOffset())
+	w.Value = append(append(w.Value, w.source[w.copied:end-length]...), with...)
+	w.copied = end
+}
+
+const notDuration = "must be a duration, such as 90s, 5m or 1h30m"
+
+func (w *walker) duration(text string, length int) {
+	if d, err := time.ParseDuration(strings.TrimSpace(text)); err != nil {
+		w.invalid(notDuration)
+	} else {
+		w.respell(length, strconv.FormatInt(int64(d), 10))
+	}
+}
+
 func (w *walker) number(p part, text string) {
 	if !w.expect(p, "number") {
 		return
@@ -208,9 +230,7 @@ func (w *walker) number(p part, text string) {
 		case !size.holds(digits):
 			w.invalid("must be %s", size)
 		case digits != text:
-			end := int(w.in.InputOffset())
-			w.Value = append(append(w.Value, w.source[w.copied:end-len(text)]...), digits...)
-			w.copied = end
+			w.respell(len(text), digits)
 		}
 	} else if bits, ok := map[string]int{"float32": 32, "float64": 64}[p.Kind]; ok {
 		if f, err := strconv.ParseFloat(text, bits); err != nil {

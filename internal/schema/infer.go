@@ -13,22 +13,31 @@ import (
 )
 
 // For returns the JSON Schema of t. A field is required unless its tag says omitempty or omitzero.
-func For(t reflect.Type) (json.RawMessage, error) { return infer(t, true) }
+func For(t reflect.Type) (json.RawMessage, error) {
+	return infer(t, true, map[reflect.Type]*jsonschema.Schema{})
+}
+
+// DurationFormat marks an integer that is a time.Duration, which a person may also give as text such as 5m.
+const DurationFormat = "go-duration"
+
+// ForForm is [For] with each time.Duration marked. Agents get no such schema, since a model's provider may refuse a format that it does not know.
+func ForForm(t reflect.Type) (json.RawMessage, error) {
+	return infer(t, true, map[reflect.Type]*jsonschema.Schema{reflect.TypeFor[time.Duration](): {Type: "integer", Format: DurationFormat}})
+}
 
 // ForDigest returns the schema that the first release inferred for t, which is the one that the digests of
 // durable calls cover. It differs from that of [For] only for a struct that the library misdescribes.
 func ForDigest(t reflect.Type) (json.RawMessage, error) {
-	if raw, err := infer(t, false); err == nil {
+	if raw, err := infer(t, false, map[reflect.Type]*jsonschema.Schema{}); err == nil {
 		return raw, nil
 	}
 	return For(t)
 }
 
-func infer(t reflect.Type, correct bool) (json.RawMessage, error) {
+func infer(t reflect.Type, correct bool, special map[reflect.Type]*jsonschema.Schema) (json.RawMessage, error) {
 	if err := Carries(t); err != nil {
 		return nil, err
 	}
-	special := map[reflect.Type]*jsonschema.Schema{}
 	findSpecial(t, map[reflect.Type]bool{}, special, correct)
 	s, err := jsonschema.ForType(t, &jsonschema.ForOptions{TypeSchemas: special})
 	if err != nil {

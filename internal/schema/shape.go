@@ -31,6 +31,8 @@ type part struct {
 	Elem   int     `json:"elem,omitempty"`
 	Len    *int    `json:"len,omitempty"`
 	Fields []field `json:"fields,omitempty"`
+	// Duration says that an int64 may be given as text such as 5m. A host that does not know of it takes only the number.
+	Duration bool `json:"duration,omitempty"`
 	// Open allows unknown fields.
 	Open bool `json:"open,omitempty"`
 	// Unversioned says that an unknown field is no sign of a changed type.
@@ -104,6 +106,8 @@ func (s *Shape) addType(t reflect.Type, known map[reflect.Type]int) int {
 		p.Kind = kindNumber
 	case t == reflect.TypeFor[time.Time]():
 		p.Kind = kindTime
+	case t == reflect.TypeFor[time.Duration]():
+		p.Duration = true
 	case implements[json.Unmarshaler](t):
 		p = part{decoder: t}
 	case implements[encoding.TextUnmarshaler](t):

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -76,6 +77,8 @@ func (f field) hint() string {
 	switch k := kind(&f.schema); {
 	case k == "boolean":
 		return "y/n"
+	case f.schema.Format == schema.DurationFormat:
+		return "duration, such as 5m"
 	case k == "integer":
 		return "whole number"
 	case k == "number":
@@ -107,6 +110,9 @@ func (f field) parse(text string) (json.RawMessage, error) {
 func (f field) convert(text string) (json.RawMessage, error) {
 	word := strings.TrimSpace(text)
 	isJSON := json.Valid([]byte(word))
+	if d, err := time.ParseDuration(strings.Trim(word, `"`)); err == nil && f.schema.Format == schema.DurationFormat {
+		return schema.Encode(d)
+	}
 	switch k := kind(&f.schema); {
 	case isJSON && word[0] == '"' && !slices.Contains(f.options, word):
 		return json.RawMessage(word), nil

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,7 +19,7 @@ import (
 
 func request[T any](t *testing.T, options ...string) view.Request {
 	t.Helper()
-	s, err := schema.For(reflect.TypeFor[T]())
+	s, err := schema.ForForm(reflect.TypeFor[T]())
 	require.NoError(t, err)
 	return view.Request{Schema: s, Options: options}
 }
@@ -36,6 +37,11 @@ func TestParse(t *testing.T) {
 		{request[bool](t), "", ""},
 		{request[int64](t), "9007199254740993", "9007199254740993"},
 		{request[int](t), "1.5", ""},
+		{request[time.Duration](t), "1m30s", "90000000000"},
+		{request[*time.Duration](t), "5m", "300000000000"},
+		{request[time.Duration](t), "7", "7"},
+		{request[time.Duration](t), "soon", ""},
+		{request[int64](t), "5m", ""},
 		{request[float64](t), "1,5", ""},
 		{request[[]string](t), "a, b c", `["a","b c"]`},
 		{request[any](t), "words", `"words"`},
