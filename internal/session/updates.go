@@ -48,11 +48,20 @@ type toolCall struct {
 	Input  json.RawMessage `json:"input,omitempty"`
 	Paths  []string        `json:"paths,omitempty"`
 	Output string          `json:"content,omitempty"`
+	// Diffs has the changes to files among the content. Output holds their new text too.
+	Diffs []fileDiff `json:"diffs,omitempty"`
 
 	parent    string
 	announced bool
 	// prompted is when the prompt was sent that the call is part of.
 	prompted, started time.Time
+}
+
+// fileDiff replaces a text in a file, or all of the file if there is no OldText.
+type fileDiff struct {
+	Path    string  `json:"path"`
+	OldText *string `json:"old_text,omitempty"`
+	NewText string  `json:"new_text"`
 }
 
 // listener takes an agent's messages for as long as its process lives.
@@ -292,6 +301,7 @@ func (c *toolCall) merge(u acp.ToolCallUpdate, secrets *secret.Set) {
 	content, _ := u.Content.Value()
 	raw, _ := u.RawOutput.Value()
 	var parts []string
+	var diffs []fileDiff
 	stream := secrets.Stream() // one may lie across two items
 	for _, item := range content {
 		switch {
@@ -299,10 +309,11 @@ func (c *toolCall) merge(u acp.ToolCallUpdate, secrets *secret.Set) {
 			parts = append(parts, stream.Write(item.Content.Content.Text.Text)+stream.Flush())
 		case item.Diff != nil:
 			parts = append(parts, item.Diff.Path+":\n"+item.Diff.NewText)
+			diffs = append(diffs, fileDiff{item.Diff.Path, item.Diff.OldText, item.Diff.NewText})
 		}
 	}
 	if len(parts) > 0 {
-		c.Output = strings.Join(parts, "\n")
+		c.Output, c.Diffs = strings.Join(parts, "\n"), diffs
 	} else if len(raw) > 0 && json.Unmarshal(raw, &c.Output) != nil {
 		c.Output = string(raw)
 	}
@@ -313,6 +324,13 @@ func (c toolCall) masked(secrets *secret.Set) toolCall {
 	c.Title, c.Output, c.Paths = secrets.Mask(c.Title), secrets.Mask(c.Output), slices.Clone(c.Paths)
 	for i, path := range c.Paths {
 		c.Paths[i] = secrets.Mask(path)
+	}
+	c.Diffs = slices.Clone(c.Diffs)
+	for i, d := range c.Diffs {
+		if d.OldText != nil {
+			d.OldText = new(secrets.Mask(*d.OldText))
+		}
+		c.Diffs[i] = fileDiff{secrets.Mask(d.Path), d.OldText, secrets.Mask(d.NewText)}
 	}
 	if input := secrets.Mask(string(c.Input)); input != string(c.Input) {
 		if c.Input = json.RawMessage(input); !json.Valid(c.Input) { // the secret was a number, or JSON itself
