@@ -104,12 +104,20 @@ type Detail struct {
 	ChildSpend Spend `json:"child_spend,omitzero"`
 	// Tolerated counts the tasks that died in a branch without which a join has gone on.
 	Tolerated int `json:"tolerated,omitempty"`
+	// Excused has the dead letters that are no longer failures, by node.
+	Excused map[string]Excused `json:"excused,omitempty"`
 	// Change, Phases and Timed are as in State.
 	Change *wire.Change `json:"change,omitempty"`
 	Phases Phases       `json:"phases,omitempty"`
 	Timed  time.Time    `json:"timed,omitzero"`
 	// Jobs has the sessions that have a job under way, by key, as far as the run has heard from them.
 	Jobs map[string]Heard `json:"jobs,omitempty"`
+}
+
+// Excused counts a node's dead letters that a join has tolerated, and those whose branch has been done again from a new task.
+type Excused struct {
+	Tolerated int `json:"tolerated,omitempty"`
+	Replaced  int `json:"replaced,omitempty"`
 }
 
 // Heard is a session's last checkpoint, as it concerns the run's totals.
@@ -132,34 +140,6 @@ type JoinProgress struct {
 	Node    string `json:"node"`
 	Arrived int    `json:"arrived"`
 	Of      int    `json:"of"`
-}
-
-// TaskQuery selects tasks.
-type TaskQuery struct {
-	// After is the number of the last task already seen.
-	After int `json:"after,omitempty"`
-	// Limit bounds the number of tasks; zero is no bound.
-	Limit  int        `json:"limit,omitempty"`
-	Node   string     `json:"node,omitempty"`
-	Status TaskStatus `json:"status,omitempty"`
-	// WithSessions leaves out the tasks that have no manifest row.
-	WithSessions bool `json:"with_sessions,omitempty"`
-	// WithChanges leaves out those that have no checkpoint.
-	WithChanges bool `json:"with_changes,omitempty"`
-	// WithValues keeps Payload, Arrivals and Result.
-	WithValues bool `json:"with_values,omitempty"`
-}
-
-// Matches reports whether q selects t, whatever its Limit.
-func (q TaskQuery) Matches(t *Task) bool {
-	return t.N > q.After && (q.Node == "" || t.Node == q.Node) && (q.Status == "" || t.Status == q.Status) &&
-		(!q.WithSessions || len(t.Sessions) > 0) && (!q.WithChanges || len(t.Changes) > 0)
-}
-
-// TaskList answers a TaskQuery. The reader merges Tasks with what matches in Pages, whose ranges may overlap.
-type TaskList struct {
-	Tasks []*Task `json:"tasks"`
-	Pages []Page  `json:"pages,omitempty"`
 }
 
 // TaskID spells a task's number.
@@ -267,7 +247,10 @@ func (m *Machine) Summary() Summary {
 
 // Detail returns the run without its tasks.
 func (m *Machine) Detail() Detail {
-	d := Detail{Summary: m.Summary(), Input: m.Input, Graph: m.Graph, NodeStats: m.NodeStats, Change: m.Change, Phases: m.Phases, Timed: m.Timed}
+	d := Detail{
+		Summary: m.Summary(), Input: m.Input, Graph: m.Graph, NodeStats: m.NodeStats, Excused: map[string]Excused{},
+		Change: m.Change, Phases: m.Phases, Timed: m.Timed,
+	}
 	if d.Status == Completed {
 		d.Output = m.Output()
 	}
@@ -285,6 +268,16 @@ func (m *Machine) Detail() Detail {
 	for _, t := range m.Tasks {
 		if t.Tolerated() {
 			d.Tolerated++
+		}
+		// The last Finally task fails no run, but nothing has made up for it.
+		if t.Status == TaskDeadLetter && t.Excused && t.N != m.Finally {
+			n := d.Excused[t.Node]
+			if t.Tolerated() {
+				n.Tolerated++
+			} else {
+				n.Replaced++
+			}
+			d.Excused[t.Node] = n
 		}
 	}
 	for _, id := range sortedKeys(m.Frames) {
@@ -309,31 +302,6 @@ func (m *Machine) Output() []wire.Value {
 		values[i] = e.Value
 	}
 	return values
-}
-
-// ListTasks returns copies of the tasks that q selects, without their journals.
-func (m *Machine) ListTasks(q TaskQuery) TaskList {
-	var list TaskList
-	for _, t := range m.Tasks {
-		if q.Limit > 0 && len(list.Tasks) == q.Limit {
-			break
-		}
-		if !q.Matches(t) {
-			continue
-		}
-		c := *t
-		c.Journal, c.Once, c.Parked, c.LastCall, c.Again, c.FailedChild, c.Words = nil, nil, nil, nil, nil, nil, nil
-		if !q.WithValues {
-			c.Payload, c.Arrivals, c.Result = wire.Value{}, nil, wire.Value{}
-		}
-		list.Tasks = append(list.Tasks, &c)
-	}
-	for _, p := range m.Pages {
-		if p.Last > q.After && (q.Status == "" || q.Status == TaskDone) && (!q.WithSessions || p.Sessions > 0) {
-			list.Pages = append(list.Pages, p)
-		}
-	}
-	return list
 }
 
 // failure says why a run with no live task has failed, or is nil. It does not

@@ -175,6 +175,7 @@ func (s *Service) Graph(ctx context.Context, id string) (view.RunGraph, error) {
 	g := view.RunGraph{Workflow: d.Workflow, Version: d.Version, Start: d.Graph.Start}
 	for _, n := range d.Graph.Nodes {
 		node := view.RunNode{Node: view.NewNode(n, docs[n.Name]), Tasks: map[machine.TaskStatus]int{}}
+		node.Tolerated, node.Replaced = d.Excused[n.Name].Tolerated, d.Excused[n.Name].Replaced
 		if stats := d.NodeStats[n.Name]; stats != nil {
 			node.Tasks, node.Spend = stats.Tasks, view.NewSpend(stats.Spend)
 			if stats.Last > 0 {

@@ -31,7 +31,13 @@ func (s *Service) tasks(ctx context.Context, id string, q machine.TaskQuery) ([]
 		if err != nil {
 			return nil, nil, err
 		}
-		tasks = append(tasks, slices.DeleteFunc(archived, func(t *machine.Task) bool { return !q.Matches(t) })...)
+		archived = slices.DeleteFunc(archived, func(t *machine.Task) bool { return !q.Matches(t) })
+		if q.WithPreviews {
+			for _, t := range archived {
+				t.Payload = t.Payload.Preview()
+			}
+		}
+		tasks = append(tasks, archived...)
 		slices.SortFunc(tasks, func(a, b *machine.Task) int { return a.N - b.N })
 		tasks = tasks[:min(len(tasks), q.Limit)]
 	}
@@ -92,10 +98,11 @@ func (s *Service) Tasks(ctx context.Context, id string, q view.TaskQuery) (view.
 		return view.TaskList{}, view.Errorf(view.CodeBadRequest,
 			"unknown task status %q; use ready, running, waiting, done, dead_letter or cancelled", q.Status)
 	}
-	tasks, next, err := s.taskPage(ctx, id, machine.TaskQuery{Node: q.Node, Status: q.Status}, q.Page)
+	tasks, next, err := s.taskPage(ctx, id, machine.TaskQuery{Node: q.Node, Status: q.Status, WithPreviews: true}, q.Page)
 	list := view.TaskList{Tasks: make([]view.Task, len(tasks)), NextPageToken: next}
-	for i, t := range tasks {
-		list.Tasks[i] = presentTask(t)
+	for i, preview := range previews(ctx, s.o.Values, id, tasks) {
+		list.Tasks[i] = presentTask(tasks[i])
+		list.Tasks[i].Preview = preview
 	}
 	return list, err
 }
@@ -158,6 +165,7 @@ func presentTask(t *machine.Task) view.Task {
 		Tolerated: t.Tolerated(), Lost: t.Lost, Children: t.Children, Changed: t.Changed(), Carried: t.Inherited,
 		SessionCount: len(ownSessions(t)), LimitedUntil: t.LimitedUntil(), Created: t.Created, Started: t.Started, Ended: t.Ended, DeadMS: t.Dead.Milliseconds(),
 	}
+	shown.Replaced = t.Status == machine.TaskDeadLetter && t.Excused && !t.Tolerated() && !t.Finally
 	for i, slot := range t.Branch {
 		shown.Branch[i] = slot.Index
 	}

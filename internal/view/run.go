@@ -224,6 +224,10 @@ type RunNode struct {
 	Node
 	// Tasks counts the node's tasks by state.
 	Tasks map[machine.TaskStatus]int `json:"tasks"`
+	// Tolerated and Replaced count those of its dead letters that are no longer failures: a join has gone on
+	// without their branch, or a rerun or a move has taken their place.
+	Tolerated int `json:"tolerated,omitempty"`
+	Replaced  int `json:"replaced,omitempty"`
 	// LastTaskID is the node's newest task that is done.
 	LastTaskID string `json:"last_task_id,omitempty"`
 	// Arrived of Expected branches have reached a join that has yet to run.

@@ -28,6 +28,8 @@ type Task struct {
 	// Tolerated says that a join has gone on without the dead task's branch; Lost, that an early join cancelled the task.
 	Tolerated bool `json:"tolerated,omitempty"`
 	Lost      bool `json:"lost,omitempty"`
+	// Replaced says that a rerun or a move has taken the dead letter's place.
+	Replaced bool `json:"replaced,omitempty"`
 	// Awaits is the key of the signal that the task waits for, and Calls the child run that it does.
 	Awaits string `json:"awaits,omitempty"`
 	Calls  string `json:"calls,omitempty"`
@@ -52,6 +54,8 @@ type Task struct {
 	// DeadMS is the time since Started in which the task waited for an operator to retry it. Its duration leaves that out.
 	DeadMS int64 `json:"dead_ms,omitempty"`
 
+	// Preview, in a list, is the beginning of the payload's JSON. A join has none, and a large payload neither.
+	Preview string `json:"preview,omitempty"`
 	// Payload is, for a join, an array of Arrival.
 	Payload  json.RawMessage `json:"payload,omitempty"`
 	Result   json.RawMessage `json:"result,omitempty"`

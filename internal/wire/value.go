@@ -7,6 +7,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
+
+	"github.com/trellis-flow/trellis/internal/clip"
 )
 
 // InlineLimit is the size in bytes past which a value is kept in the blob store.
@@ -29,6 +31,15 @@ type Value struct {
 
 // IsZero reports whether there is no value.
 func (v Value) IsZero() bool { return len(v.JSON) == 0 && v.Blob == "" }
+
+// Preview returns the beginning of an inline value's JSON, as a JSON string. Any other value is returned as it is.
+func (v Value) Preview() Value {
+	const length = 160
+	if len(v.JSON) == 0 {
+		return v
+	}
+	return Text(clip.Head(string(v.JSON[:min(len(v.JSON), length+1)]), length))
+}
 
 // Inline carries raw as it is.
 func Inline(raw json.RawMessage) Value { return Value{JSON: raw} }
