@@ -229,6 +229,9 @@ test("tolerated tasks say so, and are retried together", async ({ page, host }) 
   await expect(tasks(page, "tolerated")).toHaveCount(2);
   await expect(region(page, "Task t2")).toContainText("A join has tolerated this");
   await expect(page.getByText(/Finally node did not finish.*tidy is out of order/)).toBeVisible();
+  await expect(node(page, "build")).toContainText("2 tolerated · 1 done");
+  await expect(node(page, "build").getByRole("img")).toHaveAccessibleName("Tolerated");
+  await expect(node(page, "tidy").getByRole("img")).toHaveAccessibleName("Dead letter");
   await inspect(page, "tolerated", region(page, "Task t2"));
 
   for (const file of marks) host.remove(file);

@@ -28,7 +28,13 @@ test("what is being typed outlasts updates, other pages, a restart and its quest
 
   await host.stop();
   await expect(page.getByText("Disconnected from the server")).toBeVisible();
+  // No event and no timer reads this view again.
+  await button(page, "Settings").click();
+  await page.getByRole("menuitem", { name: "Tokens" }).click();
+  await expect(page.getByText("No reply came from the server")).toBeVisible();
   await host.start();
+  await expect(page.getByText("No reply came from the server")).toBeHidden();
+  await page.goBack();
   await expect(page.getByText("Disconnected from the server")).toBeHidden();
   await host.submit("survey", "After the restart");
   await expect(page.getByRole("article")).toHaveCount(3);

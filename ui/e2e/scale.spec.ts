@@ -68,6 +68,11 @@ test("5,000 runs, and an event for each", async ({ page, host }) => {
   await link(page, "Next page").click();
   await expect(link(page, first)).toBeHidden();
   await expect(rows).toHaveCount(50);
+  const second = await rows.first().innerText();
+  await link(page, "Next page").click();
+  await expect(link(page, second)).toBeHidden();
+  await link(page, "Previous page").click();
+  await expect(rows.first()).toHaveText(second);
   await page.getByRole("searchbox").fill("Job 17 of");
   await expect(rows).toHaveText(["Job 17 of many"]);
   expect(requests.count).toBeLessThan(60);
@@ -100,6 +105,8 @@ test("a fan-out of 2,000", async ({ page, host }) => {
   await expect(region(page, "Result")).toContainText(String(1999 ** 2));
   await expectFewElements(page);
   expect(requests.count).toBeLessThan(20);
+  await page.reload();
+  await expect(last).toBeInViewport();
   await host.api("DELETE", "/workflows/wide");
 });
 

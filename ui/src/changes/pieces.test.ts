@@ -1,5 +1,6 @@
 import type { TokenNode } from "react-diff-view";
 import { expect, test } from "vitest";
+import { patchOf } from "./compare";
 import { describe } from "./describe";
 import { pieces } from "./pieces";
 
@@ -44,4 +45,14 @@ test("a line that is cut short, or has no end, says so", () => {
 test("a file's text cannot pass for its header", () => {
   const patch = `${header}@@ -1 +1 @@\n-a\n+b\rold mode 100644\rnew mode 100755\n`;
   expect(describe({ path: "f", status: "modified", added: 1, removed: 1, patch })).toEqual([]);
+});
+
+test.each([2, 1500])("an edit of %i lines is drawn whole, whatever they look like", (n) => {
+  const odd = ["-- a/f", "++ b/f", "@@ -1 +1 @@", "diff --git a/g b/g", "\\ No newline at end of file", "", "a\r"];
+  const lines = [...odd, ...Array.from({ length: n }, (_, i) => `line ${i}`)];
+  const all = `${lines.join("\n")}\n`;
+  const shown = (old_text: string, new_text: string) => drawn("f", patchOf({ path: "f", old_text, new_text }), false);
+  expect(shown("old\n", all)).toEqual(["-old", ...lines.map((line) => `+${line}`)]);
+  expect(shown(all, "")).toEqual(lines.map((line) => `-${line}`));
+  expect(shown(all, all)).toEqual([]);
 });

@@ -2,11 +2,11 @@
 import { parseDiff, type ChangeData, type HunkData, type HunkTokens, type TokenNode } from "react-diff-view";
 import { count } from "../kit/format";
 import { colour } from "./colour";
+import { longestLine } from "./visible";
 
 const pieceLines = 40;
 /** Colours are worked out for more lines than a piece has, so that a long comment or string mostly stays one. */
 const colouredLines = 400;
-const longestLine = 5000;
 
 export interface Piece {
   /** A hunk's first piece has its heading. */

@@ -8,3 +8,6 @@ export function spell(character: string) {
 
 /** A name that cannot pass for another. */
 export const visible = (name: string) => name.replace(hidden, spell);
+
+/** The most characters of a line that a diff draws. */
+export const longestLine = 5000;

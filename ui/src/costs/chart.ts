@@ -3,7 +3,7 @@ import type { Chart, CostRow } from "../api/types";
 export type Period = "day" | "week";
 export type Split = "workflow" | "agent";
 
-/** The chart has this many colours. */
+/** More would be hard to tell apart in one bar. */
 const maxSeries = 5;
 
 /** Dates are as in 2026-03-01, and are counted in UTC, which has no short days. */

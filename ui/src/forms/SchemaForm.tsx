@@ -20,11 +20,15 @@ const validator: ValidatorType = {
   rawValidation: () => ({}),
 };
 
-const placeholders: Record<string, string> = { json: "JSON, or plain text", "date-time": "2030-01-31T09:00:00Z" };
+const placeholders: Record<string, string> = {
+  json: "JSON, or plain text",
+  "date-time": "2030-01-31T09:00:00Z",
+  duration: "90s, 5m or 1h30m; a bare number is nanoseconds",
+};
 
 /** A text box that grows with its text, since any string may be a prompt of many lines. */
 function TextWidget({ id, value, schema, required, rawErrors, onChange }: WidgetProps) {
-  const Box = schema.$comment === "number" ? "input" : "textarea";
+  const Box = schema.$comment === "number" || schema.$comment === "duration" ? "input" : "textarea";
   return (
     <Box
       id={id}

@@ -67,6 +67,8 @@ export function misfits(schema: Schema, value: unknown, at: string[] = []): Faul
     case "string":
       if (typeof value !== "string") return unless(false, "must be a string");
       return [...unless(asObject(schema).enum?.includes(value) ?? true, "is none of the choices"), ...shows()];
+    case "duration":
+      return unless(["string", "number"].includes(typeof value) || JSON.isRawJSON(value), "must be a duration");
     case "number":
       return unless(typeof value === "number" || JSON.isRawJSON(value), "must be a number");
     default:

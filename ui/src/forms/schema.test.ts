@@ -64,6 +64,12 @@ test("required fields, items and keys may not stay blank, and no key comes twice
   ]);
 });
 
+test.each(['"5m"', "300000000000", '"0"', '""'])("the duration %s comes through its field as it is", (json) => {
+  const schema: Schema = { type: "integer", format: "go-duration" };
+  expect(misfits(schema, JSON.parse(json))).toEqual([]);
+  expect(encode(schema, decode(schema, JSON.parse(json)))).toBe(json);
+});
+
 test("nothing is starred in a part that may be left out", () => {
   const named = object({ name: { type: "string" } }, "name");
   expect(formSchema(object({ a: named, b: named }, "a"), "").properties).toMatchObject({

@@ -6,7 +6,7 @@ import type { Schema } from "../api/model";
 import { words } from "../kit/format";
 
 /** A map is drawn as a list of rows, and a boolean that may be null as a choice, which may be left open. */
-type Kind = "object" | "map" | "array" | "string" | "boolean" | "choice" | "number" | "json";
+type Kind = "object" | "map" | "array" | "string" | "boolean" | "choice" | "number" | "duration" | "json";
 
 export const asObject = (schema: Schema): RJSFSchema => (typeof schema === "boolean" ? {} : schema);
 export const isNullable = (schema: Schema) => [asObject(schema).type].flat().includes("null");
@@ -19,6 +19,7 @@ export function kindOf(schema: Schema): Kind {
     return kindOf(schema.additionalProperties ?? true) === "json" ? "json" : "map";
   }
   if (type === "boolean" && isNullable(schema)) return "choice";
+  if (type === "integer" && schema.format === "go-duration") return "duration";
   return type === "integer" ? "number" : type;
 }
 
@@ -45,7 +46,7 @@ export const membersOf = (data: unknown) =>
 
 /** Whether a field of this type that is left blank gives no value at all. A box that is not ticked, or a list with no items, is one. */
 export const needsTyping = (schema: Schema) =>
-  ["string", "number", "json"].includes(kindOf(schema)) && !isNullable(schema);
+  ["string", "number", "duration", "json"].includes(kindOf(schema)) && !isNullable(schema);
 
 /** The schema from which the form is drawn. Nothing is starred within a part that may be left out. */
 export function formSchema(schema: Schema, title: string, needed = true): RJSFSchema {
@@ -75,9 +76,9 @@ export function formSchema(schema: Schema, title: string, needed = true): RJSFSc
     case "string":
       return { ...about, type: "string", ...(s.enum && { enum: s.enum }), $comment: s.format };
     case "number":
-      return { ...about, type: "string", $comment: "number" };
+    case "duration":
     case "json":
-      return { ...about, type: "string", $comment: "json" };
+      return { ...about, type: "string", $comment: kindOf(schema) };
   }
 }
 
@@ -156,6 +157,8 @@ export function decode(schema: Schema, value: unknown): unknown {
     case "boolean":
     case "string":
       return value;
+    case "duration":
+      return typeof value === "string" && value && asTyped(value) !== value ? value : JSON.stringify(value);
     default:
       return JSON.stringify(value);
   }

@@ -1,27 +1,29 @@
 import { Circle, Flag, GitMerge, Maximize2, Minimize2, Play } from "lucide-react";
-import { useEffect, useId, useMemo, useRef, useState } from "react";
-import type { GraphNode } from "../api/model";
+import { useId, useMemo, useState } from "react";
+import { taskCounts, type GraphNode } from "../api/model";
 import { IconButton } from "../kit/controls";
 import { usePhone } from "../kit/environment";
 import { count, duration, words } from "../kit/format";
 import { StatusIcon } from "../kit/Status";
+import { useWidth } from "../kit/width";
 import { layOut, type Shape } from "./layout";
 
 /** A node shows the first of these that one of its tasks is in. */
-const urgency = ["dead_letter", "running", "waiting", "ready", "done", "cancelled"] as const;
+const urgency = ["dead_letter", "running", "waiting", "ready", "tolerated", "done", "cancelled", "replaced"] as const;
 
 /** The order of the parts of a node's bar. */
-const progress = ["done", "dead_letter", "cancelled", "waiting", "running", "ready"] as const;
+const progress = ["done", "dead_letter", "tolerated", "cancelled", "waiting", "running", "ready"] as const;
 
 const taskCount = (node: GraphNode | undefined) => Object.values(node?.tasks ?? {}).reduce((a, b) => a + b, 0);
 
 function caption(node: GraphNode) {
   if (node.tasks === undefined) return node.description ?? (node.join ? "Join" : "");
   if (node.expected) return `${count(node.arrived ?? 0)} of ${count(node.expected)}`;
-  const present = urgency.filter((status) => node.tasks?.[status]);
+  const counts = taskCounts(node);
+  const present = urgency.filter((status) => counts[status]);
   if (taskCount(node) <= 1) return words(present[0] ?? "not reached");
   return present
-    .map((status) => `${count(node.tasks?.[status] ?? 0)} ${status.replace("dead_letter", "failed")}`)
+    .map((status) => `${count(counts[status] ?? 0)} ${status.replace("dead_letter", "failed")}`)
     .join(" · ");
 }
 
@@ -37,12 +39,13 @@ const rules = (node: GraphNode) =>
   ].filter((rule) => typeof rule === "string");
 
 function NodeFace({ node, start }: { node: GraphNode; start: boolean }) {
-  const status = urgency.find((s) => node.tasks?.[s]);
+  const counts = taskCounts(node);
+  const status = urgency.find((s) => counts[s]);
   const total = taskCount(node);
   const Role = node.join ? GitMerge : node.finally ? Flag : start ? Play : Circle;
-  const shares = node.expected
+  const shares: typeof counts | false = node.expected
     ? { done: node.arrived ?? 0, ready: node.expected - (node.arrived ?? 0) }
-    : total > 1 && node.tasks;
+    : total > 1 && counts;
   const text = caption(node);
   return (
     <span className="node-face" data-status={status ?? (node.tasks !== undefined && !node.expected ? "idle" : "")}>
@@ -64,7 +67,7 @@ function NodeFace({ node, start }: { node: GraphNode; start: boolean }) {
       {shares && (
         <span className="node-shares">
           {progress.map((s) => (
-            <span key={s} data-status={s} style={{ flexGrow: (shares as GraphNode["tasks"])?.[s] ?? 0 }} />
+            <span key={s} data-status={s} style={{ flexGrow: shares[s] ?? 0 }} />
           ))}
         </span>
       )}
@@ -92,13 +95,7 @@ export function GraphView({ graph, selected, onSelect }: Props) {
   } satisfies Shape);
   const { width, height, corners, lines } = useMemo(() => layOut(JSON.parse(shape) as Shape, phone), [shape, phone]);
 
-  const frame = useRef<HTMLDivElement>(null);
-  const [room, setRoom] = useState(width);
-  useEffect(() => {
-    const observer = new ResizeObserver(([entry]) => setRoom(entry?.contentRect.width ?? 0));
-    if (frame.current) observer.observe(frame.current);
-    return () => observer.disconnect();
-  }, []);
+  const [frame, room = width] = useWidth();
   // A graph shrinks to fit while it stays legible. Beyond that it scrolls, unless the reader asks for all of it.
   const [whole, setWhole] = useState(false);
   const fit = Math.min(1, room / width);

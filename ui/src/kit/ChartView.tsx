@@ -1,5 +1,6 @@
+import type { CSSProperties } from "react";
 import type { Chart } from "../api/types";
-import { usePhone } from "./environment";
+import { useWidth } from "./width";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
@@ -11,6 +12,47 @@ function ticksFor(values: number[]) {
   const step = magnitude * ([1, 2, 5].find((m) => (high - low) / (m * magnitude) <= 5) ?? 10);
   const first = Math.floor(low / step);
   return Array.from({ length: Math.ceil(high / step) - first + 1 }, (_, i) => (first + i) * step);
+}
+
+const tones = ["--trellis-accent", "--blue", "--amber", "--violet", "--red"];
+
+/** The theme's colours, and after them hues that are a golden angle apart, so that none comes twice. */
+function toneOf(series: number) {
+  const tone = tones[series];
+  const hue = (series * 137.508) % 360;
+  return {
+    "--tone": tone ? `var(${tone})` : `light-dark(oklch(0.68 0.15 ${hue}), oklch(0.6 0.15 ${hue}))`,
+  } as CSSProperties;
+}
+
+/** In pixels: about the width of a label's character, and the height of its line. */
+const [characterWidth, lineHeight] = [7, 14];
+
+/** Each bar has its label, turned upright if need be, until even those would overlap. A line's points may share one. */
+function Labels({ chart: { style, labels } }: { chart: Chart }) {
+  const [ref, width = 800] = useWidth();
+  const slot = Math.max(width, 1) / labels.length;
+  const wanted = characterWidth * (1 + labels.reduce((n, label) => Math.max(n, label.length), 0));
+  const upright = style !== "line" && slot < Math.min(wanted, 120);
+  const every = Math.ceil((upright ? lineHeight : Math.min(wanted, 120)) / slot);
+  const share = (slots: number) => `${(100 * slots) / labels.length}%`;
+  return (
+    <div ref={ref} className="chart-labels" data-upright={upright} aria-hidden>
+      {labels.map(
+        (label, i) =>
+          i % every === 0 && (
+            <span
+              key={i}
+              className="clip"
+              title={label}
+              style={{ left: share(i + 0.5), width: upright ? undefined : share(every) }}
+            >
+              {label}
+            </span>
+          ),
+      )}
+    </div>
+  );
 }
 
 interface Props {
@@ -39,7 +81,6 @@ export function ChartView({
   const x = (i: number) => slot * (i + 0.5);
   const abreast = stacked ? 1 : series.length;
   const bar = Math.min(slot * 0.7, 14) / abreast;
-  const labelEvery = Math.ceil(labels.length / (usePhone() ? 5 : 8));
   const reading = (name: string, i: number, value: number) =>
     `${name && `${name}, `}${labels[i] ?? ""}: ${format(value)}`;
 
@@ -58,7 +99,7 @@ export function ChartView({
           </g>
         ))}
         {series.map(({ name, values }, n) => (
-          <g key={n} data-series={n % 5}>
+          <g key={n} style={toneOf(n)}>
             {style === "line" && (
               <svg viewBox="0 0 100 100" preserveAspectRatio="none">
                 <polyline points={values.map((value, i) => `${x(i)},${y(value)}`).join(" ")} />
@@ -83,21 +124,12 @@ export function ChartView({
           </g>
         ))}
       </svg>
-      <div className="chart-labels" aria-hidden>
-        {labels.map(
-          (label, i) =>
-            i % labelEvery === 0 && (
-              <span key={i} className="clip" style={{ left: `${x(i)}%`, width: `${slot * labelEvery}%` }}>
-                {label}
-              </span>
-            ),
-        )}
-      </div>
+      <Labels chart={chart} />
       <figcaption className="row wrap">
         {series.map(
           ({ name }, n) =>
             name && (
-              <span key={n} data-series={n % 5}>
+              <span key={n} style={toneOf(n)}>
                 {name}
               </span>
             ),

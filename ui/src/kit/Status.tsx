@@ -1,4 +1,13 @@
-import { Ban, CircleCheck, CircleDashed, CirclePause, CircleX, Hourglass, LoaderCircle } from "lucide-react";
+import {
+  Ban,
+  CircleAlert,
+  CircleCheck,
+  CircleDashed,
+  CirclePause,
+  CircleX,
+  Hourglass,
+  LoaderCircle,
+} from "lucide-react";
 import type { Run, Task } from "../api/types";
 import { words } from "./format";
 
@@ -13,11 +22,17 @@ const icons = {
   failed: CircleX,
   dead_letter: CircleX,
   cancelled: Ban,
+  tolerated: CircleAlert,
+  replaced: CircleX,
 };
 
 interface Props {
-  status: (Run | Task)["status"];
+  status: keyof typeof icons;
 }
+
+/** A dead letter that is no longer a failure is not drawn as one. */
+export const shownStatus = ({ status, tolerated, replaced }: Task) =>
+  status === "dead_letter" && tolerated ? "tolerated" : replaced ? "replaced" : status;
 
 export function StatusIcon({ status }: Props) {
   const Icon = icons[status];
@@ -80,6 +95,11 @@ export const TaskBadges = ({ task }: { task: Task }) => (
     {task.carried && (
       <span className="badge" title="The fork took this task over from its original">
         carried
+      </span>
+    )}
+    {task.replaced && (
+      <span className="badge" title="A rerun or a move has taken this task’s place">
+        replaced
       </span>
     )}
     {task.tolerated && (

@@ -81,7 +81,9 @@ function Trouble({ task }: { task: Task }) {
   if (!task.error) return null;
   return (
     <Notice tone={task.status === "dead_letter" ? "failed" : "waiting"}>
-      {task.error}
+      <span className="long-error" tabIndex={0}>
+        {task.error}
+      </span>
       {task.tolerated
         ? " (A join has tolerated this, and gone on without the branch.)"
         : task.excused && " (This does not fail the run.)"}

@@ -1,5 +1,5 @@
 import { Bot, FileDiff, ListX, Workflow } from "lucide-react";
-import { useMemo } from "react";
+import { useEffect, useMemo, useRef } from "react";
 import { Link } from "wouter";
 import { useTasks } from "../api/queries";
 import { taskStatuses, type GraphNode } from "../api/model";
@@ -9,7 +9,7 @@ import { useNow, useSelection } from "../kit/environment";
 import { plural, words } from "../kit/format";
 import { LongList } from "../kit/LongList";
 import { Empty, Loaded } from "../kit/states";
-import { Blocked, StatusIcon, TaskBadges } from "../kit/Status";
+import { Blocked, shownStatus, StatusIcon, TaskBadges } from "../kit/Status";
 import { Elapsed } from "../kit/Time";
 import { actionVerbs } from "../plugins/actions";
 import { NodePanels } from "../plugins/Panel";
@@ -29,6 +29,12 @@ export function Tasks({ run, nodes }: { run: Run; nodes: GraphNode[] }) {
   const node = nodes.find((n) => n.name === filter.node);
   const place = { scope: "node", run: run.id, node: filter.node } as const;
   const more = query.hasNextPage && !query.isFetching && !query.isError;
+  // A link may lead to a task on a page that has yet to be read.
+  const beyond = more && Number(selected.slice(1)) > Number(query.data?.at(-1)?.id.slice(1));
+  const { fetchNextPage } = query;
+  useEffect(() => {
+    if (beyond) void fetchNextPage();
+  }, [beyond, fetchNextPage, query.data]);
   const nodeOptions = [["", "All nodes"], ...nodes.map(({ name }) => [name])];
   const choose = (param: string) => (value: string) => set({ [param]: value, task: "" }, true);
 
@@ -56,7 +62,12 @@ export function Tasks({ run, nodes }: { run: Run; nodes: GraphNode[] }) {
               tasks.length === 0 && !query.hasNextPage ? (
                 <Empty icon={ListX} title="No tasks match" />
               ) : (
-                <Timeline run={run} tasks={tasks} onNearEnd={more ? () => void query.fetchNextPage() : undefined} />
+                <Timeline
+                  run={run}
+                  tasks={tasks}
+                  belowGraph={nodes.length > 0}
+                  onNearEnd={more ? () => void fetchNextPage() : undefined}
+                />
               )
             }
           </Loaded>
@@ -67,7 +78,15 @@ export function Tasks({ run, nodes }: { run: Run; nodes: GraphNode[] }) {
   );
 }
 
-function Timeline({ run, tasks, onNearEnd }: { run: Run; tasks: Task[]; onNearEnd: (() => void) | undefined }) {
+interface TimelineProps {
+  run: Run;
+  tasks: Task[];
+  /** Whether the graph has been drawn, which moves the list down. */
+  belowGraph: boolean;
+  onNearEnd: (() => void) | undefined;
+}
+
+function Timeline({ run, tasks, belowGraph, onNearEnd }: TimelineProps) {
   const { get, href } = useSelection();
   const now = useNow();
   const origin = Date.parse(run.created_at);
@@ -78,6 +97,13 @@ function Timeline({ run, tasks, onNearEnd }: { run: Run; tasks: Task[]; onNearEn
   );
   const end = Math.max(run.ended_at ? Date.parse(run.ended_at) : now, newest, origin + 1);
   const share = (at: string | undefined) => (100 * ((at ? Date.parse(at) : end) - origin)) / (end - origin);
+  // The list may reach below the window, so the page scrolls too, once for each task that is selected.
+  const revealed = useRef("");
+  function reveal(row: HTMLElement | null) {
+    if (!row || !belowGraph || revealed.current === get("task")) return;
+    revealed.current = get("task");
+    requestAnimationFrame(() => row.scrollIntoView({ block: "nearest" }));
+  }
 
   return (
     <LongList
@@ -89,9 +115,16 @@ function Timeline({ run, tasks, onNearEnd }: { run: Run; tasks: Task[]; onNearEn
     >
       {(task) => {
         const from = task.started_at ?? task.created_at;
+        const current = task.id === get("task");
         return (
-          <Link className="task" href={href({ task: task.id })} aria-current={task.id === get("task")} data-row>
-            <StatusIcon status={task.status} />
+          <Link
+            className="task"
+            href={href({ task: task.id })}
+            aria-current={current}
+            ref={current ? reveal : undefined}
+            data-row
+          >
+            <StatusIcon status={shownStatus(task)} />
             <span className="row task-name">
               <span className="clip">{task.node}</span>
               {task.branch.length > 0 && <span className="muted">#{task.branch.join(".")}</span>}
@@ -107,10 +140,15 @@ function Timeline({ run, tasks, onNearEnd }: { run: Run; tasks: Task[]; onNearEn
                   <span className="clip">awaits {task.awaits}</span>
                 </span>
               )}
+              {task.preview && (
+                <span className="clip muted task-preview" title={task.preview}>
+                  {task.preview}
+                </span>
+              )}
             </span>
             <span className="track">
               <span
-                data-status={task.status}
+                data-status={shownStatus(task)}
                 style={{ left: `${share(from)}%`, width: `${share(task.ended_at) - share(from)}%` }}
               />
             </span>

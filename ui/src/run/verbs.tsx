@@ -13,6 +13,7 @@ import { runAgain } from "../runs/NewRun";
 import { post, runPath } from "./act";
 import { forkTask } from "./Fork";
 import { reportKept } from "./Kept";
+import { Rerun } from "./Rerun";
 import { JoinAgain, retryAll, retryBranch, retrySaying, retryTask, retryTolerated } from "./retry";
 
 const allowed = (...verbs: (Verb | false)[]) =>
@@ -139,30 +140,14 @@ export function runVerbs(run: Run, nodes: GraphNode[], dead: boolean): Verb[] {
   );
 }
 
-export function nodeVerbs(run: Run, { name, tasks, finally: last }: GraphNode, nodes: GraphNode[]): Verb[] {
+export function nodeVerbs(run: Run, node: GraphNode, nodes: GraphNode[]): Verb[] {
+  const { tasks, finally: last } = node;
   if (run.ending || (last && !hasEnded(run))) return [];
   return allowed(
     !!(tasks?.done || tasks?.dead_letter || tasks?.cancelled) && {
       label: "Rerun node",
       icon: RefreshCw,
-      perform: () =>
-        openDialog(
-          <Confirm title={`Rerun ${name}?`} verb="Rerun" act={() => post(run, "/rerun", { node: name })}>
-            {last ? (
-              <p>The Finally node runs again, which changes no outcome. Agent sessions cost money again.</p>
-            ) : (
-              <p>
-                The node runs again with its last payload, and so does all that follows it
-                {nodes.some((node) => node.join) && ", even a join that has already run"}. Agent sessions cost money
-                again.
-              </p>
-            )}
-            <p>
-              The files stay as they are now. To start from the files as they were, open a task and choose{" "}
-              <strong>Fork from here</strong>.
-            </p>
-          </Confirm>,
-        ),
+      perform: () => openDialog(<Rerun run={run} node={node} joins={nodes.some(({ join }) => join)} />),
     },
   );
 }
