@@ -179,6 +179,7 @@ func TestALongRunIsReadAcrossItsExecutions(t *testing.T) {
 	for i, task := range tasks {
 		require.Equal(t, machine.TaskID(i+1), task.ID)
 	}
+	assert.Equal(t, []string{`"i0"`, `"i7"`, ""}, []string{tasks[1].Preview, tasks[8].Preview, tasks[width+1].Preview}, "archived or not")
 	assert.JSONEq(t, `"i0"`, string(must(h.Task(h.ctx, id, "t2"))(t).Payload))
 	assert.Equal(t, []string{id}, h.listed(view.RunQuery{}))
 }

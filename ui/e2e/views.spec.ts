@@ -29,7 +29,7 @@ test("every view is accessible, and fits a phone", async ({ page, host, context 
   await page.keyboard.press("Control+k");
   await inspect(page, "palette", dialog(page));
   await visit("inbox", "/inbox", button(page, "Allow"));
-  await visit("transcript", `/runs/${waiting}?task=t7`, page.getByText("The tests pass"));
+  await visit("transcript", `/runs/${waiting}?task=t7`, region(page, "Transcript").getByText("The tests pass"));
   await visit("running", `/runs/${running}?node=check`, node(page, "collect").getByText("4 of 5"));
   await visit("failed", `/runs/${failed}?task=t6`, region(page, "Payload"));
   await visit("log", `/runs/${failed}?tab=log`, region(page, "Work log"));
