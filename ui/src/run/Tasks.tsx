@@ -19,7 +19,7 @@ import { nodeVerbs } from "./verbs";
 
 const statusOptions = [["", "Any status"], ...taskStatuses.map((status) => [status, words(status)])];
 
-/** A run's tasks as a timeline, beside the one that is selected. */
+/** A run's tasks, beside the one that is selected. */
 export function Tasks({ run, nodes }: { run: Run; nodes: GraphNode[] }) {
   const { get, set } = useSelection();
   const filter = { node: get("node"), status: get("status") };
@@ -56,13 +56,13 @@ export function Tasks({ run, nodes }: { run: Run; nodes: GraphNode[] }) {
       </div>
       <NodePanels plugin={plugin} place={place} />
       <div className="split" data-selected={!!selected}>
-        <div className="card timeline">
+        <div className="card task-list">
           <Loaded query={query}>
             {(tasks) =>
               tasks.length === 0 && !query.hasNextPage ? (
                 <Empty icon={ListX} title="No tasks match" />
               ) : (
-                <Timeline
+                <TaskList
                   run={run}
                   tasks={tasks}
                   belowGraph={nodes.length > 0}
@@ -78,7 +78,7 @@ export function Tasks({ run, nodes }: { run: Run; nodes: GraphNode[] }) {
   );
 }
 
-interface TimelineProps {
+interface TaskListProps {
   run: Run;
   tasks: Task[];
   /** Whether the graph has been drawn, which moves the list down. */
@@ -86,7 +86,7 @@ interface TimelineProps {
   onNearEnd: (() => void) | undefined;
 }
 
-function Timeline({ run, tasks, belowGraph, onNearEnd }: TimelineProps) {
+function TaskList({ run, tasks, belowGraph, onNearEnd }: TaskListProps) {
   const { get, href } = useSelection();
   const now = useNow();
   const origin = Date.parse(run.created_at);
