@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/trellis-flow/trellis/activities"
 	"github.com/trellis-flow/trellis/internal/cluster"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/runs"
@@ -28,8 +27,8 @@ type triggerServices struct {
 	notifier  *notify.Service
 }
 
-func (t triggerServices) activities() activities.Triggers {
-	return activities.Triggers{Schedules: t.schedules, Webhooks: t.webhooks, Notifier: t.notifier}
+func (t triggerServices) activities() triggers.Services {
+	return triggers.Services{Schedules: t.schedules, Webhooks: t.webhooks, Notifier: t.notifier}
 }
 
 func (s *Server) newTriggers(temporal *connection, service *runs.Service, roster *cluster.Roster) triggerServices {

@@ -18,6 +18,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/session"
+	"github.com/trellis-flow/trellis/internal/triggers"
 	"github.com/trellis-flow/trellis/internal/wire"
 	"github.com/trellis-flow/trellis/internal/workspace"
 	"github.com/trellis-flow/trellis/internal/workspace/checkpoint"
@@ -38,8 +39,8 @@ type Sessions interface {
 	Run(ctx context.Context, job wire.SessionJob, host session.Host) wire.SessionOutcome
 }
 
-// Runs carries the messages between parents and their children.
-type Runs interface {
+// relay carries the messages between parents and their children.
+type relay interface {
 	SyncChild(ctx context.Context, s machine.Sync) (machine.Synced, error)
 	TellParent(ctx context.Context, call protocol.ReportCall) error
 }
@@ -49,8 +50,8 @@ type Host struct {
 	ID          string
 	Programs    Programs
 	Sessions    Sessions
-	Runs        Runs
-	Triggers    Triggers
+	Runs        relay
+	Triggers    triggers.Services
 	Values      blob.Values
 	Checkpoints *checkpoint.Recorder
 	Worktrees   *workspace.Worktrees
@@ -89,7 +90,7 @@ func (h *Host) Register(r worker.ActivityRegistry) {
 	register(protocol.CheckLeases, checkLeases)
 	register(protocol.SyncChild, func(ctx context.Context, s machine.Sync) (machine.Synced, error) { return h.Runs.SyncChild(ctx, s) })
 	register(protocol.TellParent, func(ctx context.Context, call protocol.ReportCall) error { return h.Runs.TellParent(ctx, call) })
-	h.Triggers.register(register)
+	triggerActivities(h.Triggers).register(register)
 }
 
 // admit returns the life of the workflow that the work is for, or why the work is refused.

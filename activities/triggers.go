@@ -11,41 +11,13 @@ import (
 	"github.com/trellis-flow/trellis/internal/clock"
 	"github.com/trellis-flow/trellis/internal/machine"
 	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/triggers"
 )
 
-// Schedules decides when schedules start runs. An error is the host's, and the call is repeated.
-type Schedules interface {
-	Wake(ctx context.Context, w protocol.Wake) error
-	Plan(ctx context.Context, call protocol.PlanCall) (protocol.Plan, error)
-	Start(ctx context.Context, call protocol.TickCall) (protocol.Tick, error)
-	AwaitRun(ctx context.Context, id string) error
-}
+// triggerActivities are those of schedules, deliveries and notifications.
+type triggerActivities triggers.Services
 
-// Webhooks hands deliveries to their handlers.
-type Webhooks interface {
-	// Handle fails if the delivery is to be tried again.
-	Handle(ctx context.Context, d protocol.Delivery) (protocol.Handled, error)
-	Forget(ctx context.Context, key string) error
-}
-
-// Notifier tells people of events.
-type Notifier interface {
-	Announce(ctx context.Context, notices []machine.Notice) error
-	// Wanted reports whether some channel wants one of the notices.
-	Wanted(ctx context.Context, notices []machine.Notice) (bool, error)
-	// Send fails with the time for which the channel has asked to be left alone, if it has.
-	Send(ctx context.Context, n protocol.Notification) (retryAfter time.Duration, _ error)
-}
-
-// Triggers is what the activities of schedules, deliveries and notifications work with.
-type Triggers struct {
-	Schedules Schedules
-	Webhooks  Webhooks
-	// Notifier may be nil.
-	Notifier Notifier
-}
-
-func (t Triggers) register(register func(name string, fn any)) {
+func (t triggerActivities) register(register func(name string, fn any)) {
 	register(protocol.WakeSchedule, func(ctx context.Context, w protocol.Wake) error { return t.Schedules.Wake(ctx, w) })
 	register(protocol.PlanTicks, func(ctx context.Context, c protocol.PlanCall) (protocol.Plan, error) { return t.Schedules.Plan(ctx, c) })
 	register(protocol.StartTick, t.startTick)
@@ -80,20 +52,20 @@ func beating(ctx context.Context) (context.Context, context.CancelFunc) {
 	return ctx, cancel
 }
 
-func (t Triggers) startTick(ctx context.Context, call protocol.TickCall) (protocol.Tick, error) {
+func (t triggerActivities) startTick(ctx context.Context, call protocol.TickCall) (protocol.Tick, error) {
 	work, stop := beating(ctx)
 	defer stop()
 	tick, err := t.Schedules.Start(work, call)
 	return tick, retried(ctx, err, 0)
 }
 
-func (t Triggers) awaitRun(ctx context.Context, id string) error {
+func (t triggerActivities) awaitRun(ctx context.Context, id string) error {
 	work, stop := beating(ctx)
 	defer stop()
 	return retried(ctx, t.Schedules.AwaitRun(work, id), 0)
 }
 
-func (t Triggers) handleDelivery(ctx context.Context, d protocol.Delivery) (protocol.Handled, error) {
+func (t triggerActivities) handleDelivery(ctx context.Context, d protocol.Delivery) (protocol.Handled, error) {
 	work, stop := beating(ctx)
 	defer stop()
 	handled, err := t.Webhooks.Handle(work, d)
@@ -101,14 +73,14 @@ func (t Triggers) handleDelivery(ctx context.Context, d protocol.Delivery) (prot
 	return handled, retried(ctx, err, 0)
 }
 
-func (t Triggers) announce(ctx context.Context, notices []machine.Notice) error {
+func (t triggerActivities) announce(ctx context.Context, notices []machine.Notice) error {
 	if t.Notifier == nil {
 		return nil
 	}
 	return t.Notifier.Announce(ctx, notices)
 }
 
-func (t Triggers) send(ctx context.Context, n protocol.Notification) error {
+func (t triggerActivities) send(ctx context.Context, n protocol.Notification) error {
 	wait, err := t.Notifier.Send(ctx, n)
 	return retried(ctx, err, wait)
 }

@@ -55,6 +55,8 @@ type Options struct {
 	Notifier  *notify.Service
 	Pruner    *prune.Pruner
 	Access    *access.Gate
+	// Token admits a caller if Access is nil. If it is empty too, nobody is admitted.
+	Token string
 	// Installation is a few letters and digits that all hosts of a namespace share, and others do not. It names their cookie.
 	Installation string
 	// PublicURL, if set, is where people reach the dashboard.
@@ -79,6 +81,9 @@ type server struct{ Options }
 // New returns the handler for all of a host's paths.
 func New(o Options) http.Handler {
 	o.MaxBody = cmp.Or(o.MaxBody, 64<<20)
+	if o.Access == nil {
+		o.Access = access.New(access.Options{Token: o.Token})
+	}
 	s := &server{o}
 	e := echo.New()
 	e.HTTPErrorHandler, e.JSONSerializer = s.fail, plainJSON{}

@@ -135,3 +135,12 @@ func TestAHostWithoutTemporalIsAliveButNotReady(t *testing.T) {
 	refused(c.Ready(t.Context()))(t, 503, address)
 	refused(c.Workflows(t.Context()))(t, 401, "token") // an empty token admits nobody
 }
+
+func TestATokenAloneGuardsTheHandler(t *testing.T) {
+	t.Parallel()
+	base := serve(t, api.New(api.Options{Token: token}))
+	assert.Equal(t, view.Admin, must(apiclient.New(base, token).Caller(t.Context()))(t))
+	for _, wrong := range []string{"wrong", "trellis_ana_" + strings.Repeat("A", 26)} {
+		refused(apiclient.New(base, wrong).Caller(t.Context()))(t, 401, "token")
+	}
+}

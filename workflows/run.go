@@ -25,20 +25,21 @@ type Registry interface {
 	RegisterWorkflowWithOptions(w any, options workflow.RegisterOptions)
 }
 
-// Register registers the interpreter and the pool. changed, which must not block, is given
-// the Workflow Id whenever one of them changes, except in a replay. It may be nil.
+// Register registers every workflow. changed, which must not block, is given
+// the Workflow Id whenever a run or a pool changes, except in a replay. It may be nil.
 func Register(r Registry, changed func(workflowID string)) { RegisterTraced(r, changed, nil) }
 
 // RegisterTraced is Register for runs that give their spans to tracer, unless that is nil.
-func RegisterTraced(r Registry, changed func(workflowID string), tracer Tracer) {
+func RegisterTraced(r Registry, changed func(workflowID string), tracer protocol.Tracer) {
 	h := host{changed: changed, tracer: tracer}
 	r.RegisterWorkflowWithOptions(h.run, workflow.RegisterOptions{Name: protocol.RunWorkflow})
 	r.RegisterWorkflowWithOptions(h.pool, workflow.RegisterOptions{Name: protocol.PoolWorkflow})
+	registerTriggers(r)
 }
 
 type host struct {
 	changed func(workflowID string)
-	tracer  Tracer
+	tracer  protocol.Tracer
 }
 
 func (h host) hint(ctx workflow.Context) {

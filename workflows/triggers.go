@@ -9,8 +9,8 @@ import (
 	"github.com/trellis-flow/trellis/internal/protocol"
 )
 
-// RegisterTriggers registers the workflows of protocol.TriggerQueue.
-func RegisterTriggers(r Registry) {
+// registerTriggers registers the workflows of protocol.TriggerQueue.
+func registerTriggers(r Registry) {
 	r.RegisterWorkflowWithOptions(tick, workflow.RegisterOptions{Name: protocol.TickWorkflow})
 	r.RegisterWorkflowWithOptions(schedule, workflow.RegisterOptions{Name: protocol.ScheduleWorkflow})
 	r.RegisterWorkflowWithOptions(delivery, workflow.RegisterOptions{Name: protocol.DeliveryWorkflow})

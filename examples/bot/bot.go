@@ -43,8 +43,8 @@ type Issue struct {
 	Base string `json:"base"`
 }
 
-// Work passes from node to node.
-type Work struct {
+// work passes from node to node.
+type work struct {
 	Issue   Issue  `json:"issue"`
 	Session string `json:"session,omitempty"`
 	Summary string `json:"summary,omitempty"`
@@ -68,12 +68,12 @@ var mender = agent.Spec{
 	Sandbox:     true,
 }
 
-func update(ctx context.Context, _ struct{ Mend graph.Edge[Work] }, issue Issue) (Work, error) {
+func update(ctx context.Context, _ struct{ Mend graph.Edge[work] }, issue Issue) (work, error) {
 	_, err := git(ctx, "pull", "--ff-only", "origin", "refs/heads/"+issue.Base)
-	return Work{Issue: issue}, err
+	return work{Issue: issue}, err
 }
 
-func mend(ctx context.Context, _ struct{ Push graph.Edge[Work] }, w Work) (Work, error) {
+func mend(ctx context.Context, _ struct{ Push graph.Edge[work] }, w work) (work, error) {
 	prompt := fmt.Sprintf("Mend issue #%d.\n\n<issue>\n%s\n\n%s\n</issue>", w.Issue.Number, w.Issue.Title, w.Issue.Body)
 	var options []agent.Option
 	if len(w.Red) > 0 {
@@ -87,7 +87,7 @@ func mend(ctx context.Context, _ struct{ Push graph.Edge[Work] }, w Work) (Work,
 }
 
 // push is a node of its own, so that a forge that is away costs no session.
-func push(ctx context.Context, _ struct{ CI graph.Edge[Work] }, w Work) (_ Work, err error) {
+func push(ctx context.Context, _ struct{ CI graph.Edge[work] }, w work) (_ work, err error) {
 	w.Commit, err = graph.Once(ctx, "commit", func(ctx context.Context) (string, error) {
 		return commit(ctx, fmt.Sprintf("Mend #%d: %s", w.Issue.Number, w.Issue.Title))
 	})
@@ -98,7 +98,7 @@ func push(ctx context.Context, _ struct{ CI graph.Edge[Work] }, w Work) (_ Work,
 }
 
 // ci waits under the commit's name, so that a late result for an earlier commit is not taken for this one's.
-func ci(ctx context.Context, to struct{ Mend, Approve graph.Edge[Work] }, w Work) (graph.Route, error) {
+func ci(ctx context.Context, to struct{ Mend, Approve graph.Edge[work] }, w work) (graph.Route, error) {
 	result, err := graph.Await[Result](ctx, "ci "+w.Commit, graph.Within(24*time.Hour))
 	switch {
 	case err != nil:
@@ -112,7 +112,7 @@ func ci(ctx context.Context, to struct{ Mend, Approve graph.Edge[Work] }, w Work
 	return to.Mend(w), nil
 }
 
-func approve(ctx context.Context, to struct{ Propose graph.Edge[Work] }, w Work) (graph.Route, error) {
+func approve(ctx context.Context, to struct{ Propose graph.Edge[work] }, w work) (graph.Route, error) {
 	yes, err := graph.Ask[bool](ctx, fmt.Sprintf("CI is green for issue #%d. Open a pull request?\n\n%s", w.Issue.Number, w.Summary))
 	if err != nil || !yes {
 		return graph.End("declined"), err
@@ -121,6 +121,6 @@ func approve(ctx context.Context, to struct{ Propose graph.Edge[Work] }, w Work)
 }
 
 // propose returns the pull request's URL.
-func propose(ctx context.Context, w Work) (string, error) {
+func propose(ctx context.Context, w work) (string, error) {
 	return openPullRequest(ctx, w.Issue, fmt.Sprintf("%s\n\nCloses #%d.", w.Summary, w.Issue.Number))
 }

@@ -28,8 +28,8 @@ type Task struct {
 	Check string `json:"check" jsonschema:"A shell command that passes once it is done"`
 }
 
-// Entry is one agent's try.
-type Entry struct {
+// entry is one agent's try.
+type entry struct {
 	Task
 	Approach string
 	Work     agent.Result
@@ -45,22 +45,22 @@ var approaches = []string{"Make the smallest change", "Write a failing test firs
 
 var racer = agent.Spec{Name: "racer", Instructions: "Your changes are committed for you.", Permissions: agent.Allow, Isolate: true}
 
-func begin(_ context.Context, to struct{ Try graph.Edge[Entry] }, task Task) (graph.Fanout, error) {
+func begin(_ context.Context, to struct{ Try graph.Edge[entry] }, task Task) (graph.Fanout, error) {
 	var branches graph.Fanout
 	for _, approach := range approaches {
-		branches = append(branches, to.Try(Entry{Task: task, Approach: approach}))
+		branches = append(branches, to.Try(entry{Task: task, Approach: approach}))
 	}
 	return branches, nil
 }
 
-func try(ctx context.Context, _ struct{ Check graph.Edge[Entry] }, e Entry) (Entry, error) {
+func try(ctx context.Context, _ struct{ Check graph.Edge[entry] }, e entry) (entry, error) {
 	res, err := agent.Run(ctx, racer, fmt.Sprintf("%s\n\n%s. This must pass: %s", e.Goal, e.Approach, e.Check), agent.Label(e.Approach))
 	e.Work = res
 	return e, err
 }
 
 // check fails its branch, which does not fail the run while another can still win.
-func check(ctx context.Context, _ struct{ Merge graph.Edge[Entry] }, e Entry) (Entry, error) {
+func check(ctx context.Context, _ struct{ Merge graph.Edge[entry] }, e entry) (entry, error) {
 	cmd := exec.CommandContext(ctx, "sh", "-c", e.Check)
 	// In a process group of its own, so that losing the race ends all that it has started.
 	cmd.Dir, cmd.WaitDelay, cmd.SysProcAttr = e.Work.Dir, time.Second, &syscall.SysProcAttr{Setpgid: true}
@@ -71,7 +71,7 @@ func check(ctx context.Context, _ struct{ Merge graph.Edge[Entry] }, e Entry) (E
 	return e, nil
 }
 
-func merge(ctx context.Context, first []graph.Arrival[Entry]) (Winner, error) {
+func merge(ctx context.Context, first []graph.Arrival[entry]) (Winner, error) {
 	e := first[0].Value
 	merged, err := agent.Merge(ctx, "", e.Work.Branch)
 	if len(merged.Conflicts) > 0 {

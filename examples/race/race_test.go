@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 func play(t *testing.T, answers map[string]string) *graphtest.Result {
 	options := []graphtest.Option{graphtest.Repository(), graphtest.Crashes()}
 	for word, answer := range answers {
-		options = append(options, graphtest.Agent(word, graphtest.Reply{Files: map[string]string{"answer.txt": answer}}))
+		options = append(options, graphtest.Agent(word, graphtest.Reply{}.Writing(map[string]string{"answer.txt": answer})))
 	}
 	return graphtest.Run(t, race.Workflow, race.Task{Goal: "Find the answer.", Check: "grep -x 42 answer.txt"}, options...)
 }

@@ -17,7 +17,7 @@ import (
 
 // Repository makes the workspace a new temporary git repository, which [Result].Workspace names. Its branch main has
 // one commit, with a copy of the files of [Workspace] if that is given. An agent with Isolate gets a real worktree and
-// branch, on which its [Reply].Files are committed, so agent.Merge, From and Discard work. It needs the git program.
+// branch, on which the files of [Reply.Writing] are committed, so agent.Merge, From and Discard work. It needs the git program.
 func Repository() Option { return Option{func(d *driver) { d.repository = &repository{} }} }
 
 // repository does for sessions' worktrees what a host would.

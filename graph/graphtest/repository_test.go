@@ -20,7 +20,7 @@ var isolated = agent.Spec{Isolate: true}
 
 // writes has each agent write the file that its prompt names.
 var writes = graphtest.Agents(func(s graphtest.Session) graphtest.Reply {
-	return graphtest.Reply{Files: map[string]string{s.Prompt: s.Prompt}}
+	return graphtest.Reply{}.Writing(map[string]string{s.Prompt: s.Prompt})
 })
 
 func body[T any](fn func(context.Context) (T, error)) *graph.Workflow {
@@ -74,7 +74,7 @@ func TestARepositoryIsSeededWithoutTheDataDirectory(t *testing.T) {
 
 func TestARetryTakesOverAWorktree(t *testing.T) {
 	r := graphtest.Run(t, body(func(ctx context.Context) (agent.Result, error) { return agent.Run(ctx, isolated, "work") }), nil, graphtest.Repository(),
-		graphtest.Agent("work", graphtest.Reply{Files: map[string]string{"half": ""}, Error: "overloaded"}), writes)
+		graphtest.Agent("work", graphtest.Reply{Error: "overloaded"}.Writing(map[string]string{"half": ""})), writes)
 	require.Equal(t, "half\nwork", faketest.Git(t, r.Workspace, "ls-tree", "--name-only", graphtest.Output[agent.Result](t, r).Commit))
 }
 

@@ -56,10 +56,23 @@ type Reply struct {
 	// Limited makes the agent meet a usage limit. The spec's next Fallback takes over, in a session that needs a reply of its own. With none, the call fails.
 	Limited bool
 	CostUSD float64
-	// Files has the text of each file that the agent writes, by its path from the session's directory, even if it then fails.
-	Files map[string]string
 	// Dir and Branch stand for the worktree of an agent that has Isolate, where [Repository] does not make one.
 	Dir, Branch string
+
+	files *map[string]string // a map would keep replies from being compared with ==
+}
+
+// Writing returns r for an agent that writes files, even if it then fails. files has the text of each, by its path from the session's directory.
+func (r Reply) Writing(files map[string]string) Reply {
+	r.files = &files
+	return r
+}
+
+func (r Reply) written() map[string]string {
+	if r.files == nil {
+		return nil
+	}
+	return *r.files
 }
 
 // Answer answers one question whose prompt contains match. Answers are tried in
@@ -260,7 +273,7 @@ func (d *driver) runSession(r *run, job *wire.SessionJob) (wire.SessionOutcome, 
 		if reply.CostUSD += cost; tree != nil {
 			reply.Dir = ""
 		}
-		if err := writeFiles(cmp.Or(reply.Dir, s.Dir), reply.Files); err != nil {
+		if err := writeFiles(cmp.Or(reply.Dir, s.Dir), reply.written()); err != nil {
 			return outcome, fmt.Errorf("the files of agent %s: %w", s.Agent, err)
 		}
 		if fallback = slices.DeleteFunc(fallback, func(name string) bool { return name == s.Profile && retired == nil }); !reply.Limited || len(fallback) == 0 {

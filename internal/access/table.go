@@ -50,11 +50,14 @@ func newTable[T any](store blob.Tables, name string, log zerolog.Logger) *table[
 	return &table[T]{store: store, name: name, log: log, recent: recent, reads: make(chan struct{}, maxReads)}
 }
 
-// get returns nil if there is no such row. The row is shared, so it is only read.
+// get returns nil if there is no such row, or no store. The row is shared, so it is only read.
 //
 // hash is that of the secret which the caller has shown. A secret is handed out only once
 // its row is stored, so a reading made for the same secret is never too old to have that row.
 func (t *table[T]) get(ctx context.Context, name, hash string) (*T, error) {
+	if t.store == nil {
+		return nil, nil
+	}
 	key := lookup{name, hash, t.removals.Load()}
 	if r, ok := t.recent.Get(key); ok && time.Since(r.at) < freshFor {
 		return r.row, nil

@@ -52,7 +52,7 @@ func (t *turns) take(workflowID string) (spans []span) {
 	return spans
 }
 
-// Runs returns the interpreter's workflows.Tracer. Its worker's client must have DialOptions.
+// Runs returns the interpreter's protocol.Tracer. Its worker's client must have DialOptions.
 func (t *Tracer) Runs() func(workflowID string) func([]machine.Span, time.Time) {
 	if t == nil {
 		return nil

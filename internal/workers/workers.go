@@ -16,6 +16,8 @@ import (
 	"github.com/trellis-flow/trellis/activities"
 	"github.com/trellis-flow/trellis/internal/blob"
 	"github.com/trellis-flow/trellis/internal/protocol"
+	"github.com/trellis-flow/trellis/internal/runs"
+	"github.com/trellis-flow/trellis/internal/triggers"
 	"github.com/trellis-flow/trellis/internal/workspace"
 	"github.com/trellis-flow/trellis/internal/workspace/checkpoint"
 	"github.com/trellis-flow/trellis/workflows"
@@ -35,8 +37,8 @@ type Options struct {
 	HostID      string
 	Programs    activities.Programs
 	Sessions    activities.Sessions
-	Runs        activities.Runs
-	Triggers    activities.Triggers
+	Runs        *runs.Service
+	Triggers    triggers.Services
 	Values      blob.Values
 	Checkpoints *checkpoint.Recorder
 	Worktrees   *workspace.Worktrees
@@ -45,7 +47,7 @@ type Options struct {
 	// Changed is told of each change to a run or a pool that is interpreted here. It must not block.
 	Changed func(workflowID string)
 	// Tracer is nil for a host that does not trace.
-	Tracer workflows.Tracer
+	Tracer protocol.Tracer
 	// Interceptors see the interpreter and the pool.
 	Interceptors []interceptor.WorkerInterceptor
 	Log          zerolog.Logger
@@ -123,9 +125,9 @@ func (w *Workers) ServeTriggers(channels []string) error {
 	options := activityOptions()
 	options.DisableWorkflowWorker, options.StickyScheduleToStartTimeout = false, stickyTimeout
 	options.DeadlockDetectionTimeout = time.Minute
-	triggers := worker.New(w.client, protocol.TriggerQueue, options)
-	workflows.RegisterTriggers(triggers)
-	err := w.start(protocol.TriggerQueue, triggers)
+	acting := worker.New(w.client, protocol.TriggerQueue, options)
+	workflows.Register(acting, nil)
+	err := w.start(protocol.TriggerQueue, acting)
 	for _, name := range channels {
 		options := activityOptions()
 		options.MaxConcurrentActivityExecutionSize = maxSending

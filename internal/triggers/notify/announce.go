@@ -57,7 +57,7 @@ func (s *Service) others() (all []protocol.Channel) {
 	return all
 }
 
-// Announce implements activities.Notifier. It may be repeated, since a notification's id comes from its notice.
+// Announce implements triggers.Notifier. It may be repeated, since a notification's id comes from its notice.
 func (s *Service) Announce(ctx context.Context, notices []machine.Notice) error {
 	channels := append(s.Own(), s.others()...)
 	for _, n := range notices {
@@ -77,7 +77,7 @@ func (s *Service) Announce(ctx context.Context, notices []machine.Notice) error 
 	return nil
 }
 
-// Wanted implements activities.Notifier.
+// Wanted implements triggers.Notifier.
 func (s *Service) Wanted(ctx context.Context, notices []machine.Notice) (bool, error) {
 	channels := append(s.Own(), s.others()...)
 	for _, n := range notices {

@@ -27,7 +27,7 @@ import (
 // sender follows no redirection, which would turn the message into a GET that seems to succeed.
 var sender = &http.Client{Timeout: 10 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
-// Send implements activities.Notifier.
+// Send implements triggers.Notifier.
 func (s *Service) Send(ctx context.Context, n protocol.Notification) (time.Duration, error) {
 	c, problems := read(n.Channel, s.Rows[n.Channel], s.Values.Secrets)
 	if len(problems) > 0 {

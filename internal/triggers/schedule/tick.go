@@ -25,7 +25,7 @@ const (
 	maxReason = 400
 )
 
-// Wake implements activities.Schedules.
+// Wake implements triggers.Schedules.
 func (s *Service) Wake(ctx context.Context, w protocol.Wake) error {
 	options := client.StartWorkflowOptions{ID: protocol.SchedulePrefix + w.Schedule, TaskQueue: protocol.TriggerQueue, StaticSummary: "schedule " + w.Schedule}
 	_, err := s.Client.SignalWithStartWorkflow(ctx, options.ID, protocol.SignalWake, w, options,
@@ -33,7 +33,7 @@ func (s *Service) Wake(ctx context.Context, w protocol.Wake) error {
 	return err
 }
 
-// Plan implements activities.Schedules.
+// Plan implements triggers.Schedules.
 func (s *Service) Plan(ctx context.Context, call protocol.PlanCall) (protocol.Plan, error) {
 	found, err := s.load(ctx, call.Schedule)
 	if missing(err) {
@@ -48,7 +48,7 @@ func (s *Service) Plan(ctx context.Context, call protocol.PlanCall) (protocol.Pl
 	return plan, nil
 }
 
-// Start implements activities.Schedules.
+// Start implements triggers.Schedules.
 func (s *Service) Start(ctx context.Context, call protocol.TickCall) (protocol.Tick, error) {
 	t := call.Tick
 	found, err := s.load(ctx, call.Schedule)
@@ -100,7 +100,7 @@ func (s *Service) submit(ctx context.Context, found stored, t protocol.Tick) (pr
 	return t, s.Announce(ctx, []machine.Notice{{Type: machine.NoticeFailed, Key: t.ID, Workflow: found.Spec.Workflow, Title: found.Spec.Title, Trigger: by, Error: text}})
 }
 
-// AwaitRun implements activities.Schedules.
+// AwaitRun implements triggers.Schedules.
 func (s *Service) AwaitRun(ctx context.Context, id string) error {
 	_, err := s.Runs.Wait(ctx, id)
 	if err == nil || ctx.Err() != nil {

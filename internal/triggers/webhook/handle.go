@@ -19,7 +19,7 @@ import (
 // maxError bounds the error that a delivery keeps, in bytes. The host's log has the whole.
 const maxError = 1000
 
-// Handle implements activities.Webhooks.
+// Handle implements triggers.Webhooks.
 func (s *Service) Handle(ctx context.Context, d protocol.Delivery) (handled protocol.Handled, _ error) {
 	for !s.Acts() { // any host that serves the workflow may be handed this
 		if err := clock.Sleep(ctx, time.Second); err != nil {
@@ -86,7 +86,7 @@ func (s *Service) guard(key string) func(wire.PluginHost) wire.PluginHost {
 	}
 }
 
-// Forget implements activities.Webhooks.
+// Forget implements triggers.Webhooks.
 func (s *Service) Forget(ctx context.Context, key string) error {
 	return s.Values.Delete(ctx, protocol.DeliveryPrefix+key)
 }
