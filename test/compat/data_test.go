@@ -16,7 +16,6 @@ import (
 
 	"github.com/trellis-flow/trellis/internal/datadir"
 	"github.com/trellis-flow/trellis/internal/machine"
-	"github.com/trellis-flow/trellis/internal/testkit/temporaltest"
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
@@ -24,17 +23,10 @@ func TestRecordedDataOpensAndFinishes(t *testing.T) {
 	t.Parallel()
 	for _, archive := range recordings(t, "data.zip") {
 		t.Run(archive, func(t *testing.T) {
-			data := unpack(t, archive)
-			h := serve(t, data, "")
+			h := serve(t, unpack(t, archive), "")
 			finish(t, h)
-
-			// The run that was open has one history, begun by the release and ended by this version.
-			temporal := temporaltest.Env{Address: h.info.Temporal, Namespace: h.info.Namespace}
-			history := temporal.CLI(t, "workflow", "show", "-w", "waiting", "-o", "json")
-			path := filepath.Join(data, "waiting.json")
-			require.NoError(t, os.WriteFile(path, []byte(history), 0o600))
-			assert.NoError(t, replay(t, path))
-			state := temporal.CLI(t, "workflow", "query", "-w", "waiting", "--type", "state")
+			h.replayOwn(t, "waiting")
+			state := h.temporalCLI(t, "workflow", "query", "-w", "waiting", "--type", "state")
 			assert.Contains(t, state, fmt.Sprintf(`"format":%d`, machine.Format))
 		})
 	}
@@ -43,7 +35,7 @@ func TestRecordedDataOpensAndFinishes(t *testing.T) {
 // finish checks that the three runs are as they were left, and completes them.
 func finish(t *testing.T, h *host) {
 	t.Helper()
-	list, err := h.API.Runs(t.Context(), view.RunQuery{})
+	list, err := h.API.Runs(t.Context(), view.RunQuery{Workflow: "review"})
 	require.NoError(t, err)
 	statuses := map[string]machine.RunStatus{}
 	for _, run := range list.Runs {

@@ -3,6 +3,7 @@ package compat
 import (
 	"archive/zip"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -21,6 +22,7 @@ type host struct {
 	*hosttest.Client
 	server *trellis.Server
 	info   trellis.Info
+	data   string
 }
 
 func start(t *testing.T, data, settings string) (*host, error) {
@@ -35,9 +37,12 @@ func start(t *testing.T, data, settings string) (*host, error) {
 	if err := server.Register(review, trellis.InPool("desk", 1)); err != nil {
 		return nil, err
 	}
+	if err := errors.Join(server.Register(errand), server.Register(notes)); err != nil {
+		return nil, err
+	}
 	go func() { _ = server.Serve(context.WithoutCancel(t.Context())) }() // Ready returns its error
 	info, err := server.Ready(t.Context())
-	return &host{(&hosttest.Client{API: apiclient.New(info.URL, info.Token)}).For(t), server, info}, err
+	return &host{(&hosttest.Client{API: apiclient.New(info.URL, info.Token)}).For(t), server, info, data}, err
 }
 
 func serve(t *testing.T, data, settings string) *host {
@@ -45,6 +50,23 @@ func serve(t *testing.T, data, settings string) *host {
 	h, err := start(t, data, settings)
 	require.NoError(t, err)
 	return h
+}
+
+// in returns the host for a subtest.
+func (h *host) in(t *testing.T) *host { return &host{h.For(t), h.server, h.info, h.data} }
+
+func (h *host) temporalCLI(t *testing.T, args ...string) string {
+	t.Helper()
+	temporal := temporaltest.Env{Address: h.info.Temporal, Namespace: h.info.Namespace}
+	return temporal.CLI(t, args...)
+}
+
+// replayOwn replays a history that a release has begun and this version has gone on with.
+func (h *host) replayOwn(t *testing.T, id string) {
+	t.Helper()
+	path := filepath.Join(h.data, id+".json") // beside the blobs
+	require.NoError(t, os.WriteFile(path, []byte(h.temporalCLI(t, "workflow", "show", "-w", id, "-o", "json")), 0o600))
+	require.NoError(t, replay(t, path))
 }
 
 // recordings returns the path of a file in each release's directory.

@@ -25,6 +25,7 @@ import (
 	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/workflow"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -34,27 +35,29 @@ import (
 	"github.com/trellis-flow/trellis/internal/protocol"
 	"github.com/trellis-flow/trellis/internal/testkit/hosttest"
 	"github.com/trellis-flow/trellis/internal/view"
+	"github.com/trellis-flow/trellis/workflows"
 )
 
 var into = flag.String("into", "", "the directory for the recordings")
 
-// stage is the data directory, whose path a namespace remembers. So it is the same on every machine.
-const stage = "/tmp/trellis-recording"
-
 // recorder drives a host whose runs are to be kept.
 type recorder struct {
 	*host
-	t              *testing.T
-	data, settings string
-	temporal       client.Client
+	t        *testing.T
+	settings string
+	temporal client.Client
+}
+
+func claimStage(t *testing.T) {
+	require.NotEmpty(t, *into, "run test/compat/record.sh")
+	require.NoError(t, os.Mkdir(stage, 0o700))
+	t.Cleanup(func() { _ = os.RemoveAll(stage) })
 }
 
 func newRecorder(t *testing.T) *recorder {
-	require.NotEmpty(t, *into, "run test/compat/record.sh")
+	claimStage(t)
 	recording.Store(true)
-	require.NoError(t, os.Mkdir(stage, 0o700))
-	t.Cleanup(func() { _ = os.RemoveAll(stage) })
-	r := &recorder{t: t, data: stage, settings: hosttest.ScriptedAgent(t, t.TempDir(), agentScript)}
+	r := &recorder{t: t, settings: hosttest.ScriptedAgent(t, t.TempDir(), agentScript)}
 	r.restart("")
 	return r
 }
@@ -63,7 +66,7 @@ func (r *recorder) restart(settings string) {
 	if r.host != nil {
 		require.NoError(r.t, r.server.Close())
 	}
-	r.host = serve(r.t, r.data, settings+"\n"+r.settings)
+	r.host = serve(r.t, stage, settings+"\n"+r.settings)
 	var err error
 	r.temporal, err = client.Dial(client.Options{
 		HostPort: r.info.Temporal, Logger: logging.Temporal(zerolog.Nop()), ExternalStorage: blob.Payloads(blob.Dir(filepath.Join(r.data, "blobs"))),
@@ -80,9 +83,11 @@ func (r *recorder) ok(_ any, err error) {
 // submit gives a run a workspace that every machine has.
 func (r *recorder) submit(workflow, id, input string) string {
 	r.t.Helper()
-	r.ok(r.API.Submit(r.t.Context(), workflow, view.Submission{ID: id, Input: fmt.Appendf(nil, "%q", input), Workspace: "/"}))
+	r.ok(r.API.Submit(r.t.Context(), workflow, view.Submission{ID: id, Input: quoted(input), Workspace: "/"}))
 	return id
 }
+
+func quoted(text string) []byte { return fmt.Appendf(nil, "%q", text) }
 
 func (r *recorder) answer(id string, value any) {
 	r.t.Helper()
@@ -99,19 +104,26 @@ func TestRecordData(t *testing.T) {
 	r.Output(r.submit("review", "finished", "finished"))
 	r.Ended(r.submit("review", "failed", "failed"))
 	r.answer(r.submit("review", "waiting", "waiting"), verdict{Approved: true})
+	outside := r.store()
 	r.Until("the lists and the pool have settled", func() bool {
 		pools, err := r.API.Pools(t.Context())
 		require.NoError(t, err)
-		listed := r.executions("TrellisStatus IN ('completed', 'failed', 'waiting')")
-		return len(listed) == 3 && pools[0].InUse == 0 && r.Questions("waiting", 1)[0].Prompt == "Which title?"
+		listed := r.executions("TrellisStatus IN ('completed', 'failed', 'waiting') AND WorkflowId != 'paid'")
+		unsettled := r.executions("TrellisStatus = 'running' OR (WorkflowId = 'paid' AND TrellisStatus IS NOT NULL)")
+		return len(listed) >= 8 && len(unsettled) == 0 && pools[0].InUse == 0 && r.Questions("waiting", 1)[0].Prompt == "Which title?"
 	})
 	require.NoError(t, r.server.Close())
 
 	files := snapshot(t, r.data)
-	maps.DeleteFunc(files, func(name string, _ *fstest.MapFile) bool {
-		return slices.Contains([]string{"token", "lock", "temporal/server.log", "temporal/temporal.db-shm"}, name)
-	})
+	maps.DeleteFunc(files, func(name string, _ *fstest.MapFile) bool { return ofThisMachine(name) })
 	r.save("data.zip", files)
+	r.save("outside.zip", outside)
+}
+
+// ofThisMachine reports whether a file of a data directory is left out of a recording.
+func ofThisMachine(name string) bool {
+	return strings.HasPrefix(name, "procs/") ||
+		slices.Contains([]string{"token", "lock", "reserve", "server.json", "temporal/server.log", "temporal/temporal.db-shm"}, name)
 }
 
 func TestRecordHistories(t *testing.T) {
@@ -119,7 +131,12 @@ func TestRecordHistories(t *testing.T) {
 	files := fstest.MapFS{}
 	r.playScenes()
 	r.Until("the list has every execution", func() bool { return len(r.executions("WorkflowId = 'last'")) == 1 })
-	executions := r.executions(fmt.Sprintf("WorkflowType IN (%q, %q)", protocol.RunWorkflow, protocol.PoolWorkflow))
+	var types registered
+	workflows.Register(&types, nil)
+	executions := r.executions("WorkflowType IN ('" + strings.Join(types, "', '") + "')")
+	for _, name := range types {
+		require.True(t, slices.ContainsFunc(executions, func(e *workflowpb.WorkflowExecutionInfo) bool { return e.GetType().GetName() == name }), "no scene has a %s", name)
+	}
 	slices.SortStableFunc(executions, func(a, b *workflowpb.WorkflowExecutionInfo) int {
 		return a.GetStartTime().AsTime().Compare(b.GetStartTime().AsTime())
 	})
@@ -128,6 +145,9 @@ func TestRecordHistories(t *testing.T) {
 		id := e.GetExecution().GetWorkflowId()
 		count[id]++
 		history := r.history(e.GetExecution())
+		if len(history.GetEvents()) < 3 { // no host has had its first task, so there is nothing to replay
+			continue
+		}
 		wire, err := proto.Marshal(history) // JSON would hide the payloads in base64
 		require.NoError(t, err)
 		r.refuseTraces(id, wire)
@@ -143,6 +163,13 @@ func TestRecordHistories(t *testing.T) {
 		}
 	}
 	r.save("histories.zip", files)
+}
+
+// registered collects the names of the types of workflow.
+type registered []string
+
+func (r *registered) RegisterWorkflowWithOptions(_ any, o workflow.RegisterOptions) {
+	*r = append(*r, o.Name)
 }
 
 func (r *recorder) executions(query string) []*workflowpb.WorkflowExecutionInfo {
@@ -185,6 +212,7 @@ func (r *recorder) save(name string, files fstest.MapFS) {
 	archive := zip.NewWriter(&packed)
 	require.NoError(r.t, archive.AddFS(files))
 	require.NoError(r.t, archive.Close())
+	require.Less(r.t, packed.Len(), 4<<20, "%s is too large for the repository", name)
 	require.NoError(r.t, os.MkdirAll(*into, 0o755))
 	require.NoError(r.t, os.WriteFile(filepath.Join(*into, name), packed.Bytes(), 0o644))
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/trellis-flow/trellis/internal/view"
 )
 
-// playScenes takes the interpreter and the pool through all that they do. The run called last is the newest.
+// playScenes takes every type of workflow through what it does. The run called last is the newest.
 func (r *recorder) playScenes() {
 	require.NoError(r.t, r.server.Add(r.t.Context(), tour("tour")))
 	r.playBodies()
@@ -39,20 +39,23 @@ func (r *recorder) playScenes() {
 	require.NoError(r.t, r.server.Add(r.t.Context(), tour("pooled"), trellis.InPool("lane", 1)))
 	r.playPool()
 	r.playReset()
+	r.playVoyage()
 
+	require.NoError(r.t, r.server.Add(r.t.Context(), tour("pooled"), trellis.InPool("lane", 1)))
 	r.awaitTask(r.submit("tour", "open-asleep", "sleep"), machine.TaskWaiting)
 	r.Questions(r.submit("pooled", "last", "ask"), 1)
 }
 
-func (r *recorder) awaitTask(id string, status machine.TaskStatus) (task view.Task) {
+func (r *recorder) awaitTask(id string, status machine.TaskStatus) view.Task {
+	return r.awaitTasks(id, status, 1)[0]
+}
+
+func (r *recorder) awaitTasks(id string, status machine.TaskStatus, n int) (tasks []view.Task) {
 	r.Until("a task of "+id+" is "+string(status), func() bool {
-		tasks := r.Tasks(id, view.TaskQuery{Status: status})
-		if len(tasks) > 0 {
-			task = tasks[0]
-		}
-		return len(tasks) > 0
+		tasks = r.Tasks(id, view.TaskQuery{Status: status})
+		return len(tasks) >= n
 	})
-	return task
+	return tasks
 }
 
 func (r *recorder) playBodies() {

@@ -76,16 +76,23 @@ type Process struct {
 	// URL changes with each start.
 	URL string
 
-	args   []string
-	cmd    *exec.Cmd
-	exited chan struct{}
+	program string
+	args    []string
+	cmd     *exec.Cmd
+	exited  chan struct{}
 }
 
 // Spawn starts `trellis serve` in dir with further arguments, and waits until it serves.
 // Unless they name a Temporal server, it runs its own.
 func Spawn(tb testing.TB, dir string, args ...string) *Process {
 	tb.Helper()
-	p := &Process{Client: &Client{tb: tb}, Dir: dir, args: append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)}
+	return SpawnProgram(tb, Binary(tb), dir, args...)
+}
+
+// SpawnProgram is Spawn for another build of the command, such as an earlier release.
+func SpawnProgram(tb testing.TB, program, dir string, args ...string) *Process {
+	tb.Helper()
+	p := &Process{Client: &Client{tb: tb}, Dir: dir, program: program, args: append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)}
 	tb.Cleanup(func() {
 		p.Signal(syscall.SIGTERM)
 		if tb.Failed() {
@@ -103,7 +110,7 @@ func (p *Process) Restart() {
 	log, err := os.OpenFile(filepath.Join(p.Dir, "host.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	p.must(err)
 	defer log.Close()
-	cmd, exited := exec.CommandContext(context.Background(), Binary(p.tb), p.args...), make(chan struct{})
+	cmd, exited := exec.CommandContext(context.Background(), p.program, p.args...), make(chan struct{})
 	cmd.Dir, cmd.Stdout, cmd.Stderr = p.Dir, log, log
 	for _, v := range os.Environ() {
 		if !strings.HasPrefix(v, "TRELLIS_") && !strings.HasPrefix(v, "TEMPORAL_") {
