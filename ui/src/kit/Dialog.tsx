@@ -60,7 +60,7 @@ interface ConfirmProps {
 
 /** A dialog that asks before it acts. */
 export function Confirm({ title, verb, danger = false, act, children }: ConfirmProps) {
-  const action = useSubmission({ name: title, act, then: closeDialog });
+  const action = useSubmission({ name: title.replace(/\?$/, ""), act, then: closeDialog });
   return (
     <Dialog title={title}>
       <form

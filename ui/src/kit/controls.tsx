@@ -146,11 +146,6 @@ export interface Tab {
   content: ReactNode;
 }
 
-function centre(tab: HTMLElement | null) {
-  const bar = tab?.parentElement;
-  bar?.scrollTo({ left: (tab?.offsetLeft ?? 0) - bar.clientWidth / 2 });
-}
-
 /** Tabs whose choice is a parameter of the URL. The first is the default. */
 export function Tabs({ label, param, tabs }: { label: string; param: string; tabs: Tab[] }) {
   const selection = useSelection();
@@ -159,13 +154,7 @@ export function Tabs({ label, param, tabs }: { label: string; param: string; tab
     <>
       <nav className="tabs" aria-label={label}>
         {tabs.map((tab) => (
-          <Link
-            key={tab.id}
-            href={selection.href({ [param]: tab.id })}
-            replace
-            aria-current={tab === chosen}
-            ref={tab === chosen ? centre : undefined}
-          >
+          <Link key={tab.id} href={selection.href({ [param]: tab.id })} replace aria-current={tab === chosen}>
             {tab.label}
           </Link>
         ))}

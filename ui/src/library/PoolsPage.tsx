@@ -79,7 +79,7 @@ function PoolCard({ pool }: { pool: Pool }) {
               paused
             </span>
           )}
-          <span className="muted grow">
+          <span className="muted grow pool-use">
             {used} of {capacity} in use
           </span>
           <div className="row">

@@ -85,8 +85,8 @@ function Trouble({ task }: { task: Task }) {
         {task.error}
       </span>
       {task.tolerated
-        ? " (A join has tolerated this, and gone on without the branch.)"
-        : task.excused && " (This does not fail the run.)"}
+        ? "A join has tolerated this, and gone on without the branch."
+        : task.excused && "This does not fail the run."}
     </Notice>
   );
 }
