@@ -90,7 +90,7 @@ func (s *server) routes() []route {
 		op(s, viewer, "GET /runs", "listRuns", "List runs", paged(s.listRuns), pages, with(
 			query("status", &jsonschema.Schema{Type: "array", Items: runStatus}, "States to select. Several may share one parameter, with commas between."),
 			query("workflow", text, "A workflow's name."),
-			query("q", text, "Words, each of which is to be found in the id, the title or the workflow's name."),
+			query("q", text, "Words, or phrases in double quotes, each of which is to be found in the id, the title or the workflow's name."),
 			query("workspace", text, "The absolute path of the run's workspace."),
 			query("id_prefix", text, "The start of the id."),
 			query("parent", text, "A run's id, for its children. With no parameter at all, child runs are left out."),

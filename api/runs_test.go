@@ -138,6 +138,8 @@ func TestListsShowEachRunOnceAndAtOnce(t *testing.T) {
 		assert.Equal(t, waiting, from.listed(inState(machine.Waiting, machine.Failed, machine.Cancelled)))
 		assert.Equal(t, []string{"r08", "r02", "r05"}, from.listed(view.RunQuery{Text: "ZOË'S #2", Page: view.Page{Limit: 1}}))
 		assert.Equal(t, []string{"r05"}, from.listed(view.RunQuery{Text: " #2 r05  zoë "}))
+		assert.Equal(t, []string{"r05"}, from.listed(view.RunQuery{Text: `r05 "zoë's #2"`}))
+		assert.Empty(t, from.listed(view.RunQuery{Text: `"#2 zoë's"`}))
 		assert.Equal(t, waiting, from.listed(view.RunQuery{Text: "pol"}))
 		for _, text := range []string{`x' OR WorkflowId != '`, `x" OR "1"="1`, `%`, `r_1`, `\`} {
 			assert.Empty(t, slices.Concat(from.listed(view.RunQuery{Text: text}),

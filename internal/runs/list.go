@@ -44,9 +44,21 @@ func statusTerm(status machine.RunStatus) (string, error) {
 		"unknown run status %q; use queued, running, waiting, paused, completed, failed or cancelled", status)
 }
 
+// searchTerms splits a search into words, except between double quotes.
+func searchTerms(text string) (terms []string) {
+	for i, part := range strings.Split(text, `"`) {
+		if i%2 == 0 {
+			terms = append(terms, strings.Fields(part)...)
+		} else if part != "" {
+			terms = append(terms, part)
+		}
+	}
+	return terms
+}
+
 // newFilter lets into the visibility query only text of a known form. The rest is matched here.
 func newFilter(q view.RunQuery) (filter, error) {
-	words := strings.Fields(strings.ToLower(q.Text))
+	words := searchTerms(strings.ToLower(q.Text))
 	found := func(m machine.Summary) bool {
 		text := strings.ToLower(m.ID + " " + m.Title + " " + m.Workflow)
 		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })

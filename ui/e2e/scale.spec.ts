@@ -53,7 +53,7 @@ test("5,000 runs, and an event for each", async ({ page, host }) => {
     const model = await host.api<Run>("GET", `/runs/${await host.submit("ping", "Model")}`);
     const runs = titles.map((title, n) => ({ ...model, id: `job-${n}`, title }));
     await serveList(page, "/api/runs", "runs", (query) =>
-      runs.filter((run) => run.title.includes(query.get("q") ?? "")),
+      runs.filter((run) => run.title.includes(query.get("q")?.replaceAll('"', "") ?? "")),
     );
     const burst = sse(runs.map(({ id }) => ["run", { type: "run", run_id: id, workflow: "ping" }]));
     await page.route("/api/events", (route) => route.fulfill(burst), { times: 1 });
@@ -73,7 +73,7 @@ test("5,000 runs, and an event for each", async ({ page, host }) => {
   await expect(link(page, second)).toBeHidden();
   await link(page, "Previous page").click();
   await expect(rows.first()).toHaveText(second);
-  await page.getByRole("searchbox").fill("Job 17 of");
+  await page.getByRole("searchbox").fill('"Job 17 of"');
   await expect(rows).toHaveText(["Job 17 of many"]);
   expect(requests.count).toBeLessThan(60);
   await host.api("DELETE", "/workflows/ping");
