@@ -100,18 +100,18 @@ func (s *server) steer(c call, in view.Message) (view.Steered, error) {
 }
 
 func (s *server) moveTask(c call, in view.Move) (view.Acted, error) {
-	return s.actAtNode(c, machine.Command{Verb: machine.MoveTask, Task: c.path("task"), Node: in.Node, AcceptLoss: in.AcceptLoss})
+	return s.actAtNode(c, in.ID, machine.Command{Verb: machine.MoveTask, Task: c.path("task"), Node: in.Node, AcceptLoss: in.AcceptLoss})
 }
 
 func (s *server) rerunNode(c call, in view.NodeChoice) (view.Acted, error) {
-	return s.actAtNode(c, machine.Command{Verb: machine.Rerun, Node: in.Node})
+	return s.actAtNode(c, in.ID, machine.Command{Verb: machine.Rerun, Node: in.Node})
 }
 
-func (s *server) actAtNode(c call, command machine.Command) (view.Acted, error) {
+func (s *server) actAtNode(c call, id string, command machine.Command) (view.Acted, error) {
 	if command.Node == "" {
 		return view.Acted{}, errMissing("node", `{"node": "review"}`)
 	}
-	return s.Runs.Act(c.ctx(), c.path("id"), command)
+	return s.Runs.ActOnce(c.ctx(), c.path("id"), id, command)
 }
 
 func (s *server) position(c call, in view.Position) (view.Acted, error) {

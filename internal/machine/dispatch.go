@@ -153,6 +153,7 @@ func (m *Machine) Attempting() bool { return m.slots > 0 }
 
 // tick ends a wait whose time has come, and notes when the task next needs the clock.
 func (m *Machine) tick(t *Task, now time.Time) {
+	t.noteOverdue(now)
 	if t.Wait != nil && !t.Wait.Until.IsZero() && m.reached(t.Wait.Until, now) {
 		t.Wait.effect().cancel(m, t)
 		m.record(t, nil)

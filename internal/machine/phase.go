@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/trellis-flow/trellis/internal/wire"
@@ -188,6 +189,25 @@ func (s *Session) phase(t *Task, now time.Time) PhaseKind {
 	return PhaseBackOff
 }
 
+// noteOverdue is for a wait that was to end at a time. If nothing has ended it until long after, no host was there.
+func (p *Phases) noteOverdue(due, now time.Time, waits ...PhaseKind) {
+	if n := len(*p); n > 0 && slices.Contains(waits, (*p)[n-1].Kind) && !due.IsZero() && now.Sub(due) >= minOutage {
+		p.note(due, PhaseHost)
+	}
+}
+
+// noteOverdue comes before time is let pass for a task.
+func (t *Task) noteOverdue(now time.Time) {
+	if t.Wait != nil {
+		t.Phases.noteOverdue(t.Wait.Until, now, PhaseSleep, PhaseSignal, PhaseChild)
+	} else {
+		t.Phases.noteOverdue(t.NotBefore, now, PhaseBackOff)
+	}
+	for _, s := range t.openSessions() {
+		s.Phases.noteOverdue(s.NotBefore, now, PhaseBackOff, PhaseUsageLimit)
+	}
+}
+
 // notePhases records what the active tasks do. The others cannot have changed.
 func (m *Machine) notePhases(now time.Time) {
 	for _, t := range m.agenda.active {
@@ -237,7 +257,7 @@ func (m *Machine) Worked(a *Activity, w wire.Interval, now time.Time) {
 		return
 	}
 	hostless := func(own, top PhaseKind) PhaseKind {
-		if top != "" && (own == PhaseWorking || own == PhaseSlot) {
+		if top != "" && (own == PhaseWorking || own == PhaseSlot || own == PhasePerson) { // a permission goes with its agent
 			return top
 		}
 		return own

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -77,4 +78,18 @@ func TestCoarsePhasesKeepTheirTotalsAndLongOnesTheirPlace(t *testing.T) {
 		require.Equal(t, p[len(p)-1].Kind, current(coarse), seed)
 		require.Contains(t, coarse, machine.Phase{At: night, Kind: machine.PhaseStopped}, seed)
 	}
+}
+
+func TestASleepThatEndsLongAfterItsTimeWasAWaitForAHost(t *testing.T) {
+	r := newRig(t, false)
+	began := r.now.UnixMilli()
+	for task, length := range map[string]time.Duration{"t2": time.Minute, "t3": time.Hour - time.Second} {
+		r.complete(task, wire.Outcome{Kind: wire.Yielded, Yield: &wire.Yield{Kind: wire.EffectSleep, Call: "nap", Token: task, Sleep: &length}})
+	}
+	r.dispatch()
+	r.now = r.now.Add(time.Hour)
+	r.dispatch()
+	asleep, awake := machine.Phase{At: began, Kind: machine.PhaseSleep}, machine.Phase{At: r.now.UnixMilli(), Kind: machine.PhaseWorking}
+	require.Equal(t, machine.Phases{asleep, {At: began + 60_000, Kind: machine.PhaseHost}, awake}, r.Tasks[1].History())
+	require.Equal(t, machine.Phases{asleep, awake}, r.Tasks[2].History())
 }

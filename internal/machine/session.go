@@ -247,5 +247,8 @@ func (m *Machine) Checkpoint(key, host string, p wire.Progress) {
 		a.session.Host = cmp.Or(host, a.session.Host)
 		m.nudge(a.session)
 		m.checkpoint(a.task, a.session, p)
+		if a.session.Progress.Queued && !a.cancelled && !a.began.IsZero() { // it has been from its start
+			a.session.Phases.note(a.began, PhaseSlot)
+		}
 	}
 }

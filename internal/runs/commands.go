@@ -38,6 +38,17 @@ func (s *Service) Act(ctx context.Context, id string, c machine.Command) (view.A
 	return view.Acted{Run: run, TaskID: receipt.Task, Retried: receipt.Retried, Warning: receipt.Message}, err
 }
 
+// ActOnce is Act for a command that its caller may repeat. With the same id, the same command only gets the first one's outcome again.
+func (s *Service) ActOnce(ctx context.Context, run, id string, c machine.Command) (view.Acted, error) {
+	if id != "" {
+		if err := checkID(id); err != nil {
+			return view.Acted{}, view.Errorf(view.CodeInvalid, "id must be spelt like a run's: %v", err)
+		}
+		c.Nonce = fmt.Sprintf("%s %s %s %s %t", id, c.Verb, c.Task, c.Node, c.AcceptLoss)
+	}
+	return s.Act(ctx, run, c)
+}
+
 func (s *Service) command(ctx context.Context, id string, c machine.Command) (machine.Receipt, error) {
 	if err := checkEditable(c.Title, c.BudgetUSD); err != nil {
 		return machine.Receipt{}, err
@@ -46,7 +57,7 @@ func (s *Service) command(ctx context.Context, id string, c machine.Command) (ma
 	if err != nil {
 		return machine.Receipt{}, err
 	}
-	c.Nonce, c.By = rand.Text(), cmp.Or(c.By, actor(ctx))
+	c.Nonce, c.By = cmp.Or(c.Nonce, rand.Text()), cmp.Or(c.By, actor(ctx))
 	if c.Verb == machine.Enlist {
 		c.Limits = &s.o.Limits
 	}
@@ -66,6 +77,9 @@ func (s *Service) command(ctx context.Context, id string, c machine.Command) (ma
 		closed: func(e *execution) error {
 			m, err := s.copyFinal(ctx, e)
 			if err == nil {
+				if _, repeated := m.Receipt(c.Nonce); repeated {
+					return nil
+				}
 				err = refusal(m.Apply(c, time.Now().UTC()), view.CodeInvalid)
 			}
 			return s.unlessDeleted(ctx, e, func() error {

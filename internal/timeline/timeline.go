@@ -91,6 +91,15 @@ func (b *builder) task(r *Run, t *machine.Task, depth int) machine.Phases {
 	draw := b.add(bar)
 	phases := held(unknownBefore(t.History(), r.Timed), r)
 
+	if t.Finally { // which needs no slot, and waits only for cancelled work to stop
+		phases = phases.Over(nil, func(own, _ machine.PhaseKind) machine.PhaseKind {
+			if own == machine.PhaseSlot {
+				return machine.PhaseWorking
+			}
+			return own
+		})
+	}
+
 	var sessions, children []machine.Phases
 	for _, s := range t.Sessions {
 		if !s.Replayed {
@@ -158,8 +167,9 @@ func unknownBefore(p machine.Phases, timed time.Time) machine.Phases {
 
 // held gives the run's own reason for the time in which it let nothing start.
 func held(p machine.Phases, r *Run) machine.Phases {
+	due := []machine.PhaseKind{machine.PhaseSlot, machine.PhaseBackOff, machine.PhaseUsageLimit, machine.PhaseHost}
 	return p.Over(r.Phases, func(own, run machine.PhaseKind) machine.PhaseKind {
-		if (own == machine.PhaseSlot || own == machine.PhaseBackOff || own == machine.PhaseUsageLimit) && (run == machine.PhasePaused || run == machine.PhaseHost) {
+		if slices.Contains(due, own) && (run == machine.PhasePaused || run == machine.PhaseHost) {
 			return run
 		}
 		return own

@@ -129,6 +129,7 @@ say = "Done."`)
 		return slices.ContainsFunc(r.bars(short), func(bar view.Bar) bool { return bar.Session != "" && isNow(bar, machine.PhaseSlot) })
 	})
 	r.until(short, machine.PhaseSlot)
+	assert.Empty(t, waits(r.bars(short)[3], machine.PhaseWorking), "its agent has yet to start")
 	r.until(long, machine.PhaseWorking)
 
 	r.Signal(syscall.SIGKILL)

@@ -145,6 +145,8 @@ type Edit struct {
 // NodeChoice names the node to rerun.
 type NodeChoice struct {
 	Node string `json:"node"`
+	// ID makes the command safe to repeat.
+	ID string `json:"id,omitempty"`
 }
 
 // Retry says how to retry a task.
@@ -193,6 +195,8 @@ type Move struct {
 	Node string `json:"node"`
 	// AcceptLoss drops the payload's fields that the node's type lacks.
 	AcceptLoss bool `json:"accept_loss,omitempty"`
+	// ID makes the command safe to repeat.
+	ID string `json:"id,omitempty"`
 }
 
 // Position is a place in a pool's queue; 0 is the front.

@@ -68,6 +68,10 @@ test("a parent shows its children, their questions and their cost, and holds the
   await expect(bars.getByRole("img", { name: /Waiting for a person: \d/ })).toHaveCount(3);
   await bars.filter({ hasText: "in a child" }).click();
   await expect(heading(page)).toHaveText("Kid that asks");
+  await host.api("PATCH", `/runs/${id}`, { budget_usd: 7.5 });
+  await choose(page, "Run again");
+  await expect(dialog(page).getByLabel("Budget in USD")).toHaveValue("7.5");
+  await page.keyboard.press("Escape");
   await page.goBack();
   await link(page, "Children (2)").click();
   await expect(rows(page)).toHaveText([/Waiting.*Kid that asks/, /Completed.*Kid that talks.*\$0\.42/]);

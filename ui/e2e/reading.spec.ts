@@ -41,6 +41,16 @@ test("a dead branch is found among many, and is the one that runs again", async 
   await page.getByLabel("Task status").selectOption("dead_letter");
   await expect(row("t57").getByRole("img")).toHaveAccessibleName("Replaced");
 
+  // The reply to the first press is lost.
+  await page.goto(`/runs/${id}?node=count`);
+  await page.route("**/rerun", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  await button(page, "Rerun node").click();
+  await button(dialog(page), "Rerun").click();
+  await expect(dialog(page)).toContainText("may or may not have been done");
+  await host.until(id, "completed");
+  await confirm(page, "Rerun");
+  expect((await host.api<TaskList>("GET", `/runs/${id}/tasks`)).tasks).toHaveLength(tasks.length + 1);
+
   await page.setViewportSize({ width: 390, height: 844 });
   await page.goto("/?q=Sixty");
   await expect(page.locator(".runs tbody").getByText("parts", { exact: true })).toBeVisible();
@@ -102,6 +112,8 @@ test("a permission to change a file is a diff, and a Deny that lost says so", as
   const card = page.getByRole("article", { name: "Permission from talk" });
   await expect(card.locator(".diff-code-insert")).toHaveText(["# Plan", "<b>Ship</b>‹U+202E›"]);
   await expect(card).toContainText("PLAN.md Replaces all that the file holds");
+  await expect(card).toContainText(/Write PLAN\.md‹U\+202E›.*a‹U\+3164›b/);
+  await expect(card).not.toContainText(/[\u202e\u3164]/);
   await button(card, "Allow").click();
 
   await expect(card.locator(".diff-code-delete")).toHaveText(["tries := 1"]);

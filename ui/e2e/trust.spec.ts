@@ -61,7 +61,7 @@ test("pasted JSON that the fields would change stays JSON, and is not dropped un
   await expect(form.getByLabel("Input as JSON")).toHaveValue(pasted);
 
   await form.getByText("Workspace, budget and sessions").click();
-  await form.getByLabel("Budget in USD").fill("-1");
+  await form.getByLabel("Budget in USD").pressSequentially("0,5");
   await form.getByText("Workspace, budget and sessions").click();
   await button(form, "Start run").click();
   await expect(form.getByLabel("Budget in USD")).toBeVisible();

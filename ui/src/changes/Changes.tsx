@@ -12,7 +12,7 @@ import { Empty, Loaded, Notice } from "../kit/states";
 import { Counts, Files } from "./Files";
 import { readDiff, type Scope } from "./read";
 import { BackToQuestion, useArrival } from "./review";
-import { visible } from "./visible";
+import { visible } from "../kit/visible";
 
 /** What a run has changed in files, or one of its tasks. */
 export function Changes({ run, task = "" }: { run: string; task?: string }) {

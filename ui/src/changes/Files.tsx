@@ -12,7 +12,7 @@ import { Empty, Failure, Loaded, Loading } from "../kit/states";
 import { createPreference, useStore } from "../kit/store";
 import { describe } from "./describe";
 import { readDiff, type Scope } from "./read";
-import { visible } from "./visible";
+import { visible } from "../kit/visible";
 
 const Patch = lazy(() => import("./Patch"));
 

@@ -3,7 +3,7 @@ import { memo, useMemo, type ReactNode } from "react";
 import { Diff, type TokenNode } from "react-diff-view";
 import { LongList } from "../kit/LongList";
 import { pieces, type Piece } from "./pieces";
-import { hidden, spell, visible } from "./visible";
+import { hidden, spell, visible } from "../kit/visible";
 
 const lineHeight = 20;
 

@@ -1,5 +1,5 @@
 import type { FileDiff } from "../api/types";
-import { visible } from "./visible";
+import { visible } from "../kit/visible";
 
 const kinds: Record<string, string | undefined> = {
   100644: "an ordinary file",

@@ -2,7 +2,7 @@
 import { parseDiff, type ChangeData, type HunkData, type HunkTokens, type TokenNode } from "react-diff-view";
 import { count } from "../kit/format";
 import { colour } from "./colour";
-import { longestLine } from "./visible";
+import { longestLine } from "../kit/visible";
 
 const pieceLines = 40;
 /** Colours are worked out for more lines than a piece has, so that a long comment or string mostly stays one. */

@@ -47,7 +47,11 @@ export function misfits(schema: Schema, value: unknown, at: string[] = []): Faul
   if (value === undefined || value === null || kind === "json") return [];
   const members = [...membersOf(value)];
   // Blank fields would stand for null.
-  const shows = () => unless(!isNullable(schema) || isBegun(decode(schema, value)), "is empty, which is not null");
+  const shows = () =>
+    unless(
+      !isNullable(schema) || isBegun(decode(schema, value)),
+      "would look blank in the fields, which send null for that; send it as JSON",
+    );
   switch (kind) {
     case "object": {
       if (!isObject(value)) return unless(false, "must be an object");

@@ -1,8 +1,8 @@
 import { lazy, Suspense, useMemo } from "react";
 import { ErrorBoundary } from "react-error-boundary";
 import type { FileEdit, ToolCall } from "../api/model";
-import { visible } from "../changes/visible";
-import { Code, Value } from "../kit/Code";
+import { visible, visibleLines } from "../kit/visible";
+import { Code, mostShown, Value } from "../kit/Code";
 import { Failure, Loading } from "../kit/states";
 import { splitEdits } from "./edits";
 
@@ -17,9 +17,10 @@ function remark({ old_text, new_text }: FileEdit) {
 /** What a permission is about. Changes to files are diffs, and all else is shown as it came. */
 export function ToolCallView({ call }: { call: ToolCall }) {
   const { edits, rest } = useMemo(() => splitEdits(call), [call]);
+  const cut = useMemo(() => visibleLines(JSON.stringify(rest, null, 2)).length > mostShown, [rest]);
   return (
     <>
-      {!!rest.paths?.length && <Code text={rest.paths.join("\n")} />}
+      {!!rest.paths?.length && <Code text={rest.paths.map(visible).join("\n")} />}
       {edits.map((edit, i) => (
         <div key={i} className="card file-edit">
           <p className="patch-remark">
@@ -32,12 +33,12 @@ export function ToolCallView({ call }: { call: ToolCall }) {
           </ErrorBoundary>
         </div>
       ))}
-      {rest.input !== undefined && <Code text={JSON.stringify(rest.input, null, 2)} language="json" />}
-      {rest.content && <Code text={rest.content} />}
-      {(edits.length > 0 || call.diffs) && (
+      {rest.input !== undefined && <Code text={JSON.stringify(rest.input, null, 2)} language="json" literal />}
+      {rest.content && <Code text={rest.content} literal />}
+      {(edits.length > 0 || call.diffs || cut) && (
         <details>
           <summary>The whole request</summary>
-          <Value label="Request" value={call} />
+          <Value label="Request" value={call} literal />
         </details>
       )}
     </>

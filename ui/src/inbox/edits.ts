@@ -1,6 +1,6 @@
 // Finds the changes to files in a tool call, and what is left of the call beside them.
 import type { FileEdit, ToolCall } from "../api/model";
-import { longestLine } from "../changes/visible";
+import { longestLine } from "../kit/visible";
 
 /** The names that agents give to the parts of an edit. */
 const names = {

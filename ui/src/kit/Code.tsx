@@ -4,22 +4,26 @@ import { memo, useMemo } from "react";
 import { toast } from "sonner";
 import { IconButton, perform } from "./controls";
 import { count } from "./format";
+import { visibleLines } from "./visible";
 
 const mostColoured = 60_000;
-const mostShown = 200_000;
+export const mostShown = 200_000;
 const colouredByClass = { plain: {}, styles: [] };
 
 interface CodeProps {
   text: string;
   language?: string;
   numbered?: boolean;
+  /** Spells out the characters that hide or reorder text. */
+  literal?: boolean;
   /** The line to bring into view. */
   mark?: number | undefined;
 }
 
 const reveal = (line: HTMLElement | null) => line?.scrollIntoView({ block: "center" });
 
-export const Code = memo(function Code({ text, language, numbered = false, mark }: CodeProps) {
+export const Code = memo(function Code({ text: given, language, numbered = false, literal = false, mark }: CodeProps) {
+  const text = literal ? visibleLines(given) : given;
   if (!language || text.length > mostColoured) {
     return (
       <pre className="code" tabIndex={0}>
@@ -54,7 +58,7 @@ function download(name: string, text: string) {
 }
 
 /** A payload or a result. A string is shown as its text. */
-export function Value({ label, value }: { label: string; value: unknown }) {
+export function Value({ label, value, literal = false }: { label: string; value: unknown; literal?: boolean }) {
   const json = useMemo(() => JSON.stringify(value ?? null, null, 2), [value]);
   const text = typeof value === "string" && value ? value : json;
   const copy = () =>
@@ -66,7 +70,7 @@ export function Value({ label, value }: { label: string; value: unknown }) {
         {isSecureContext && <IconButton icon={Copy} label={`Copy ${label}`} onClick={copy} />}
         <IconButton icon={Download} label={`Download ${label}`} onClick={() => download(`${label}.json`, json)} />
       </div>
-      <Code text={text} language={text === json ? "json" : undefined} />
+      <Code text={text} language={text === json ? "json" : undefined} literal={literal} />
     </section>
   );
 }

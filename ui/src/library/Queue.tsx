@@ -58,7 +58,11 @@ export function Queue({ pool }: { pool: Pool }) {
               <RunLink id={run} className="clip grow" />
               {(holds > 0 || !woken) && (
                 <span className="badge" data-status={holds > 0 ? "running" : "queued"}>
-                  {holds > 0 ? `using ${plural(holds, "slot")}` : `waiting for ${plural(wants, "slot")}`}
+                  {holds > 0
+                    ? `using ${plural(holds, "slot")}`
+                    : wants > 0
+                      ? `waiting for ${plural(wants, "slot")}`
+                      : "needs no slot now"}
                 </span>
               )}
               {!!woken && (

@@ -1,7 +1,7 @@
 import { toast } from "sonner";
 import { get, search } from "../api/client";
 import type { Run, Worktree, WorktreeList } from "../api/types";
-import { visible } from "../changes/visible";
+import { visible } from "../kit/visible";
 import { Facts } from "../kit/controls";
 import { closeDialog, Dialog, hasDialog, openDialog } from "../kit/Dialog";
 import { plural } from "../kit/format";

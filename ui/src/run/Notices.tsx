@@ -10,7 +10,7 @@ import { retryAll, retryTask, retryTolerated } from "./retry";
 import { editRun } from "./verbs";
 
 /** What holds a run up or has gone wrong in it, each with its remedy. `dead` says that an open run has a dead branch. */
-export function Notices({ run, dead }: { run: Run; dead: boolean }) {
+export function Notices({ run, dead, hasFinally }: { run: Run; dead: boolean; hasFinally: boolean }) {
   const { href } = useSelection();
   const failed = run.error?.task_id;
   return (
@@ -42,7 +42,9 @@ export function Notices({ run, dead }: { run: Run; dead: boolean }) {
           A branch has died, while the others go on.
         </Notice>
       )}
-      {run.ending && <Notice tone="neutral">The run ends as {run.ending} once its Finally node is done.</Notice>}
+      {run.ending && hasFinally && (
+        <Notice tone="neutral">The run ends as {run.ending} once its Finally node is done.</Notice>
+      )}
       {run.finally_error && (
         <Notice tone="waiting">The Finally node did not finish, which changes no outcome: {run.finally_error}</Notice>
       )}

@@ -4,7 +4,7 @@ import type { Run } from "../api/types";
 import { Select } from "../kit/controls";
 import { Confirm } from "../kit/Dialog";
 import { plural } from "../kit/format";
-import { post } from "./act";
+import { post, postOnce } from "./act";
 
 /**
  * Runs a node again. The host's rerun repeats the node's newest task, which in a fan-out may be a healthy one,
@@ -14,11 +14,10 @@ export function Rerun({ run, node, joins }: { run: Run; node: GraphNode; joins: 
   const { dead_letter: dead = 0, tolerated = 0, done = 0, cancelled = 0, replaced = 0 } = taskCounts(node);
   const choice = !node.finally && dead + tolerated > 0 && dead + tolerated + done + cancelled + replaced > 1;
   const [which, setWhich] = useState(!choice ? "newest" : dead > 0 ? "dead" : "tolerated");
+  const [rerun] = useState(() => postOnce(run, "/rerun"));
   // One command for all: between several, the run could end or a join could start, and refuse the rest.
   const act = () =>
-    which === "newest"
-      ? post(run, "/rerun", { node: node.name })
-      : post(run, "/retry", { tolerated: which === "tolerated" });
+    which === "newest" ? rerun({ node: node.name }) : post(run, "/retry", { tolerated: which === "tolerated" });
   return (
     <Confirm title={`Rerun ${node.name}?`} verb="Rerun" act={act}>
       {choice && (

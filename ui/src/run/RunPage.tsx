@@ -117,7 +117,7 @@ function RunView({ run, error }: { run: Run; error: ReactNode }) {
         ]}
       />
       {error}
-      <Notices run={run} dead={dead} />
+      <Notices run={run} dead={dead} hasFinally={nodes.some((node) => node.finally)} />
       {!questions.isPending && (
         <Loaded query={questions}>
           {(all) => <Questions questions={all} run={run.id} step={3} linked={selection.get("question")} />}

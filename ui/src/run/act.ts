@@ -1,5 +1,5 @@
 import { navigate } from "wouter/use-browser-location";
-import { call, path } from "../api/client";
+import { call, isRefusal, path, randomId } from "../api/client";
 import { refreshRun } from "../api/live";
 import type { Acted, Run } from "../api/types";
 
@@ -15,4 +15,14 @@ export async function post(run: Run, route: string, body?: object) {
   selection.set("task", task_id);
   selection.delete("tab");
   navigate(`${runPath(run)}?${selection.toString()}`);
+}
+
+/** Returns post for one dialog of a verb that could be carried out twice. After a lost reply, the next try has the same id. */
+export function postOnce(run: Run, route: string) {
+  let id = randomId();
+  return (body: object) =>
+    post(run, route, { ...body, id }).catch((error: unknown) => {
+      if (isRefusal(error)) id = randomId();
+      throw error;
+    });
 }

@@ -9,8 +9,9 @@ import { Field, Select, type Verb } from "../kit/controls";
 import { Confirm, openDialog } from "../kit/Dialog";
 import { plural } from "../kit/format";
 import { Notice } from "../kit/states";
+import { BudgetField } from "../runs/Budget";
 import { runAgain } from "../runs/NewRun";
-import { post, runPath } from "./act";
+import { post, postOnce, runPath } from "./act";
 import { forkTask } from "./Fork";
 import { reportKept } from "./Kept";
 import { Rerun } from "./Rerun";
@@ -35,15 +36,7 @@ export const editRun = (run: Run, label = "Edit title or budget"): Verb => ({
         }}
       >
         <Field label="Title" name="title" defaultValue={run.title} maxLength={500} />
-        <Field
-          label="Budget in USD"
-          name="budget"
-          type="number"
-          min={0}
-          step="any"
-          defaultValue={run.budget_usd}
-          required={run.budget_usd !== undefined}
-        />
+        <BudgetField name="budget" defaultValue={run.budget_usd} required={run.budget_usd !== undefined} />
       </Confirm>,
     ),
 });
@@ -122,7 +115,7 @@ export function runVerbs(run: Run, nodes: GraphNode[], dead: boolean): Verb[] {
   const open = !hasEnded(run) && !run.ending;
   const paused = run.status === "paused";
   return allowed(
-    !!run.ending && forceCancel(run),
+    !!run.ending && nodes.some((node) => node.finally) && forceCancel(run),
     open && !paused && { label: "Pause", icon: Pause, perform: () => post(run, "/pause") },
     paused && !run.over_budget && !run.held_by && { label: "Resume", icon: Play, perform: () => post(run, "/resume") },
     !run.unregistered && runAgain(run),
@@ -189,13 +182,10 @@ export function taskVerbs(run: Run, task: Task, nodes: GraphNode[]): Verb[] {
     !last && {
       label: "Move",
       icon: CornerUpRight,
-      perform: () =>
+      perform() {
+        const move = postOnce(run, `${route}/move`);
         openDialog(
-          <Confirm
-            title={`Move task ${task.id}?`}
-            verb="Move task"
-            act={(field) => post(run, `${route}/move`, { node: field("node") })}
-          >
+          <Confirm title={`Move task ${task.id}?`} verb="Move task" act={(field) => move({ node: field("node") })}>
             <p>Its payload goes to a new task at another node.{!hasEnded(task) && " This task is stopped."}</p>
             {inBranch && hasEnded(task) && <JoinAgain />}
             <Select label="Node" name="node" required>
@@ -205,7 +195,8 @@ export function taskVerbs(run: Run, task: Task, nodes: GraphNode[]): Verb[] {
               ))}
             </Select>
           </Confirm>,
-        ),
+        );
+      },
     },
     !hasEnded(task) && {
       label: "Cancel task",

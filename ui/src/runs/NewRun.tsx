@@ -12,6 +12,7 @@ import { closeDialog, Dialog, openDialog } from "../kit/Dialog";
 import { reportSuccess, useSubmission } from "../kit/outcome";
 import { Empty, Loaded, Notice } from "../kit/states";
 import { ReloadError } from "../library/Broken";
+import { BudgetField, budgetOver } from "./Budget";
 import { placeOf, worktreesDir, type Place } from "./place";
 import { starter } from "./start";
 
@@ -28,10 +29,12 @@ export const runAgain = (run: Run): Verb => ({
   label: "Run again",
   icon: CopyPlus,
   needs: "operator",
-  perform: () =>
+  async perform() {
+    const like = { ...run, budget_usd: await budgetOver(run) };
     openDialog(
-      <NewRun first={run.workflow} input={JSON.stringify(run.input, null, 2)} place={placeOf(run)} like={run} />,
-    ),
+      <NewRun first={run.workflow} input={JSON.stringify(run.input, null, 2)} place={placeOf(run)} like={like} />,
+    );
+  },
 });
 
 interface Start {
@@ -98,6 +101,7 @@ function RunForm({ workflows, first, input, place, like }: Start & { workflows: 
     <div className="stack">
       <Select
         label="Workflow"
+        autoFocus
         value={name}
         onChange={(event) => {
           hold(workflows.find((w) => w.name === event.target.value));
@@ -145,14 +149,7 @@ function RunForm({ workflows, first, input, place, like }: Start & { workflows: 
               hint="A directory on the host; its working directory by default."
               {...bound("workspace")}
             />
-            <Field
-              label="Budget in USD"
-              hint="The run pauses once its agents have spent this much."
-              type="number"
-              min={0}
-              step="any"
-              {...bound("budget")}
-            />
+            <BudgetField hint="The run pauses once its agents have spent this much." {...bound("budget")} />
             <Field
               label="Start new agent sessions"
               type="checkbox"

@@ -19,6 +19,8 @@ function search() {
   else openPalette();
 }
 
+const shownWorkflow = () => /^\/library\/([^/]+)/.exec(location.pathname)?.[1];
+
 export function useShortcuts() {
   useEffect(() => {
     let previous = "";
@@ -33,9 +35,12 @@ export function useShortcuts() {
       const section = previous === "g" && sections.find(({ key }) => key === event.key);
       previous = event.key;
       if (section) return () => navigate(section.href);
-      return { "/": search, n: may("operator") ? newRun().perform : undefined, j: () => step(1), k: () => step(-1) }[
-        event.key
-      ];
+      return {
+        "/": search,
+        n: may("operator") ? newRun(shownWorkflow()).perform : undefined,
+        j: () => step(1),
+        k: () => step(-1),
+      }[event.key];
     }
     function pressed(event: KeyboardEvent) {
       const action = actionFor(event);
