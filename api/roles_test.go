@@ -31,7 +31,7 @@ var lowest = map[string]string{
 	"public": `GET /health, GET /health/ready, GET /sign-in, POST /session, GET /oidc, GET /oidc/start, GET /oidc/callback`,
 	"viewer": `GET /openapi.json, GET /session, DELETE /session, GET /caller, GET /events, GET /agents, GET /pools, GET /worktrees, GET /costs,
 		GET /workflows, GET /workflows/{name}, GET /workflows/{name}/source, GET /requests, GET /requests/{id},
-		GET /runs, GET /runs/{id}, GET /runs/{id}/graph, GET /runs/{id}/log, GET /runs/{id}/manifest, GET /runs/{id}/diff,
+		GET /runs, GET /runs/{id}, GET /runs/{id}/graph, GET /runs/{id}/log, GET /runs/{id}/manifest, GET /runs/{id}/timeline, GET /runs/{id}/diff,
 		GET /runs/{id}/tasks, GET /runs/{id}/tasks/{task}, GET /runs/{id}/tasks/{task}/stream,
 		GET /schedules, GET /schedules/{name}, GET /deliveries, GET /deliveries/{id}, GET /notifications,
 		GET /plugins, GET /plugins/{workflow}, GET /plugins/{workflow}/panels/{name},
